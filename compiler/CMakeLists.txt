@@ -1,0 +1,22 @@
+# The C runtime is embedded in hone, which compiles it into every model, and linked into the worker.
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
+string(REGEX REPLACE "\\.c(;|$)" ".h\\1" runtime_headers "${runtime_sources}")
+add_library(hone_runtime STATIC ${runtime_sources})
+target_link_libraries(hone_runtime PUBLIC Threads::Threads)
+
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/runtime_sources.cpp)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${runtime_sources};${runtime_headers}" -DOUTPUT=${embedded}
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake
+  DEPENDS ${runtime_sources} ${runtime_headers} ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake
+  VERBATIM)
+
+hone_library(hone_compiler support target graph ops frontend passes loops schedule codegen runtime)
+target_sources(hone_compiler PRIVATE ${embedded})
+target_link_libraries(hone_compiler
+  PUBLIC fmt::fmt hone_runtime
+  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive nlohmann_json::nlohmann_json
+          ${CMAKE_DL_LIBS})
+
+# These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
+set_source_files_properties(loops/interpreter.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/loops/kernel.h"
+#include "compiler/target/target.h"
+
+namespace hone {
+
+/// Rises whenever the same trace would give code of another speed. Records carry it.
+constexpr int kCodegenVersion = 1;
+
+struct CompiledPhase {
+  std::string symbol;
+  int64_t jobs = 1;
+};
+
+/// A kernel as a relocatable object file, with what it takes to call it.
+struct CompiledKernel {
+  std::string object;
+  std::vector<CompiledPhase> phases;
+  int64_t sharedBytes = 0;
+  int64_t privateBytes = 0;
+};
+
+/// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.
+CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name);
+
+/// The assembly text of the same code.
+std::string assemblyOf(const Kernel& kernel, const Target& target);
+
+}  // namespace hone

@@ -1,0 +1,80 @@
+#include "compiler/graph/graph.h"
+
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+Graph rebuild(const Graph& source, const NodeRewrite& rewrite) {
+  std::vector<bool> live(source.size());
+  for (const Output& output : source.outputs()) live[output.node] = true;
+  for (NodeId id = source.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    for (const NodeId input : source[id].inputs) live[input] = true;
+  }
+  Graph graph;
+  std::vector<NodeId> renamed(source.size(), -1);
+  for (NodeId id = 0; id < source.size(); ++id) {
+    if (!live[id] && source[id].kind != Node::Kind::Input) continue;
+    Node node = source[id];
+    for (NodeId& input : node.inputs) input = renamed[input];
+    renamed[id] = rewrite(graph, std::move(node), id);
+    invariant(graph[renamed[id]].type == source[id].type, "a pass changed the type of a node");
+  }
+  for (Output output : source.outputs()) {
+    output.node = renamed[output.node];
+    graph.addOutput(std::move(output));
+  }
+  return graph;
+}
+
+}  // namespace
+
+NodeId Graph::add(Node node) {
+  for (const NodeId input : node.inputs) {
+    invariant(input >= 0 && input < size(), "a node comes before its operand");
+  }
+  nodes_.push_back(std::move(node));
+  return size() - 1;
+}
+
+NodeId Graph::addInput(std::string name, TensorType type) {
+  checkShape(type.shape);
+  return add({.kind = Node::Kind::Input, .type = std::move(type), .name = std::move(name)});
+}
+
+NodeId Graph::addConstant(Tensor data) {
+  TensorType type = data.type();
+  return add({.kind = Node::Kind::Constant, .type = std::move(type), .data = std::move(data)});
+}
+
+void Graph::addOutput(std::string name, NodeId node) {
+  addOutput({std::move(name), node, shape(node)});
+}
+
+std::vector<NodeId> Graph::inputs() const {
+  std::vector<NodeId> ids;
+  for (NodeId id = 0; id < size(); ++id) {
+    if (nodes_[id].kind == Node::Kind::Input) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<int> Graph::useCounts() const {
+  std::vector<int> uses(nodes_.size());
+  for (const Node& node : nodes_) {
+    for (const NodeId input : node.inputs) ++uses[input];
+  }
+  for (const Output& output : outputs_) ++uses[output.node];
+  return uses;
+}
+
+Graph removeDeadNodes(const Graph& source) {
+  return rebuild(source, [](Graph& graph, Node node, NodeId) { return graph.add(std::move(node)); });
+}
+
+Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite) {
+  return removeDeadNodes(rebuild(source, rewrite));
+}
+
+}  // namespace hone

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/support/tensor.h"
+
+namespace hone {
+
+using NodeId = int;
+
+/// Attributes are integers only; a float, such as an epsilon, is a scalar operand.
+using Attrs = std::map<std::string, std::vector<int64_t>, std::less<>>;
+
+class Graph;
+
+/// One tensor and how it is made.
+struct Node {
+  enum class Kind : uint8_t {
+    Input,
+    Parameter,  ///< In a fused function: a constant that the caller passes.
+    Constant,   ///< `data`.
+    Operator,   ///< `op` of `inputs`, with `attrs`.
+    Call,       ///< `function` of `inputs`.
+  };
+
+  Kind kind = Kind::Operator;
+  TensorType type;
+  std::string op;
+  std::vector<NodeId> inputs;
+  Attrs attrs;
+  Tensor data;
+  std::shared_ptr<const Graph> function;
+  std::string name;  ///< From the model, for messages only.
+
+  bool isConstant() const { return kind == Kind::Constant; }
+  bool isScalar() const { return isConstant() && type.rank() == 0; }
+};
+
+/// A result. Its shape may be a reshape of its node's, which then costs no copy.
+struct Output {
+  std::string name;
+  NodeId node = 0;
+  Shape shape;
+};
+
+/// Nodes in an order where operands come first. A fused function is a Graph with one output.
+class Graph {
+ public:
+  NodeId add(Node node);
+  NodeId addInput(std::string name, TensorType type);
+  NodeId addConstant(Tensor data);
+  void addOutput(std::string name, NodeId node);
+  void addOutput(Output output) { outputs_.push_back(std::move(output)); }
+
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+  const Shape& shape(NodeId id) const { return nodes_[id].type.shape; }
+  int size() const { return count(nodes_); }
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  std::vector<NodeId> inputs() const;
+
+  /// How often each node is an operand or an output.
+  std::vector<int> useCounts() const;
+
+ private:
+  std::deque<Node> nodes_;  // Adding a node leaves references to the others valid.
+  std::vector<Output> outputs_;
+};
+
+/// Adds to `graph` what stands for `node`, whose inputs already refer to `graph`.
+using NodeRewrite = std::function<NodeId(Graph& graph, Node node, NodeId original)>;
+
+/// Rebuilds a graph node by node, then drops what no output needs. Inputs always stay.
+Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite);
+Graph removeDeadNodes(const Graph& source);
+
+std::string print(const Graph& graph);
+
+/// What a fused function's text says of its constants. It never holds a name or a weight.
+enum class TextDetail : uint8_t {
+  Structure,  ///< Which operands are constant.
+  Linking,    ///< Also which of them are linked.
+  Scalars,    ///< Also the values of scalars.
+};
+
+std::string canonicalText(const Graph& function, TextDetail detail);
+
+/// One operator with the types of its operands, and nothing of its surroundings.
+std::string signatureOf(const Graph& graph, const Node& node);
+
+}  // namespace hone

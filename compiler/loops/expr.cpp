@@ -1,0 +1,209 @@
+#include "compiler/loops/expr.h"
+
+#include <array>
+#include <cmath>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+Expr share(ExprNode node) { return std::make_shared<const ExprNode>(std::move(node)); }
+
+class Rewriter {
+ public:
+  Rewriter(const Bindings& bindings, const LoadRewrite& rewriteLoad)
+      : bindings_(bindings), rewriteLoad_(rewriteLoad) {}
+
+  Expr operator()(const Expr& expr) {
+    if (expr->kind == ExprKind::Literal) return expr;
+    if (expr.use_count() == 1) return rebuild(*expr);
+    if (const auto known = done_.find(expr.get()); known != done_.end()) return known->second;
+    Expr result = rebuild(*expr);
+    return done_[expr.get()] = std::move(result);
+  }
+
+ private:
+  Expr rebuild(const ExprNode& node) {
+    if (node.kind == ExprKind::Load) {
+      Indices indices = node.indices;
+      for (Index& index : indices) index = index.substitute(bindings_);
+      Expr replacement = rewriteLoad_ ? rewriteLoad_(node, indices) : nullptr;
+      return replacement ? replacement : load(node.type, node.tensor, std::move(indices));
+    }
+    if (node.kind == ExprKind::Guard) {
+      const auto bounds = simplify(node.bounds, bindings_);
+      if (!bounds || bounds->empty()) return (*this)(node.args[bounds ? 0 : 1]);
+      Expr inside = (*this)(node.args[0]);
+      return guard(*bounds, std::move(inside), (*this)(node.args[1]));
+    }
+    ExprNode copy{.kind = node.kind, .type = node.type, .op = node.op, .var = node.var};
+    for (const Expr& arg : node.args) copy.args.push_back((*this)(arg));
+    return share(std::move(copy));
+  }
+
+  const Bindings& bindings_;
+  const LoadRewrite& rewriteLoad_;
+  std::unordered_map<const ExprNode*, Expr> done_;
+};
+
+class Printer {
+ public:
+  Printer(const Expr& root, const std::function<std::string(int)>& tensorName)
+      : tensorName_(tensorName) {
+    forEachNode(root, [&](const ExprNode& node) {
+      for (const Expr& arg : node.args) ++uses_[arg.get()];
+    });
+  }
+
+  std::string operator()(const Expr& expr) {
+    if (expr->args.empty() || uses_[expr.get()] < 2) return spell(*expr);
+    const auto [entry, first] = names_.try_emplace(expr.get(), count(names_));
+    const int name = entry->second;
+    return first ? fmt::format("(t{} = {})", name, spell(*expr)) : fmt::format("t{}", name);
+  }
+
+ private:
+  std::string spell(const ExprNode& node) {
+    std::vector<std::string> parts;
+    for (const Expr& arg : node.args) parts.push_back((*this)(arg));
+    for (const Index& index : node.indices) parts.push_back(print(index));
+    switch (node.kind) {
+      case ExprKind::Literal:
+        return isFloat(node.type) ? fmt::format("{}f", static_cast<float>(node.real))
+                                  : std::to_string(node.integer);
+      case ExprKind::Load:
+        return fmt::format("{}[{}]", tensorName_(node.tensor), join(parts, ", "));
+      case ExprKind::Guard:
+        return fmt::format("({} if {} else {})", parts[0], print(node.bounds), parts[1]);
+      case ExprKind::Lookup:
+        return fmt::format("({} with {} = clamp({}, {}))", parts[1], printVar(node.var.id),
+                           parts[0], node.var.extent);
+      default:
+        return fmt::format("{}({})",
+                           node.op == ScalarOp::Cast ? info(node.type).name : nameOf(node.op),
+                           join(parts, ", "));
+    }
+  }
+
+  const std::function<std::string(int)>& tensorName_;
+  std::unordered_map<const ExprNode*, int> uses_;
+  std::unordered_map<const ExprNode*, int> names_;
+};
+
+void walk(const Expr& expr, const std::function<void(const ExprNode&)>& visit,
+          std::unordered_set<const ExprNode*>& seen) {
+  if (expr.use_count() > 1 && !seen.insert(expr.get()).second) return;
+  for (const Expr& arg : expr->args) walk(arg, visit, seen);
+  visit(*expr);
+}
+
+}  // namespace
+
+std::string_view nameOf(ScalarOp op) {
+  constexpr std::array<std::string_view, 15> kNames{
+      "add", "sub", "mul", "div", "min", "max", "equal", "less", "less_equal", "sqrt", "exp", "erf",
+      "tanh", "select", "cast"};
+  return kNames.at(static_cast<size_t>(op));
+}
+
+bool isCostly(ScalarOp op) {
+  using enum ScalarOp;
+  return op == Div || op == Sqrt || op == Exp || op == Erf || op == Tanh;
+}
+
+Expr floatLiteral(double value) { return share({.real = static_cast<float>(value)}); }
+
+Expr integerLiteral(DType type, int64_t value) { return share({.type = type, .integer = value}); }
+
+Expr zeroOf(DType type) { return share({.type = type}); }
+
+Expr load(DType type, int tensor, Indices indices) {
+  return share(
+      {.kind = ExprKind::Load, .type = type, .tensor = tensor, .indices = std::move(indices)});
+}
+
+Expr call(ScalarOp op, std::vector<Expr> args) {
+  const bool compares = op == ScalarOp::Equal || op == ScalarOp::Less || op == ScalarOp::LessEqual;
+  const DType type = compares ? DType::Bool : args.back()->type;
+  return share({.kind = ExprKind::Apply, .type = type, .op = op, .args = std::move(args)});
+}
+
+Expr cast(DType type, Expr value) {
+  if (value->type == type) return value;
+  return share(
+      {.kind = ExprKind::Apply, .type = type, .op = ScalarOp::Cast, .args = {std::move(value)}});
+}
+
+Expr guard(const Bounds& bounds, Expr inside, Expr outside) {
+  Bounds all = bounds;
+  if (inside->kind == ExprKind::Guard && sameLiteral(inside->args[1], outside)) {
+    all.insert(all.end(), inside->bounds.begin(), inside->bounds.end());
+    inside = Expr(inside->args[0]);
+  }
+  auto open = simplify(all);
+  if (!open || sameLiteral(inside, outside)) return outside;
+  if (open->empty()) return inside;
+  const DType type = inside->type;
+  return share({.kind = ExprKind::Guard,
+                .type = type,
+                .bounds = std::move(*open),
+                .args = {std::move(inside), std::move(outside)}});
+}
+
+Expr lookup(Var var, Expr position, Expr body) {
+  const DType type = body->type;
+  return share({.kind = ExprKind::Lookup,
+                .type = type,
+                .var = var,
+                .args = {std::move(position), std::move(body)}});
+}
+
+Expr identityOf(ScalarOp reducer, DType type) {
+  if (reducer == ScalarOp::Add) return zeroOf(type);
+  const bool lowest = reducer == ScalarOp::Max;
+  if (isFloat(type)) return floatLiteral(lowest ? -HUGE_VAL : HUGE_VAL);
+  return integerLiteral(type, lowest ? lowestInteger(type) : highestInteger(type));
+}
+
+bool sameLiteral(const Expr& a, const Expr& b) {
+  return a->kind == ExprKind::Literal && b->kind == ExprKind::Literal && a->type == b->type &&
+         a->real == b->real && std::signbit(a->real) == std::signbit(b->real) &&
+         a->integer == b->integer;
+}
+
+void forEachNode(const Expr& root, const std::function<void(const ExprNode&)>& visit) {
+  std::unordered_set<const ExprNode*> seen;
+  for (const Expr& arg : root->args) walk(arg, visit, seen);
+  visit(*root);
+}
+
+std::vector<const ExprNode*> loadsOf(const Expr& root) {
+  std::vector<const ExprNode*> loads;
+  forEachNode(root, [&](const ExprNode& node) {
+    if (node.kind == ExprKind::Load) loads.push_back(&node);
+  });
+  return loads;
+}
+
+bool usesVar(const Expr& root, int var) {
+  bool used = false;
+  forEachNode(root, [&](const ExprNode& node) {
+    for (const Index& index : node.indices) used = used || index.uses(var);
+    for (const Bound& bound : node.bounds) used = used || bound.index.uses(var);
+  });
+  return used;
+}
+
+Expr rewrite(const Expr& root, const Bindings& bindings, const LoadRewrite& rewriteLoad) {
+  return Rewriter(bindings, rewriteLoad)(root);
+}
+
+std::string print(const Expr& root, const std::function<std::string(int)>& tensorName) {
+  return Printer(root, tensorName)(root);
+}
+
+}  // namespace hone

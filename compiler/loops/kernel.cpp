@@ -1,0 +1,104 @@
+#include "compiler/loops/kernel.h"
+
+#include <array>
+
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+void unrollInto(const Block& block, Bindings& bindings, Block& out) {
+  for (const Stmt& stmt : block) {
+    if (stmt.kind == Stmt::Kind::For && stmt.loop == LoopKind::Unrolled) {
+      for (int64_t i = 0; i < stmt.var.extent; ++i) {
+        bindings.emplace_back(stmt.var.id, i);
+        unrollInto(stmt.body, bindings, out);
+        bindings.pop_back();
+      }
+      continue;
+    }
+    const auto bounds = simplify(stmt.bounds, bindings);
+    if (!bounds) continue;
+    if (stmt.kind == Stmt::Kind::If && bounds->empty()) {
+      unrollInto(stmt.body, bindings, out);
+      continue;
+    }
+    Stmt copy{.kind = stmt.kind,
+              .loop = stmt.loop,
+              .var = stmt.var,
+              .bounds = *bounds,
+              .buffer = stmt.buffer,
+              .offset = stmt.offset.substitute(bindings),
+              .value = stmt.value ? rewrite(stmt.value, bindings) : nullptr,
+              .combine = stmt.combine};
+    unrollInto(stmt.body, bindings, copy.body);
+    out.push_back(std::move(copy));
+  }
+}
+
+void printBlock(const Kernel& kernel, const Block& block, int depth, std::string& text) {
+  constexpr std::array kLoopWords{"for", "for", "parallel", "unrolled", "vector"};
+  const auto nameOfBuffer = [&](int id) { return kernel.buffers[id].name; };
+  for (const Stmt& stmt : block) {
+    text.append(2 * static_cast<size_t>(depth), ' ');
+    if (stmt.kind == Stmt::Kind::For) {
+      text += fmt::format("{} {} < {}:\n", kLoopWords.at(static_cast<size_t>(stmt.loop)),
+                          printVar(stmt.var.id), stmt.var.extent);
+    } else if (stmt.kind == Stmt::Kind::If) {
+      text += fmt::format("if {}:\n", print(stmt.bounds));
+    } else if (stmt.kind == Stmt::Kind::Prefetch) {
+      text += fmt::format("prefetch {}[{}]\n", nameOfBuffer(stmt.buffer), print(stmt.offset));
+    } else {
+      text += fmt::format("{}[{}] {}= {}\n", nameOfBuffer(stmt.buffer), print(stmt.offset),
+                          stmt.combine ? nameOf(*stmt.combine) : "", print(stmt.value, nameOfBuffer));
+    }
+    printBlock(kernel, stmt.body, depth + 1, text);
+  }
+}
+
+}  // namespace
+
+bool isParallel(const Block& block) {
+  return !block.empty() && block[0].kind == Stmt::Kind::For && block[0].loop == LoopKind::Parallel;
+}
+
+int64_t jobCount(const Block& block) {
+  if (!isParallel(block)) return 1;
+  int64_t jobs = 0;
+  for (const Stmt& loop : block) jobs += loop.var.extent * jobCount(loop.body);
+  return jobs;
+}
+
+int64_t unrolledSize(const Block& block) {
+  constexpr int64_t kSaturation = int64_t{1} << 30;
+  int64_t size = 0;
+  for (const Stmt& stmt : block) {
+    const bool unrolled = stmt.kind == Stmt::Kind::For && stmt.loop == LoopKind::Unrolled;
+    size += stmt.buffer >= 0 ? 1 : unrolledSize(stmt.body) * (unrolled ? stmt.var.extent : 1);
+    size = std::min(size, kSaturation);
+  }
+  return size;
+}
+
+Block unroll(const Block& block) {
+  Bindings bindings;
+  Block out;
+  unrollInto(block, bindings, out);
+  return out;
+}
+
+std::string print(const Kernel& kernel) {
+  constexpr std::array kStorageWords{"input", "constant", "output", "shared", "private", "stack"};
+  std::string text;
+  for (const Buffer& buffer : kernel.buffers) {
+    text += fmt::format("{} {}: {}[{}]\n", kStorageWords.at(static_cast<size_t>(buffer.storage)),
+                        buffer.name, info(buffer.dtype).name, buffer.elements);
+  }
+  for (const Block& phase : kernel.phases) {
+    text += "phase:\n";
+    printBlock(kernel, phase, 1, text);
+  }
+  return text;
+}
+
+}  // namespace hone

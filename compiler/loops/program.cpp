@@ -1,0 +1,127 @@
+#include "compiler/loops/program.h"
+
+#include "compiler/support/error.h"
+
+namespace hone {
+
+int Program::add(Stage stage) {
+  const std::string stem = stage.name;
+  for (int number = 2; find(stage.name) >= 0; ++number) {
+    stage.name = fmt::format("{}_{}", stem, number);
+  }
+  stages_.push_back(std::move(stage));
+  return size() - 1;
+}
+
+int Program::compute(std::string name, Shape shape, Expr body) {
+  return reduce(std::move(name), std::move(shape), ScalarOp::Add, {}, std::move(body));
+}
+
+int Program::reduce(std::string name, Shape shape, ScalarOp reducer, Shape reduction, Expr body) {
+  checkShape(shape);
+  const DType dtype = body->type;
+  return add({.name = std::move(name),
+              .type = {dtype, std::move(shape)},
+              .body = std::move(body),
+              .reduction = std::move(reduction),
+              .reducer = reducer});
+}
+
+Expr Program::at(int id, Indices indices) const {
+  const Stage& stage = stages_[id];
+  invariant(count(indices) == stage.rank(), "a stage is read with the wrong number of indices");
+  if (stage.isComputed() && !stage.reduces() && stage.body->kind == ExprKind::Literal) {
+    return stage.body;
+  }
+  return load(stage.type.dtype, id, std::move(indices));
+}
+
+int Program::find(std::string_view name) const {
+  const auto found = std::ranges::find(stages_, name, &Stage::name);
+  return found == stages_.end() ? -1 : static_cast<int>(found - stages_.begin());
+}
+
+std::vector<int> Program::operands() const {
+  std::vector<int> ids;
+  for (int id = 0; id < size(); ++id) {
+    if (!stages_[id].isComputed()) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<int> Program::producersOf(int id) const {
+  std::vector<int> ids;
+  if (!stages_[id].isComputed()) return ids;
+  for (const ExprNode* read : loadsOf(stages_[id].body)) {
+    if (!contains(ids, read->tensor)) ids.push_back(read->tensor);
+  }
+  return ids;
+}
+
+std::vector<int> Program::ancestors(int root) const {
+  std::vector<int> order;
+  std::vector<bool> seen(stages_.size());
+  const auto visit = [&](const auto& self, int id) -> void {
+    if (seen[id]) return;
+    seen[id] = true;
+    for (const int producer : producersOf(id)) self(self, producer);
+    order.push_back(id);
+  };
+  visit(visit, root);
+  return order;
+}
+
+std::vector<int> Program::consumersOf(int id) const {
+  std::vector<int> ids = ancestors(output());
+  std::erase_if(ids, [&](int other) { return !contains(producersOf(other), id); });
+  return ids;
+}
+
+std::vector<bool> Program::constantStages() const {
+  std::vector<bool> constant(stages_.size());
+  for (const int id : ancestors(output())) {
+    constant[id] = stages_[id].source != Stage::Source::Input && id != output() &&
+                   std::ranges::all_of(producersOf(id), [&](int from) { return constant[from]; });
+  }
+  return constant;
+}
+
+double Program::flops() const {
+  double total = 0;
+  for (const int id : ancestors(output())) {
+    const Stage& stage = stages_[id];
+    if (!stage.isComputed()) continue;
+    double perPoint = stage.reduces() ? 1 : 0;
+    forEachNode(stage.body,
+                [&](const ExprNode& node) { perPoint += node.kind == ExprKind::Apply ? 1 : 0; });
+    total += perPoint * static_cast<double>(stage.type.elements()) *
+             static_cast<double>(elementCount(stage.reduction));
+  }
+  return total;
+}
+
+Bindings bindAxes(const Indices& indices) {
+  Bindings bindings;
+  bindings.reserve(indices.size());
+  for (const Index& index : indices) bindings.emplace_back(count(bindings), index);
+  return bindings;
+}
+
+std::string print(const Program& program, int root) {
+  std::string text;
+  for (const int id : program.ancestors(root)) {
+    const Stage& stage = program[id];
+    text += fmt::format("{}: {} = ", stage.name, print(stage.type));
+    if (stage.reduces()) {
+      text += fmt::format("{} over {} of ", nameOf(stage.reducer), print(stage.reduction));
+    }
+    if (stage.isComputed()) {
+      text += print(stage.body, [&](int tensor) { return program[tensor].name; }) + "\n";
+    } else {
+      text += stage.source == Stage::Source::Input ? "input\n" : "constant\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace hone

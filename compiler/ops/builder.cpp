@@ -1,0 +1,87 @@
+#include "compiler/ops/builder.h"
+
+#include <numeric>
+
+#include "compiler/support/error.h"
+
+namespace hone {
+
+NodeId reshape(Graph& graph, NodeId value, const Shape& shape) {
+  if (graph[value].op == "reshape") value = graph[value].inputs[0];
+  if (graph.shape(value) == shape) return value;
+  return addOp(graph, "reshape", {value}, {{"shape", shape}});
+}
+
+NodeId transpose(Graph& graph, NodeId value, const Shape& order) {
+  const Attrs attrs{{"order", order}};
+  const Shape shape = findOp("transpose").infer({{graph[value].type}, attrs}).shape;
+  if (graph[value].op == "transpose") {
+    Shape merged = order;
+    for (int64_t& axis : merged) axis = graph[value].attrs.at("order")[axis];
+    return transpose(graph, graph[value].inputs[0], merged);
+  }
+  Shape moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return graph.shape(value)[axis] == 1; });
+  if (std::ranges::is_sorted(moved)) return reshape(graph, value, shape);
+  return addOp(graph, "transpose", {value}, attrs);
+}
+
+NodeId broadcast(Graph& graph, NodeId value, const Shape& shape) {
+  checkShape(shape);
+  if (graph[value].type.elements() == elementCount(shape)) return reshape(graph, value, shape);
+  return addOp(graph, "broadcast", {value}, {{"shape", shape}});
+}
+
+NodeId scalar(Graph& graph, float value) { return graph.addConstant(Tensor::ofFloats({}, {value})); }
+
+NodeId scalarOfType(Graph& graph, DType dtype, int64_t value) {
+  return graph.addConstant(Tensor::ofIntegers({dtype, {}}, {value}));
+}
+
+Shape axisRange(int64_t first, int64_t last) {
+  Shape axes(std::max<int64_t>(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Shape inversePermutation(const Shape& order) {
+  Shape inverse(order.size());
+  for (int axis = 0; axis < count(order); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+bool ConstantValues::isKnown(NodeId id) {
+  while (count(known_) <= id) {
+    const Node& node = graph_[count(known_)];
+    const auto known = [&](NodeId input) -> bool { return known_[input]; };
+    known_.push_back(node.isConstant() ||
+                     (node.kind == Node::Kind::Operator && std::ranges::all_of(node.inputs, known)));
+  }
+  return known_[id];
+}
+
+Tensor ConstantValues::valueOf(NodeId id) {
+  invariant(isKnown(id), "a value that depends on an input is evaluated at compile time");
+  // A stack of our own, since a chain of constants can be as long as the model.
+  std::vector<NodeId> pending{id};
+  while (!pending.empty()) {
+    const NodeId top = pending.back();
+    const Node& node = graph_[top];
+    std::vector<Tensor> operands;
+    for (const NodeId input : node.inputs) {
+      if (const auto found = values_.find(input); found != values_.end()) {
+        operands.push_back(found->second);
+      } else {
+        pending.push_back(input);
+      }
+    }
+    if (pending.back() != top) continue;
+    if (!values_.contains(top)) {
+      values_[top] = node.isConstant() ? node.data : evaluateNode(node, operands);
+    }
+    pending.pop_back();
+  }
+  return values_.at(id);
+}
+
+}  // namespace hone

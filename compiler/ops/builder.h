@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "compiler/ops/op.h"
+
+namespace hone {
+
+/// These add a view in its simplest form: merged with a view of the same kind, or not at all.
+NodeId reshape(Graph& graph, NodeId value, const Shape& shape);
+NodeId transpose(Graph& graph, NodeId value, const Shape& order);
+NodeId broadcast(Graph& graph, NodeId value, const Shape& shape);
+
+NodeId scalar(Graph& graph, float value);
+NodeId scalarOfType(Graph& graph, DType dtype, int64_t value);
+
+/// `[first, first + 1, ..., last - 1]`.
+Shape axisRange(int64_t first, int64_t last);
+Shape inversePermutation(const Shape& order);
+
+/// Evaluates, on demand and once, the nodes of a growing graph that depend on no input.
+class ConstantValues {
+ public:
+  explicit ConstantValues(const Graph& graph) : graph_(graph) {}
+
+  bool isKnown(NodeId id);
+  Tensor valueOf(NodeId id);
+
+ private:
+  const Graph& graph_;
+  std::vector<bool> known_;
+  std::unordered_map<NodeId, Tensor> values_;
+};
+
+}  // namespace hone

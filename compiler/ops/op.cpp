@@ -1,0 +1,153 @@
+#include "compiler/ops/op.h"
+
+#include "compiler/loops/interpreter.h"
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+int defineOperator(Program& program, const Node& node, std::vector<int> stages) {
+  OpTypes types{{}, node.attrs};
+  for (const int stage : stages) types.inputs.push_back(program[stage].type);
+  const OpCall call{std::move(types), program, std::move(stages), node.op, node.type};
+  return findOp(node.op).define(call);
+}
+
+Expr literalOf(const Tensor& scalar) {
+  const DType dtype = scalar.type().dtype;
+  return isFloat(dtype) ? floatLiteral(scalar.real(0)) : integerLiteral(dtype, scalar.integer(0));
+}
+
+}  // namespace
+
+const Shape& OpTypes::list(std::string_view name) const {
+  const auto found = attrs.find(name);
+  require(found != attrs.end(), "attribute {} is missing", name);
+  return found->second;
+}
+
+Expr OpCall::broadcastAt(int operand, const Indices& indices) const {
+  return at(operand, broadcastIndices(shape(operand), indices));
+}
+
+std::vector<const OpDef*> allOps() {
+  std::vector<const OpDef*> ops;
+  for (const auto family : {elementwiseOps(), movementOps(), reductionOps(), contractionOps()}) {
+    for (const OpDef& op : family) ops.push_back(&op);
+  }
+  return ops;
+}
+
+const OpDef& findOp(std::string_view name) {
+  static const std::vector<const OpDef*> kOps = allOps();
+  const auto found = std::ranges::find(kOps, name, &OpDef::name);
+  if (found == kOps.end()) fail("there is no operator {}", quote(name));
+  return **found;
+}
+
+bool isView(const Node& node) { return node.kind == Node::Kind::Operator && findOp(node.op).isView; }
+
+bool isElementwise(const Node& node) {
+  return node.kind == Node::Kind::Operator && findOp(node.op).fusion <= Fusion::Broadcast;
+}
+
+NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attrs attrs) {
+  const OpDef& def = findOp(op);
+  require(def.arity == 0 ? !inputs.empty() : count(inputs) == def.arity,
+          "{} cannot take {} operands", op, inputs.size());
+  OpTypes types{{}, attrs};
+  for (const NodeId input : inputs) types.inputs.push_back(graph[input].type);
+  TensorType type = def.infer(types);
+  checkShape(type.shape);
+  return graph.add({.type = std::move(type),
+                    .op = std::string(op),
+                    .inputs = std::move(inputs),
+                    .attrs = std::move(attrs)});
+}
+
+Shape broadcastShapes(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcastShapes(b, a);
+  Shape shape = a;
+  for (size_t axis = 0; axis < b.size(); ++axis) {
+    int64_t& extent = shape[a.size() - b.size() + axis];
+    if (extent == 1) extent = b[axis];
+    if (b[axis] != 1 && b[axis] != extent) {
+      fail("shapes {} and {} do not broadcast", print(a), print(b));
+    }
+  }
+  return shape;
+}
+
+Indices broadcastIndices(const Shape& operand, const Indices& indices) {
+  Indices own(indices.end() - count(operand), indices.end());
+  for (int axis = 0; axis < count(operand); ++axis) {
+    if (operand[axis] == 1) own[axis] = 0;
+  }
+  return own;
+}
+
+Program toProgram(const Graph& function) {
+  Program program;
+  std::vector<int> stageOf;
+  for (const Node& node : function.nodes()) {
+    if (node.kind == Node::Kind::Operator) {
+      std::vector<int> stages = node.inputs;
+      for (int& stage : stages) stage = stageOf[stage];
+      stageOf.push_back(defineOperator(program, node, std::move(stages)));
+    } else if (node.isScalar()) {
+      stageOf.push_back(program.compute("scalar", {}, literalOf(node.data)));
+    } else if (node.kind == Node::Kind::Input) {
+      stageOf.push_back(program.add({"input", node.type, Stage::Source::Input}));
+    } else {
+      stageOf.push_back(program.add({"weight", node.type, Stage::Source::Constant}));
+    }
+  }
+  program.setOutput(stageOf[function.outputs().at(0).node]);
+  return program;
+}
+
+std::vector<Tensor> operandsOf(const Graph& function, const std::vector<Tensor>& arguments) {
+  std::vector<Tensor> operands;
+  size_t next = 0;
+  for (const Node& node : function.nodes()) {
+    if (node.kind == Node::Kind::Operator || node.isScalar()) continue;
+    operands.push_back(node.isConstant() ? node.data : arguments.at(next++));
+  }
+  return operands;
+}
+
+Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
+  if (node.kind == Node::Kind::Call) {
+    return interpret(toProgram(*node.function), operandsOf(*node.function, operands));
+  }
+  if (node.op == "reshape") return operands[0].reshaped(node.type.shape);
+  Program program;
+  std::vector<int> stages;
+  for (const Tensor& operand : operands) {
+    stages.push_back(program.add({fmt::format("x{}", stages.size()), operand.type(), Stage::Source::Input}));
+  }
+  program.setOutput(defineOperator(program, node, std::move(stages)));
+  return interpret(program, operands);
+}
+
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> values;
+  size_t next = 0;
+  for (const Node& node : graph.nodes()) {
+    std::vector<Tensor> operands;
+    for (const NodeId input : node.inputs) operands.push_back(values[input]);
+    if (!operands.empty() || node.kind == Node::Kind::Call) {
+      values.push_back(evaluateNode(node, operands));
+    } else {
+      values.push_back(node.isConstant() ? node.data : inputs.at(next++));
+    }
+  }
+  std::vector<Tensor> outputs;
+  for (const Output& output : graph.outputs()) {
+    outputs.push_back(values[output.node].reshaped(output.shape));
+  }
+  return outputs;
+}
+
+}  // namespace hone

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "compiler/loops/program.h"
+
+namespace hone {
+
+/// TVM's pattern kinds, in its order: a greater kind fuses less readily.
+enum class Fusion : uint8_t { Elementwise, Broadcast, Injective, Reduction, Heavy, Opaque };
+
+/// What a shape rule sees.
+struct OpTypes {
+  std::vector<TensorType> inputs;
+  const Attrs& attrs;
+
+  const Shape& shape(int operand) const { return inputs[operand].shape; }
+  const Shape& list(std::string_view name) const;
+  int64_t number(std::string_view name) const { return list(name).at(0); }
+};
+
+/// What a definition sees: the stages of its operands, in the program that it adds to.
+struct OpCall : OpTypes {
+  Program& program;
+  std::vector<int> stages;
+  std::string name;
+  TensorType result;
+
+  Expr at(int operand, Indices indices) const {
+    return program.at(stages[operand], std::move(indices));
+  }
+  /// The element of `operand` that NumPy's broadcasting pairs with `indices`.
+  Expr broadcastAt(int operand, const Indices& indices) const;
+  Indices axes() const { return axesOver(result.shape); }
+  int define(Expr body) const { return program.compute(name, result.shape, std::move(body)); }
+};
+
+/// All that hone knows of an operator.
+struct OpDef {
+  std::string_view name;
+  Fusion fusion = Fusion::Opaque;
+  int arity = 1;  ///< 0 for one or more.
+  TensorType (*infer)(const OpTypes&) = nullptr;
+  int (*define)(const OpCall&) = nullptr;  ///< Returns the stage of the result.
+  bool isView = false;                     ///< It only renumbers the elements of its operand.
+};
+
+std::span<const OpDef> elementwiseOps();
+std::span<const OpDef> movementOps();
+std::span<const OpDef> reductionOps();
+std::span<const OpDef> contractionOps();
+
+std::vector<const OpDef*> allOps();
+const OpDef& findOp(std::string_view name);
+
+bool isView(const Node& node);
+bool isElementwise(const Node& node);
+
+/// Adds an operator to `graph`, or fails with why the operands do not suit it.
+NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attrs attrs = {});
+
+Shape broadcastShapes(const Shape& a, const Shape& b);
+Indices broadcastIndices(const Shape& operand, const Indices& indices);
+
+/// A graph with one output and no calls, as tensor expressions. The program's operands are the
+/// graph's inputs, parameters and non-scalar constants, in the graph's order.
+Program toProgram(const Graph& function);
+
+/// The value of one operator or call, by the reference interpreter.
+Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands);
+
+/// The operands of `toProgram(function)`: `arguments`, with the linked constants between them.
+std::vector<Tensor> operandsOf(const Graph& function, const std::vector<Tensor>& arguments);
+
+/// The outputs of a whole graph, fused or not, by the reference interpreter.
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+}  // namespace hone

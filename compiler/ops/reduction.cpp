@@ -1,0 +1,111 @@
+// Operators that reduce or normalize over a set of axes.
+#include <array>
+
+#include "compiler/ops/op.h"
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+using enum ScalarOp;
+
+/// Builds stages that hold one value per row, a row being all points along the reduced axes.
+class Rows {
+ public:
+  explicit Rows(const OpCall& op) : op_(op), shape_(op.shape(0)), element_(axesOver(shape_)) {
+    for (const int64_t axis : op.list("axes")) {
+      element_[axis] = Var{count(shape_) + count(extents_), shape_[axis]};
+      extents_.push_back(std::exchange(shape_[axis], 1));
+    }
+  }
+
+  /// Inside reduce(): the indices of an element of the row.
+  const Indices& element() const { return element_; }
+
+  int reduce(const std::string& name, ScalarOp reducer, Expr body) const {
+    return op_.program.reduce(name, shape_, reducer, extents_, std::move(body));
+  }
+  int compute(const std::string& name, Expr body) const {
+    return op_.program.compute(name, shape_, std::move(body));
+  }
+  Expr at(int stage) const { return op_.program.at(stage, axesOver(shape_)); }
+  Expr mean(int sum) const {
+    return at(sum) * floatLiteral(1 / static_cast<double>(elementCount(extents_)));
+  }
+
+ private:
+  const OpCall& op_;
+  Shape shape_;
+  Indices element_;
+  Shape extents_;
+};
+
+TensorType inferReduce(const OpTypes& op) {
+  require(op.inputs[0].dtype != DType::Bool, "a reduction cannot take bool operands");
+  TensorType type = op.inputs[0];
+  for (const int64_t axis : op.list("axes")) type.shape[axis] = 1;
+  return type;
+}
+
+TensorType inferNormalize(const OpTypes& op) {
+  for (const TensorType& operand : op.inputs) {
+    require(isFloat(operand.dtype), "operands must be float32, not {}", info(operand.dtype).name);
+    if (broadcastShapes(op.shape(0), operand.shape) != op.shape(0)) {
+      fail("cannot broadcast {} to {}", print(operand.shape), print(op.shape(0)));
+    }
+  }
+  return op.inputs[0];
+}
+
+TensorType inferMean(const OpTypes& op) {
+  inferNormalize(op);
+  return inferReduce(op);
+}
+
+template <ScalarOp kReducer>
+int defineReduce(const OpCall& op) {
+  const Rows rows(op);
+  return rows.reduce(op.name, kReducer, op.at(0, rows.element()));
+}
+
+int defineMean(const OpCall& op) {
+  const Rows rows(op);
+  return op.define(rows.mean(rows.reduce("sum", Add, op.at(0, rows.element()))));
+}
+
+int defineSoftmax(const OpCall& op) {
+  const Rows rows(op);
+  const int peak = rows.reduce("peak", Max, op.at(0, rows.element()));
+  const int exp = op.program.compute("exp", op.result.shape,
+                                     call(Exp, {op.at(0, op.axes()) - rows.at(peak)}));
+  const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
+  const int scale = rows.compute("scale", floatLiteral(1) / rows.at(sum));
+  return op.define(op.program.at(exp, op.axes()) * rows.at(scale));
+}
+
+/// Operands: x, scale, bias and epsilon. Two passes, since E[x^2] - E[x]^2 cancels badly.
+int defineLayerNorm(const OpCall& op) {
+  const Rows rows(op);
+  const Expr mean = rows.mean(rows.reduce("sum", Add, op.at(0, rows.element())));
+  const Expr deviation = op.at(0, rows.element()) - mean;
+  const Expr variance = rows.mean(rows.reduce("squares", Add, deviation * deviation));
+  const int scale = rows.compute("scale", floatLiteral(1) / call(Sqrt, {variance + op.at(3, {})}));
+  const Indices axes = op.axes();
+  return op.define((op.at(0, axes) - mean) * rows.at(scale) * op.broadcastAt(1, axes) +
+                   op.broadcastAt(2, axes));
+}
+
+constexpr std::array kOps{
+    OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>},
+    OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>},
+    OpDef{"reduce_max", Fusion::Reduction, 1, inferReduce, defineReduce<Max>},
+    OpDef{"reduce_mean", Fusion::Reduction, 1, inferMean, defineMean},
+    OpDef{"softmax", Fusion::Heavy, 1, inferNormalize, defineSoftmax},
+    OpDef{"layer_norm", Fusion::Heavy, 4, inferNormalize, defineLayerNorm},
+};
+
+}  // namespace
+
+std::span<const OpDef> reductionOps() { return kOps; }
+
+}  // namespace hone

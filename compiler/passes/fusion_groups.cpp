@@ -1,0 +1,145 @@
+#include "compiler/passes/fusion_groups.h"
+
+#include <numeric>
+#include <unordered_set>
+
+#include "compiler/ops/op.h"
+
+namespace hone {
+namespace {
+
+constexpr NodeId kNone = -1;
+
+struct Vertex {
+  std::vector<NodeId> consumers;
+  NodeId dominator = kNone;  ///< The nearest node on every path to the outputs.
+  int depth = 0;
+  Fusion relation = Fusion::Elementwise;  ///< The worst edge on the way to the dominator.
+};
+
+struct Group {
+  NodeId parent = kNone;
+  Fusion kind = Fusion::Opaque;
+  int size = 1;
+  bool onlyViews = false;
+};
+
+Fusion kindOf(const Node& node) {
+  return node.kind == Node::Kind::Operator ? findOp(node.op).fusion : Fusion::Opaque;
+}
+
+Fusion edgeKind(const Node& producer, const Node& consumer) {
+  const Fusion kind = kindOf(consumer);
+  const bool sameShape = producer.type.shape == consumer.type.shape;
+  return kind == Fusion::Broadcast && sameShape ? Fusion::Elementwise : kind;
+}
+
+std::vector<Vertex> postDominatorTree(const Graph& graph) {
+  std::vector<Vertex> tree(graph.size());
+  std::vector<bool> escapes(graph.size());
+  for (const Output& output : graph.outputs()) escapes[output.node] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    for (const NodeId input : graph[id].inputs) tree[input].consumers.push_back(id);
+    Vertex& vertex = tree[id];
+    if (escapes[id] || vertex.consumers.empty() || kindOf(graph[id]) == Fusion::Opaque) continue;
+    NodeId common = vertex.consumers[0];
+    for (NodeId other : vertex.consumers) {
+      vertex.relation = std::max(vertex.relation, edgeKind(graph[id], graph[other]));
+      while (common != other && common != kNone && other != kNone) {
+        NodeId& deeper = tree[common].depth > tree[other].depth ? common : other;
+        vertex.relation = std::max(vertex.relation, tree[deeper].relation);
+        deeper = tree[deeper].dominator;
+      }
+      if (common != other) common = kNone;
+    }
+    vertex.dominator = common;
+    if (common != kNone) vertex.depth = tree[common].depth + 1;
+  }
+  return tree;
+}
+
+class Partitioner {
+ public:
+  Partitioner(const Graph& graph, int maxNodes)
+      : tree_(postDominatorTree(graph)), maxNodes_(maxNodes) {
+    for (const Node& node : graph.nodes()) {
+      groups_.push_back({.kind = kindOf(node), .onlyViews = isView(node)});
+    }
+  }
+
+  std::vector<NodeId> run() {
+    for (const Sweep sweep : {Sweep::Epilogues, Sweep::Injective, Sweep::Views}) {
+      for (NodeId id = 0; id < count(tree_); ++id) tryToFuse(id, sweep);
+    }
+    std::vector<NodeId> roots(tree_.size());
+    for (NodeId id = 0; id < count(tree_); ++id) roots[id] = rootOf(id);
+    return roots;
+  }
+
+ private:
+  enum class Sweep : uint8_t { Epilogues, Injective, Views };
+
+  NodeId rootOf(NodeId id) const {
+    while (groups_[id].parent != kNone) id = groups_[id].parent;
+    return id;
+  }
+
+  void tryToFuse(NodeId id, Sweep sweep) {
+    using enum Fusion;
+    const Vertex& vertex = tree_[id];
+    if (vertex.dominator == kNone || rootOf(id) != id) return;
+    const Group& group = groups_[id];
+    if (sweep == Sweep::Views) {
+      // Beyond TVM's rules: any operator reads through a view at no cost.
+      if (group.onlyViews && vertex.consumers.size() == 1) merge(id, Opaque, Heavy);
+    } else if (group.kind == Heavy) {
+      if (sweep == Sweep::Epilogues && vertex.relation == Elementwise) {
+        merge(id, Broadcast, Broadcast);
+      }
+    } else if (group.kind <= Broadcast) {
+      if (vertex.relation <= Reduction) merge(id, Injective, Heavy);
+    } else if (group.kind == Injective && sweep == Sweep::Injective) {
+      merge(id, Injective, Injective);
+    }
+  }
+
+  /// Joins `source`, its post-dominator and all between them, unless a kind exceeds its limit.
+  void merge(NodeId source, Fusion limitOnTheWay, Fusion limitAtSink) {
+    const NodeId sink = tree_[source].dominator;
+    const NodeId target = rootOf(sink);
+    if (groups_[target].kind > limitAtSink) return;
+    int size = groups_[target].size;
+    std::unordered_set<NodeId> joining;
+    std::unordered_set<NodeId> seen{source, sink};
+    for (std::vector<NodeId> pending{source}; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      const NodeId root = rootOf(id);
+      if (id != source && groups_[root].kind > limitOnTheWay) return;
+      if (root != target && joining.insert(root).second) size += groups_[root].size;
+      if (size > maxNodes_) return;
+      for (const NodeId consumer : tree_[id].consumers) {
+        if (seen.insert(consumer).second) pending.push_back(consumer);
+      }
+    }
+    Group& merged = groups_[target];
+    merged.size = size;
+    for (const NodeId root : joining) {
+      groups_[root].parent = target;
+      merged.onlyViews = merged.onlyViews && groups_[root].onlyViews;
+      if (groups_[root].kind == Fusion::Heavy) merged.kind = Fusion::Heavy;
+    }
+  }
+
+  std::vector<Vertex> tree_;
+  std::vector<Group> groups_;
+  int maxNodes_;
+};
+
+}  // namespace
+
+std::vector<NodeId> findFusionGroups(const Graph& graph, int maxNodes) {
+  return Partitioner(graph, maxNodes).run();
+}
+
+}  // namespace hone

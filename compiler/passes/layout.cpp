@@ -1,0 +1,91 @@
+#include "compiler/ops/builder.h"
+#include "compiler/passes/passes.h"
+
+namespace hone {
+namespace {
+
+NodeId sinkViews(Graph& graph, Node node);
+
+NodeId sourceOf(const Graph& graph, NodeId id) {
+  while (graph[id].op == "reshape" || graph[id].op == "transpose") id = graph[id].inputs[0];
+  return id;
+}
+
+/// The operand whose layout an operator adopts: the full-sized one that is computed last, since
+/// only that one can take the operator as its epilogue.
+std::optional<NodeId> leadingOperand(const Graph& graph, const Node& node) {
+  std::optional<NodeId> leader;
+  for (const NodeId input : node.inputs) {
+    if (graph[sourceOf(graph, input)].isConstant()) continue;
+    if (isElementwise(node) && graph.shape(input) != node.type.shape) continue;
+    if (!leader || sourceOf(graph, input) > sourceOf(graph, *leader)) leader = input;
+  }
+  return leader;
+}
+
+Shape withoutLeadingOnes(const Shape& shape) {
+  return {std::ranges::find_if(shape, [](int64_t extent) { return extent != 1; }), shape.end()};
+}
+
+bool endsWith(const Shape& shape, const Shape& suffix) {
+  return suffix.size() <= shape.size() && std::equal(suffix.rbegin(), suffix.rend(), shape.rbegin());
+}
+
+NodeId rebuild(Graph& graph, const Node& node) {
+  return sinkViews(graph, graph[addOp(graph, node.op, node.inputs, node.attrs)]);
+}
+
+NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
+  const Shape outer = node.type.shape;
+  std::vector<Shape> shapes;
+  for (const NodeId input : node.inputs) {
+    const Shape suffix = withoutLeadingOnes(graph.shape(input));
+    if (graph.shape(input) == outer) {
+      shapes.push_back(inner);
+    } else if (endsWith(outer, suffix) && endsWith(inner, suffix)) {
+      shapes.push_back(suffix);
+    } else {
+      return graph.add(std::move(node));
+    }
+  }
+  for (int i = 0; i < count(shapes); ++i) node.inputs[i] = reshape(graph, node.inputs[i], shapes[i]);
+  return reshape(graph, rebuild(graph, node), outer);
+}
+
+NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
+  for (NodeId& input : node.inputs) {
+    Shape shape = graph.shape(input);
+    if (shape.empty()) continue;
+    shape.insert(shape.begin(), order.size() - shape.size(), 1);
+    input = transpose(graph, reshape(graph, input, shape), inversePermutation(order));
+  }
+  for (auto& [name, axes] : node.attrs) {
+    if (name != "axis" && name != "axes") continue;
+    for (int64_t& axis : axes) axis = order[axis];
+    std::ranges::sort(axes);
+  }
+  return transpose(graph, rebuild(graph, node), order);
+}
+
+NodeId sinkViews(Graph& graph, Node node) {
+  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
+  if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
+  const bool permutable = isElementwise(node) || node.op == "concat" || node.attrs.contains("axes");
+  if (const auto leader = permutable ? leadingOperand(graph, node) : std::nullopt) {
+    const Node view = graph[*leader];
+    if (view.op == "transpose") return sinkTranspose(graph, std::move(node), view.attrs.at("order"));
+    if (view.op == "reshape" && isElementwise(node)) {
+      return sinkReshape(graph, std::move(node), Shape(graph.shape(view.inputs[0])));
+    }
+  }
+  return graph.add(std::move(node));
+}
+
+}  // namespace
+
+Graph propagateLayout(const Graph& graph, const PassContext& /*context*/) {
+  return rewriteGraph(
+      graph, [](Graph& moved, Node node, NodeId) { return sinkViews(moved, std::move(node)); });
+}
+
+}  // namespace hone

@@ -1,0 +1,55 @@
+#include "compiler/passes/pass_context.h"
+
+#include <algorithm>
+#include <array>
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams};
+
+const PassOption& findOption(const std::string& name) {
+  std::vector<std::string> names;
+  for (const PassOption& option : kOptions) {
+    if (option.name == name) return option;
+    names.emplace_back(option.name);
+  }
+  fail("--pass-config: unknown option {}; {}", quote(name), suggestNearest(name, names));
+}
+
+int64_t parseValue(const PassOption& option, const std::string& text) {
+  if (option.type == PassOption::Type::Bool) {
+    if (text == "1" || text == "true" || text == "True") return 1;
+    if (text == "0" || text == "false" || text == "False") return 0;
+    fail("--pass-config: {} takes 0, 1, true or false, not {}", option.name, quote(text));
+  }
+  const auto value = parseInteger(text);
+  if (value && *value >= option.lowest && *value <= option.highest) return *value;
+  fail("--pass-config: {} takes an integer from {} to {}, not {}", option.name, option.lowest,
+       option.highest, quote(text));
+}
+
+}  // namespace
+
+std::span<const PassOption> passOptions() { return kOptions; }
+
+PassContext::PassContext(const std::vector<std::string>& settings) {
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    require(equals != std::string::npos, "--pass-config: {} is not NAME=VALUE", quote(setting));
+    const PassOption& option = findOption(setting.substr(0, equals));
+    const int64_t value = parseValue(option, setting.substr(equals + 1));
+    require(values_.try_emplace(option.name, value).first->second == value,
+            "--pass-config: {} is given two different values; keep one", option.name);
+  }
+}
+
+int64_t PassContext::operator[](const PassOption& option) const {
+  const auto found = values_.find(option.name);
+  return found == values_.end() ? option.initial : found->second;
+}
+
+}  // namespace hone

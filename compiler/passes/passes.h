@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/passes/pass_context.h"
+
+namespace hone {
+
+/// Runs every pass, FuseOps last. Tuning and compiling both get their functions from here.
+Graph prepare(Graph graph, const PassContext& context);
+
+/// Replaces operators of constants by their values. A broadcast stays, since it is free to read.
+Graph foldConstants(const Graph& graph, const PassContext& context);
+
+/// Merges views, and puts gathers and matrix products in the forms that later passes expect.
+Graph simplifyGraph(const Graph& graph, const PassContext& context);
+
+/// Turns batch norms into a scale and a shift, and moves both into a convolution or dense layer.
+Graph foldBatchNorm(const Graph& graph, const PassContext& context);
+
+/// Moves transposes and reshapes towards the outputs, where opposite ones cancel. This keeps
+/// activations channels-last between convolutions, and puts epilogues next to their heavy operator.
+Graph propagateLayout(const Graph& graph, const PassContext& context);
+
+/// Groups operators into functions, so that only inputs, constants and calls remain.
+Graph fuseOps(const Graph& graph, const PassContext& context);
+
+}  // namespace hone

@@ -1,0 +1,79 @@
+#include <cmath>
+
+#include "compiler/ops/builder.h"
+#include "compiler/passes/passes.h"
+
+namespace hone {
+namespace {
+
+/// A gather of one fixed position is a slice, which its consumers read through for free.
+NodeId simplifyGather(Graph& graph, const Node& node) {
+  const Node& indices = graph[node.inputs[1]];
+  if (!indices.isConstant() || indices.type.elements() != 1) return graph.add(node);
+  const int64_t axis = node.attrs.at("axis")[0];
+  Shape shape = graph.shape(node.inputs[0]);
+  Shape starts(shape.size(), 0);
+  const int64_t position = indices.data.integer(0);
+  starts[axis] =
+      std::clamp<int64_t>(position < 0 ? position + shape[axis] : position, 0, shape[axis] - 1);
+  shape[axis] = 1;
+  const Attrs attrs{{"starts", starts}, {"steps", Shape(shape.size(), 1)}, {"shape", shape}};
+  return reshape(graph, addOp(graph, "slice", {node.inputs[0]}, attrs), node.type.shape);
+}
+
+/// Strips a multiplication by one float constant from `operand`, and returns that constant.
+std::optional<NodeId> takeScale(const Graph& graph, NodeId& operand) {
+  const Node& node = graph[operand];
+  if (node.op != "mul" || !isFloat(node.type.dtype)) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Node& factor = graph[node.inputs[side]];
+    if (factor.isConstant() && factor.type.elements() == 1 &&
+        graph.shape(node.inputs[1 - side]) == node.type.shape) {
+      operand = node.inputs[1 - side];
+      return node.inputs[side];
+    }
+  }
+  return std::nullopt;
+}
+
+/// Scales move to the epilogue, and a batch that shares one right matrix becomes more rows.
+NodeId simplifyMatmul(Graph& graph, const Node& node) {
+  NodeId left = node.inputs[0];
+  NodeId right = node.inputs[1];
+  std::optional<NodeId> scale = takeScale(graph, left);
+  if (const auto second = takeScale(graph, right)) {
+    scale = scale ? addOp(graph, "mul", {*scale, *second}) : *second;
+  }
+  const Shape rightShape = graph.shape(right);
+  const Shape matrix(rightShape.end() - 2, rightShape.end());
+  if (elementCount(matrix) == elementCount(rightShape) && matrix[0] > 0) {
+    left = reshape(graph, left, {graph[left].type.elements() / matrix[0], matrix[0]});
+    right = reshape(graph, right, matrix);
+  }
+  NodeId product = addOp(graph, "matmul", {left, right});
+  if (scale) product = addOp(graph, "mul", {product, reshape(graph, *scale, {})});
+  return reshape(graph, product, node.type.shape);
+}
+
+NodeId simplifyNode(Graph& graph, Node node, NodeId /*original*/) {
+  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
+  if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
+  if (node.op == "gather") return simplifyGather(graph, node);
+  if (node.op == "matmul") return simplifyMatmul(graph, node);
+  if (node.op == "concat") {
+    std::erase_if(node.inputs, [&](NodeId part) { return graph[part].type.elements() == 0; });
+  }
+  const bool copies = node.op == "cast" || node.op == "copy" || node.op == "concat";
+  if (copies && node.inputs.size() == 1 && graph[node.inputs[0]].type == node.type) {
+    return node.inputs[0];
+  }
+  return graph.add(std::move(node));
+}
+
+}  // namespace
+
+Graph simplifyGraph(const Graph& graph, const PassContext& /*context*/) {
+  return rewriteGraph(graph, simplifyNode);
+}
+
+}  // namespace hone

@@ -1,0 +1,82 @@
+#include "cpu_features.h"
+
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+enum { EAX, EBX, ECX, EDX, HWCAP };
+enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6 };
+
+typedef struct {
+  const char* name;
+  const char* error;
+  unsigned leaf, subleaf;
+  int source, bit;
+  unsigned saved; /* The register state that the operating system must save. */
+} feature_test;
+
+#define NAMED(name) name, "this CPU lacks " name "; compile the model for this machine's CPU"
+
+static const feature_test features[] = {
+    {NAMED("sse2"), 1, 0, EDX, 26, 0},
+    {NAMED("sse3"), 1, 0, ECX, 0, 0},
+    {NAMED("ssse3"), 1, 0, ECX, 9, 0},
+    {NAMED("sse4.1"), 1, 0, ECX, 19, 0},
+    {NAMED("sse4.2"), 1, 0, ECX, 20, 0},
+    {NAMED("avx"), 1, 0, ECX, 28, SAVES_YMM},
+    {NAMED("avx2"), 7, 0, EBX, 5, SAVES_YMM},
+    {NAMED("fma"), 1, 0, ECX, 12, SAVES_YMM},
+    {NAMED("f16c"), 1, 0, ECX, 29, SAVES_YMM},
+    {NAMED("avxvnni"), 7, 1, EAX, 4, SAVES_YMM},
+    {NAMED("avx512f"), 7, 0, EBX, 16, SAVES_ZMM},
+    {NAMED("avx512dq"), 7, 0, EBX, 17, SAVES_ZMM},
+    {NAMED("avx512bw"), 7, 0, EBX, 30, SAVES_ZMM},
+    {NAMED("avx512vl"), 7, 0, EBX, 31, SAVES_ZMM},
+    {NAMED("avx512vnni"), 7, 0, ECX, 11, SAVES_ZMM},
+    {NAMED("neon"), 0, 0, HWCAP, 1, 0},
+    {NAMED("dotprod"), 0, 0, HWCAP, 20, 0},
+};
+
+enum { FEATURE_COUNT = sizeof features / sizeof features[0] };
+
+int hone_feature_index(const char* name) {
+  for (int i = 0; i < FEATURE_COUNT; ++i) {
+    if (strcmp(features[i].name, name) == 0) return i;
+  }
+  return -1;
+}
+
+const char* hone_feature_error(int feature) {
+  return feature >= 0 && feature < FEATURE_COUNT ? features[feature].error : NULL;
+}
+
+#if defined(__x86_64__)
+
+static int passes(const feature_test* test) {
+  enum { XGETBV_ENABLED = 1 << 27 };
+  unsigned r[4];
+  if (test->source == HWCAP) return 0;
+  if (test->saved) {
+    if (!__get_cpuid(1, &r[EAX], &r[EBX], &r[ECX], &r[EDX]) || !(r[ECX] & XGETBV_ENABLED)) return 0;
+    __asm__ volatile("xgetbv" : "=a"(r[EAX]), "=d"(r[EDX]) : "c"(0));
+    if ((r[EAX] & test->saved) != test->saved) return 0;
+  }
+  return __get_cpuid_count(test->leaf, test->subleaf, &r[EAX], &r[EBX], &r[ECX], &r[EDX]) &&
+         (r[test->source] >> test->bit & 1);
+}
+
+#else
+
+static int passes(const feature_test* test) {
+  return test->source == HWCAP && (getauxval(AT_HWCAP) >> test->bit & 1);
+}
+
+#endif
+
+int hone_cpu_has(int feature) {
+  return feature >= 0 && feature < FEATURE_COUNT && passes(&features[feature]);
+}

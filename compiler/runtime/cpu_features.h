@@ -1,0 +1,22 @@
+/* The instruction-set extensions that generated code may use, and how to detect each. */
+#ifndef HONE_RUNTIME_CPU_FEATURES_H_
+#define HONE_RUNTIME_CPU_FEATURES_H_
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The index of the feature with this LLVM name, or -1. */
+int hone_feature_index(const char* name);
+
+/* Nonzero if this CPU and its operating system support the feature. */
+int hone_cpu_has(int feature);
+
+/* The error for a CPU without the feature, or NULL for an unknown index. */
+const char* hone_feature_error(int feature);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

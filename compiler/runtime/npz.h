@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/support/tensor.h"
+
+namespace hone {
+
+/// Reads the arrays of a NumPy archive, compressed or not, as the types in `expected`.
+///
+/// Byte order and Fortran order are converted, and so is an element type if every value survives.
+/// Any other difference, or a name that is not expected, is an error.
+std::map<std::string, Tensor> readNpz(const std::string& path,
+                                      const std::map<std::string, TensorType>& expected);
+
+void writeNpz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
+
+}  // namespace hone

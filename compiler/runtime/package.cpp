@@ -1,0 +1,121 @@
+#include "compiler/runtime/package.h"
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "compiler/runtime/archive.h"
+#include "compiler/support/error.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormat = 1;
+constexpr size_t kChunkBytes = 1 << 20;
+constexpr std::array<std::string_view, 4> kMembers{"mod.so", "mod.h", "mod.json", "mod.params"};
+
+std::string inFolder(const std::string& folder, std::string_view member) {
+  return fmt::format("{}/{}", folder, member);
+}
+
+Json toJson(const std::vector<NamedType>& tensors) {
+  Json list = Json::array();
+  for (const auto& [name, type] : tensors) {
+    list.push_back({{"name", name}, {"dtype", info(type.dtype).name}, {"shape", type.shape}});
+  }
+  return list;
+}
+
+std::vector<NamedType> tensorsFrom(const Json& list) {
+  std::vector<NamedType> tensors;
+  for (const Json& entry : list) {
+    const std::string name = entry.at("dtype");
+    const auto type = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
+    require(type != allDTypes().end(), "mod.json names an unknown type {}", quote(name));
+    tensors.push_back({entry.at("name"), {type->dtype, entry.at("shape").get<Shape>()}});
+    checkShape(tensors.back().type.shape);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void writeManifest(const std::string& folder, const Manifest& manifest) {
+  Json calls = Json::array();
+  for (const CallInfo& call : manifest.calls) calls.push_back({{"name", call.name}, {"flops", call.flops}});
+  const Json json{
+      {"format", kFormat},
+      {"module", manifest.module},
+      {"triple", manifest.triple},
+      {"target", manifest.target},
+      {"link_params", manifest.linkParams},
+      {"inputs", toJson(manifest.inputs)},
+      {"outputs", toJson(manifest.outputs)},
+      {"calls", calls},
+      {"workspace_bytes", manifest.workspaceBytes},
+      {"library_hash", manifest.libraryHash},
+  };
+  writeFile(inFolder(folder, "mod.json"), json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+Manifest readManifest(const std::string& folder) try {
+  const Json json = Json::parse(readFile(inFolder(folder, "mod.json")));
+  require(json.contains("format"), "this is not a hone package; make one with hone compile");
+  require(json.at("format").get<int>() <= kFormat, "a newer hone wrote this package; upgrade hone");
+  Manifest manifest{.module = json.at("module"),
+                    .triple = json.at("triple"),
+                    .target = json.at("target"),
+                    .linkParams = json.at("link_params"),
+                    .inputs = tensorsFrom(json.at("inputs")),
+                    .outputs = tensorsFrom(json.at("outputs")),
+                    .workspaceBytes = json.at("workspace_bytes"),
+                    .libraryHash = json.at("library_hash")};
+  for (const Json& call : json.at("calls")) manifest.calls.push_back({call.at("name"), call.at("flops")});
+  return manifest;
+} catch (const Json::exception& error) {
+  fail("mod.json is damaged ({}); compile the model again", quote(error.what()));
+}
+
+void writePackage(const std::string& folder, const std::string& path) {
+  const auto write = [&](const std::string& partial) {
+    ArchiveWriter archive(partial, ArchiveFormat::Tar);
+    std::string chunk(kChunkBytes, '\0');
+    for (const std::string_view member : kMembers) {
+      const std::string source = inFolder(folder, member);
+      archive.beginFile(std::string(member), std::filesystem::file_size(source));
+      for (std::ifstream file(source, std::ios::binary); file;) {
+        file.read(chunk.data(), std::ssize(chunk));
+        if (file.bad()) fail("cannot read {}: {}", source, systemError());
+        archive.write({chunk.data(), static_cast<size_t>(file.gcount())});
+      }
+    }
+    archive.finish();
+  };
+  replaceFile(path, [&](const std::string& partial) { withContext(path, [&] { write(partial); }); });
+}
+
+void extractPackage(const std::string& path, const std::string& folder) {
+  requireFile(path);
+  withContext(path, [&] {
+    for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
+      // Only known names are written, so no member can escape the folder.
+      const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
+      if (!contains(kMembers, name)) continue;
+      std::ofstream file(inFolder(folder, name), std::ios::binary);
+      for (std::string chunk; file && !(chunk = archive.read(kChunkBytes)).empty();) file << chunk;
+      file.close();
+      if (!file) fail("cannot extract to {}: {}; set TMPDIR to a larger folder", folder, systemError());
+    }
+    for (const std::string_view member : kMembers) {
+      require(std::filesystem::exists(inFolder(folder, member)),
+              "there is no {} in it; make a package with hone compile", member);
+    }
+  });
+}
+
+}  // namespace hone

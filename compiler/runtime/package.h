@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/support/tensor.h"
+
+namespace hone {
+
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+struct CallInfo {
+  std::string name;
+  double flops = 0;
+};
+
+/// The content of mod.json.
+struct Manifest {
+  std::string module;
+  std::string triple;
+  std::string target;
+  bool linkParams = false;
+  std::vector<NamedType> inputs;
+  std::vector<NamedType> outputs;
+  std::vector<CallInfo> calls;
+  int64_t workspaceBytes = 0;
+  std::string libraryHash;
+};
+
+void writeManifest(const std::string& folder, const Manifest& manifest);
+Manifest readManifest(const std::string& folder);
+
+/// Between a package and a folder that holds mod.so, mod.h, mod.json and mod.params.
+void writePackage(const std::string& folder, const std::string& path);
+void extractPackage(const std::string& path, const std::string& folder);
+
+}  // namespace hone

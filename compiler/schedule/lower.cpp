@@ -1,0 +1,280 @@
+#include "compiler/schedule/lower.h"
+
+#include "compiler/schedule/loop_builder.h"
+#include "compiler/schedule/nesting.h"
+
+namespace hone {
+namespace {
+
+using Storage = Buffer::Storage;
+
+constexpr int64_t kLargestStackBuffer = 2560;
+constexpr int64_t kMostStackBytes = int64_t{512} * 1024;
+constexpr int64_t kMostStatements = 8192;
+
+/// The buffer that holds `region` of a stage.
+struct Allocation {
+  int buffer = -1;
+  Region region;
+  Layout layout;
+
+  Shape shape() const {
+    Shape extents;
+    for (const Range& range : region) extents.push_back(range.extent);
+    return extents;
+  }
+
+  Index offsetOf(Indices indices) const {
+    indices.resize(region.size());
+    for (size_t axis = 0; axis < region.size(); ++axis) indices[axis] = indices[axis] - region[axis].base;
+    return layout.offsetOf(std::move(indices), shape());
+  }
+};
+
+Indices originOf(const Region& region) {
+  Indices origin;
+  for (const Range& range : region) origin.push_back(range.base);
+  return origin;
+}
+
+/// Takes off `term` the bounds outside of which it adds nothing, so that they can skip whole loops.
+Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
+  const Expr identity = identityOf(reducer, term->type);
+  const auto take = [&](Expr& expr) {
+    Bounds uniform;
+    if (expr->kind != ExprKind::Guard || !sameLiteral(expr->args[1], identity)) return uniform;
+    Bounds perLane;
+    for (const Bound& bound : expr->bounds) (bound.index.uses(lane) ? perLane : uniform).push_back(bound);
+    expr = guard(perLane, expr->args[0], identity);
+    return uniform;
+  };
+  if (reducer != ScalarOp::Add || term->kind != ExprKind::Apply || term->op != ScalarOp::Mul) {
+    return take(term);
+  }
+  Expr factor = term->args[0];
+  Bounds bounds = take(factor);
+  if (!bounds.empty()) term = factor * term->args[1];
+  return bounds;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(const Schedule& schedule)
+      : program_(schedule.program), plans_(schedule.plans), nesting_(schedule), allocations_(plans_.size()) {
+    for (int id = 0; id < program_.size(); ++id) regions_.push_back(wholeRegion(program_[id].type.shape));
+  }
+
+  Kernel run() && {
+    kernel_.arguments = nesting_.arguments();
+    kernel_.arguments.push_back(program_.output());
+    for (int position = 0; position < count(kernel_.arguments); ++position) {
+      const int id = kernel_.arguments[position];
+      const bool isInput = program_[id].source == Stage::Source::Input;
+      allocate(id, id == program_.output() ? Storage::Output : isInput ? Storage::Input : Storage::Constant);
+      kernel_.buffers.back().location = position;
+    }
+    int64_t statements = 0;
+    for (const int id : nesting_.running()) {
+      if (!plans_[id].site.isRoot()) continue;
+      if (id != program_.output()) allocate(id, Storage::Shared);
+      const Block& phase = kernel_.phases.emplace_back(lowerStage(id));
+      require(jobCount(phase) <= INT32_MAX, "a parallel loop has too many jobs");
+      requireFew(statements += unrolledSize(phase));
+    }
+    return std::move(kernel_);
+  }
+
+ private:
+  /// One stage on its way down its loops.
+  struct Walk {
+    int id;
+    const Stage& stage;
+    const std::vector<Loop>& loops;
+    Region ranges;
+    int firstReduction = 0;
+    int lastReduction = -1;
+    int accumulation = 0;  ///< From this loop on, the partial results fit in registers.
+  };
+
+  static void requireFew(int64_t statements) {
+    require(statements <= kMostStatements, "the kernel exceeds {} statements", kMostStatements);
+  }
+
+  Allocation makeBuffer(int id, Region region, Layout layout, Storage storage) {
+    Allocation allocation{count(kernel_.buffers), std::move(region), layout};
+    Buffer buffer{fmt::format("{}#{}", program_[id].name, allocation.buffer), program_[id].type.dtype,
+                  elementCount(layout.physicalShape(allocation.shape())), storage};
+    const int64_t bytes = roundUp(buffer.elements * info(buffer.dtype).bytes, kCacheLineBytes);
+    if (storage == Storage::Private && bytes <= kLargestStackBuffer) buffer.storage = Storage::Stack;
+    if (buffer.storage == Storage::Shared) {
+      buffer.location = std::exchange(kernel_.sharedBytes, kernel_.sharedBytes + bytes);
+    } else if (buffer.storage == Storage::Private) {
+      buffer.location = std::exchange(privateTop_, privateTop_ + bytes);
+      kernel_.privateBytes = std::max(kernel_.privateBytes, privateTop_);
+    } else if (buffer.storage == Storage::Stack) {
+      stackBytes_ += bytes;
+      require(stackBytes_ <= kMostStackBytes, "the kernel needs too much stack");
+    }
+    kernel_.buffers.push_back(std::move(buffer));
+    return allocation;
+  }
+
+  void allocate(int id, Storage storage) {
+    allocations_[id] = makeBuffer(id, regions_[id], plans_[id].layout, storage);
+  }
+
+  Block lowerStage(int id) {
+    const Stage& stage = program_[id];
+    const std::vector<Loop>& loops = plans_[id].loops;
+    Walk walk{id, stage, loops, withReduction(stage, regions_[id])};
+    walk.firstReduction = walk.accumulation = count(loops) + 1;
+    bool inRegisters = true;
+    for (int position = count(loops) - 1; position >= 0; --position) {
+      const Loop& loop = loops[position];
+      if (loop.axis >= stage.rank()) {
+        walk.firstReduction = position;
+        walk.lastReduction = std::max(walk.lastReduction, position);
+        if (inRegisters) walk.accumulation = position;
+      } else if (loop.kind != LoopKind::Unrolled && loop.kind != LoopKind::Vector) {
+        inRegisters = false;
+      }
+    }
+    return lowerFrom(walk, 0, Allocation(allocations_[id]));
+  }
+
+  Block lowerFrom(Walk& walk, int position, const Allocation& result) {
+    const DType type = walk.stage.type.dtype;
+    const auto identity = [&] { return identityOf(walk.stage.reducer, type); };
+    if (position != walk.accumulation) {
+      Block block;
+      if (position == walk.firstReduction) block = fill(walk, position, result, identity);
+      append(block, lowerLoop(walk, position, result));
+      return block;
+    }
+    const auto reading = [&](const Allocation& from) {
+      return [&] { return load(type, from.buffer, {from.offsetOf(originOf(walk.ranges))}); };
+    };
+    const Region tile(walk.ranges.begin(), walk.ranges.begin() + walk.stage.rank());
+    const Allocation registers = makeBuffer(walk.id, tile, {}, Storage::Stack);
+    Block block = position == walk.firstReduction ? fill(walk, position, registers, identity)
+                                                  : fill(walk, position, registers, reading(result));
+    append(block, lowerLoop(walk, position, registers));
+    append(block, fill(walk, position, result, reading(registers)));
+    return block;
+  }
+
+  /// Stores `value` under the spatial loops from `position` on.
+  Block fill(Walk& walk, int position, const Allocation& to, const std::function<Expr()>& value) {
+    if (position == count(walk.loops)) return {makeStore(walk, to, value())};
+    const Loop& loop = walk.loops[position];
+    const auto inner = [&] { return fill(walk, position + 1, to, value); };
+    if (loop.axis >= walk.stage.rank()) return inner();
+    return loopBuilder_.build(loop, walk.ranges[loop.axis], inner);
+  }
+
+  Block lowerLoop(Walk& walk, int position, const Allocation& result) {
+    if (position == count(walk.loops)) return lowerPoint(walk, result);
+    const Loop& loop = walk.loops[position];
+    return loopBuilder_.build(loop, walk.ranges[loop.axis], [&] {
+      const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
+      const auto rest = [&] {
+        Block block = position == walk.lastReduction ? prefetches(walk) : Block();
+        append(block, lowerFrom(walk, position + 1, result));
+        return block;
+      };
+      if (std::ranges::none_of(nesting_.running(), isHere)) return rest();
+
+      const std::vector<Region> enclosing = regions_;
+      const int64_t privateBase = privateTop_;
+      narrowRegions(walk, position);
+      Block block;
+      for (const int id : nesting_.running()) {
+        if (!isHere(id)) continue;
+        allocate(id, Storage::Private);
+        append(block, lowerStage(id));
+      }
+      append(block, rest());
+      regions_ = enclosing;
+      privateTop_ = privateBase;
+      return block;
+    });
+  }
+
+  /// Shrinks the region of each stage within this loop to what one iteration needs.
+  void narrowRegions(const Walk& walk, int position) {
+    for (auto id = nesting_.running().rbegin(); id != nesting_.running().rend(); ++id) {
+      if (!nesting_.isWithin(*id, walk.id, position)) continue;
+      RegionFinder finder(*id, regions_[*id]);
+      for (const int reader : nesting_.readersOf(*id)) {
+        const Stage& stage = program_[reader];
+        finder.addReads(stage, reader == walk.id ? walk.ranges : withReduction(stage, regions_[reader]));
+      }
+      regions_[*id] = finder.region();
+    }
+  }
+
+  Block prefetches(const Walk& walk) const {
+    const Plan& plan = plans_[walk.id];
+    Block block;
+    if (plan.prefetched < 0 || walk.lastReduction + 1 == count(walk.loops)) return block;
+    const Allocation& from = allocations_[plan.prefetched];
+    const bool isReady = from.buffer >= 0 && plans_[plan.prefetched].site.isRoot();
+    require(isReady, "only an operand or a root stage can be prefetched");
+    for (const ExprNode* read : loadsOf(walk.stage.body)) {
+      if (read->tensor != plan.prefetched) continue;
+      Indices indices = read->indices;
+      for (Index& index : indices) {
+        for (const Index::Term& term : index.terms()) {
+          require(term.lowestVar() < kFirstLookupVar, "an indirect read cannot be prefetched");
+        }
+        index = index.substitute(bindAxes(originOf(walk.ranges)));
+      }
+      const int64_t bytes = info(read->type).bytes;
+      const int64_t width = walk.ranges[walk.loops.back().axis].extent * bytes;
+      for (int64_t at = 0; at < std::min(width, 16 * kCacheLineBytes); at += kCacheLineBytes) {
+        block.push_back({.kind = Stmt::Kind::Prefetch,
+                         .buffer = from.buffer,
+                         .offset = from.offsetOf(indices) + (plan.prefetchBytes + at) / bytes});
+      }
+    }
+    return block;
+  }
+
+  Stmt makeStore(const Walk& walk, const Allocation& to, Expr value) {
+    requireFew(++stores_);
+    return {.buffer = to.buffer, .offset = to.offsetOf(originOf(walk.ranges)), .value = std::move(value)};
+  }
+
+  Block lowerPoint(const Walk& walk, const Allocation& result) {
+    const auto readBuffer = [&](const ExprNode& read, const Indices& indices) {
+      const Allocation& from = allocations_[read.tensor];
+      return load(read.type, from.buffer, {from.offsetOf(indices)});
+    };
+    Stmt store = makeStore(walk, result, rewrite(walk.stage.body, bindAxes(originOf(walk.ranges)), readBuffer));
+    if (!walk.stage.reduces()) return {std::move(store)};
+    store.combine = walk.stage.reducer;
+    const int lane = walk.loops.back().kind == LoopKind::Vector ? loopBuilder_.latestVar() : -1;
+    Bounds bounds = takeBounds(store.value, walk.stage.reducer, lane);
+    if (bounds.empty()) return {std::move(store)};
+    return {Stmt{.kind = Stmt::Kind::If, .bounds = std::move(bounds), .body = {std::move(store)}}};
+  }
+
+  const Program& program_;
+  const std::vector<Plan>& plans_;
+  Nesting nesting_;
+  LoopBuilder loopBuilder_;
+  Kernel kernel_;
+  std::vector<Allocation> allocations_;
+  std::vector<Region> regions_;  ///< What the loops entered so far need of each stage.
+  int64_t privateTop_ = 0;
+  int64_t stackBytes_ = 0;
+  int64_t stores_ = 0;
+};
+
+}  // namespace
+
+Result<Kernel> lower(const Schedule& schedule) {
+  return attempt([&] { return Lowering(schedule).run(); });
+}
+
+}  // namespace hone

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/loops/kernel.h"
+#include "compiler/loops/program.h"
+
+namespace hone {
+
+/// Walks the current range of `axis` in pieces of `step`; a shorter last piece is peeled off.
+/// Axis and step identify a loop within its stage.
+struct Loop {
+  int axis = 0;
+  int64_t step = 1;
+  LoopKind kind = LoopKind::Serial;
+
+  bool operator==(const Loop&) const = default;
+};
+
+/// The loop at the start of whose body a stage is computed.
+struct Site {
+  int stage = -1;
+  int axis = 0;
+  int64_t step = 1;
+
+  bool isRoot() const { return stage < 0; }
+};
+
+/// How a stage's elements lie in memory; row-major by default.
+struct Layout {
+  int64_t block = 0;    ///< If not 0, the last axis is cut into blocks of this many elements,
+  int position = 0;     ///< and the axis that counts the blocks moves here.
+  int64_t padding = 0;  ///< Unused elements after each innermost run.
+
+  auto operator<=>(const Layout&) const = default;
+  Shape physicalShape(Shape shape) const;
+  Index offsetOf(Indices indices, const Shape& shape) const;
+  Tensor applyTo(const Tensor& rowMajor) const;
+};
+
+/// How one stage is computed.
+struct Plan {
+  std::vector<Loop> loops;  ///< Outermost first.
+  Site site;
+  Layout layout;
+  int prefetched = -1;  ///< An operand that the innermost reduction loop fetches ahead,
+  int64_t prefetchBytes = 0;  ///< by this distance.
+
+  int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.
+};
+
+/// One loop per axis, in order, at the root.
+Plan plainPlan(const Stage& stage);
+
+/// A program and a plan for each of its stages.
+struct Schedule {
+  explicit Schedule(Program source);
+
+  /// Gives a plain plan to each stage that was added since the last call.
+  void planNewStages();
+
+  Program program;
+  std::vector<Plan> plans;
+};
+
+}  // namespace hone

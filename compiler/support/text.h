@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hone {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string join(const std::vector<int64_t>& numbers, std::string_view separator);
+
+/// The non-empty pieces between any of the `separators`.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+
+std::optional<int64_t> parseInteger(std::string_view text);
+
+/// `name` in single quotes, with control characters escaped so that it is safe on a terminal.
+std::string quote(std::string_view name);
+
+/// `word` as one argument of a shell command that we suggest.
+std::string shellWord(std::string_view word);
+
+/// "did you mean 'x'?", with the closest of `known`.
+std::string suggestNearest(std::string_view given, const std::vector<std::string>& known);
+
+/// A 128-bit hash as 32 hex digits, the same on every platform and in every release.
+std::string stableHash(std::string_view bytes);
+
+}  // namespace hone

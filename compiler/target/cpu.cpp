@@ -1,0 +1,87 @@
+#include "compiler/target/cpu.h"
+
+#include <llvm-c/Target.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <mutex>
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, const std::string& cpu,
+                                                 const std::string& features) {
+  initializeLlvm();
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) fail("LLVM cannot compile for {}: {}", triple, problem);
+  return std::unique_ptr<llvm::MCSubtargetInfo>(target->createMCSubtargetInfo(triple, cpu, features));
+}
+
+template <class Table>
+std::vector<std::string> keysOf(const Table& table) {
+  std::vector<std::string> keys;
+  keys.reserve(table.size());
+  for (const auto& entry : table) keys.emplace_back(entry.Key);
+  return keys;
+}
+
+}  // namespace
+
+void initializeLlvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+std::string hostTriple() { return normalizeTriple(llvm::sys::getProcessTriple()); }
+
+std::string hostCpu() { return llvm::sys::getHostCPUName().str(); }
+
+std::string normalizeTriple(const std::string& triple) {
+  llvm::Triple parsed(llvm::Triple::normalize(triple));
+  require((parsed.getArch() == llvm::Triple::x86_64 || parsed.getArch() == llvm::Triple::aarch64) &&
+              parsed.isOSLinux(),
+          "triple {} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu", quote(triple));
+  const llvm::StringRef environment = parsed.getEnvironmentName();
+  return fmt::format("{}-unknown-linux-{}", llvm::Triple::getArchTypeName(parsed.getArch()).str(),
+                     environment.empty() ? "gnu" : environment.str());
+}
+
+std::vector<std::string> knownCpus(const std::string& triple) {
+  return keysOf(subtarget(triple, "", "")->getAllProcessorDescriptions());
+}
+
+std::vector<std::string> knownFeatures(const std::string& triple) {
+  return keysOf(subtarget(triple, "", "")->getAllProcessorFeatures());
+}
+
+std::vector<std::string> hostFeatureChanges() {
+  std::vector<std::string> changes;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+    changes.push_back((feature.second ? "+" : "-") + feature.first().str());
+  }
+  std::ranges::sort(changes);
+  return changes;
+}
+
+std::vector<std::string> resolveFeatures(const std::string& triple, const std::string& cpu,
+                                         const std::vector<std::string>& changes) {
+  const auto info = subtarget(triple, cpu, join(changes, ","));
+  return keysOf(info->getEnabledProcessorFeatures());
+}
+
+}  // namespace hone

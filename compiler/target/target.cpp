@@ -1,0 +1,112 @@
+#include "compiler/target/target.h"
+
+#include <array>
+
+#include "compiler/runtime/cpu_features.h"
+#include "compiler/support/arithmetic.h"
+#include "compiler/support/error.h"
+#include "compiler/support/process.h"
+#include "compiler/support/text.h"
+#include "compiler/target/cpu.h"
+#include "compiler/target/target_attributes.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMostCores = 1024;
+
+struct Caches {
+  std::string_view cpuPrefix;
+  int64_t l1Kib;
+  int64_t l2Kib;
+};
+
+/// By name rather than by asking this machine, so that a target means the same everywhere.
+constexpr auto kCaches = std::to_array<Caches>({
+    {"znver5", 48, 1024}, {"znver4", 32, 1024}, {"znver", 32, 512},
+    {"skylake-avx512", 32, 1024}, {"cascadelake", 32, 1024}, {"cooperlake", 32, 1024},
+    {"icelake-server", 48, 1280}, {"icelake", 48, 512}, {"tigerlake", 48, 1280},
+    {"alderlake", 48, 1280}, {"raptorlake", 48, 2048}, {"sapphirerapids", 48, 2048},
+    {"emeraldrapids", 48, 2048}, {"graniterapids", 48, 2048}, {"neoverse", 64, 1024},
+    {"cortex-a76", 64, 512}, {"apple", 128, 3072}, {"", 32, 256},
+});
+
+/// Whether generated code may use `feature`: only if the runtime can check for it.
+bool isUsable(const std::string& feature) { return hone_feature_index(feature.c_str()) >= 0; }
+
+std::vector<std::string> usableHostChanges() {
+  std::vector<std::string> changes = hostFeatureChanges();
+  std::erase_if(changes, [](const std::string& change) { return !isUsable(change.substr(1)); });
+  return changes;
+}
+
+void resolveProcessor(const TargetAttributes& attributes, Target& target) {
+  target.triple = normalizeTriple(attributes.get("mtriple", hostTriple()));
+  const bool native = target.triple == hostTriple();
+  const std::string baseline = target.isX86() ? "x86-64" : "generic";
+  target.cpu = attributes.get<std::string>("mcpu", native ? "native" : baseline);
+  std::vector<std::string> changes;
+  if (target.cpu == "native" && native) {
+    target.cpu = hostCpu();
+    changes = usableHostChanges();
+  }
+  const std::vector<std::string> cpus = knownCpus(target.triple);
+  require(contains(cpus, target.cpu), "unknown CPU {} for {}; {}", quote(target.cpu), target.triple,
+          suggestNearest(target.cpu, cpus));
+
+  const std::vector<std::string> features = knownFeatures(target.triple);
+  for (const std::string& change : attributes.get("mattr", TargetAttributes::List())) {
+    const bool hasSign = change[0] == '+' || change[0] == '-';
+    const std::string name = change.substr(hasSign ? 1 : 0);
+    require(contains(features, name), "unknown feature {}; {}", quote(name),
+            suggestNearest(name, features));
+    changes.push_back(hasSign ? change : "+" + name);
+  }
+  target.features = resolveFeatures(target.triple, target.cpu, changes);
+  require(!target.isX86() || contains(target.features, "64bit"),
+          "CPU {} cannot run 64-bit code; name a newer one", quote(target.cpu));
+  std::erase_if(target.features, [](const std::string& feature) { return !isUsable(feature); });
+  std::ranges::sort(target.features);
+}
+
+Target resolve(const TargetAttributes& attributes) {
+  Target target;
+  resolveProcessor(attributes, target);
+  target.cores = static_cast<int>(attributes.get<int64_t>("num-cores", usableCores()));
+  require(target.cores <= kMostCores, "num-cores is {}; the limit is {}", target.cores, kMostCores);
+  target.lanes = target.has("avx512f") ? 16 : target.has("avx") ? 8 : 4;
+  target.registers = target.has("avx512f") || !target.isX86() ? 32 : 16;
+  const Caches& caches = *std::ranges::find_if(
+      kCaches, [&](const Caches& entry) { return target.cpu.starts_with(entry.cpuPrefix); });
+  target.l1Bytes = attributes.get("l1-cache-bytes", caches.l1Kib * 1024);
+  target.l2Bytes = attributes.get("l2-cache-bytes", caches.l2Kib * 1024);
+  return target;
+}
+
+}  // namespace
+
+bool Target::has(std::string_view feature) const { return contains(features, feature); }
+
+Target parseTarget(const std::string& text) {
+  return withContext("--target", [&] { return resolve(TargetAttributes(text)); });
+}
+
+std::string print(const Target& target) {
+  const std::string features = target.features.empty() ? "" : " -mattr=+" + join(target.features, ",+");
+  return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu, features,
+                     target.cores);
+}
+
+std::string whyHostCannotRun(const Target& target) {
+  if (target.triple != hostTriple()) {
+    return fmt::format("this machine is {}, not {}", hostTriple(), target.triple);
+  }
+  for (const std::string& feature : target.features) {
+    if (hone_cpu_has(hone_feature_index(feature.c_str())) == 0) {
+      return fmt::format("this CPU lacks {}", feature);
+    }
+  }
+  return "";
+}
+
+}  // namespace hone

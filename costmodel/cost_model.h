@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "costmodel/features.h"
+
+namespace hone {
+
+/// Ranks the candidates of any task. Gradient-boosted trees learn how measurements deviate from
+/// the analytic estimate, which therefore ranks alone until there are enough of them.
+class CostModel {
+ public:
+  /// `task` groups the measurements whose times compare.
+  void add(const std::string& task, const Features& features, double seconds);
+
+  /// Trains afresh if the measurements have grown enough since the last time.
+  void update();
+
+  bool isTrained() const { return booster_ != nullptr; }
+
+  /// Logarithms of run time, up to a constant for each task.
+  std::vector<double> predict(const std::vector<const Features*>& candidates) const;
+
+ private:
+  struct Sample {
+    Features features;
+    double seconds = 0;
+  };
+
+  void train();
+
+  std::map<std::string, std::vector<Sample>> samples_;
+  int size_ = 0;
+  int trainedSize_ = 0;
+  std::shared_ptr<void> booster_;
+};
+
+}  // namespace hone

@@ -1,0 +1,185 @@
+#include "costmodel/store_profile.h"
+
+#include <bit>
+#include <cmath>
+
+#include "costmodel/footprint.h"
+
+namespace hone {
+namespace {
+
+/// A generic core: two vector operations, two loads and one store a cycle.
+constexpr double kIssueWidth = 2;
+constexpr double kAddLatency = 4.5;
+constexpr double kLoopExitCycles = 4;
+constexpr int64_t kCacheWayBytes = 4096;
+
+double instructionsFor(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::Exp: return 13;
+    case ScalarOp::Erf:
+    case ScalarOp::Tanh: return 22;
+    case ScalarOp::Div:
+    case ScalarOp::Sqrt: return 8;
+    default: return 1;
+  }
+}
+
+class StoreProfiler {
+ public:
+  StoreProfiler(const Kernel& kernel, const Target& target, const Stmt& store, const std::vector<const Stmt*>& around)
+      : kernel_(kernel), target_(target), store_(store) {
+    profile_.tiles = 1;
+    for (auto outer = around.rbegin(); outer != around.rend(); ++outer) {
+      const Stmt& stmt = **outer;
+      if (stmt.kind == Stmt::Kind::If) {
+        profile_.conditions += serial_.empty() ? count(stmt.bounds) : 0;
+      } else if (stmt.loop == LoopKind::Vector) {
+        lane_ = stmt.var;
+      } else if (stmt.loop == LoopKind::Unrolled && serial_.empty()) {
+        unrolled_.push_back(stmt.var);
+        copies_ *= static_cast<double>(stmt.var.extent);
+      } else {
+        serial_.push_back(stmt.var);
+        profile_.tiles *= static_cast<double>(stmt.var.extent);
+      }
+    }
+    vectors_ = static_cast<double>(ceilDiv(lane_.extent, target.lanes));
+  }
+
+  StoreProfile run() {
+    profile_.laneUse = static_cast<double>(lane_.extent) / (vectors_ * target_.lanes);
+    countOperations();
+    countWrites();
+    for (const ExprNode* read : loadsOf(store_.value)) countRead(read->tensor, read->indices[0]);
+    estimateCycles();
+    return profile_;
+  }
+
+ private:
+  bool isInRegisters(int buffer, const Index& offset) const {
+    return kernel_.buffers[buffer].storage == Buffer::Storage::Stack &&
+           std::ranges::none_of(serial_, [&](Var var) { return offset.uses(var.id); });
+  }
+
+  /// The instructions of one access: a short vector takes several, a scattered one many.
+  double accessCost(const Index& offset) const {
+    const auto stride = offset.stride(lane_.id);
+    if (stride == 0) return 1;
+    if (stride != 1) return 2 * static_cast<double>(lane_.extent);
+    const int64_t wholeVectors = lane_.extent / target_.lanes;
+    return static_cast<double>(wholeVectors + std::popcount(static_cast<uint64_t>(lane_.extent % target_.lanes)));
+  }
+
+  double innerStrideBytes(int buffer, const Index& offset) const {
+    if (serial_.empty()) return 0;
+    return static_cast<double>(averageStride(offset, serial_[0]) * info(kernel_.buffers[buffer].dtype).bytes);
+  }
+
+  void countOperations() {
+    double instructions = 0;
+    double operations = 0;
+    double cases = 1;
+    forEachNode(store_.value, [&](const ExprNode& node) {
+      if (node.kind == ExprKind::Apply) {
+        instructions += instructionsFor(node.op);
+        operations += 1;
+      } else if (node.kind == ExprKind::Guard) {
+        (node.args[1]->kind == ExprKind::Literal ? profile_.conditions : cases) += 1;
+      }
+    });
+    const double combines = store_.combine ? 1 : 0;
+    const bool fuses = store_.combine == ScalarOp::Add && store_.value->op == ScalarOp::Mul && target_.hasFma();
+    profile_.operations = (instructions / cases + (fuses ? 0 : combines)) * copies_ * vectors_;
+    profile_.flops = (operations / cases + combines) * copies_ * static_cast<double>(lane_.extent) * profile_.tiles;
+  }
+
+  void countWrites() {
+    const double places = distinctBlocks(store_.offset, unrolled_, 1);
+    if (!isInRegisters(store_.buffer, store_.offset)) profile_.stores = places * accessCost(store_.offset);
+    profile_.writeStrideBytes = innerStrideBytes(store_.buffer, store_.offset);
+    noteConflicts(store_.buffer, store_.offset);
+    if (!serial_.empty()) profile_.innerTrips = static_cast<double>(serial_[0].extent);
+    if (!store_.combine) return;
+    double tilePlaces = 1;
+    for (const Var var : unrolled_) tilePlaces *= store_.offset.uses(var.id) ? static_cast<double>(var.extent) : 1;
+    profile_.accumulators = tilePlaces * vectors_;
+    profile_.reductionUnroll = copies_ / tilePlaces;
+    while (reductionLoops_ < count(serial_) && !store_.offset.uses(serial_[reductionLoops_].id)) {
+      profile_.reductionTrips *= static_cast<double>(serial_[reductionLoops_++].extent);
+    }
+  }
+
+  void noteConflicts(int buffer, const Index& offset) {
+    for (const Var var : unrolled_) {
+      const int64_t bytes = averageStride(offset, var) * info(kernel_.buffers[buffer].dtype).bytes;
+      if (bytes > 0 && bytes % kCacheWayBytes == 0) {
+        profile_.setConflicts = std::max(profile_.setConflicts, static_cast<double>(var.extent));
+      }
+    }
+  }
+
+  void countRead(int buffer, const Index& offset) {
+    if (isInRegisters(buffer, offset)) return;
+    const double loads = distinctBlocks(offset, unrolled_, 1) * accessCost(offset);
+    const auto stride = offset.stride(lane_.id);
+    profile_.loads += loads;
+    if (stride == 0) profile_.broadcasts += loads;
+    if (stride != 0 && stride != 1) profile_.gathers += loads;
+    if (!serial_.empty() && !offset.stride(serial_[0].id)) profile_.divisions += 1;
+    profile_.innerStrideBytes = std::max(profile_.innerStrideBytes, innerStrideBytes(buffer, offset));
+    fewestLoads_ = std::min(fewestLoads_, loads / profile_.reductionUnroll);
+    noteConflicts(buffer, offset);
+
+    std::vector<Var> vars = unrolled_;
+    vars.push_back(lane_);
+    vars.insert(vars.end(), serial_.begin(), serial_.begin() + reductionLoops_);
+    const int64_t perLine = kCacheLineBytes / info(kernel_.buffers[buffer].dtype).bytes;
+    const double bytes = kCacheLineBytes * distinctBlocks(offset, vars, perLine);
+    profile_.reductionBytes += bytes;
+    if (reductionLoops_ < count(serial_) && !offset.uses(serial_[reductionLoops_].id)) profile_.reusedBytes += bytes;
+  }
+
+  void estimateCycles() {
+    StoreProfile& p = profile_;
+    const double operands = p.accumulators > 1 && p.loads > 0 ? std::min(fewestLoads_, p.loads) + 1 : 1;
+    const double live = p.accumulators + operands;
+    p.registerPressure = live / target_.registers;
+    const double spills = 2 * std::max(0.0, live - target_.registers) * p.reductionUnroll;
+    const double chain = store_.combine && p.reductionTrips > 4 ? kAddLatency * p.reductionUnroll : 0;
+    const double bottleneck = std::max({p.operations / kIssueWidth, (p.loads + spills) / kIssueWidth, p.stores + spills, chain});
+    const double overhead = p.operations + p.loads + p.stores > 0 ? 0.25 + kLoopExitCycles / p.innerTrips : 0;
+    p.cyclesPerTile = bottleneck + 0.08 * p.loads + 4 * p.divisions + 0.25 * p.conditions * copies_ + overhead;
+  }
+
+  const Kernel& kernel_;
+  const Target& target_;
+  const Stmt& store_;
+  Var lane_{-1, 1};
+  std::vector<Var> unrolled_;
+  std::vector<Var> serial_;  ///< Innermost first.
+  int reductionLoops_ = 0;
+  double copies_ = 1;
+  double vectors_ = 1;
+  double fewestLoads_ = HUGE_VAL;
+  StoreProfile profile_;
+};
+
+}  // namespace
+
+std::vector<StoreProfile> profileStores(const Kernel& kernel, const Block& phase, const Target& target) {
+  std::vector<StoreProfile> profiles;
+  std::vector<const Stmt*> around;
+  const auto visit = [&](const auto& self, const Block& block) -> void {
+    for (const Stmt& stmt : block) {
+      if (stmt.kind == Stmt::Kind::Store) profiles.push_back(StoreProfiler(kernel, target, stmt, around).run());
+      around.push_back(&stmt);
+      self(self, stmt.body);
+      around.pop_back();
+    }
+  };
+  visit(visit, phase);
+  return profiles;
+}
+
+}  // namespace hone

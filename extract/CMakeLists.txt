@@ -1,0 +1,2 @@
+hone_library(hone_extract)
+target_link_libraries(hone_extract PUBLIC hone_compiler)

@@ -1,0 +1,66 @@
+#include "extract/tasks.h"
+
+#include <fmt/core.h>
+
+#include "compiler/codegen/build.h"
+#include "compiler/ops/op.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+const Node* anchorOf(const Graph& function) {
+  const auto anchor = std::ranges::find_if(function.nodes(), [](const Node& node) {
+    return node.kind == Node::Kind::Operator && findOp(node.op).fusion >= Fusion::Reduction;
+  });
+  return anchor == function.nodes().end() ? nullptr : &*anchor;
+}
+
+std::string nameOf(const Graph& function) {
+  std::string operands;
+  if (const Node* anchor = anchorOf(function)) {
+    operands = print(function.shape(anchor->inputs[0]));
+    if (anchor->inputs.size() == 2) operands += "x" + print(function.shape(anchor->inputs[1]));
+    if (anchor->attrs.contains("strides") && anchor->attrs.at("strides")[0] > 1) {
+      operands += fmt::format("/{}", anchor->attrs.at("strides")[0]);
+    }
+  } else {
+    operands = print(function.outputs()[0].shape);
+  }
+  return describeFunction(function) + " " + operands;
+}
+
+}  // namespace
+
+Workload workloadOf(const Graph& function) {
+  std::string text = canonicalText(function, TextDetail::Linking);
+  const Node* anchor = anchorOf(function);
+  return {.key = stableHash(text),
+          .structureKey = stableHash(canonicalText(function, TextDetail::Structure)),
+          .anchorKey = anchor != nullptr ? stableHash(signatureOf(function, *anchor)) : "",
+          .text = std::move(text),
+          .flops = toProgram(function).flops()};
+}
+
+std::vector<Task> tasksOf(const Graph& fused) {
+  std::vector<Task> tasks;
+  std::map<std::string, int> numbers;
+  for (const Node& node : fused.nodes()) {
+    if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
+    const auto [entry, isNew] =
+        numbers.try_emplace(canonicalText(*node.function, TextDetail::Linking), count(tasks));
+    if (isNew) {
+      tasks.push_back({node.function, workloadOf(*node.function), nameOf(*node.function)});
+    } else {
+      ++tasks[entry->second].weight;
+    }
+  }
+  return tasks;
+}
+
+std::vector<Task> extractTasks(Graph model, const PassContext& context) {
+  return tasksOf(prepare(std::move(model), context));
+}
+
+}  // namespace hone

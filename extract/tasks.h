@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "compiler/graph/workload.h"
+#include "compiler/passes/pass_context.h"
+
+namespace hone {
+
+/// One distinct fused function of a model.
+struct Task {
+  std::shared_ptr<const Graph> function;
+  Workload workload;
+  std::string name;
+  int weight = 1;  ///< How often the model calls it.
+};
+
+Workload workloadOf(const Graph& function);
+
+/// The tasks of a graph that prepare() made, in the order of their first call.
+std::vector<Task> tasksOf(const Graph& fused);
+
+std::vector<Task> extractTasks(Graph model, const PassContext& context);
+
+}  // namespace hone

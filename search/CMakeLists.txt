@@ -1,0 +1,2 @@
+hone_library(hone_search rules)
+target_link_libraries(hone_search PUBLIC hone_compiler hone_costmodel PRIVATE TBB::tbb)

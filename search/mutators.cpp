@@ -1,0 +1,51 @@
+#include "search/mutators.h"
+
+#include <array>
+
+namespace hone {
+namespace {
+
+using Choices = std::vector<Choice>;
+
+/// Moves one decision to another option: more often than not, an adjacent one.
+int changeOne(Choices& choices, Random& random) {
+  const int position = random.below(count(choices));
+  Choice& choice = choices[position];
+  const int options = count(choice.options);
+  const auto current = static_cast<int>(std::ranges::find(choice.options, choice.decision.value) - choice.options.begin());
+  int next = (current + 1 + random.below(options - 1)) % options;
+  if (random.chance(0.6)) next = current == 0 || (current + 1 < options && random.chance(0.5)) ? current + 1 : current - 1;
+  choice.decision.value = choice.options[next];
+  return position;
+}
+
+void mutateOne(Choices& choices, Random& random) { changeOne(choices, random); }
+
+/// Some gains need two changes at once, such as a tile and the block around it.
+void mutateTwo(Choices& choices, Random& random) {
+  changeOne(choices, random);
+  changeOne(choices, random);
+}
+
+/// Later decisions were made to suit the old value, so let the rules make the next one afresh.
+void mutateAndAdapt(Choices& choices, Random& random) {
+  const int next = changeOne(choices, random) + 1;
+  if (next < count(choices)) choices.erase(choices.begin() + next);
+}
+
+void mutateAndRestart(Choices& choices, Random& random) { choices.resize(changeOne(choices, random) + 1); }
+
+/// Drawn uniformly, so one that is listed twice is twice as likely.
+constexpr std::array kMutators{mutateOne, mutateOne, mutateOne, mutateTwo, mutateTwo, mutateAndAdapt, mutateAndAdapt, mutateAndRestart};
+
+}  // namespace
+
+Sampler mutate(const std::vector<Choice>& parent, Random& random) {
+  Choices choices = parent;
+  kMutators[random.below(count(kMutators))](choices, random);
+  std::vector<Decision> decisions;
+  for (const Choice& choice : choices) decisions.push_back(choice.decision);
+  return Sampler(std::move(decisions));
+}
+
+}  // namespace hone

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "search/sampler.h"
+
+namespace hone {
+
+/// A sampler whose decisions differ a little from `parent`'s, which must not be empty.
+Sampler mutate(const std::vector<Choice>& parent, Random& random);
+
+}  // namespace hone

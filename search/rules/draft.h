@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "compiler/schedule/primitives.h"
+#include "compiler/schedule/trace.h"
+#include "compiler/target/target.h"
+#include "search/sampler.h"
+
+namespace hone {
+
+/// A schedule in the making, and the trace that leads to it. An illegal step throws its reason.
+struct Draft {
+  Draft(const Program& program, const Target& target, Sampler& sampler)
+      : schedule(program), target(target), sampler(sampler) {}
+
+  const Program& program() const { return schedule.program; }
+  const Stage& stage(int id) const { return schedule.program[id]; }
+  int output() const { return program().output(); }
+
+  /// The stages that run, consumers first.
+  std::vector<int> runningStages() const;
+
+  int step(const std::string& primitive, const std::vector<int>& stages, std::vector<int64_t> numbers = {});
+
+  /// Splits, reorders and marks so that the stage has these loops. A repeated loop counts once,
+  /// where it first appears, and an axis that is left out goes first.
+  void arrange(int id, const std::vector<Loop>& loops);
+
+  void computeAt(int id, int host, const Loop& loop) { step("compute_at", {id, host}, {loop.axis, loop.step}); }
+
+  int64_t choose(int id, const std::string& what, std::vector<int64_t> options, int64_t preferred) {
+    return sampler.choose(stage(id).name + "." + what, std::move(options), preferred);
+  }
+  bool flag(int id, const std::string& what, bool preferred) {
+    return sampler.flag(stage(id).name + "." + what, preferred);
+  }
+
+  Schedule schedule;
+  Trace trace;
+  const Target& target;
+  Sampler& sampler;
+
+  std::set<int> arranged;
+  std::set<int> laneReductions;  ///< What rfactor left of a stage: a reduction across one vector.
+  std::optional<WinogradStages> winograd;
+};
+
+}  // namespace hone

@@ -1,0 +1,46 @@
+#include "search/rules/reads.h"
+
+namespace hone {
+
+std::vector<Read> readsOf(const Program& program, int id) {
+  const Expr& body = program[id].body;
+  std::vector<const ExprNode*> conditional;
+  forEachNode(body, [&](const ExprNode& node) {
+    if (node.kind != ExprKind::Guard && node.kind != ExprKind::Lookup) return;
+    for (const Expr& arg : node.args) std::ranges::copy(loadsOf(arg), std::back_inserter(conditional));
+  });
+  std::vector<Read> reads;
+  for (const ExprNode* node : loadsOf(body)) {
+    reads.push_back({node->tensor, node->indices, flatten(node->indices, program[node->tensor].type.shape),
+                     contains(conditional, node)});
+  }
+  return reads;
+}
+
+int vectorAxisOf(const Stage& stage) {
+  int axis = stage.rank() - 1;
+  while (axis >= 0 && stage.extent(axis) <= 1) --axis;
+  return axis;
+}
+
+Bounds boundsOf(const Stage& stage) {
+  Bounds bounds;
+  forEachNode(stage.body, [&](const ExprNode& node) { bounds.insert(bounds.end(), node.bounds.begin(), node.bounds.end()); });
+  return bounds;
+}
+
+bool isGuardedAlong(const Stage& stage, int axis) {
+  return std::ranges::any_of(boundsOf(stage), [&](const Bound& bound) { return bound.index.uses(axis); });
+}
+
+bool fusesFreely(const Program& program, int id, int axis) {
+  const Stage& stage = program[id];
+  if (stage.extent(axis) == 1 || stage.extent(axis + 1) == 1) return true;
+  if (isGuardedAlong(stage, axis) || isGuardedAlong(stage, axis + 1)) return false;
+  return std::ranges::all_of(readsOf(program, id), [&](const Read& read) {
+    const auto inner = read.offset.stride(axis + 1);
+    return inner && read.offset.stride(axis) == *inner * stage.extent(axis + 1);
+  });
+}
+
+}  // namespace hone

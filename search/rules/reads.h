@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/loops/program.h"
+
+namespace hone {
+
+/// One load of a stage, seen as a walk through row-major memory.
+struct Read {
+  int tensor = -1;
+  Indices indices;
+  Index offset;
+  bool conditional = false;  ///< Under a guard or a lookup.
+
+  bool uses(int axis) const { return offset.uses(axis); }
+  bool suitsVectors(int axis) const { return offset.stride(axis) == 0 || offset.stride(axis) == 1; }
+};
+
+/// In the order in which cache_read numbers them.
+std::vector<Read> readsOf(const Program& program, int id);
+
+/// The last spatial axis with more than one element, or -1.
+int vectorAxisOf(const Stage& stage);
+
+/// The conditions of all the stage's guards.
+Bounds boundsOf(const Stage& stage);
+bool isGuardedAlong(const Stage& stage, int axis);
+
+/// Whether `axis` and the next could be one axis without putting a division into any index.
+bool fusesFreely(const Program& program, int id, int axis);
+
+}  // namespace hone

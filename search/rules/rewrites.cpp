@@ -1,0 +1,106 @@
+// The rules that change the program before any loop is scheduled.
+#include "search/rules/reads.h"
+#include "search/rules/rules.h"
+
+namespace hone {
+namespace {
+
+bool isCostly(const Stage& stage) {
+  bool costly = false;
+  forEachNode(stage.body, [&](const ExprNode& node) { costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op)); });
+  return costly;
+}
+
+/// How the running stages read one stage.
+struct Uses {
+  double count = 0;        ///< Elements read, over the stage's own.
+  bool inReduction = false;
+  bool broadcast = false;  ///< A reduction reads one element for a whole vector of results.
+};
+
+Uses usesOf(const Draft& draft, int id) {
+  Uses uses;
+  for (const int reader : draft.program().consumersOf(id)) {
+    const Stage& stage = draft.stage(reader);
+    uses.count += static_cast<double>(stage.type.elements()) * static_cast<double>(elementCount(stage.reduction));
+    if (!stage.reduces()) continue;
+    uses.inReduction = true;
+    for (const Read& read : readsOf(draft.program(), reader)) {
+      uses.broadcast = uses.broadcast || (read.tensor == id && read.offset.stride(vectorAxisOf(stage)) != 1);
+    }
+  }
+  uses.count /= static_cast<double>(std::max<int64_t>(draft.stage(id).type.elements(), 1));
+  return uses;
+}
+
+bool shouldInline(Draft& draft, int id) {
+  const Stage& stage = draft.stage(id);
+  const bool guarded = !boundsOf(stage).empty();
+  if (!guarded && !isCostly(stage)) return true;
+  const Uses uses = usesOf(draft, id);
+  if (isCostly(stage)) return uses.count <= 1;
+  // A copy is cheap beside a dense convolution, but not beside a depthwise one or a pool.
+  return !uses.inReduction || draft.flag(id, "inline", !uses.broadcast);
+}
+
+/// The innermost reduction axis that vectors could run along, or -1.
+int laneAxisOf(const Stage& stage, const std::vector<Read>& reads, int lanes) {
+  int axis = stage.axisCount() - 1;
+  while (axis >= stage.rank() && stage.extent(axis) == 1) --axis;
+  const bool suits = axis >= stage.rank() && stage.extent(axis) >= lanes &&
+                     std::ranges::all_of(reads, [&](const Read& read) { return read.suitsVectors(axis); });
+  return suits ? axis : -1;
+}
+
+bool vectorizesAcrossResults(const Stage& stage, const std::vector<Read>& reads, int lanes) {
+  const int axis = vectorAxisOf(stage);
+  if (axis < 0 || 2 * stage.extent(axis) < lanes) return false;
+  return std::ranges::all_of(reads, [&](const Read& read) {
+    int64_t reuse = 1;
+    for (int other = 0; other < axis; ++other) reuse *= read.uses(other) ? 1 : stage.extent(other);
+    const bool worthPacking = reuse >= lanes && !read.conditional;
+    return read.suitsVectors(axis) || worthPacking;
+  });
+}
+
+}  // namespace
+
+void inlineCheapStages(Draft& draft) {
+  const auto inlineIf = [&](int id, bool wanted) {
+    if (wanted) draft.step("inline", {id});
+  };
+  const std::vector<bool> constant = draft.program().constantStages();
+  std::vector<int> order = draft.program().ancestors(draft.output());
+  std::ranges::reverse(order);
+  for (const int id : order) {
+    const Stage& stage = draft.stage(id);
+    if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
+    if (draft.winograd && id >= draft.winograd->padded) continue;
+    const bool onlyMoves = stage.body->kind == ExprKind::Load;
+    const bool feedsWinograd = draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
+    inlineIf(id, constant[id] ? onlyMoves : feedsWinograd || shouldInline(draft, id));
+  }
+}
+
+void cacheReducedOutput(Draft& draft) {
+  if (draft.stage(draft.output()).reduces()) draft.step("cache_write", {draft.output()});
+}
+
+void factorReductions(Draft& draft) {
+  if (draft.winograd) return;
+  const int64_t lanes = draft.target.lanes;
+  for (const int id : draft.runningStages()) {
+    const Stage& stage = draft.stage(id);
+    const std::vector<Read> reads = readsOf(draft.program(), id);
+    const int axis = laneAxisOf(stage, reads, draft.target.lanes);
+    if (axis < 0 || !draft.flag(id, "rfactor", !vectorizesAcrossResults(stage, reads, draft.target.lanes))) continue;
+    // Several vectors hide the latency of the additions.
+    std::vector<int64_t> vectors{1, 2, 4};
+    std::erase_if(vectors, [&](int64_t number) { return number * lanes > stage.extent(axis); });
+    const int64_t factor = lanes * draft.choose(id, "partials", vectors, stage.extent(axis) / (4 * lanes));
+    draft.step("rfactor", {id}, {axis, factor});
+    draft.laneReductions.insert(id);
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "search/rules/draft.h"
+
+namespace hone {
+
+/// Direct or Winograd, for a convolution that suits both.
+void chooseAlgorithm(Draft& draft);
+
+/// Inlines elementwise stages, unless that would repeat costly work. Padding is a decision.
+void inlineCheapStages(Draft& draft);
+
+/// Puts a copy after an output that is a reduction, so that every output has spatial loops only.
+void cacheReducedOutput(Draft& draft);
+
+/// Vectorizes a reduction along its own axis, where its results are too few or lie badly for it.
+void factorReductions(Draft& draft);
+
+/// Blocks Winograd's transforms and product so that a block's intermediates stay in cache.
+void tileWinograd(Draft& draft);
+
+/// Cache blocks, register tiles and packing for a reduction whose epilogue is the output.
+void tileReduction(Draft& draft);
+
+/// Blocks, threads and vectors for any other output.
+void tileOutput(Draft& draft);
+
+/// A compute location and loops for every remaining stage.
+void placeProducers(Draft& draft);
+
+}  // namespace hone

@@ -1,0 +1,15 @@
+hone_library(hone_tuner)
+target_link_libraries(hone_tuner
+  PUBLIC hone_compiler hone_extract hone_database hone_costmodel hone_search
+  PRIVATE TBB::tbb)
+
+# The worker links the runtime alone, so that it starts at once and carries no LLVM.
+file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp)
+add_executable(hone-worker ${worker_sources})
+target_link_libraries(hone-worker PRIVATE hone_runtime ${CMAKE_DL_LIBS})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(hone ${cli_sources})
+target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
+add_dependencies(hone hone-worker)

@@ -1,0 +1,102 @@
+#include <cmath>
+#include <numeric>
+
+#include "compiler/runtime/module.h"
+#include "compiler/runtime/npz.h"
+#include "compiler/support/error.h"
+#include "compiler/support/files.h"
+#include "compiler/support/process.h"
+#include "compiler/support/random.h"
+#include "compiler/support/text.h"
+#include "tuner/cli/commands.h"
+
+namespace hone::cli {
+namespace {
+
+Module loadPackage(const std::string& path) {
+  const TempFolder folder;
+  extractPackage(path, folder.path());
+  return withContext(path, [&] { return Module(folder.path()); });
+}
+
+std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path) {
+  std::map<std::string, TensorType> expected;
+  for (const auto& [name, type] : manifest.inputs) expected[name] = type;
+  std::map<std::string, Tensor> given;
+  if (!path.empty()) given = readNpz(path, expected);
+  Random random(0);
+  std::vector<Tensor> inputs;
+  for (const auto& [name, type] : manifest.inputs) {
+    const bool isGiven = given.contains(name);
+    if (!isGiven && !path.empty()) warn(fmt::format("{} has no {}; using random values", path, quote(name)));
+    inputs.push_back(isGiven ? given.at(name) : Tensor::random(type, random));
+  }
+  return inputs;
+}
+
+void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat) {
+  std::vector<double> times(repeat);
+  for (double& milliseconds : times) {
+    const Clock::time_point start = Clock::now();
+    module.run(inputs);
+    milliseconds = 1e3 * secondsSince(start);
+  }
+  const double mean = std::accumulate(times.begin(), times.end(), 0.0) / repeat;
+  double variance = 0;
+  for (const double time : times) variance += (time - mean) * (time - mean) / repeat;
+  fmt::print("Execution time summary:\n{:^12} {:^12} {:^12} {:^12} {:^12}\n", "mean (ms)", "median (ms)", "max (ms)",
+             "min (ms)", "std (ms)");
+  fmt::print("{:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f}\n", mean, median(times), std::ranges::max(times),
+             std::ranges::min(times), std::sqrt(variance));
+}
+
+void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat) {
+  const std::vector<CallInfo>& calls = module.manifest().calls;
+  std::vector<std::vector<double>> samples(calls.size());
+  std::vector<double> seconds;
+  for (int run = 0; run < repeat; ++run) {
+    module.run(inputs, &seconds);
+    for (int call = 0; call < count(calls); ++call) samples[call].push_back(seconds[call]);
+  }
+  struct Row {
+    std::string name;
+    int calls = 0;
+    double seconds = 0;
+    double flops = 0;
+  };
+  std::map<std::string, Row> byKernel;
+  double total = 0;
+  for (int call = 0; call < count(calls); ++call) {
+    Row& row = byKernel[calls[call].name];
+    row = {calls[call].name, row.calls + 1, row.seconds + median(samples[call]), row.flops + calls[call].flops};
+    total += median(samples[call]);
+  }
+  std::vector<Row> rows;
+  for (const auto& [name, row] : byKernel) rows.push_back(row);
+  std::ranges::sort(rows, std::greater(), &Row::seconds);
+  fmt::print("  total ms   share  calls  GFLOP/s  kernel\n");
+  for (const Row& row : rows) {
+    fmt::print("{:10.4f} {:6.1f}% {:6} {:8.1f}  {}\n", row.seconds * 1e3, 100 * row.seconds / total, row.calls,
+               row.flops / row.seconds / 1e9, row.name);
+  }
+  fmt::print("{:10.4f} {:6.1f}% {:6}\n", total * 1e3, 100.0, calls.size());
+}
+
+}  // namespace
+
+void run(const RunFlags& flags) {
+  if (!flags.outputs.empty()) requireSeparateOutput(flags.outputs, {flags.package, flags.inputs});
+  Module module = loadPackage(flags.package);
+  const std::vector<Tensor> inputs = inputsFor(module.manifest(), flags.inputs);
+  std::vector<std::pair<std::string, Tensor>> outputs;
+  for (const Tensor& output : module.run(inputs)) outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
+  if (!flags.outputs.empty()) {
+    writeNpz(flags.outputs, outputs);
+  } else if (!flags.printTime && !flags.profile) {
+    for (const auto& [name, output] : outputs) fmt::print("{}: {}\n", name, print(output.type()));
+  }
+  if (flags.profile) printProfile(module, inputs, flags.repeat);
+  if (flags.printTime) printTime(module, inputs, flags.repeat);
+}
+
+}  // namespace hone::cli

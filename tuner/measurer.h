@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "tuner/reference.h"
+#include "tuner/runner.h"
+
+namespace hone {
+
+/// The best kernel of a task so far, against which all others are timed.
+struct Incumbent {
+  RunnableKernel kernel;
+  double seconds = 0;
+  double flops = 0;
+};
+
+/// Builds, checks and times the candidates of one task.
+class Measurer {
+ public:
+  /// `timeout` bounds one run of a kernel, in seconds.
+  Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout);
+
+  const std::optional<Incumbent>& incumbent() const { return incumbent_; }
+
+  /// Makes a stored record the incumbent, if it is right here too. Returns why not otherwise.
+  std::string adopt(const Candidate& record, double seconds);
+
+  /// One trial for each candidate. At most one is confirmed, and becomes the incumbent.
+  ///
+  /// All building ends before any timing starts, so the two never share a core.
+  std::vector<Trial> measure(const std::vector<Candidate>& candidates);
+
+ private:
+  struct Entry {
+    Trial trial;
+    RunnableKernel kernel;
+    double flops = 0;
+
+    bool isValid() const { return trial.outcome == Outcome::Timed; }
+    double ratio() const;
+  };
+
+  std::vector<Entry> build(const std::vector<Candidate>& candidates);
+  void check(Entry& entry);
+  std::optional<double> sample(const RunnableKernel& kernel, Trial& trial);
+  void race(const std::vector<Entry*>& entries);
+  bool winsDuel(Entry& challenger);
+  void crown(Entry& entry);
+
+  const SearchSpace& space_;
+  Reference reference_;
+  Runner& runner_;
+  double timeout_;
+  std::optional<Incumbent> incumbent_;
+  int built_ = 0;
+};
+
+}  // namespace hone

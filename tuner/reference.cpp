@@ -1,0 +1,95 @@
+#include "tuner/reference.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "compiler/loops/interpreter.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+/// Of an element's size plus the tensor's typical one. Reordered sums and Winograd F(4,3) stay well
+/// inside it; one term missing from a sum of thousands does not.
+constexpr double kTolerance = 3e-4;
+
+/// The mean magnitude of the finite elements, and how many there are.
+std::pair<double, int64_t> finiteMagnitude(const Tensor& tensor) {
+  const int64_t elements = tensor.type().elements();
+  if (!isFloat(tensor.type().dtype)) return {0, elements};
+  double sum = 0;
+  int64_t finite = 0;
+  for (const float value : std::span(tensor.data<float>(), elements)) {
+    if (!std::isfinite(value)) continue;
+    sum += std::abs(value);
+    ++finite;
+  }
+  return {sum / static_cast<double>(std::max<int64_t>(finite, 1)), finite};
+}
+
+Tensor inverted(const Tensor& tensor) {
+  Tensor result(tensor.type());
+  std::ranges::transform(tensor.bytes(), result.data<char>(), [](char byte) { return static_cast<char>(~byte); });
+  return result;
+}
+
+}  // namespace
+
+Reference::Reference(const Program& program, std::string key, uint64_t seed) : key_(std::move(key)) {
+  // NaNs would hide errors, so a program with a root in it gets positive operands.
+  for (const double lowest : {-1.0, 0.25}) {
+    Random random(seed);
+    operands_.clear();
+    for (const int id : program.operands()) operands_.push_back(Tensor::random(program[id].type, random, lowest));
+    expected_ = interpret(program, operands_);
+    const auto [magnitude, finite] = finiteMagnitude(expected_);
+    typicalSize_ = magnitude;
+    if (finite == expected_.type().elements()) break;
+  }
+}
+
+Tensor Reference::valueOf(const Program& program, int stage, const std::string& key) {
+  Tensor& value = derived_[key];
+  if (!value.defined()) {
+    std::vector<Tensor> values = bindOperands(program, operands_);
+    evaluateStage(program, stage, values);
+    value = values[stage];
+  }
+  return value;
+}
+
+std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
+  const auto program = std::make_shared<const Program>(candidate.schedule.program);
+  std::vector<RunArgument> arguments;
+  for (const int stage : candidate.kernel.arguments) {
+    if (stage == program->output()) {
+      arguments.push_back({key_, [this] { return inverted(expected_); }});
+      continue;
+    }
+    const std::string valueKey = stableHash(print(*program, stage));
+    const Layout layout = candidate.schedule.plans[stage].layout;
+    arguments.push_back({fmt::format("{} {} {} {} {}", key_, valueKey, layout.block, layout.position, layout.padding),
+                         [=, this] { return layout.applyTo(valueOf(*program, stage, valueKey)); },
+                         (*program)[stage].source != Stage::Source::Input});
+  }
+  return arguments;
+}
+
+std::string Reference::mismatch(std::string_view output) const {
+  if (output == expected_.bytes()) return "";
+  if (!isFloat(expected_.type().dtype) || output.size() != expected_.bytes().size()) {
+    return "the output differs from the reference";
+  }
+  const int64_t elements = expected_.type().elements();
+  for (int64_t i = 0; i < elements; ++i) {
+    float got = 0;
+    std::memcpy(&got, output.data() + i * sizeof got, sizeof got);
+    const double want = expected_.data<float>()[i];
+    const bool close = std::isfinite(want) ? std::abs(got - want) <= kTolerance * (std::abs(want) + typicalSize_)
+                                           : got == want || (std::isnan(got) && std::isnan(want));
+    if (!close) return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
+  }
+  return "";
+}
+
+}  // namespace hone

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "search/space.h"
+#include "tuner/runner.h"
+
+namespace hone {
+
+/// Seeded operands for one program, and the interpreter's result for them.
+class Reference {
+ public:
+  /// `key` tells this program's buffers from others' in the worker.
+  Reference(const Program& program, std::string key, uint64_t seed);
+
+  /// The arguments of `candidate`, with its constants packed as a build would. They refer to this
+  /// object, and the output starts out wrong in every element.
+  std::vector<RunArgument> argumentsFor(const Candidate& candidate);
+
+  /// How `output` differs from the interpreter's; empty if only by rounding.
+  std::string mismatch(std::string_view output) const;
+
+ private:
+  Tensor valueOf(const Program& program, int stage, const std::string& key);
+
+  std::string key_;
+  std::vector<Tensor> operands_;
+  Tensor expected_;
+  double typicalSize_ = 0;
+  std::map<std::string, Tensor> derived_;  ///< Compile-time stages, before their layout.
+};
+
+}  // namespace hone

@@ -1,0 +1,41 @@
+#include "tuner/task_scheduler.h"
+
+#include <cmath>
+
+#include "compiler/support/arithmetic.h"
+
+namespace hone {
+namespace {
+
+constexpr int kWindow = 3;
+constexpr int kRoundsWithoutResult = 3;
+
+/// The hoped-for gain of a first round, as a share of the task's time.
+constexpr double kOptimism = 0.1;
+
+/// Seconds of model time that another round should save: the recent trend, plus a hope that fades.
+double expectedGain(const TaskStatus& task) {
+  const int rounds = count(task.history);
+  if (task.best() == 0) return rounds < kRoundsWithoutResult ? HUGE_VAL : 0;
+  const double before = task.history[std::max(rounds - 1 - kWindow, 0)];
+  const double trend = std::max(before - task.best(), 0.0) / kWindow;
+  return task.weight * (0.5 * trend + kOptimism * task.best() / (rounds + task.earlierRounds));
+}
+
+}  // namespace
+
+std::optional<int> nextTask(const std::vector<TaskStatus>& tasks) {
+  std::optional<int> next;
+  const auto prefer = [&](const auto& eligible, const auto& score) {
+    for (int i = 0; i < count(tasks); ++i) {
+      if (eligible(tasks[i]) && (!next || score(tasks[i]) > score(tasks[*next]))) next = i;
+    }
+  };
+  // Tasks without any record go first, and the largest of them, in case the budget ends early.
+  prefer([](const TaskStatus& task) { return task.history.empty(); },
+         [](const TaskStatus& task) { return std::pair(task.earlierRounds == 0, task.weight * task.flops); });
+  if (!next) prefer([](const TaskStatus& task) { return !task.exhausted; }, expectedGain);
+  return next;
+}
+
+}  // namespace hone
