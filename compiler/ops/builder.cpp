@@ -6,6 +6,32 @@
 
 namespace hone {
 
+namespace {
+
+/// A tensor behind `value`'s views whose elements already lie in the order that transposing `value`
+/// would give them.
+std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const Shape& order, const Shape& shape) {
+  constexpr int kDeepest = 8;
+  const auto untransposed = [](const Indices& indices, const Shape& permutation) {
+    Indices source(indices.size());
+    for (int axis = 0; axis < count(indices); ++axis) source[permutation[axis]] = indices[axis];
+    return source;
+  };
+  const Index position = flatten(axesOver(shape), shape);
+  Indices indices = untransposed(axesOver(shape), order);
+  for (int depth = 0; depth < kDeepest; ++depth) {
+    const Node& node = graph[value];
+    const Index offset = flatten(indices, node.type.shape);
+    if (offset == position) return value;
+    if (node.op != "reshape" && node.op != "transpose") break;
+    value = node.inputs[0];
+    indices = node.op == "reshape" ? unflatten(offset, graph.shape(value)) : untransposed(indices, node.attrs.at("order"));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 NodeId reshape(Graph& graph, NodeId value, const Shape& shape) {
   if (graph[value].op == "reshape") value = graph[value].inputs[0];
   if (graph.shape(value) == shape) return value;
@@ -20,9 +46,7 @@ NodeId transpose(Graph& graph, NodeId value, const Shape& order) {
     for (int64_t& axis : merged) axis = graph[value].attrs.at("order")[axis];
     return transpose(graph, graph[value].inputs[0], merged);
   }
-  Shape moved = order;
-  std::erase_if(moved, [&](int64_t axis) { return graph.shape(value)[axis] == 1; });
-  if (std::ranges::is_sorted(moved)) return reshape(graph, value, shape);
+  if (const auto source = findSourceInOrder(graph, value, order, shape)) return reshape(graph, *source, shape);
   return addOp(graph, "transpose", {value}, attrs);
 }
 

@@ -48,7 +48,7 @@ class TileRater {
     for (const Read& read : reads_) {
       loads += (read.uses(axes_.rowAxis) ? rows : 1) * (read.uses(axes_.vectorAxis) ? vectors : 1);
     }
-    return static_cast<double>(std::max({rows * vectors, loads, kSlotsInFlight})) + 0.1 * static_cast<double>(loads + rows) + 0.5;
+    return static_cast<double>(std::max({rows * vectors, loads, kSlotsInFlight})) + 0.1 * static_cast<double>(loads + 2 * vectors) + 0.5;
   }
 
   double cost(int64_t rows, int64_t vectors) const {
@@ -99,7 +99,8 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
 
 std::vector<Loop> RegisterTile::innerLoops() const {
   std::vector<Loop> loops{{vectorAxis, lanes, LoopKind::Unrolled}, {vectorAxis, 1, LoopKind::Vector}};
-  if (rowAxis >= 0) loops.insert(loops.begin(), {rowAxis, 1, LoopKind::Unrolled});
+  // The operand of the inner loop stays in registers, so that must be the shorter side.
+  if (rowAxis >= 0) loops.insert(loops.begin() + (rows * lanes < width ? 1 : 0), {rowAxis, 1, LoopKind::Unrolled});
   return loops;
 }
 
