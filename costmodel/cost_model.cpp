@@ -22,7 +22,8 @@ void check(int status) {
 /// One thread throughout: OpenMP's idle threads would spin on the cores that are being timed.
 std::shared_ptr<void> makeMatrix(const std::vector<const Features*>& samples) {
   const int columns = count(samples[0]->values);
-  Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> rows(count(samples), columns);
+  Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> rows(count(samples),
+                                                                             columns);
   for (int i = 0; i < count(samples); ++i) {
     rows.row(i) = Eigen::Map<const Eigen::RowVectorXf>(samples[i]->values.data(), columns);
   }
@@ -35,11 +36,19 @@ std::shared_ptr<void> fit(DMatrixHandle matrix) {
   BoosterHandle handle = nullptr;
   check(XGBoosterCreate(&matrix, 1, &handle));
   std::shared_ptr<void> booster(handle, XGBoosterFree);
-  const std::map<std::string, std::string> parameters{
-      {"objective", "reg:squarederror"}, {"base_score", "0"}, {"tree_method", "hist"},
-      {"max_bin", "48"}, {"max_depth", "6"}, {"eta", "0.15"}, {"min_child_weight", "1"},
-      {"colsample_bytree", "0.5"}, {"nthread", "1"}, {"verbosity", "0"}, {"seed", "0"}};
-  for (const auto& [name, value] : parameters) check(XGBoosterSetParam(handle, name.c_str(), value.c_str()));
+  const std::map<std::string, std::string> parameters{{"objective", "reg:squarederror"},
+                                                      {"base_score", "0"},
+                                                      {"tree_method", "hist"},
+                                                      {"max_bin", "48"},
+                                                      {"max_depth", "6"},
+                                                      {"eta", "0.15"},
+                                                      {"min_child_weight", "1"},
+                                                      {"colsample_bytree", "0.5"},
+                                                      {"nthread", "1"},
+                                                      {"verbosity", "0"},
+                                                      {"seed", "0"}};
+  for (const auto& [name, value] : parameters)
+    check(XGBoosterSetParam(handle, name.c_str(), value.c_str()));
   for (int tree = 0; tree < kTrees; ++tree) check(XGBoosterUpdateOneIter(handle, tree, matrix));
   return booster;
 }
@@ -66,7 +75,8 @@ void CostModel::train() {
   for (const auto& [task, samples] : samples_) {
     if (samples.size() < 2) continue;
     // An overnight job keeps each task's latest samples, so that training time stays bounded.
-    const int64_t kept = std::clamp<int64_t>(std::ssize(samples) * kMostSamples / size_, 2, std::ssize(samples));
+    const int64_t kept =
+        std::clamp<int64_t>(std::ssize(samples) * kMostSamples / size_, 2, std::ssize(samples));
     const double fastest = std::ranges::min_element(samples, {}, &Sample::seconds)->seconds;
     Eigen::ArrayXd deviation(kept);
     Eigen::ArrayXd weight(kept);
@@ -89,7 +99,8 @@ void CostModel::train() {
 
 std::vector<double> CostModel::predict(const std::vector<const Features*>& candidates) const {
   std::vector<double> costs(candidates.size());
-  std::ranges::transform(candidates, costs.begin(), [](const Features* one) { return std::log(one->estimatedCycles); });
+  std::ranges::transform(candidates, costs.begin(),
+                         [](const Features* one) { return std::log(one->estimatedCycles); });
   if (!booster_ || candidates.empty()) return costs;
   const std::shared_ptr<void> matrix = makeMatrix(candidates);
   bst_ulong length = 0;

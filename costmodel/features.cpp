@@ -23,9 +23,9 @@ StoreRow rowOf(const StoreProfile& store) {
   StoreRow row;
   row << store.cyclesPerTile / operations, store.loads / operations, store.stores / operations,
       store.broadcasts / store.reductionUnroll, store.gathers / operations, store.accumulators,
-      store.registerPressure, store.laneUse, store.reductionUnroll, store.conditions, store.divisions,
-      store.innerTrips, store.reductionTrips, store.innerStrideBytes, store.reductionBytes,
-      store.reusedBytes, store.writeStrideBytes, store.setConflicts;
+      store.registerPressure, store.laneUse, store.reductionUnroll, store.conditions,
+      store.divisions, store.innerTrips, store.reductionTrips, store.innerStrideBytes,
+      store.reductionBytes, store.reusedBytes, store.writeStrideBytes, store.setConflicts;
   return row.array().log1p();
 }
 
@@ -46,7 +46,8 @@ Eigen::Matrix<double, 3, kStoreColumns> summarizeStores(const std::vector<StoreP
 /// How far ahead of its stream the first prefetch reaches, in elements; 0 without one.
 double prefetchDistance(const Block& block) {
   for (const Stmt& stmt : block) {
-    if (stmt.kind == Stmt::Kind::Prefetch) return static_cast<double>(std::abs(stmt.offset.constant()));
+    if (stmt.kind == Stmt::Kind::Prefetch)
+      return static_cast<double>(std::abs(stmt.offset.constant()));
     if (const double distance = prefetchDistance(stmt.body); distance > 0) return distance;
   }
   return 0;
@@ -83,7 +84,8 @@ Totals addUpPhases(const Kernel& kernel, const Target& target) {
       totals.flops += store.flops;
     }
     totals.work += work;
-    totals.elapsed += work * static_cast<double>(ceilDiv(jobs, target.cores)) / static_cast<double>(jobs);
+    totals.elapsed +=
+        work * static_cast<double>(ceilDiv(jobs, target.cores)) / static_cast<double>(jobs);
     totals.elapsed += jobs > 1 && target.cores > 1 ? kForkCycles : 0;
     totals.jobs = static_cast<double>(jobs);
     totals.statements += static_cast<double>(unrolledSize(phase));
@@ -101,18 +103,21 @@ Features extractFeatures(const Kernel& kernel, const Target& target) {
   const auto [intoL1, intoL2] = cacheTraffic(kernel, {l1, l2});
   const double constants = bytesIn(kernel, Buffer::Storage::Constant);
   const double share = totals.elapsed / totals.work;
-  const double cycles = totals.elapsed + share * (intoL1 * kSecondLevelCost + intoL2 * kThirdLevelCost) +
+  const double cycles = totals.elapsed +
+                        share * (intoL1 * kSecondLevelCost + intoL2 * kThirdLevelCost) +
                         std::min(constants, intoL2) * kMemoryCost;
 
   Eigen::Array<double, 15, 1> whole;
-  whole << totals.work, totals.reductionWork / totals.work, totals.flops / cycles, totals.elapsed / cycles,
-      share * target.cores, totals.jobs / target.cores, count(kernel.phases), totals.statements,
-      totals.prefetch, intoL1 / totals.work, intoL2 / totals.work, constants / totals.work,
-      bytesIn(kernel, Buffer::Storage::Output) / totals.work, static_cast<double>(kernel.sharedBytes) / l2,
-      static_cast<double>(kernel.privateBytes) / l2;
-  Features features{std::vector<float>(whole.size() + Eigen::Index{3} * kStoreColumns), cycles, totals.flops};
+  whole << totals.work, totals.reductionWork / totals.work, totals.flops / cycles,
+      totals.elapsed / cycles, share * target.cores, totals.jobs / target.cores,
+      count(kernel.phases), totals.statements, totals.prefetch, intoL1 / totals.work,
+      intoL2 / totals.work, constants / totals.work,
+      bytesIn(kernel, Buffer::Storage::Output) / totals.work,
+      static_cast<double>(kernel.sharedBytes) / l2, static_cast<double>(kernel.privateBytes) / l2;
+  Features features{std::vector<float>(whole.size() + Eigen::Index{3} * kStoreColumns), cycles};
   Eigen::Map<Eigen::VectorXf>(features.values.data(), count(features.values))
-      << whole.log1p().matrix().cast<float>(), summarizeStores(totals.stores).reshaped().cast<float>();
+      << whole.log1p().matrix().cast<float>(),
+      summarizeStores(totals.stores).reshaped().cast<float>();
   return features;
 }
 

@@ -27,7 +27,8 @@ class TrafficModel {
     std::array<double, 2> traffic{};
   };
 
-  TrafficModel(const Kernel& kernel, std::array<double, 2> cacheBytes) : kernel_(kernel), cacheBytes_(cacheBytes) {}
+  TrafficModel(const Kernel& kernel, std::array<double, 2> cacheBytes)
+      : kernel_(kernel), cacheBytes_(cacheBytes) {}
 
   Summary summarize(const Block& block) const {
     Summary all;
@@ -45,7 +46,8 @@ class TrafficModel {
     if (stmt.kind == Stmt::Kind::Store) {
       StoreAccesses& store = summary.stores.emplace_back();
       store.accesses.push_back({stmt.buffer, &stmt.offset});
-      for (const ExprNode* read : loadsOf(stmt.value)) store.accesses.push_back({read->tensor, read->indices.data()});
+      for (const ExprNode* read : loadsOf(stmt.value))
+        store.accesses.push_back({read->tensor, read->indices.data()});
       summary.traffic.fill(footprint(summary));
     } else if (stmt.kind == Stmt::Kind::For) {
       // If one iteration fits, the next finds what they share; else each starts afresh.
@@ -54,7 +56,8 @@ class TrafficModel {
       const double loop = footprint(summary);
       for (const int level : {0, 1}) {
         const bool fits = iteration <= kUsableShare * cacheBytes_[level];
-        summary.traffic[level] = fits ? loop : summary.traffic[level] * static_cast<double>(stmt.var.extent);
+        summary.traffic[level] =
+            fits ? loop : summary.traffic[level] * static_cast<double>(stmt.var.extent);
       }
     }
     return summary;
@@ -69,8 +72,10 @@ class TrafficModel {
         const Buffer& buffer = kernel_.buffers[id];
         if (buffer.storage == Buffer::Storage::Stack) continue;
         const int64_t elementBytes = info(buffer.dtype).bytes;
-        own[id] += kCacheLineBytes * distinctBlocks(*offset, store.vars, kCacheLineBytes / elementBytes);
-        largest[id] = std::max(largest[id], std::min(own[id], static_cast<double>(buffer.elements * elementBytes)));
+        own[id] +=
+            kCacheLineBytes * distinctBlocks(*offset, store.vars, kCacheLineBytes / elementBytes);
+        largest[id] = std::max(
+            largest[id], std::min(own[id], static_cast<double>(buffer.elements * elementBytes)));
       }
     }
     double total = 0;
@@ -86,8 +91,11 @@ class TrafficModel {
 
 int64_t averageStride(const Index& offset, Var var) {
   if (const auto stride = offset.stride(var.id)) return std::abs(*stride);
-  const auto at = [&](int64_t value) { return offset.evaluate([&](int id) { return id == var.id ? value : 0; }); };
-  return std::max<int64_t>(std::abs(at(var.extent - 1) - at(0)) / std::max<int64_t>(var.extent - 1, 1), 1);
+  const auto at = [&](int64_t value) {
+    return offset.evaluate([&](int id) { return id == var.id ? value : 0; });
+  };
+  return std::max<int64_t>(
+      std::abs(at(var.extent - 1) - at(0)) / std::max<int64_t>(var.extent - 1, 1), 1);
 }
 
 double distinctBlocks(const Index& offset, std::span<const Var> vars, int64_t granule) {
@@ -104,8 +112,12 @@ double distinctBlocks(const Index& offset, std::span<const Var> vars, int64_t gr
     const int64_t longer = span + stride * (extent - 1);
     const double overlapping = blocks * static_cast<double>(longer) / static_cast<double>(span);
     const double apart = blocks * static_cast<double>(extent);
-    const double interleaved = stride < span && stride > granule ? blocks + (apart - blocks) * static_cast<double>(stride) / static_cast<double>(span) : apart;
-    blocks = std::min({apart, std::max(overlapping, interleaved), static_cast<double>(ceilDiv(longer, granule))});
+    const double interleaved =
+        stride < span && stride > granule
+            ? blocks + (apart - blocks) * static_cast<double>(stride) / static_cast<double>(span)
+            : apart;
+    blocks = std::min(
+        {apart, std::max(overlapping, interleaved), static_cast<double>(ceilDiv(longer, granule))});
     span = longer;
   }
   return blocks;

@@ -16,18 +16,23 @@ constexpr int64_t kCacheWayBytes = 4096;
 
 double instructionsFor(ScalarOp op) {
   switch (op) {
-    case ScalarOp::Exp: return 13;
+    case ScalarOp::Exp:
+      return 13;
     case ScalarOp::Erf:
-    case ScalarOp::Tanh: return 22;
+    case ScalarOp::Tanh:
+      return 22;
     case ScalarOp::Div:
-    case ScalarOp::Sqrt: return 8;
-    default: return 1;
+    case ScalarOp::Sqrt:
+      return 8;
+    default:
+      return 1;
   }
 }
 
 class StoreProfiler {
  public:
-  StoreProfiler(const Kernel& kernel, const Target& target, const Stmt& store, const std::vector<const Stmt*>& around)
+  StoreProfiler(const Kernel& kernel, const Target& target, const Stmt& store,
+                const std::vector<const Stmt*>& around)
       : kernel_(kernel), target_(target), store_(store) {
     profile_.tiles = 1;
     for (auto outer = around.rbegin(); outer != around.rend(); ++outer) {
@@ -68,12 +73,14 @@ class StoreProfiler {
     if (stride == 0) return 1;
     if (stride != 1) return 2 * static_cast<double>(lane_.extent);
     const int64_t wholeVectors = lane_.extent / target_.lanes;
-    return static_cast<double>(wholeVectors + std::popcount(static_cast<uint64_t>(lane_.extent % target_.lanes)));
+    return static_cast<double>(wholeVectors +
+                               std::popcount(static_cast<uint64_t>(lane_.extent % target_.lanes)));
   }
 
   double innerStrideBytes(int buffer, const Index& offset) const {
     if (serial_.empty()) return 0;
-    return static_cast<double>(averageStride(offset, serial_[0]) * info(kernel_.buffers[buffer].dtype).bytes);
+    return static_cast<double>(averageStride(offset, serial_[0]) *
+                               info(kernel_.buffers[buffer].dtype).bytes);
   }
 
   void countOperations() {
@@ -89,20 +96,24 @@ class StoreProfiler {
       }
     });
     const double combines = store_.combine ? 1 : 0;
-    const bool fuses = store_.combine == ScalarOp::Add && store_.value->op == ScalarOp::Mul && target_.hasFma();
+    const bool fuses =
+        store_.combine == ScalarOp::Add && store_.value->op == ScalarOp::Mul && target_.hasFma();
     profile_.operations = (instructions / cases + (fuses ? 0 : combines)) * copies_ * vectors_;
-    profile_.flops = (operations / cases + combines) * copies_ * static_cast<double>(lane_.extent) * profile_.tiles;
+    profile_.flops = (operations / cases + combines) * copies_ * static_cast<double>(lane_.extent) *
+                     profile_.tiles;
   }
 
   void countWrites() {
     const double places = distinctBlocks(store_.offset, unrolled_, 1);
-    if (!isInRegisters(store_.buffer, store_.offset)) profile_.stores = places * accessCost(store_.offset);
+    if (!isInRegisters(store_.buffer, store_.offset))
+      profile_.stores = places * accessCost(store_.offset);
     profile_.writeStrideBytes = innerStrideBytes(store_.buffer, store_.offset);
     noteConflicts(store_.buffer, store_.offset);
     if (!serial_.empty()) profile_.innerTrips = static_cast<double>(serial_[0].extent);
     if (!store_.combine) return;
     double tilePlaces = 1;
-    for (const Var var : unrolled_) tilePlaces *= store_.offset.uses(var.id) ? static_cast<double>(var.extent) : 1;
+    for (const Var var : unrolled_)
+      tilePlaces *= store_.offset.uses(var.id) ? static_cast<double>(var.extent) : 1;
     profile_.accumulators = tilePlaces * vectors_;
     profile_.reductionUnroll = copies_ / tilePlaces;
     while (reductionLoops_ < count(serial_) && !store_.offset.uses(serial_[reductionLoops_].id)) {
@@ -127,7 +138,8 @@ class StoreProfiler {
     if (stride == 0) profile_.broadcasts += loads;
     if (stride != 0 && stride != 1) profile_.gathers += loads;
     if (!serial_.empty() && !offset.stride(serial_[0].id)) profile_.divisions += 1;
-    profile_.innerStrideBytes = std::max(profile_.innerStrideBytes, innerStrideBytes(buffer, offset));
+    profile_.innerStrideBytes =
+        std::max(profile_.innerStrideBytes, innerStrideBytes(buffer, offset));
     fewestLoads_ = std::min(fewestLoads_, loads / profile_.reductionUnroll);
     noteConflicts(buffer, offset);
 
@@ -137,19 +149,25 @@ class StoreProfiler {
     const int64_t perLine = kCacheLineBytes / info(kernel_.buffers[buffer].dtype).bytes;
     const double bytes = kCacheLineBytes * distinctBlocks(offset, vars, perLine);
     profile_.reductionBytes += bytes;
-    if (reductionLoops_ < count(serial_) && !offset.uses(serial_[reductionLoops_].id)) profile_.reusedBytes += bytes;
+    if (reductionLoops_ < count(serial_) && !offset.uses(serial_[reductionLoops_].id))
+      profile_.reusedBytes += bytes;
   }
 
   void estimateCycles() {
     StoreProfile& p = profile_;
-    const double operands = p.accumulators > 1 && p.loads > 0 ? std::min(fewestLoads_, p.loads) + 1 : 1;
+    const double operands =
+        p.accumulators > 1 && p.loads > 0 ? std::min(fewestLoads_, p.loads) + 1 : 1;
     const double live = p.accumulators + operands;
     p.registerPressure = live / target_.registers;
     const double spills = 2 * std::max(0.0, live - target_.registers) * p.reductionUnroll;
-    const double chain = store_.combine && p.reductionTrips > 4 ? kAddLatency * p.reductionUnroll : 0;
-    const double bottleneck = std::max({p.operations / kIssueWidth, (p.loads + spills) / kIssueWidth, p.stores + spills, chain});
-    const double overhead = p.operations + p.loads + p.stores > 0 ? 0.25 + kLoopExitCycles / p.innerTrips : 0;
-    p.cyclesPerTile = bottleneck + 0.08 * p.loads + 4 * p.divisions + 0.25 * p.conditions * copies_ + overhead;
+    const double chain =
+        store_.combine && p.reductionTrips > 4 ? kAddLatency * p.reductionUnroll : 0;
+    const double bottleneck = std::max(
+        {p.operations / kIssueWidth, (p.loads + spills) / kIssueWidth, p.stores + spills, chain});
+    const double overhead =
+        p.operations + p.loads + p.stores > 0 ? 0.25 + kLoopExitCycles / p.innerTrips : 0;
+    p.cyclesPerTile =
+        bottleneck + 0.08 * p.loads + 4 * p.divisions + 0.25 * p.conditions * copies_ + overhead;
   }
 
   const Kernel& kernel_;
@@ -167,12 +185,14 @@ class StoreProfiler {
 
 }  // namespace
 
-std::vector<StoreProfile> profileStores(const Kernel& kernel, const Block& phase, const Target& target) {
+std::vector<StoreProfile> profileStores(const Kernel& kernel, const Block& phase,
+                                        const Target& target) {
   std::vector<StoreProfile> profiles;
   std::vector<const Stmt*> around;
   const auto visit = [&](const auto& self, const Block& block) -> void {
     for (const Stmt& stmt : block) {
-      if (stmt.kind == Stmt::Kind::Store) profiles.push_back(StoreProfiler(kernel, target, stmt, around).run());
+      if (stmt.kind == Stmt::Kind::Store)
+        profiles.push_back(StoreProfiler(kernel, target, stmt, around).run());
       around.push_back(&stmt);
       self(self, stmt.body);
       around.pop_back();

@@ -36,6 +36,7 @@ struct StoreProfile {
   double cycles() const { return tiles * cyclesPerTile; }
 };
 
-std::vector<StoreProfile> profileStores(const Kernel& kernel, const Block& phase, const Target& target);
+std::vector<StoreProfile> profileStores(const Kernel& kernel, const Block& phase,
+                                        const Target& target);
 
 }  // namespace hone

@@ -1,6 +1,7 @@
 #include "database/database.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,7 +15,8 @@
 namespace hone {
 namespace {
 
-constexpr std::array<std::string_view, 5> kOutcomeNames{"timed", "rejected", "crashed", "timed_out", "wrong"};
+constexpr std::array<std::string_view, 5> kOutcomeNames{"timed", "rejected", "crashed", "timed_out",
+                                                        "wrong"};
 
 constexpr const char* kTargetId =
     "SELECT id FROM targets WHERE triple = ? AND cpu = ? AND features = ? AND cores = ?";
@@ -30,8 +32,10 @@ std::vector<SqlValue> identityOf(const Target& target, const std::string& worklo
 }
 
 std::string trialsOfOneTask() {
-  return fmt::format("FROM trials INDEXED BY trials_by_rank WHERE target = ({}) "
-                     "AND workload = (SELECT id FROM workloads WHERE key = ?)", kTargetId);
+  return fmt::format(
+      "FROM trials INDEXED BY trials_by_rank WHERE target = ({}) "
+      "AND workload = (SELECT id FROM workloads WHERE key = ?)",
+      kTargetId);
 }
 
 const std::string& checkedPath(const std::string& path, Database::Mode mode) {
@@ -50,20 +54,23 @@ std::string printSamples(const std::vector<double>& samples) {
 
 std::vector<double> parseSamples(const std::string& text) {
   std::vector<double> samples;
-  for (const std::string& number : split(text, "[, ]")) samples.push_back(std::strtod(number.c_str(), nullptr));
+  for (const std::string& number : split(text, "[, ]"))
+    samples.push_back(std::strtod(number.c_str(), nullptr));
   return samples;
 }
 
 Outcome parseOutcome(const std::string& name) {
   const auto* found = std::ranges::find(kOutcomeNames, name);
-  return found == kOutcomeNames.end() ? Outcome::Rejected : static_cast<Outcome>(found - kOutcomeNames.begin());
+  return found == kOutcomeNames.end() ? Outcome::Rejected
+                                      : static_cast<Outcome>(found - kOutcomeNames.begin());
 }
 
 }  // namespace
 
 std::string_view nameOf(Outcome outcome) { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
 
-Database::Database(const std::string& path, Mode mode) : connection_(checkedPath(path, mode), mode == Mode::Write) {
+Database::Database(const std::string& path, Mode mode)
+    : connection_(checkedPath(path, mode), mode == Mode::Write) {
   openSchema(connection_, mode == Mode::Write);
 }
 
@@ -71,18 +78,22 @@ void Database::add(const Workload& workload, const Target& target, std::vector<T
   const std::string host = hostName();
   connection_.transaction([&] {
     connection_.query(
-        "INSERT OR IGNORE INTO workloads (key, structure_key, anchor_key, text, flops) VALUES (?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO workloads (key, structure_key, anchor_key, text, flops) VALUES (?, "
+        "?, ?, ?, ?)",
         {workload.key, workload.structureKey, workload.anchorKey, workload.text, workload.flops});
-    connection_.query("INSERT OR IGNORE INTO targets (triple, cpu, features, cores) VALUES (?, ?, ?, ?)",
-                      identityOf(target));
-    const int64_t workloadId = connection_.queryInteger("SELECT id FROM workloads WHERE key = ?", {workload.key});
+    connection_.query(
+        "INSERT OR IGNORE INTO targets (triple, cpu, features, cores) VALUES (?, ?, ?, ?)",
+        identityOf(target));
+    const int64_t workloadId =
+        connection_.queryInteger("SELECT id FROM workloads WHERE key = ?", {workload.key});
     const int64_t targetId = connection_.queryInteger(kTargetId, identityOf(target));
     for (Trial& trial : trials) {
       const bool timed = trial.outcome == Outcome::Timed;
       trial.id = connection_.queryInteger(
-          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'), ?, ?) RETURNING id",
-          {workloadId, targetId, trial.trace, trial.codeHash, std::string(nameOf(trial.outcome)), trial.detail,
-           timed ? SqlValue(trial.seconds) : SqlValue(), printSamples(trial.samples),
+          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'), ?, ?) "
+          "RETURNING id",
+          {workloadId, targetId, trial.trace, trial.codeHash, std::string(nameOf(trial.outcome)),
+           trial.detail, timed ? SqlValue(trial.seconds) : SqlValue(), printSamples(trial.samples),
            printSamples(trial.incumbentSamples), int64_t{timed && trial.confirmed ? 1 : 0}, host,
            std::string(HONE_VERSION), int64_t{kCodegenVersion}});
     }
@@ -90,23 +101,32 @@ void Database::add(const Workload& workload, const Target& target, std::vector<T
 }
 
 void Database::revoke(int64_t id, const std::string& reason) {
-  connection_.query("UPDATE trials SET confirmed = 0, detail = ? WHERE id = ?", {"revoked: " + reason, id});
+  connection_.query("UPDATE trials SET confirmed = 0, detail = ? WHERE id = ?",
+                    {"revoked: " + reason, id});
 }
 
-std::vector<Trial> Database::select(const std::string& workloadKey, const Target& target, const std::string& rest) {
+std::vector<Trial> Database::select(const std::string& workloadKey, const Target& target,
+                                    const std::string& rest) {
   std::vector<Trial> trials;
   connection_.query(
-      fmt::format("SELECT id, trace, code_hash, outcome, detail, seconds, samples, incumbent_samples, confirmed "
-                  "{} {}", trialsOfOneTask(), rest), identityOf(target, workloadKey), [&](const SqlRow& row) {
-        trials.push_back({row.integer(0), row.text(1), row.text(2), parseOutcome(row.text(3)), row.text(4),
-                          row.real(5), parseSamples(row.text(6)), parseSamples(row.text(7)), row.integer(8) != 0});
+      fmt::format("SELECT id, trace, code_hash, outcome, detail, seconds, samples, "
+                  "incumbent_samples, confirmed "
+                  "{} {}",
+                  trialsOfOneTask(), rest),
+      identityOf(target, workloadKey), [&](const SqlRow& row) {
+        trials.push_back({row.integer(0), row.text(1), row.text(2), parseOutcome(row.text(3)),
+                          row.text(4), row.real(5), parseSamples(row.text(6)),
+                          parseSamples(row.text(7)), row.integer(8) != 0});
       });
   return trials;
 }
 
 std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
-  return select(workloadKey, target,
-                fmt::format("AND confirmed = 1 AND seconds > 0 AND outcome = 'timed' ORDER BY seconds LIMIT {}", limit));
+  return select(
+      workloadKey, target,
+      fmt::format(
+          "AND confirmed = 1 AND seconds > 0 AND outcome = 'timed' ORDER BY seconds LIMIT {}",
+          limit));
 }
 
 std::vector<Trial> Database::history(const std::string& workloadKey, const Target& target) {
@@ -114,7 +134,8 @@ std::vector<Trial> Database::history(const std::string& workloadKey, const Targe
 }
 
 int64_t Database::trialCount(const std::string& workloadKey, const Target& target) {
-  return connection_.queryInteger("SELECT count(*) " + trialsOfOneTask(), identityOf(target, workloadKey));
+  return connection_.queryInteger("SELECT count(*) " + trialsOfOneTask(),
+                                  identityOf(target, workloadKey));
 }
 
 std::vector<Neighbour> Database::neighbours(const Workload& workload) {
@@ -125,7 +146,8 @@ std::vector<Neighbour> Database::neighbours(const Workload& workload) {
       "FROM workloads w, targets t "
       "WHERE (w.structure_key = ?1 OR (w.anchor_key = ?2 AND ?2 != '')) AND won IS NOT NULL",
       {workload.structureKey, workload.anchorKey}, [&](const SqlRow& row) {
-        Target target{row.text(2), row.text(3), split(row.text(4), ","), static_cast<int>(row.integer(5))};
+        Target target{row.text(2), row.text(3), split(row.text(4), ","),
+                      static_cast<int>(row.integer(5))};
         found.push_back({row.text(0), row.text(1), std::move(target), row.integer(6) != 0});
       });
   return found;
@@ -134,10 +156,11 @@ std::vector<Neighbour> Database::neighbours(const Workload& workload) {
 DatabaseStats Database::stats() {
   DatabaseStats stats{.workloads = connection_.queryInteger("SELECT count(*) FROM workloads"),
                       .targets = connection_.queryInteger("SELECT count(*) FROM targets")};
-  connection_.query("SELECT outcome, count(*) FROM trials GROUP BY outcome", {}, [&](const SqlRow& row) {
-    stats.outcomes[std::string(nameOf(parseOutcome(row.text(0))))] += row.integer(1);
-    stats.records += row.integer(1);
-  });
+  connection_.query(
+      "SELECT outcome, count(*) FROM trials GROUP BY outcome", {}, [&](const SqlRow& row) {
+        stats.outcomes[std::string(nameOf(parseOutcome(row.text(0))))] += row.integer(1);
+        stats.records += row.integer(1);
+      });
   return stats;
 }
 

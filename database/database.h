@@ -76,7 +76,8 @@ class Database {
   DatabaseStats stats();
 
  private:
-  std::vector<Trial> select(const std::string& workloadKey, const Target& target, const std::string& rest);
+  std::vector<Trial> select(const std::string& workloadKey, const Target& target,
+                            const std::string& rest);
 
   Connection connection_;
 };

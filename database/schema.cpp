@@ -64,8 +64,9 @@ void openSchema(Connection& connection, bool mayCreate) {
           "{}: this SQLite file belongs to another program; name a database that hone tune wrote",
           connection.path());
   const int64_t version = connection.queryInteger("PRAGMA user_version");
-  require(version == kSchemaVersion, "{}: its schema is version {}, and this hone reads {}; upgrade hone",
-          connection.path(), version, kSchemaVersion);
+  require(version == kSchemaVersion,
+          "{}: its schema is version {}, and this hone reads {}; upgrade hone", connection.path(),
+          version, kSchemaVersion);
 }
 
 }  // namespace hone

@@ -11,20 +11,29 @@ constexpr int kBusyMilliseconds = 60000;
 
 const char* adviceFor(int status) {
   switch (status) {
-    case SQLITE_NOTADB: return "name a database that hone tune wrote";
-    case SQLITE_CORRUPT: return "restore it from a copy, or tune into a new file";
-    case SQLITE_BUSY: return "another program holds it; try again when that is done";
-    case SQLITE_FULL: return "free some space; the trials so far are kept";
-    case SQLITE_ERROR: return "its tables are not hone's; restore it from a copy";
-    default: return "check the permissions and free space of the file and its folder";
+    case SQLITE_NOTADB:
+      return "name a database that hone tune wrote";
+    case SQLITE_CORRUPT:
+      return "restore it from a copy, or tune into a new file";
+    case SQLITE_BUSY:
+      return "another program holds it; try again when that is done";
+    case SQLITE_FULL:
+      return "free some space; the trials so far are kept";
+    case SQLITE_ERROR:
+      return "its tables are not hone's; restore it from a copy";
+    default:
+      return "check the permissions and free space of the file and its folder";
   }
 }
 
 int bind(sqlite3_stmt* statement, int position, const SqlValue& value) {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return sqlite3_bind_int64(statement, position, *integer);
-  if (const auto* real = std::get_if<double>(&value)) return sqlite3_bind_double(statement, position, *real);
+  if (const auto* integer = std::get_if<int64_t>(&value))
+    return sqlite3_bind_int64(statement, position, *integer);
+  if (const auto* real = std::get_if<double>(&value))
+    return sqlite3_bind_double(statement, position, *real);
   if (const auto* text = std::get_if<std::string>(&value)) {
-    return sqlite3_bind_text64(statement, position, text->data(), text->size(), SQLITE_STATIC, SQLITE_UTF8);
+    return sqlite3_bind_text64(statement, position, text->data(), text->size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
   }
   return sqlite3_bind_null(statement, position);
 }
@@ -45,8 +54,10 @@ Connection::Connection(std::string path, bool writable)
   // With "./" in front, SQLite gives no special meaning to ":memory:" or "file:".
   const std::string file = path_.starts_with('/') ? path_ : "./" + path_;
   sqlite3* handle = nullptr;
-  // A reader also asks for write access, where it can be had, to roll back a killed writer's journal.
-  const int status = sqlite3_open_v2(file.c_str(), &handle, SQLITE_OPEN_READWRITE | (writable ? SQLITE_OPEN_CREATE : 0), nullptr);
+  // A reader also asks for write access, where it can be had, to roll back a killed writer's
+  // journal.
+  const int status = sqlite3_open_v2(
+      file.c_str(), &handle, SQLITE_OPEN_READWRITE | (writable ? SQLITE_OPEN_CREATE : 0), nullptr);
   handle_.reset(handle);
   check(status);
   sqlite3_busy_timeout(handle, kBusyMilliseconds);

@@ -26,7 +26,8 @@ class EvolutionarySearch : public Strategy {
     return {};
   }
 
-  void observe(const Trace& trace, const std::string& codeHash, std::optional<double> seconds) override {
+  void observe(const Trace& trace, const std::string& codeHash,
+               std::optional<double> seconds) override {
     seenCode_.insert(codeHash);
     seenSteps_.insert(stepsHash(trace));
     if (!seconds) return;
@@ -41,7 +42,9 @@ class EvolutionarySearch : public Strategy {
     std::unordered_set<size_t> steps;
   };
 
-  static size_t stepsHash(const Trace& trace) { return std::hash<std::string>()(print(Trace{{}, trace.steps})); }
+  static size_t stepsHash(const Trace& trace) {
+    return std::hash<std::string>()(print(Trace{{}, trace.steps}));
+  }
 
   /// An index below `size` that favours the first.
   int favourFirst(int size) { return std::min(random_.below(size), random_.below(size)); }
@@ -53,9 +56,11 @@ class EvolutionarySearch : public Strategy {
       return seenSteps_.contains(hash) || !population.steps.insert(hash).second;
     });
     std::vector<const Features*> features(candidates.size());
-    std::ranges::transform(candidates, features.begin(), [](const Candidate& candidate) { return &candidate.features; });
+    std::ranges::transform(candidates, features.begin(),
+                           [](const Candidate& candidate) { return &candidate.features; });
     const std::vector<double> costs = model_.predict(features);
-    for (int i = 0; i < count(candidates); ++i) population.ranked.emplace(costs[i], std::move(candidates[i]));
+    for (int i = 0; i < count(candidates); ++i)
+      population.ranked.emplace(costs[i], std::move(candidates[i]));
   }
 
   std::vector<Sampler> breed(std::vector<std::vector<Choice>> parents) {
@@ -72,7 +77,8 @@ class EvolutionarySearch : public Strategy {
     for (const auto& [seconds, decisions] : elites_) founders.emplace_back(decisions);
     if (founders.empty()) founders.emplace_back();
     std::vector<std::vector<Choice>> parents;
-    for (Candidate& founder : sampleAll(space_, founders)) parents.push_back(std::move(founder.choices));
+    for (Candidate& founder : sampleAll(space_, founders))
+      parents.push_back(std::move(founder.choices));
 
     Population population;
     for (int generation = 0; generation < kGenerations; ++generation) {
@@ -113,7 +119,8 @@ class EvolutionarySearch : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model, uint64_t seed) {
+std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
+                                                 uint64_t seed) {
   return std::make_unique<EvolutionarySearch>(space, model, seed);
 }
 

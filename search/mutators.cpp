@@ -12,9 +12,12 @@ int changeOne(Choices& choices, Random& random) {
   const int position = random.below(count(choices));
   Choice& choice = choices[position];
   const int options = count(choice.options);
-  const auto current = static_cast<int>(std::ranges::find(choice.options, choice.decision.value) - choice.options.begin());
+  const auto current = static_cast<int>(std::ranges::find(choice.options, choice.decision.value) -
+                                        choice.options.begin());
   int next = (current + 1 + random.below(options - 1)) % options;
-  if (random.chance(0.6)) next = current == 0 || (current + 1 < options && random.chance(0.5)) ? current + 1 : current - 1;
+  if (random.chance(0.6))
+    next =
+        current == 0 || (current + 1 < options && random.chance(0.5)) ? current + 1 : current - 1;
   choice.decision.value = choice.options[next];
   return position;
 }
@@ -33,10 +36,13 @@ void mutateAndAdapt(Choices& choices, Random& random) {
   if (next < count(choices)) choices.erase(choices.begin() + next);
 }
 
-void mutateAndRestart(Choices& choices, Random& random) { choices.resize(changeOne(choices, random) + 1); }
+void mutateAndRestart(Choices& choices, Random& random) {
+  choices.resize(changeOne(choices, random) + 1);
+}
 
 /// Drawn uniformly, so one that is listed twice is twice as likely.
-constexpr std::array kMutators{mutateOne, mutateOne, mutateOne, mutateTwo, mutateTwo, mutateAndAdapt, mutateAndAdapt, mutateAndRestart};
+constexpr std::array kMutators{mutateOne, mutateOne,      mutateOne,      mutateTwo,
+                               mutateTwo, mutateAndAdapt, mutateAndAdapt, mutateAndRestart};
 
 }  // namespace
 

@@ -14,7 +14,8 @@ class RandomReplay : public Strategy {
     std::vector<Candidate> fresh;
     for (int draws = 0; count(fresh) < limit && draws < kMostDraws;) {
       std::vector<Sampler> samplers;
-      for (int i = count(fresh); i < limit; ++i, ++draws) samplers.emplace_back(std::vector<Decision>(), random_.next(), 1);
+      for (int i = count(fresh); i < limit; ++i, ++draws)
+        samplers.emplace_back(std::vector<Decision>(), random_.next(), 1);
       for (Candidate& candidate : sampleAll(space_, samplers)) {
         if (seen_.insert(candidate.codeHash()).second) fresh.push_back(std::move(candidate));
       }
@@ -22,7 +23,8 @@ class RandomReplay : public Strategy {
     return fresh;
   }
 
-  void observe(const Trace& /*trace*/, const std::string& codeHash, std::optional<double> /*seconds*/) override {
+  void observe(const Trace& /*trace*/, const std::string& codeHash,
+               std::optional<double> /*seconds*/) override {
     seen_.insert(codeHash);
   }
 

@@ -24,7 +24,9 @@ class Sampler {
   /// A fixed or preferred value that is no option becomes the nearest, so decisions stay usable
   /// after a mutation, and for other workloads.
   int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred);
-  bool flag(const std::string& name, bool preferred) { return choose(name, {0, 1}, preferred ? 1 : 0) != 0; }
+  bool flag(const std::string& name, bool preferred) {
+    return choose(name, {0, 1}, preferred ? 1 : 0) != 0;
+  }
 
   const std::vector<Choice>& choices() const { return choices_; }
 

@@ -22,7 +22,8 @@ struct Candidate {
 /// The schedules that the rules allow for one program on one target. Thread-safe.
 class SearchSpace {
  public:
-  SearchSpace(Program program, Target target) : program_(std::move(program)), target_(std::move(target)) {}
+  SearchSpace(Program program, Target target)
+      : program_(std::move(program)), target_(std::move(target)) {}
 
   const Program& program() const { return program_; }
   const Target& target() const { return target_; }

@@ -20,14 +20,16 @@ class Strategy {
   virtual std::vector<Candidate> propose(int limit) = 0;
 
   /// A measurement, from this job or an earlier one. A failure has no time.
-  virtual void observe(const Trace& trace, const std::string& codeHash, std::optional<double> seconds) = 0;
+  virtual void observe(const Trace& trace, const std::string& codeHash,
+                       std::optional<double> seconds) = 0;
 };
 
 /// Draws every decision uniformly. The baseline.
 std::unique_ptr<Strategy> makeRandomReplay(const SearchSpace& space, uint64_t seed);
 
 /// Mutates the best measured traces for some generations, under `model`'s ranking.
-std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model, uint64_t seed);
+std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
+                                                 uint64_t seed);
 
 /// The candidates of the samplers that give one, in order. Runs on all cores.
 std::vector<Candidate> sampleAll(const SearchSpace& space, const std::vector<Sampler>& samplers);

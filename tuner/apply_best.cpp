@@ -12,8 +12,10 @@ constexpr int kRecordsToTry = 16;
 
 std::vector<std::string> differences(const Target& stored, const Target& wanted) {
   std::vector<std::string> found;
-  const auto compare = [&](std::string_view field, const std::string& theirs, const std::string& ours) {
-    if (theirs != ours) found.push_back(fmt::format("{} {}, not {}", field, quote(theirs), quote(ours)));
+  const auto compare = [&](std::string_view field, const std::string& theirs,
+                           const std::string& ours) {
+    if (theirs != ours)
+      found.push_back(fmt::format("{} {}, not {}", field, quote(theirs), quote(ours)));
   };
   compare("mtriple", stored.triple, wanted.triple);
   compare("mcpu", stored.cpu, wanted.cpu);
@@ -23,31 +25,37 @@ std::vector<std::string> differences(const Target& stored, const Target& wanted)
 }
 
 /// Why `neighbour` does not apply, and how far it is from applying.
-std::pair<int, std::string> explain(const Neighbour& neighbour, const Workload& workload, const Target& target,
-                                    bool linkParams) {
+std::pair<int, std::string> explain(const Neighbour& neighbour, const Workload& workload,
+                                    const Target& target, bool linkParams) {
   constexpr int kAnotherFunction = 10;
   if (neighbour.structureKey != workload.structureKey) {
-    return {kAnotherFunction, "its operator was tuned only with other operators fused to it; tune this model"};
+    return {kAnotherFunction,
+            "its operator was tuned only with other operators fused to it; tune this model"};
   }
   std::vector<std::string> causes;
   if (neighbour.workloadKey != workload.key) {
-    causes.push_back(fmt::format(
-        "it was tuned with link-params {}, and this build has link-params {}; give tune and compile the same "
-        "--pass-config {}",
-        linkParams ? "off" : "on", linkParams ? "on" : "off", kFuseLinkParams.name));
+    causes.push_back(
+        fmt::format("it was tuned with link-params {}, and this build has link-params {}; give "
+                    "tune and compile the same "
+                    "--pass-config {}",
+                    linkParams ? "off" : "on", linkParams ? "on" : "off", kFuseLinkParams.name));
   }
   if (const auto fields = differences(neighbour.target, target); !fields.empty()) {
-    causes.push_back(fmt::format("it was tuned for {}; give tune and compile the same --target", join(fields, " and ")));
+    causes.push_back(fmt::format("it was tuned for {}; give tune and compile the same --target",
+                                 join(fields, " and ")));
   }
   if (causes.empty()) {
-    return {0, neighbour.confirmed ? "none of its records replays; tune it again" : "none of its trials was verified; tune it again"};
+    return {0, neighbour.confirmed ? "none of its records replays; tune it again"
+                                   : "none of its trials was verified; tune it again"};
   }
   return {count(causes), join(causes, "; and ")};
 }
 
-std::string explainMiss(const Workload& workload, const Target& target, bool linkParams, std::vector<Database>& databases) {
+std::string explainMiss(const Workload& workload, const Target& target, bool linkParams,
+                        std::vector<Database>& databases) {
   if (databases.empty()) return "no --tuning-records were given";
-  std::pair<int, std::string> nearest{INT32_MAX, "there is no record of this workload; tune this model with these --input-shapes"};
+  std::pair<int, std::string> nearest{
+      INT32_MAX, "there is no record of this workload; tune this model with these --input-shapes"};
   for (Database& database : databases) {
     for (const Neighbour& neighbour : database.neighbours(workload)) {
       nearest = std::min(nearest, explain(neighbour, workload, target, linkParams));
@@ -58,7 +66,9 @@ std::string explainMiss(const Workload& workload, const Target& target, bool lin
 
 }  // namespace
 
-int Coverage::tuned() const { return static_cast<int>(std::ranges::count_if(tasks, &AppliedTask::isTuned)); }
+int Coverage::tuned() const {
+  return static_cast<int>(std::ranges::count_if(tasks, &AppliedTask::isTuned));
+}
 
 Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
                    std::vector<Database>& databases) {
@@ -67,24 +77,31 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
     const SearchSpace space(toProgram(*task.function), target);
     for (Database& database : databases) {
       for (const Trial& record : database.best(task.workload.key, target, kRecordsToTry)) {
-        Result<Trace> trace = attempt([&] { return space.replay(*parseTrace(record.trace))->trace; });
+        Result<Trace> trace =
+            attempt([&] { return space.replay(*parseTrace(record.trace))->trace; });
         if (trace) return {task, std::move(*trace), database.path(), record.seconds};
-        coverage.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}", database.path(), record.id,
-                                                task.name, trace.reason()));
+        coverage.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}",
+                                                database.path(), record.id, task.name,
+                                                trace.reason()));
       }
     }
+    Result<Candidate> preferred = space.sample(Sampler());
+    if (!preferred)
+      coverage.warnings.push_back(
+          fmt::format("{} gets plain, slow loops: {}", task.name, preferred.reason()));
     return {.task = task,
-            .trace = space.defaultCandidate().trace,
+            .trace = preferred ? preferred->trace : space.defaultCandidate().trace,
             .miss = explainMiss(task.workload, target, context[kFuseLinkParams] != 0, databases)};
   };
   for (const Task& task : tasks) coverage.tasks.push_back(apply(task));
   return coverage;
 }
 
-void buildWith(const Coverage& coverage, const Graph& fused, const PassContext& context, const Target& target,
-               const std::string& moduleName, const std::string& folder) {
+void buildWith(const Coverage& coverage, const Graph& fused, const PassContext& context,
+               const Target& target, const std::string& moduleName, const std::string& folder) {
   std::map<std::string, const Trace*> traces;
-  for (const AppliedTask& applied : coverage.tasks) traces[applied.task.workload.text] = &applied.trace;
+  for (const AppliedTask& applied : coverage.tasks)
+    traces[applied.task.workload.text] = &applied.trace;
   const auto traceFor = [&](const Graph& function) {
     const auto found = traces.find(canonicalText(function, TextDetail::Linking));
     invariant(found != traces.end(), "the build has a function that extraction did not see");

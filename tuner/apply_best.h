@@ -32,7 +32,7 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
                    std::vector<Database>& databases);
 
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
-void buildWith(const Coverage& coverage, const Graph& fused, const PassContext& context, const Target& target,
-               const std::string& moduleName, const std::string& folder);
+void buildWith(const Coverage& coverage, const Graph& fused, const PassContext& context,
+               const Target& target, const std::string& moduleName, const std::string& folder);
 
 }  // namespace hone

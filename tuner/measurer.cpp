@@ -23,11 +23,15 @@ constexpr double kWinningRatio = 0.995;
 }  // namespace
 
 Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout)
-    : space_(space), reference_(space.program(), key, kOperandSeed), runner_(runner), timeout_(timeout) {}
+    : space_(space),
+      reference_(space.program(), key, kOperandSeed),
+      runner_(runner),
+      timeout_(timeout) {}
 
 double Measurer::Entry::ratio() const {
   std::vector<double> ratios(trial.incumbentSamples.size());
-  for (size_t i = 0; i < ratios.size(); ++i) ratios[i] = trial.samples[i] / trial.incumbentSamples[i];
+  for (size_t i = 0; i < ratios.size(); ++i)
+    ratios[i] = trial.samples[i] / trial.incumbentSamples[i];
   return median(ratios);
 }
 
@@ -38,12 +42,12 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
     const Candidate& candidate = candidates[i];
     entries[i] = {{.trace = print(candidate.trace), .codeHash = candidate.codeHash()},
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
-                   reference_.argumentsFor(candidate), target.cores},
-                  candidate.features.flops};
+                   reference_.argumentsFor(candidate), target.cores}};
   });
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;
   if (incumbent_) kernels.push_back(&incumbent_->kernel.code);
+  if (first_ && first_->seconds != incumbent_->seconds) kernels.push_back(&first_->kernel.code);
   for (const Entry& entry : entries) kernels.push_back(&entry.kernel.code);
   runner_.load(linkKernels(kernels, target));
   return entries;
@@ -62,10 +66,12 @@ void Measurer::check(Entry& entry) {
 }
 
 std::optional<double> Measurer::sample(const RunnableKernel& kernel, Trial& trial) {
-  const double runs = incumbent_ ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns) : 3;
+  const double runs =
+      incumbent_ ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns) : 3;
   try {
     constexpr double kClockResolution = 1e-9;
-    return std::max(median(runner_.time(kernel, static_cast<int>(runs), timeout_ * runs)), kClockResolution);
+    return std::max(median(runner_.time(kernel, static_cast<int>(runs), timeout_ * runs)),
+                    kClockResolution);
   } catch (const KernelFailure& failure) {
     trial.outcome = failure.outcome;
     trial.detail = failure.what();
@@ -104,12 +110,32 @@ bool Measurer::winsDuel(Entry& challenger) {
     losses += trial.samples.back() < trial.incumbentSamples.back() ? 0 : 1;
     if (losses > kDuelPairs - kDuelWins) return false;
   }
-  return challenger.ratio() < kWinningRatio;
+  if (challenger.ratio() >= kWinningRatio) return false;
+  recalibrate(challenger);
+  return challenger.isValid();
 }
 
 void Measurer::crown(Entry& entry) {
   entry.trial.confirmed = true;
-  incumbent_ = {entry.kernel, entry.trial.seconds, entry.flops};
+  incumbent_ = {entry.kernel, entry.trial.seconds};
+  if (!first_) first_ = incumbent_;
+}
+
+/// A winner has had luck as well as speed, and a chain of winners would multiply that luck. Timing
+/// it against the job's first incumbent keeps its seconds honest.
+void Measurer::recalibrate(Entry& winner) {
+  constexpr int kPairs = 5;
+  constexpr double kLeastGain = 0.9999;
+  std::vector<double> ratios;
+  Trial unused;
+  for (int pair = 0; pair < kPairs; ++pair) {
+    const std::optional<double> first = sample(first_->kernel, unused);
+    const std::optional<double> own = sample(winner.kernel, winner.trial);
+    if (!first || !own) return;
+    ratios.push_back(*own / *first);
+  }
+  winner.trial.seconds =
+      std::min(first_->seconds * median(ratios), incumbent_->seconds * kLeastGain);
 }
 
 std::string Measurer::adopt(const Candidate& record, double seconds) {
@@ -135,11 +161,13 @@ std::vector<Trial> Measurer::measure(const std::vector<Candidate>& candidates) {
   }
   for (const double cutoff : kCutoffs) {
     race(racing);
-    std::erase_if(racing, [&](const Entry* entry) { return !entry->isValid() || entry->ratio() > cutoff; });
+    std::erase_if(racing,
+                  [&](const Entry* entry) { return !entry->isValid() || entry->ratio() > cutoff; });
   }
   std::ranges::sort(racing, {}, &Entry::ratio);
   constexpr int kMostDuels = 2;
-  for (int i = 0; i < std::min(kMostDuels, count(racing)) && racing[i]->ratio() < kWinningRatio; ++i) {
+  for (int i = 0; i < std::min(kMostDuels, count(racing)) && racing[i]->ratio() < kWinningRatio;
+       ++i) {
     if (!winsDuel(*racing[i])) continue;
     crown(*racing[i]);
     break;

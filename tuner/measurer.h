@@ -11,7 +11,6 @@ namespace hone {
 struct Incumbent {
   RunnableKernel kernel;
   double seconds = 0;
-  double flops = 0;
 };
 
 /// Builds, checks and times the candidates of one task.
@@ -34,7 +33,6 @@ class Measurer {
   struct Entry {
     Trial trial;
     RunnableKernel kernel;
-    double flops = 0;
 
     bool isValid() const { return trial.outcome == Outcome::Timed; }
     double ratio() const;
@@ -46,12 +44,14 @@ class Measurer {
   void race(const std::vector<Entry*>& entries);
   bool winsDuel(Entry& challenger);
   void crown(Entry& entry);
+  void recalibrate(Entry& winner);
 
   const SearchSpace& space_;
   Reference reference_;
   Runner& runner_;
   double timeout_;
   std::optional<Incumbent> incumbent_;
+  std::optional<Incumbent> first_;
   int built_ = 0;
 };
 

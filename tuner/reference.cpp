@@ -29,18 +29,21 @@ std::pair<double, int64_t> finiteMagnitude(const Tensor& tensor) {
 
 Tensor inverted(const Tensor& tensor) {
   Tensor result(tensor.type());
-  std::ranges::transform(tensor.bytes(), result.data<char>(), [](char byte) { return static_cast<char>(~byte); });
+  std::ranges::transform(tensor.bytes(), result.data<char>(),
+                         [](char byte) { return static_cast<char>(~byte); });
   return result;
 }
 
 }  // namespace
 
-Reference::Reference(const Program& program, std::string key, uint64_t seed) : key_(std::move(key)) {
+Reference::Reference(const Program& program, std::string key, uint64_t seed)
+    : key_(std::move(key)) {
   // NaNs would hide errors, so a program with a root in it gets positive operands.
   for (const double lowest : {-1.0, 0.25}) {
     Random random(seed);
     operands_.clear();
-    for (const int id : program.operands()) operands_.push_back(Tensor::random(program[id].type, random, lowest));
+    for (const int id : program.operands())
+      operands_.push_back(Tensor::random(program[id].type, random, lowest));
     expected_ = interpret(program, operands_);
     const auto [magnitude, finite] = finiteMagnitude(expected_);
     typicalSize_ = magnitude;
@@ -68,7 +71,8 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
     }
     const std::string valueKey = stableHash(print(*program, stage));
     const Layout layout = candidate.schedule.plans[stage].layout;
-    arguments.push_back({fmt::format("{} {} {} {} {}", key_, valueKey, layout.block, layout.position, layout.padding),
+    arguments.push_back({fmt::format("{} {} {} {} {}", key_, valueKey, layout.block,
+                                     layout.position, layout.padding),
                          [=, this] { return layout.applyTo(valueOf(*program, stage, valueKey)); },
                          (*program)[stage].source != Stage::Source::Input});
   }
@@ -85,9 +89,11 @@ std::string Reference::mismatch(std::string_view output) const {
     float got = 0;
     std::memcpy(&got, output.data() + i * sizeof got, sizeof got);
     const double want = expected_.data<float>()[i];
-    const bool close = std::isfinite(want) ? std::abs(got - want) <= kTolerance * (std::abs(want) + typicalSize_)
-                                           : got == want || (std::isnan(got) && std::isnan(want));
-    if (!close) return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
+    const bool close = std::isfinite(want)
+                           ? std::abs(got - want) <= kTolerance * (std::abs(want) + typicalSize_)
+                           : got == want || (std::isnan(got) && std::isnan(want));
+    if (!close)
+      return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
   }
   return "";
 }

@@ -17,7 +17,8 @@ constexpr int64_t kMostStoredBytes = int64_t{768} << 20;
 
 Runner::Runner(std::vector<std::string> command) : command_(std::move(command)) {
   if (command_.empty()) {
-    command_.push_back(std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-worker"));
+    command_.push_back(
+        std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-worker"));
   }
 }
 
@@ -34,13 +35,15 @@ void Runner::restart() {
   storedBytes_ = 0;
 }
 
-std::string Runner::exchange(Command command, int64_t buffer, std::string_view payload, double timeout) {
+std::string Runner::exchange(Command command, int64_t buffer, std::string_view payload,
+                             double timeout) {
   if (!worker_) worker_ = std::make_unique<Process>(command_, Process::Stderr::Inherit);
   const protocol::Request request{command, buffer, payload.size()};
   const Clock::time_point deadline = secondsFromNow(timeout);
   protocol::Reply reply;
   std::string bytes;
-  Process::Io io = worker_->send({reinterpret_cast<const char*>(&request), sizeof request}, deadline);
+  Process::Io io =
+      worker_->send({reinterpret_cast<const char*>(&request), sizeof request}, deadline);
   if (io == Process::Io::Done) io = worker_->send(payload, deadline);
   if (io == Process::Io::Done) io = worker_->receive(&reply, sizeof reply, deadline);
   if (io == Process::Io::Done) {
@@ -51,30 +54,35 @@ std::string Runner::exchange(Command command, int64_t buffer, std::string_view p
 
   const std::string ending = io == Process::Io::Closed ? worker_->wait() : "";
   restart();
-  if (io == Process::Io::Closed) throw KernelFailure(Outcome::Crashed, "the worker ended: " + ending);
-  if (io == Process::Io::TimedOut) throw KernelFailure(Outcome::TimedOut, fmt::format("no result in {:.3g} s", timeout));
-  if (reply.status == protocol::Status::Overran) throw KernelFailure(Outcome::Wrong, "it wrote outside its buffers");
+  if (io == Process::Io::Closed)
+    throw KernelFailure(Outcome::Crashed, "the worker ended: " + ending);
+  if (io == Process::Io::TimedOut)
+    throw KernelFailure(Outcome::TimedOut, fmt::format("no result in {:.3g} s", timeout));
+  if (reply.status == protocol::Status::Overran)
+    throw KernelFailure(Outcome::Wrong, "it wrote outside its buffers");
   throw KernelFailure(Outcome::Rejected, bytes);
 }
 
 std::string Runner::prepare(const RunnableKernel& kernel, int runs) {
   if (!libraryLoaded_) exchange(Command::Load, 0, library_, kTransferSeconds);
   libraryLoaded_ = true;
-  std::string words = fmt::format("{} {} {} {} {}", kernel.threads, kernel.code.sharedBytes, kernel.code.privateBytes,
-                                  runs, kernel.arguments.size());
+  std::string words = fmt::format("{} {} {} {} {}", kernel.threads, kernel.code.sharedBytes,
+                                  kernel.code.privateBytes, runs, kernel.arguments.size());
   for (const RunArgument& argument : kernel.arguments) {
     if (!buffers_.contains(argument.key)) {
       const int64_t buffer = count(buffers_) + 1;
       const Tensor tensor = argument.make();
       const bool isOutput = &argument == &kernel.arguments.back();
-      exchange(isOutput ? Command::StoreOutput : Command::StoreInput, buffer, tensor.bytes(), kTransferSeconds);
+      exchange(isOutput ? Command::StoreOutput : Command::StoreInput, buffer, tensor.bytes(),
+               kTransferSeconds);
       buffers_[argument.key] = buffer;
       storedBytes_ += tensor.type().bytes();
     }
     words += fmt::format(" {} {:d}", buffers_.at(argument.key), argument.cold);
   }
   words += fmt::format(" {}", kernel.code.phases.size());
-  for (const auto& [symbol, jobs] : kernel.code.phases) words += fmt::format(" {} {}", symbol, jobs);
+  for (const auto& [symbol, jobs] : kernel.code.phases)
+    words += fmt::format(" {} {}", symbol, jobs);
   return words;
 }
 

@@ -27,7 +27,8 @@ struct RunnableKernel {
 /// What a kernel did instead of giving a result.
 class KernelFailure : public std::runtime_error {
  public:
-  KernelFailure(Outcome outcome, const std::string& detail) : std::runtime_error(detail), outcome(outcome) {}
+  KernelFailure(Outcome outcome, const std::string& detail)
+      : std::runtime_error(detail), outcome(outcome) {}
 
   Outcome outcome;
 };
@@ -49,7 +50,8 @@ class Runner {
   void restart();
 
  private:
-  std::string exchange(protocol::Command command, int64_t buffer, std::string_view payload, double timeout);
+  std::string exchange(protocol::Command command, int64_t buffer, std::string_view payload,
+                       double timeout);
   std::string prepare(const RunnableKernel& kernel, int runs);
 
   std::vector<std::string> command_;

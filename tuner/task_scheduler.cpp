@@ -33,7 +33,9 @@ std::optional<int> nextTask(const std::vector<TaskStatus>& tasks) {
   };
   // Tasks without any record go first, and the largest of them, in case the budget ends early.
   prefer([](const TaskStatus& task) { return task.history.empty(); },
-         [](const TaskStatus& task) { return std::pair(task.earlierRounds == 0, task.weight * task.flops); });
+         [](const TaskStatus& task) {
+           return std::pair(task.earlierRounds == 0, task.weight * task.flops);
+         });
   if (!next) prefer([](const TaskStatus& task) { return !task.exhausted; }, expectedGain);
   return next;
 }

@@ -11,7 +11,7 @@ struct TaskStatus {
   std::string name;
   int weight = 1;
   double flops = 0;
-  int trials = 0;    ///< In this job, as are the failures.
+  int trials = 0;  ///< In this job, as are the failures.
   int failures = 0;
   int earlierRounds = 0;        ///< That earlier jobs spent on it.
   std::vector<double> history;  ///< The best seconds after each round of this job; 0 for none.

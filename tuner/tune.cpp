@@ -15,10 +15,15 @@ constexpr int kMostTrialsRelearned = 128;
 /// The search for one task, from its first round on.
 class TaskTuner {
  public:
-  TaskTuner(const Task& task, const Target& target, Database& database, CostModel& model, Runner& runner,
-            const TuneOptions& options)
-      : task_(task), database_(database), model_(model), space_(toProgram(*task.function), target),
-        strategy_(options.makeStrategy(space_, model, options.seed ^ std::stoull(task.workload.key.substr(0, 16), nullptr, 16))),
+  TaskTuner(const Task& task, const Target& target, Database& database, CostModel& model,
+            Runner& runner, const TuneOptions& options)
+      : task_(task),
+        database_(database),
+        model_(model),
+        space_(toProgram(*task.function), target),
+        strategy_(options.makeStrategy(
+            space_, model,
+            options.seed ^ std::stoull(task.workload.key.substr(0, 16), nullptr, 16))),
         measurer_(space_, task.workload.key, runner, options.timeout) {}
 
   double bestSeconds() const { return measurer_.incumbent() ? measurer_.incumbent()->seconds : 0; }
@@ -28,7 +33,8 @@ class TaskTuner {
     relearn();
     for (const Trial& record : database_.best(task_.workload.key, space_.target(), kRecordsToTry)) {
       Result<Candidate> candidate = replay(record);
-      const std::string problem = candidate ? measurer_.adopt(*candidate, record.seconds) : candidate.reason();
+      const std::string problem =
+          candidate ? measurer_.adopt(*candidate, record.seconds) : candidate.reason();
       if (problem.empty()) return {};
       database_.revoke(record.id, problem);
     }
@@ -52,15 +58,19 @@ class TaskTuner {
   void relearn() {
     const std::vector<Trial> history = database_.history(task_.workload.key, space_.target());
     for (const Trial& trial : history) {
-      if (Result<Trace> trace = parseTrace(trial.trace)) strategy_->observe(*trace, trial.codeHash, timeOf(trial));
+      if (Result<Trace> trace = parseTrace(trial.trace))
+        strategy_->observe(*trace, trial.codeHash, timeOf(trial));
     }
-    const std::span recent = std::span(history).last(std::min(count(history), kMostTrialsRelearned));
+    const std::span recent =
+        std::span(history).last(std::min(count(history), kMostTrialsRelearned));
     std::vector<Features> features(recent.size());
     tbb::parallel_for(0, count(recent), [&](int i) {
-      if (Result<Candidate> candidate = replay(recent[i])) features[i] = std::move(candidate->features);
+      if (Result<Candidate> candidate = replay(recent[i]))
+        features[i] = std::move(candidate->features);
     });
     for (int i = 0; i < count(recent); ++i) {
-      if (timeOf(recent[i]) && !features[i].values.empty()) model_.add(task_.workload.key, features[i], recent[i].seconds);
+      if (timeOf(recent[i]) && !features[i].values.empty())
+        model_.add(task_.workload.key, features[i], recent[i].seconds);
     }
   }
 
@@ -69,7 +79,8 @@ class TaskTuner {
     database_.add(task_.workload, space_.target(), trials);
     for (int i = 0; i < count(trials); ++i) {
       strategy_->observe(candidates[i].trace, trials[i].codeHash, timeOf(trials[i]));
-      if (timeOf(trials[i])) model_.add(task_.workload.key, candidates[i].features, trials[i].seconds);
+      if (timeOf(trials[i]))
+        model_.add(task_.workload.key, candidates[i].features, trials[i].seconds);
     }
     return trials;
   }
@@ -82,7 +93,8 @@ class TaskTuner {
   Measurer measurer_;
 };
 
-void recordRound(TuneStatus& status, int number, const std::vector<Trial>& trials, double bestSeconds) {
+void recordRound(TuneStatus& status, int number, const std::vector<Trial>& trials,
+                 double bestSeconds) {
   TaskStatus& task = status.tasks[number];
   task.exhausted = trials.empty() && !task.history.empty();
   task.history.push_back(bestSeconds);
@@ -112,12 +124,15 @@ double TuneStatus::initialModelSeconds() const {
   return total;
 }
 
-TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database, const TuneOptions& options) {
+TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database,
+                     const TuneOptions& options) {
   const Clock::time_point start = Clock::now();
   TuneStatus status;
   for (const Task& task : tasks) {
     const int64_t earlier = database.trialCount(task.workload.key, target);
-    status.tasks.push_back({.name = task.name, .weight = task.weight, .flops = task.workload.flops,
+    status.tasks.push_back({.name = task.name,
+                            .weight = task.weight,
+                            .flops = task.workload.flops,
                             .earlierRounds = static_cast<int>(ceilDiv(earlier, kRoundTrials))});
   }
   CostModel model;
@@ -137,7 +152,8 @@ TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Datab
       const double affordable = (options.seconds - secondsSince(start)) / secondsPerTrial[*number];
       if (affordable < 2) break;
       const Clock::time_point roundStart = Clock::now();
-      trials = tuner->search(static_cast<int>(std::min({1.0 * kRoundTrials, affordable, static_cast<double>(options.trials - status.trials)})));
+      trials = tuner->search(static_cast<int>(std::min(
+          {1.0 * kRoundTrials, affordable, static_cast<double>(options.trials - status.trials)})));
       secondsPerTrial[*number] = secondsSince(roundStart) / kRoundTrials;
     }
     recordRound(status, *number, trials, tuner->bestSeconds());

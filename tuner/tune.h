@@ -36,6 +36,7 @@ struct TuneOptions {
 };
 
 /// Tunes until a budget is spent or the spaces are exhausted, going on from what `database` holds.
-TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database, const TuneOptions& options);
+TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database,
+                     const TuneOptions& options);
 
 }  // namespace hone

@@ -9,7 +9,8 @@ int64_t Arena::allocate(int64_t bytes) {
   auto best = free_.end();
   for (auto gap = free_.begin(); gap != free_.end(); ++gap) {
     const bool canGrow = gap->first + gap->second == size_ && best == free_.end();
-    const bool fitsBetter = gap->second >= bytes && (best == free_.end() || gap->second < best->second);
+    const bool fitsBetter =
+        gap->second >= bytes && (best == free_.end() || gap->second < best->second);
     if (canGrow || fitsBetter) best = gap;
   }
   int64_t offset = size_;

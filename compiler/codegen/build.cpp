@@ -17,7 +17,8 @@ namespace {
 /// Streams constants to a file as they are packed, so that only one is in memory at a time.
 class ConstantWriter {
  public:
-  explicit ConstantWriter(std::string path) : path_(std::move(path)), file_(path_, std::ios::binary) {
+  explicit ConstantWriter(std::string path)
+      : path_(std::move(path)), file_(path_, std::ios::binary) {
     file_ << std::string(HONE_PARAMS_HEADER_BYTES, ' ');
   }
 
@@ -61,9 +62,14 @@ struct BuiltFunction {
 
 class ModelBuilder {
  public:
-  ModelBuilder(const Graph& graph, const Target& target, const TraceSource& traceFor, const std::string& constantsPath)
-      : graph_(graph), target_(target), traceFor_(traceFor), constants_(constantsPath),
-        usesLeft_(graph.useCounts()), places_(graph.size(), {HONE_WORKSPACE, 0}) {}
+  ModelBuilder(const Graph& graph, const Target& target, const TraceSource& traceFor,
+               const std::string& constantsPath)
+      : graph_(graph),
+        target_(target),
+        traceFor_(traceFor),
+        constants_(constantsPath),
+        usesLeft_(graph.useCounts()),
+        places_(graph.size(), {HONE_WORKSPACE, 0}) {}
 
   /// The plan points into this object.
   ModelPlan plan(Manifest& manifest) {
@@ -96,9 +102,12 @@ class ModelBuilder {
     const int number = count(functions_);
     Schedule schedule = std::move(*replay(program, traceFor_(function)));
     const Kernel kernel = std::move(*lower(schedule));
-    BuiltFunction built{number, std::move(schedule), kernel.arguments,
+    BuiltFunction built{number,
+                        std::move(schedule),
+                        kernel.arguments,
                         compileKernel(kernel, target_, fmt::format("kernel{}", number)),
-                        {fmt::format("k{} {} {}", number, describeFunction(function), print(program[program.output()].type.shape)),
+                        {fmt::format("k{} {} {}", number, describeFunction(function),
+                                     print(program[program.output()].type.shape)),
                          program.flops()}};
     return functions_.emplace(text, std::move(built)).first->second;
   }
@@ -114,14 +123,17 @@ class ModelBuilder {
     }
     std::vector<Tensor> values = bindOperands(program, operandsOf(*node.function, passed));
     std::vector<int> inputStages = program.operands();
-    std::erase_if(inputStages, [&](int stage) { return program[stage].source != Stage::Source::Input; });
+    std::erase_if(inputStages,
+                  [&](int stage) { return program[stage].source != Stage::Source::Input; });
 
-    if (places_[id].space == HONE_WORKSPACE) places_[id].at = workspace_.allocate(node.type.bytes());
+    if (places_[id].space == HONE_WORKSPACE)
+      places_[id].at = workspace_.allocate(node.type.bytes());
     PlannedCall call{function.number, {}, workspace_.allocate(function.compiled.sharedBytes)};
     for (const int stage : function.arguments) {
       if (stage == program.output()) {
         call.operands.push_back(places_[id]);
-      } else if (const auto input = std::ranges::find(inputStages, stage); input != inputStages.end()) {
+      } else if (const auto input = std::ranges::find(inputStages, stage);
+                 input != inputStages.end()) {
         call.operands.push_back(places_[activations[input - inputStages.begin()]]);
       } else {
         evaluateStage(program, stage, values);
@@ -152,10 +164,13 @@ class ModelBuilder {
 
 void checkModuleName(const std::string& name) {
   constexpr size_t kLongest = 128;
-  const auto allowed = [](unsigned char code) { return (code < 0x80 && std::isalnum(code) != 0) || code == '_'; };
-  require(!name.empty() && name.size() <= kLongest && std::ranges::all_of(name, allowed),
-          "--module-name: {} cannot be part of a C name; use up to {} letters, digits and underscores",
-          quote(name), kLongest);
+  const auto allowed = [](unsigned char code) {
+    return (code < 0x80 && std::isalnum(code) != 0) || code == '_';
+  };
+  require(
+      !name.empty() && name.size() <= kLongest && std::ranges::all_of(name, allowed),
+      "--module-name: {} cannot be part of a C name; use up to {} letters, digits and underscores",
+      quote(name), kLongest);
 }
 
 std::string describeFunction(const Graph& function) {
@@ -173,11 +188,13 @@ std::string describeFunction(const Graph& function) {
 }
 
 void buildModel(const Graph& fused, const PassContext& context, const Target& target,
-                const TraceSource& traceFor, const std::string& moduleName, const std::string& folder) {
+                const TraceSource& traceFor, const std::string& moduleName,
+                const std::string& folder) {
   checkModuleName(moduleName);
   Manifest manifest{moduleName, target.triple, print(target), context[kFuseLinkParams] != 0};
   const std::string paramsPath = folder + "/mod.params";
-  ModelBuilder builder(fused, target, traceFor, manifest.linkParams ? folder + "/" + kLinkedConstantsFile : paramsPath);
+  ModelBuilder builder(fused, target, traceFor,
+                       manifest.linkParams ? folder + "/" + kLinkedConstantsFile : paramsPath);
   const ModelPlan plan = builder.plan(manifest);
   if (manifest.linkParams) writeFile(paramsPath, plan.paramsHeader);
   writeFile(folder + "/mod.h", modelHeader(manifest));

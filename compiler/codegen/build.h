@@ -18,7 +18,8 @@ void checkModuleName(const std::string& name);
 
 /// Writes the members of a package into `folder`, for a graph that prepare() made with `context`.
 void buildModel(const Graph& fused, const PassContext& context, const Target& target,
-                const TraceSource& traceFor, const std::string& moduleName, const std::string& folder);
+                const TraceSource& traceFor, const std::string& moduleName,
+                const std::string& folder);
 
 /// The operators of a fused function, such as `conv+add+relu`. Views go unnamed beside others.
 std::string describeFunction(const Graph& function);

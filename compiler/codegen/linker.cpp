@@ -35,8 +35,10 @@ void link(const std::string& folder, const std::vector<const CompiledKernel*>& k
 void linkModel(const std::string& folder, const std::vector<const CompiledKernel*>& kernels,
                const Target& target) {
   writeFile(folder + "/exports", "{ global: hone_*; local: *; };\n");
-  std::vector<std::string> arguments{"-std=gnu11", "-O1", "-fPIC", "-fvisibility=hidden", "-pthread",
-                                     "-Wl,--version-script=exports,-z,defs", "mod.c"};
+  std::vector<std::string> arguments{"-std=gnu11", "-O1",
+                                     "-fPIC",      "-fvisibility=hidden",
+                                     "-pthread",   "-Wl,--version-script=exports,-z,defs",
+                                     "mod.c"};
   for (const SourceFile& source : runtimeSources()) {
     writeFile(fmt::format("{}/{}", folder, source.name), source.text);
     if (source.name.ends_with(".c")) arguments.emplace_back(source.name);

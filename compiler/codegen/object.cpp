@@ -27,7 +27,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 /// instruction. The target's processor only tunes the code.
 LLVMTargetMachineRef machineFor(const Target& target) {
   std::string features = target.has("avx512f") ? "+evex512" : "";
-  for (const std::string& feature : target.features) features += (features.empty() ? "+" : ",+") + feature;
+  for (const std::string& feature : target.features)
+    features += (features.empty() ? "+" : ",+") + feature;
   thread_local std::map<std::string, Owned<LLVMTargetMachineRef>> machines;
   const std::string key = target.triple + features;
   if (const auto found = machines.find(key); found != machines.end()) return found->second.get();
@@ -41,7 +42,9 @@ LLVMTargetMachineRef machineFor(const Target& target) {
   return machine;
 }
 
-std::string phaseSymbol(const std::string& name, int phase) { return fmt::format("{}_{}", name, phase); }
+std::string phaseSymbol(const std::string& name, int phase) {
+  return fmt::format("{}_{}", name, phase);
+}
 
 std::string generate(const Kernel& kernel, const Target& target, const std::string& name,
                      LLVMCodeGenFileType format) {
@@ -53,7 +56,8 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
   const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine), LLVMDisposeTargetData);
   LLVMSetModuleDataLayout(llvm::wrap(&module), layout.get());
   for (int phase = 0; phase < count(kernel.phases); ++phase) {
-    llvm::Function* function = emitPhase(module, kernel, kernel.phases[phase], phaseSymbol(name, phase));
+    llvm::Function* function =
+        emitPhase(module, kernel, kernel.phases[phase], phaseSymbol(name, phase));
     function->setAlignment(llvm::Align(kCacheLineBytes));
     function->addFnAttr("tune-cpu", target.cpu);
     function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
@@ -61,12 +65,14 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
   }
   invariant(LLVMVerifyModule(llvm::wrap(&module), LLVMPrintMessageAction, nullptr) == 0,
             "code generation made invalid LLVM IR");
-  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
+                                                 LLVMDisposePassBuilderOptions);
   invariant(LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get()) == nullptr,
             "LLVM rejects the pass list");
   LLVMMemoryBufferRef output = nullptr;
   char* problem = nullptr;
-  invariant(LLVMTargetMachineEmitToMemoryBuffer(machine, llvm::wrap(&module), format, &problem, &output) == 0,
+  invariant(LLVMTargetMachineEmitToMemoryBuffer(machine, llvm::wrap(&module), format, &problem,
+                                                &output) == 0,
             "LLVM cannot emit code for the target");
   const Owned<LLVMMemoryBufferRef> owner(output, LLVMDisposeMemoryBuffer);
   return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
@@ -75,7 +81,8 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
 }  // namespace
 
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name) {
-  CompiledKernel compiled{generate(kernel, target, name, LLVMObjectFile), {}, kernel.sharedBytes, kernel.privateBytes};
+  CompiledKernel compiled{
+      generate(kernel, target, name, LLVMObjectFile), {}, kernel.sharedBytes, kernel.privateBytes};
   for (int phase = 0; phase < count(kernel.phases); ++phase) {
     compiled.phases.push_back({phaseSymbol(name, phase), jobCount(kernel.phases[phase])});
   }

@@ -111,11 +111,13 @@ llvm::Function* emitPhase(llvm::Module& module, const Kernel& kernel, const Bloc
                           const std::string& symbol) {
   IrBuilder types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
-  auto* signature =
-      llvm::FunctionType::get(types.getVoidTy(), {pointer, pointer, pointer, types.getInt64Ty()}, false);
-  auto* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, symbol, module);
+  auto* signature = llvm::FunctionType::get(types.getVoidTy(),
+                                            {pointer, pointer, pointer, types.getInt64Ty()}, false);
+  auto* function =
+      llvm::Function::Create(signature, llvm::Function::ExternalLinkage, symbol, module);
   function->setDoesNotThrow();
-  for (const unsigned argument : {0, 1, 2}) function->addParamAttr(argument, llvm::Attribute::NoAlias);
+  for (const unsigned argument : {0, 1, 2})
+    function->addParamAttr(argument, llvm::Attribute::NoAlias);
   PhaseEmitter(kernel, *function).emit(unroll(phase));
   return function;
 }

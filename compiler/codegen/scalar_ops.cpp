@@ -26,26 +26,32 @@ class FloatMath {
     Value* n = ir_.CreateFSub(rounded, number(kRounder));
     Value* r = multiplyAdd(n, number(-kLn2High), x);
     r = multiplyAdd(n, number(kLn2High - std::numbers::ln2), r);
-    Value* twice = polynomial(r, {2, 1.999999414, 0.9999829846, 0.333352731, 0.08379593862, 0.01658061166});
+    Value* twice =
+        polynomial(r, {2, 1.999999414, 0.9999829846, 0.333352731, 0.08379593862, 0.01658061166});
     Value* bits = ir_.CreateBitCast(rounded, type_->getWithNewType(ir_.getInt32Ty()));
     return ir_.CreateFMul(twice, ir_.CreateBitCast(ir_.CreateShl(bits, 23), type_));
   }
 
   Value* erf(Value* x) {
     return saturatingOdd(
-        x, 4.3, {1.128379148, 1.896671126e-1, 5.266812320e-2, 3.738358882e-3, 2.850625620e-4, 2.066472176e-6},
+        x, 4.3,
+        {1.128379148, 1.896671126e-1, 5.266812320e-2, 3.738358882e-3, 2.850625620e-4,
+         2.066472176e-6},
         {1, 5.014208838e-1, 1.138190792e-1, 1.491430292e-2, 1.157379398e-3, 3.827002826e-5});
   }
 
   Value* tanh(Value* x) {
-    return saturatingOdd(x, 12, {9.999999795e-1, 1.338102908e-1, 3.495592101e-3, 2.060914303e-5, 1.335473675e-8},
-                         {1, 4.671434468e-1, 2.587699762e-2, 3.285641116e-4, 7.776590982e-7});
+    return saturatingOdd(
+        x, 12, {9.999999795e-1, 1.338102908e-1, 3.495592101e-3, 2.060914303e-5, 1.335473675e-8},
+        {1, 4.671434468e-1, 2.587699762e-2, 3.285641116e-4, 7.776590982e-7});
   }
 
  private:
   Value* number(double value) { return llvm::ConstantFP::get(type_, value); }
   Value* clamp(Value* x, double low, double high) { return min(max(x, number(low)), number(high)); }
-  Value* multiplyAdd(Value* a, Value* b, Value* c) { return ir_.CreateFAdd(ir_.CreateFMul(a, b), c); }
+  Value* multiplyAdd(Value* a, Value* b, Value* c) {
+    return ir_.CreateFAdd(ir_.CreateFMul(a, b), c);
+  }
 
   Value* polynomial(Value* x, llvm::ArrayRef<double> ascending) {
     Value* sum = number(ascending.back());
@@ -70,20 +76,34 @@ class FloatMath {
 Value* emitOnFloats(IrBuilder& ir, ScalarOp op, Value* a, Value* b) {
   FloatMath math(ir, a->getType());
   switch (op) {
-    case ScalarOp::Add: return ir.CreateFAdd(a, b);
-    case ScalarOp::Sub: return ir.CreateFSub(a, b);
-    case ScalarOp::Mul: return ir.CreateFMul(a, b);
-    case ScalarOp::Div: return ir.CreateFDiv(a, b);
-    case ScalarOp::Min: return math.min(a, b);
-    case ScalarOp::Max: return math.max(a, b);
-    case ScalarOp::Equal: return ir.CreateFCmpOEQ(a, b);
-    case ScalarOp::Less: return ir.CreateFCmpOLT(a, b);
-    case ScalarOp::LessEqual: return ir.CreateFCmpOLE(a, b);
-    case ScalarOp::Sqrt: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
-    case ScalarOp::Exp: return math.exp(a);
-    case ScalarOp::Erf: return math.erf(a);
-    case ScalarOp::Tanh: return math.tanh(a);
-    default: throw std::logic_error("not an operation on floats");
+    case ScalarOp::Add:
+      return ir.CreateFAdd(a, b);
+    case ScalarOp::Sub:
+      return ir.CreateFSub(a, b);
+    case ScalarOp::Mul:
+      return ir.CreateFMul(a, b);
+    case ScalarOp::Div:
+      return ir.CreateFDiv(a, b);
+    case ScalarOp::Min:
+      return math.min(a, b);
+    case ScalarOp::Max:
+      return math.max(a, b);
+    case ScalarOp::Equal:
+      return ir.CreateFCmpOEQ(a, b);
+    case ScalarOp::Less:
+      return ir.CreateFCmpOLT(a, b);
+    case ScalarOp::LessEqual:
+      return ir.CreateFCmpOLE(a, b);
+    case ScalarOp::Sqrt:
+      return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
+    case ScalarOp::Exp:
+      return math.exp(a);
+    case ScalarOp::Erf:
+      return math.erf(a);
+    case ScalarOp::Tanh:
+      return math.tanh(a);
+    default:
+      throw std::logic_error("not an operation on floats");
   }
 }
 
@@ -101,16 +121,26 @@ Value* divideIntegers(IrBuilder& ir, bool isSigned, Value* a, Value* b) {
 Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value* b) {
   const auto less = [&] { return isSigned ? ir.CreateICmpSLT(a, b) : ir.CreateICmpULT(a, b); };
   switch (op) {
-    case ScalarOp::Add: return ir.CreateAdd(a, b);
-    case ScalarOp::Sub: return ir.CreateSub(a, b);
-    case ScalarOp::Mul: return ir.CreateMul(a, b);
-    case ScalarOp::Div: return divideIntegers(ir, isSigned, a, b);
-    case ScalarOp::Min: return ir.CreateSelect(less(), a, b);
-    case ScalarOp::Max: return ir.CreateSelect(less(), b, a);
-    case ScalarOp::Equal: return ir.CreateICmpEQ(a, b);
-    case ScalarOp::Less: return less();
-    case ScalarOp::LessEqual: return isSigned ? ir.CreateICmpSLE(a, b) : ir.CreateICmpULE(a, b);
-    default: throw std::logic_error("not an operation on integers");
+    case ScalarOp::Add:
+      return ir.CreateAdd(a, b);
+    case ScalarOp::Sub:
+      return ir.CreateSub(a, b);
+    case ScalarOp::Mul:
+      return ir.CreateMul(a, b);
+    case ScalarOp::Div:
+      return divideIntegers(ir, isSigned, a, b);
+    case ScalarOp::Min:
+      return ir.CreateSelect(less(), a, b);
+    case ScalarOp::Max:
+      return ir.CreateSelect(less(), b, a);
+    case ScalarOp::Equal:
+      return ir.CreateICmpEQ(a, b);
+    case ScalarOp::Less:
+      return less();
+    case ScalarOp::LessEqual:
+      return isSigned ? ir.CreateICmpSLE(a, b) : ir.CreateICmpULE(a, b);
+    default:
+      throw std::logic_error("not an operation on integers");
   }
 }
 
@@ -121,7 +151,8 @@ Value* emitCast(IrBuilder& ir, DType from, DType to, Value* value) {
     return isFloat(from) ? ir.CreateFCmpUNE(value, zero) : ir.CreateICmpNE(value, zero);
   }
   if (isFloat(from)) {
-    const auto convert = info(to).kind == 'i' ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+    const auto convert =
+        info(to).kind == 'i' ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
     return ir.CreateIntrinsic(convert, {type, value->getType()}, {value});
   }
   const bool isSigned = info(from).kind == 'i';
@@ -135,7 +166,8 @@ llvm::Type* llvmType(IrBuilder& builder, DType dtype) {
   return isFloat(dtype) ? builder.getFloatTy() : builder.getIntNTy(8 * info(dtype).bytes);
 }
 
-Value* emitScalarOp(IrBuilder& builder, ScalarOp op, DType from, DType to, llvm::ArrayRef<Value*> args) {
+Value* emitScalarOp(IrBuilder& builder, ScalarOp op, DType from, DType to,
+                    llvm::ArrayRef<Value*> args) {
   if (op == ScalarOp::Select) {
     return builder.CreateSelect(builder.CreateIsNotNull(args[0]), args[1], args[2]);
   }

@@ -40,7 +40,8 @@ Value* ValueEmitter::base(int buffer) {
   const Buffer& storage = kernel_.buffers[buffer];
   IrBuilder entry(function_.getEntryBlock().getTerminator());
   if (storage.storage == Storage::Stack) {
-    auto* slot = entry.CreateAlloca(llvm::ArrayType::get(llvmType(entry, storage.dtype), storage.elements));
+    auto* slot =
+        entry.CreateAlloca(llvm::ArrayType::get(llvmType(entry, storage.dtype), storage.elements));
     slot->setAlignment(llvm::Align(kCacheLineBytes));
     return bases_[buffer] = slot;
   }
@@ -65,16 +66,19 @@ Value* ValueEmitter::atom(const Index::Term& term) {
 
 Value* ValueEmitter::index(const Index& index) {
   if (index.isConstant()) return ir_.getInt64(index.constant());
-  if (const auto found = known_.indices.find(index); found != known_.indices.end()) return found->second;
+  if (const auto found = known_.indices.find(index); found != known_.indices.end())
+    return found->second;
   Value* result = nullptr;
   if (index.constant() != 0) {
-    result = ir_.CreateNSWAdd(this->index(index - index.constant()), ir_.getInt64(index.constant()));
+    result =
+        ir_.CreateNSWAdd(this->index(index - index.constant()), ir_.getInt64(index.constant()));
   } else {
     // The innermost variable is added last, so that the rest is invariant in its loop.
     const Index::Term& last = *std::ranges::max_element(index.terms(), {}, &Index::Term::lowestVar);
     result = atom(last);
     if (last.scale != 1) result = ir_.CreateNSWMul(result, ir_.getInt64(last.scale));
-    if (index.terms().size() > 1) result = ir_.CreateNSWAdd(this->index(index - Index(last)), result);
+    if (index.terms().size() > 1)
+      result = ir_.CreateNSWAdd(this->index(index - Index(last)), result);
   }
   return known_.indices[index] = result;
 }
@@ -82,7 +86,8 @@ Value* ValueEmitter::index(const Index& index) {
 Value* ValueEmitter::condition(const Bounds& bounds) {
   Value* all = nullptr;
   for (const Bound& bound : bounds) {
-    Value* holds = ir_.CreateICmpULT(index(bound.index - bound.begin), ir_.getInt64(bound.end - bound.begin));
+    Value* holds =
+        ir_.CreateICmpULT(index(bound.index - bound.begin), ir_.getInt64(bound.end - bound.begin));
     all = all == nullptr ? holds : ir_.CreateAnd(all, holds);
   }
   return all;
@@ -91,8 +96,10 @@ Value* ValueEmitter::condition(const Bounds& bounds) {
 Value* ValueEmitter::address(int buffer, const Index& offset) {
   llvm::Type* element = llvmType(ir_, kernel_.buffers[buffer].dtype);
   Value* pointer = base(buffer);
-  if (!offset.isConstant()) pointer = ir_.CreateGEP(element, pointer, index(offset - offset.constant()));
-  return offset.constant() == 0 ? pointer : ir_.CreateConstGEP1_64(element, pointer, offset.constant());
+  if (!offset.isConstant())
+    pointer = ir_.CreateGEP(element, pointer, index(offset - offset.constant()));
+  return offset.constant() == 0 ? pointer
+                                : ir_.CreateConstGEP1_64(element, pointer, offset.constant());
 }
 
 llvm::Type* ValueEmitter::typeOf(DType dtype, int64_t lanes) {
@@ -124,9 +131,11 @@ Index ValueEmitter::atLane(const Index& offset, int64_t lane) const {
 
 Value* ValueEmitter::readFrom(int buffer, Value* pointer, int64_t lanes) {
   const Buffer& from = kernel_.buffers[buffer];
-  llvm::LoadInst* loaded = ir_.CreateAlignedLoad(typeOf(from.dtype, lanes), pointer, alignmentOf(from));
+  llvm::LoadInst* loaded =
+      ir_.CreateAlignedLoad(typeOf(from.dtype, lanes), pointer, alignmentOf(from));
   if (isReadOnly(from)) {
-    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir_.getContext(), {}));
+    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(ir_.getContext(), {}));
   }
   return loaded;
 }
@@ -196,23 +205,30 @@ Value* ValueEmitter::guarded(const Expr& expr) {
         if (!bound.index.uses(lane)) return false;
         const int64_t stride = bound.index.stride(lane).value_or(0);
         if (stride == 0 || bound.index.terms().size() > 1) return true;
-        const auto holds = [&](int64_t position) { return position >= bound.begin && position < bound.end; };
-        return holds(bound.index.constant() + stride * at) != holds(bound.index.constant() + stride * (at - 1));
+        const auto holds = [&](int64_t position) {
+          return position >= bound.begin && position < bound.end;
+        };
+        return holds(bound.index.constant() + stride * at) !=
+               holds(bound.index.constant() + stride * (at - 1));
       });
     });
   }
   Value* holds = condition(bounds);
   const ExprNode& inside = *expr->args[0];
   const ExprNode& outside = *expr->args[1];
-  const auto lanes = inside.kind == ExprKind::Load ? contiguousLanes(inside.indices[0]) : std::nullopt;
+  const auto lanes =
+      inside.kind == ExprKind::Load ? contiguousLanes(inside.indices[0]) : std::nullopt;
   if (lanes && outside.kind == ExprKind::Literal && isReadOnly(kernel_.buffers[inside.tensor])) {
     // Padding needs no branch: read either the tensor or a row of the fill value.
-    auto* row = llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(*lanes), literal(outside));
+    auto* row =
+        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(*lanes), literal(outside));
     llvm::Module& module = *function_.getParent();
-    auto fill = llvm::find_if(module.globals(), [&](auto& global) { return global.getInitializer() == row; });
+    auto fill = llvm::find_if(module.globals(),
+                              [&](auto& global) { return global.getInitializer() == row; });
     Value* padding = fill != module.global_end()
                          ? &*fill
-                         : new llvm::GlobalVariable(module, row->getType(), true, llvm::GlobalValue::PrivateLinkage, row);
+                         : new llvm::GlobalVariable(module, row->getType(), true,
+                                                    llvm::GlobalValue::PrivateLinkage, row);
     Value* element = address(inside.tensor, atLane(inside.indices[0], 0));
     return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), *lanes);
   }
@@ -236,7 +252,8 @@ Value* ValueEmitter::lookedUp(const Expr& expr) {
   Value* position = value(expr->args[0]);
   if (position->getType()->isVectorTy()) position = ir_.CreateExtractElement(position, uint64_t{0});
   position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, position, ir_.getInt64(0));
-  position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position, ir_.getInt64(expr->var.extent - 1));
+  position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position,
+                                       ir_.getInt64(expr->var.extent - 1));
   // An enclosing lookup may bind the same variable, so nothing known about it carries over.
   Value* shadowed = std::exchange(vars_[expr->var.id], position);
   Known outside = std::exchange(known_, {});
@@ -249,7 +266,8 @@ Value* ValueEmitter::lookedUp(const Expr& expr) {
 Value* ValueEmitter::value(const Expr& expr) {
   if (expr->kind == ExprKind::Literal) return literal(*expr);
   if (expr->kind == ExprKind::Load) return read(expr->tensor, expr->indices[0]);
-  if (const auto found = known_.exprs.find(expr.get()); found != known_.exprs.end()) return found->second;
+  if (const auto found = known_.exprs.find(expr.get()); found != known_.exprs.end())
+    return found->second;
   Value* result = expr->kind == ExprKind::Apply   ? apply(*expr)
                   : expr->kind == ExprKind::Guard ? guarded(expr)
                                                   : lookedUp(expr);
@@ -257,7 +275,9 @@ Value* ValueEmitter::value(const Expr& expr) {
 }
 
 Value* ValueEmitter::reduceLanes(ScalarOp reducer, DType dtype, Value* vector) {
-  const auto combine = [&](Value* a, Value* b) { return emitScalarOp(ir_, reducer, dtype, dtype, {a, b}); };
+  const auto combine = [&](Value* a, Value* b) {
+    return emitScalarOp(ir_, reducer, dtype, dtype, {a, b});
+  };
   Value* identity = widen(literal(*identityOf(reducer, dtype)));
   if (reducer != ScalarOp::Add) vector = combine(identity, vector);  // Drops NaNs, as a loop would.
   auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lane_.extent)));
@@ -277,13 +297,16 @@ void ValueEmitter::store(const Stmt& stmt, Var lane) {
   known_.exprs.clear();
   if (stmt.combine) {
     if (lanes == 1 && lane.extent > 1) result = reduceLanes(*stmt.combine, to.dtype, result);
-    result = emitScalarOp(ir_, *stmt.combine, to.dtype, to.dtype, {read(stmt.buffer, stmt.offset), result});
+    result = emitScalarOp(ir_, *stmt.combine, to.dtype, to.dtype,
+                          {read(stmt.buffer, stmt.offset), result});
   }
   for (int64_t part = 0; part < (lanes ? 1 : lane.extent); ++part) {
     Value* stored = lanes ? result : ir_.CreateExtractElement(result, part);
-    ir_.CreateAlignedStore(stored, address(stmt.buffer, atLane(stmt.offset, part)), alignmentOf(to));
+    ir_.CreateAlignedStore(stored, address(stmt.buffer, atLane(stmt.offset, part)),
+                           alignmentOf(to));
   }
-  std::erase_if(known_.loads, [&](const auto& entry) { return std::get<0>(entry.first) == stmt.buffer; });
+  std::erase_if(known_.loads,
+                [&](const auto& entry) { return std::get<0>(entry.first) == stmt.buffer; });
   lane_ = {-1, 1};
 }
 

@@ -54,8 +54,9 @@ InputShapes parseInputShapes(const std::string& text) {
 Model loadModel(const std::string& path, const InputShapes& shapes) {
   requireFile(path);
   constexpr uintmax_t kProtobufLimit = INT32_MAX;
-  require(!std::filesystem::is_regular_file(path) || std::filesystem::file_size(path) < kProtobufLimit,
-          "{}: the file exceeds 2 GiB, the most that an ONNX file can hold", path);
+  require(
+      !std::filesystem::is_regular_file(path) || std::filesystem::file_size(path) < kProtobufLimit,
+      "{}: the file exceeds 2 GiB, the most that an ONNX file can hold", path);
   std::string bytes = readFile(path);
   return withContext(path, [&] {
     require(!bytes.empty(), "the file is empty; export or download the model again");

@@ -9,7 +9,8 @@ namespace hone {
 namespace {
 
 Shape channelsLastOrder(int rank) {
-  require(rank >= 3, "the input needs a batch, a channel and a spatial axis, but has {} axes", rank);
+  require(rank >= 3, "the input needs a batch, a channel and a spatial axis, but has {} axes",
+          rank);
   Shape order = axisRange(1, rank);
   order[0] = 0;
   order.push_back(1);
@@ -66,7 +67,8 @@ NodeId convBias(OnnxNode& node, int64_t channels) {
   // PyTorch's exporter can share one bias between layers of different widths.
   node.warning = fmt::format("the bias has {} values for {} channels; the first {} are used",
                              shape[0], channels, channels);
-  return node.op("slice", {node.input(2)}, {{"starts", {0}}, {"steps", {1}}, {"shape", {channels}}});
+  return node.op("slice", {node.input(2)},
+                 {{"starts", {0}}, {"steps", {1}}, {"shape", {channels}}});
 }
 
 NodeId convertConv(OnnxNode& node) {
@@ -160,7 +162,8 @@ NodeId convertGemm(OnnxNode& node) {
     return factor == 1 ? value : node.op("mul", {value, scalar(node.graph, factor)});
   };
   const NodeId left = matrix(0, "transA");
-  const NodeId product = scaled(node.op("matmul", {left, matrix(1, "transB")}), node.real("alpha", 1));
+  const NodeId product =
+      scaled(node.op("matmul", {left, matrix(1, "transB")}), node.real("alpha", 1));
   const float beta = node.real("beta", 1);
   if (!node.has(2) || beta == 0) return product;
   return node.op("add", {product, scaled(node.input(2), beta)});

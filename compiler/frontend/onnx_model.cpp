@@ -26,22 +26,33 @@ Tensor readTensor(const onnx::TensorProto& proto) {
     return std::vector<T>(values.begin(), values.end());
   };
   switch (type.dtype) {
-    case DType::Float32: return Tensor::ofFloats(type.shape, listed(proto.float_data(), float{}));
-    case DType::Int64: return Tensor::ofIntegers(type, listed(proto.int64_data(), int64_t{}));
-    case DType::UInt32: return Tensor::ofIntegers(type, listed(proto.uint64_data(), int64_t{}));
-    default: return Tensor::ofIntegers(type, listed(proto.int32_data(), int64_t{}));
+    case DType::Float32:
+      return Tensor::ofFloats(type.shape, listed(proto.float_data(), float{}));
+    case DType::Int64:
+      return Tensor::ofIntegers(type, listed(proto.int64_data(), int64_t{}));
+    case DType::UInt32:
+      return Tensor::ofIntegers(type, listed(proto.uint64_data(), int64_t{}));
+    default:
+      return Tensor::ofIntegers(type, listed(proto.int32_data(), int64_t{}));
   }
 }
 
 OnnxAttribute readAttribute(const onnx::AttributeProto& proto) {
   switch (proto.type()) {
-    case onnx::AttributeProto::INT: return proto.i();
-    case onnx::AttributeProto::FLOAT: return proto.f();
-    case onnx::AttributeProto::STRING: return proto.s();
-    case onnx::AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
-    case onnx::AttributeProto::FLOATS: return std::vector(proto.floats().begin(), proto.floats().end());
-    case onnx::AttributeProto::TENSOR: return readTensor(proto.t());
-    default: return {};
+    case onnx::AttributeProto::INT:
+      return proto.i();
+    case onnx::AttributeProto::FLOAT:
+      return proto.f();
+    case onnx::AttributeProto::STRING:
+      return proto.s();
+    case onnx::AttributeProto::INTS:
+      return Shape(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::TENSOR:
+      return readTensor(proto.t());
+    default:
+      return {};
   }
 }
 
@@ -60,7 +71,8 @@ void requireSupportedOperators(const onnx::GraphProto& graph) {
   }
   std::vector<std::string> entries;
   for (const auto& [type, labels] : unsupported) {
-    entries.push_back(fmt::format("{} x{} (first at node {})", quote(type), labels.size(), labels[0]));
+    entries.push_back(
+        fmt::format("{} x{} (first at node {})", quote(type), labels.size(), labels[0]));
   }
   require(entries.empty(), "unsupported operators: {}; export the model without them",
           join(entries, ", "));
@@ -103,7 +115,8 @@ class InputBinder {
       unbound_.push_back(fmt::format("the shape of {}", quote(input.name())));
       shape = {1};
     } else {
-      for (const auto& dim : type.shape().dim()) shape.push_back(extentOf(input, dim, count(shape)));
+      for (const auto& dim : type.shape().dim())
+        shape.push_back(extentOf(input, dim, count(shape)));
     }
     if (unbound_.size() > unboundBefore || given_.contains(input.name())) {
       suggestion_.push_back(input.name() + ":" + print(shape));
@@ -124,9 +137,10 @@ class InputBinder {
   int64_t extentOf(const onnx::ValueInfoProto& input, const Dimension& dim, int axis) {
     if (isFixed(dim)) return dim.dim_value();
     if (symbols_.contains(dim.dim_param())) return symbols_.at(dim.dim_param());
-    unbound_.push_back(fmt::format("dimension {} of {}",
-                                   dim.dim_param().empty() ? std::to_string(axis) : quote(dim.dim_param()),
-                                   quote(input.name())));
+    unbound_.push_back(
+        fmt::format("dimension {} of {}",
+                    dim.dim_param().empty() ? std::to_string(axis) : quote(dim.dim_param()),
+                    quote(input.name())));
     return 1;
   }
 
@@ -163,7 +177,8 @@ class Importer {
     }
     addInputs(proto, shapes);
     for (const onnx::NodeProto& node : proto.node()) {
-      withContext(fmt::format("node {} ({})", labelOf(node), node.op_type()), [&] { convert(node); });
+      withContext(fmt::format("node {} ({})", labelOf(node), node.op_type()),
+                  [&] { convert(node); });
     }
     require(proto.output_size() > 0, "the model has no outputs; export it again");
     for (const auto& output : proto.output()) graph_.addOutput(output.name(), find(output.name()));

@@ -27,7 +27,10 @@ class OnnxNode {
 
   OnnxNode(Graph& graph, ConstantValues& constants, int64_t opset, std::vector<NodeId> inputs,
            std::map<std::string, OnnxAttribute> attributes)
-      : graph(graph), opset(opset), constants_(constants), inputs_(std::move(inputs)),
+      : graph(graph),
+        opset(opset),
+        constants_(constants),
+        inputs_(std::move(inputs)),
         attributes_(std::move(attributes)) {}
 
   int inputCount() const { return count(inputs_); }

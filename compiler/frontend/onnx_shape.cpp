@@ -33,7 +33,9 @@ NodeId convertConstantOfShape(OnnxNode& node) {
 NodeId convertShape(OnnxNode& node) {
   const Shape shape = node.shape(0);
   const int64_t rank = count(shape);
-  const auto clamped = [&](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank); };
+  const auto clamped = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
+  };
   const int64_t start = clamped(node.integer("start", 0));
   const int64_t end = std::max(start, clamped(node.integer("end", rank)));
   return integerList(node, Shape(shape.begin() + start, shape.begin() + end));
@@ -74,7 +76,8 @@ NodeId convertReshape(OnnxNode& node) {
 NodeId convertFlatten(OnnxNode& node) {
   const Shape shape = node.shape(0);
   const int64_t axis = node.integer("axis", 1);
-  const auto cut = shape.begin() + (axis == count(shape) ? axis : normalizeAxis(axis, count(shape)));
+  const auto cut =
+      shape.begin() + (axis == count(shape) ? axis : normalizeAxis(axis, count(shape)));
   return reshape(node.graph, node.input(0),
                  {elementCount({shape.begin(), cut}), elementCount({cut, shape.end()})});
 }
@@ -116,8 +119,9 @@ NodeId convertSlice(OnnxNode& node) {
   const Shape ends = node.listOperand("ends", 2, 10).value_or(Shape());
   const Shape axes = node.listOperand("axes", 3, 10).value_or(axisRange(0, count(starts)));
   const Shape steps = node.listOperand("steps", 4, 10).value_or(Shape(starts.size(), 1));
-  require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
-          "starts, ends, axes and steps differ in length");
+  require(
+      ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
+      "starts, ends, axes and steps differ in length");
   normalizeAxes(axes, node.rank(0));
   Shape shape = node.shape(0);
   Shape first(shape.size(), 0);
@@ -136,7 +140,8 @@ NodeId convertSlice(OnnxNode& node) {
     shape[axis] = std::max<int64_t>(ceilDiv(step < 0 ? -span : span, std::abs(step)), 0);
     stride[axis] = step;
   }
-  return node.op("slice", {node.input(0)}, {{"starts", first}, {"steps", stride}, {"shape", shape}});
+  return node.op("slice", {node.input(0)},
+                 {{"starts", first}, {"steps", stride}, {"shape", shape}});
 }
 
 NodeId convertConcat(OnnxNode& node) {

@@ -70,7 +70,8 @@ std::vector<int> Graph::useCounts() const {
 }
 
 Graph removeDeadNodes(const Graph& source) {
-  return rebuild(source, [](Graph& graph, Node node, NodeId) { return graph.add(std::move(node)); });
+  return rebuild(source,
+                 [](Graph& graph, Node node, NodeId) { return graph.add(std::move(node)); });
 }
 
 Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite) {

@@ -74,8 +74,8 @@ std::string print(const Graph& graph) {
     main += printLine(id, node, definition);
   }
   for (const Output& output : graph.outputs()) {
-    main += fmt::format("  output {} {} = %{}\n", quote(output.name), print(output.shape),
-                        output.node);
+    main +=
+        fmt::format("  output {} {} = %{}\n", quote(output.name), print(output.shape), output.node);
   }
   return fmt::format("{}graph {{\n{}}}\n", functions, main);
 }

@@ -104,9 +104,9 @@ void walk(const Expr& expr, const std::function<void(const ExprNode&)>& visit,
 }  // namespace
 
 std::string_view nameOf(ScalarOp op) {
-  constexpr std::array<std::string_view, 15> kNames{
-      "add", "sub", "mul", "div", "min", "max", "equal", "less", "less_equal", "sqrt", "exp", "erf",
-      "tanh", "select", "cast"};
+  constexpr std::array<std::string_view, 15> kNames{"add", "sub",   "mul",  "div",        "min",
+                                                    "max", "equal", "less", "less_equal", "sqrt",
+                                                    "exp", "erf",   "tanh", "select",     "cast"};
   return kNames.at(static_cast<size_t>(op));
 }
 

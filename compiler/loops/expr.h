@@ -13,7 +13,21 @@ namespace hone {
 /// NaN as zero. Min and Max keep a NaN in their first operand and ignore one in their second.
 /// Float sums may be reordered and fused with products; Exp may flush results below 2e-38.
 enum class ScalarOp : uint8_t {
-  Add, Sub, Mul, Div, Min, Max, Equal, Less, LessEqual, Sqrt, Exp, Erf, Tanh, Select, Cast,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Min,
+  Max,
+  Equal,
+  Less,
+  LessEqual,
+  Sqrt,
+  Exp,
+  Erf,
+  Tanh,
+  Select,
+  Cast,
 };
 
 std::string_view nameOf(ScalarOp op);

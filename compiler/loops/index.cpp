@@ -145,7 +145,8 @@ Index operator/(const Index& a, int64_t divisor) {
   }
   const Term* inner = soleTerm(rest, Kind::Quotient);
   if (inner != nullptr && inner->modulus <= kMaxElements / divisor) {
-    return whole + (*inner->dividend + rest.constant_ * inner->modulus) / (inner->modulus * divisor);
+    return whole +
+           (*inner->dividend + rest.constant_ * inner->modulus) / (inner->modulus * divisor);
   }
   return whole + divisionTerm(Kind::Quotient, rest, divisor);
 }
@@ -167,11 +168,11 @@ Index operator%(const Index& a, int64_t divisor) {
 
 std::strong_ordering operator<=>(const Index& a, const Index& b) {
   if (a.constant_ != b.constant_) return a.constant_ <=> b.constant_;
-  return std::lexicographical_compare_three_way(
-      a.terms_.begin(), a.terms_.end(), b.terms_.begin(), b.terms_.end(),
-      [](const Term& x, const Term& y) {
-        return x.scale != y.scale ? x.scale <=> y.scale : compareAtoms(x, y);
-      });
+  return std::lexicographical_compare_three_way(a.terms_.begin(), a.terms_.end(), b.terms_.begin(),
+                                                b.terms_.end(), [](const Term& x, const Term& y) {
+                                                  return x.scale != y.scale ? x.scale <=> y.scale
+                                                                            : compareAtoms(x, y);
+                                                });
 }
 
 bool Index::isAffine() const { return countDivisions(*this) == 0; }
@@ -213,7 +214,8 @@ Index Index::substitute(const Bindings& bindings) const {
     } else {
       const Index inner = term.dividend->substitute(bindings);
       const bool quotient = term.kind == Kind::Quotient;
-      replaced = merge(replaced, (quotient ? inner / term.modulus : inner % term.modulus) * term.scale);
+      replaced =
+          merge(replaced, (quotient ? inner / term.modulus : inner % term.modulus) * term.scale);
     }
   }
   if (replaced.isConstant() && replaced.constant_ == 0) return kept;
@@ -252,10 +254,11 @@ std::string printVar(int id) {
 std::string print(const Index& index) {
   std::vector<std::string> parts;
   for (const Term& term : index.terms()) {
-    const std::string atom = term.kind == Kind::Variable
-                                 ? printVar(term.id)
-                                 : fmt::format("({}){}{}", print(*term.dividend),
-                                               term.kind == Kind::Quotient ? '/' : '%', term.modulus);
+    const std::string atom =
+        term.kind == Kind::Variable
+            ? printVar(term.id)
+            : fmt::format("({}){}{}", print(*term.dividend),
+                          term.kind == Kind::Quotient ? '/' : '%', term.modulus);
     parts.push_back(term.scale == 1 ? atom : fmt::format("{}*{}", atom, term.scale));
   }
   if (index.constant() != 0 || parts.empty()) parts.push_back(std::to_string(index.constant()));

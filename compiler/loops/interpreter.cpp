@@ -35,17 +35,28 @@ int64_t applyToIntegers(ScalarOp op, DType type, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   switch (op) {
-    case ScalarOp::Add: return wrapTo(type, x + y);
-    case ScalarOp::Sub: return wrapTo(type, x - y);
-    case ScalarOp::Mul: return wrapTo(type, x * y);
-    case ScalarOp::Div: return b == 0 ? 0 : b == -1 ? wrapTo(type, -x) : a / b;
-    case ScalarOp::Min: return std::min(a, b);
-    case ScalarOp::Max: return std::max(a, b);
-    case ScalarOp::Equal: return a == b ? 1 : 0;
-    case ScalarOp::Less: return a < b ? 1 : 0;
-    case ScalarOp::LessEqual: return a <= b ? 1 : 0;
-    case ScalarOp::Cast: return wrapTo(type, x);
-    default: throw std::logic_error("a float function is applied to integers");
+    case ScalarOp::Add:
+      return wrapTo(type, x + y);
+    case ScalarOp::Sub:
+      return wrapTo(type, x - y);
+    case ScalarOp::Mul:
+      return wrapTo(type, x * y);
+    case ScalarOp::Div:
+      return b == 0 ? 0 : b == -1 ? wrapTo(type, -x) : a / b;
+    case ScalarOp::Min:
+      return std::min(a, b);
+    case ScalarOp::Max:
+      return std::max(a, b);
+    case ScalarOp::Equal:
+      return a == b ? 1 : 0;
+    case ScalarOp::Less:
+      return a < b ? 1 : 0;
+    case ScalarOp::LessEqual:
+      return a <= b ? 1 : 0;
+    case ScalarOp::Cast:
+      return wrapTo(type, x);
+    default:
+      throw std::logic_error("a float function is applied to integers");
   }
 }
 
@@ -57,20 +68,34 @@ void applyToReals(ScalarOp op, DType type, const Run& a, const Run& b, Run& out,
     for (int i = 0; i < length; ++i) out.integers[i] = function(a.reals[i], b.reals[i]);
   };
   switch (op) {
-    case ScalarOp::Add: return real(std::plus());
-    case ScalarOp::Sub: return real(std::minus());
-    case ScalarOp::Mul: return real(std::multiplies());
-    case ScalarOp::Div: return real(std::divides());
-    case ScalarOp::Min: return real([](double x, double y) { return y < x ? y : x; });
-    case ScalarOp::Max: return real([](double x, double y) { return y > x ? y : x; });
-    case ScalarOp::Sqrt: return real([](double x, double) { return std::sqrt(x); });
-    case ScalarOp::Exp: return real([](double x, double) { return std::exp(x); });
-    case ScalarOp::Erf: return real([](double x, double) { return std::erf(x); });
-    case ScalarOp::Tanh: return real([](double x, double) { return std::tanh(x); });
-    case ScalarOp::Equal: return integer(std::equal_to());
-    case ScalarOp::Less: return integer(std::less());
-    case ScalarOp::LessEqual: return integer(std::less_equal());
-    default: return integer([&](double x, double) { return saturateTo(type, x); });
+    case ScalarOp::Add:
+      return real(std::plus());
+    case ScalarOp::Sub:
+      return real(std::minus());
+    case ScalarOp::Mul:
+      return real(std::multiplies());
+    case ScalarOp::Div:
+      return real(std::divides());
+    case ScalarOp::Min:
+      return real([](double x, double y) { return y < x ? y : x; });
+    case ScalarOp::Max:
+      return real([](double x, double y) { return y > x ? y : x; });
+    case ScalarOp::Sqrt:
+      return real([](double x, double) { return std::sqrt(x); });
+    case ScalarOp::Exp:
+      return real([](double x, double) { return std::exp(x); });
+    case ScalarOp::Erf:
+      return real([](double x, double) { return std::erf(x); });
+    case ScalarOp::Tanh:
+      return real([](double x, double) { return std::tanh(x); });
+    case ScalarOp::Equal:
+      return integer(std::equal_to());
+    case ScalarOp::Less:
+      return integer(std::less());
+    case ScalarOp::LessEqual:
+      return integer(std::less_equal());
+    default:
+      return integer([&](double x, double) { return saturateTo(type, x); });
   }
 }
 
@@ -106,7 +131,11 @@ bool advance(const Stage& stage, std::vector<int64_t>& point, int first, int las
 class StageEvaluator {
  public:
   StageEvaluator(const Program& program, const Stage& stage, const std::vector<Tensor>& values)
-      : program_(program), values_(values), stage_(stage), point_(kFirstLookupVar), runAxis_(stage.rank() - 1) {
+      : program_(program),
+        values_(values),
+        stage_(stage),
+        point_(kFirstLookupVar),
+        runAxis_(stage.rank() - 1) {
     while (runAxis_ > 0 && stage.extent(runAxis_) == 1) --runAxis_;
     SlotOf slotOf;
     body_ = makeSlot(*stage.body, slotOf);
@@ -201,10 +230,16 @@ class StageEvaluator {
   const Run& evaluate(Slot& slot, int length) {
     if (slot.evaluatedAt == epoch_) return slot.run;
     switch (slot.node->kind) {
-      case ExprKind::Literal: break;
-      case ExprKind::Load: read(slot, length); break;
-      case ExprKind::Apply: applyNode(slot, length); break;
-      default: branch(slot, length);
+      case ExprKind::Literal:
+        break;
+      case ExprKind::Load:
+        read(slot, length);
+        break;
+      case ExprKind::Apply:
+        applyNode(slot, length);
+        break;
+      default:
+        branch(slot, length);
     }
     slot.evaluatedAt = epoch_;
     return slot.run;
@@ -244,7 +279,8 @@ class StageEvaluator {
     const ExprNode& node = *slot.node;
     const Run& first = slot.args.front()->run;
     if (node.op != ScalarOp::Select) {
-      applyOp(node.op, node.args[0]->type, node.type, first, slot.args.back()->run, slot.run, length);
+      applyOp(node.op, node.args[0]->type, node.type, first, slot.args.back()->run, slot.run,
+              length);
       return;
     }
     for (int i = 0; i < length; ++i) {

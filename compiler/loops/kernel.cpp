@@ -49,8 +49,9 @@ void printBlock(const Kernel& kernel, const Block& block, int depth, std::string
     } else if (stmt.kind == Stmt::Kind::Prefetch) {
       text += fmt::format("prefetch {}[{}]\n", nameOfBuffer(stmt.buffer), print(stmt.offset));
     } else {
-      text += fmt::format("{}[{}] {}= {}\n", nameOfBuffer(stmt.buffer), print(stmt.offset),
-                          stmt.combine ? nameOf(*stmt.combine) : "", print(stmt.value, nameOfBuffer));
+      text +=
+          fmt::format("{}[{}] {}= {}\n", nameOfBuffer(stmt.buffer), print(stmt.offset),
+                      stmt.combine ? nameOf(*stmt.combine) : "", print(stmt.value, nameOfBuffer));
     }
     printBlock(kernel, stmt.body, depth + 1, text);
   }

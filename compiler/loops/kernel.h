@@ -35,12 +35,12 @@ using Block = std::vector<Stmt>;
 
 struct Buffer {
   enum class Storage : uint8_t {
-    Input,     ///< `location` is the argument's position, as for Constant and Output.
+    Input,  ///< `location` is the argument's position, as for Constant and Output.
     Constant,
     Output,
-    Shared,    ///< `location` is a byte offset into the scratch that all threads see.
-    Private,   ///< `location` is a byte offset into the thread's own scratch.
-    Stack,     ///< Small enough for registers or the stack.
+    Shared,   ///< `location` is a byte offset into the scratch that all threads see.
+    Private,  ///< `location` is a byte offset into the thread's own scratch.
+    Stack,    ///< Small enough for registers or the stack.
   };
 
   std::string name;

@@ -10,7 +10,8 @@ namespace {
 
 /// A tensor behind `value`'s views whose elements already lie in the order that transposing `value`
 /// would give them.
-std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const Shape& order, const Shape& shape) {
+std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const Shape& order,
+                                        const Shape& shape) {
   constexpr int kDeepest = 8;
   const auto untransposed = [](const Indices& indices, const Shape& permutation) {
     Indices source(indices.size());
@@ -25,7 +26,8 @@ std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const 
     if (offset == position) return value;
     if (node.op != "reshape" && node.op != "transpose") break;
     value = node.inputs[0];
-    indices = node.op == "reshape" ? unflatten(offset, graph.shape(value)) : untransposed(indices, node.attrs.at("order"));
+    indices = node.op == "reshape" ? unflatten(offset, graph.shape(value))
+                                   : untransposed(indices, node.attrs.at("order"));
   }
   return std::nullopt;
 }
@@ -46,7 +48,8 @@ NodeId transpose(Graph& graph, NodeId value, const Shape& order) {
     for (int64_t& axis : merged) axis = graph[value].attrs.at("order")[axis];
     return transpose(graph, graph[value].inputs[0], merged);
   }
-  if (const auto source = findSourceInOrder(graph, value, order, shape)) return reshape(graph, *source, shape);
+  if (const auto source = findSourceInOrder(graph, value, order, shape))
+    return reshape(graph, *source, shape);
   return addOp(graph, "transpose", {value}, attrs);
 }
 
@@ -56,7 +59,9 @@ NodeId broadcast(Graph& graph, NodeId value, const Shape& shape) {
   return addOp(graph, "broadcast", {value}, {{"shape", shape}});
 }
 
-NodeId scalar(Graph& graph, float value) { return graph.addConstant(Tensor::ofFloats({}, {value})); }
+NodeId scalar(Graph& graph, float value) {
+  return graph.addConstant(Tensor::ofFloats({}, {value}));
+}
 
 NodeId scalarOfType(Graph& graph, DType dtype, int64_t value) {
   return graph.addConstant(Tensor::ofIntegers({dtype, {}}, {value}));
@@ -78,8 +83,8 @@ bool ConstantValues::isKnown(NodeId id) {
   while (count(known_) <= id) {
     const Node& node = graph_[count(known_)];
     const auto known = [&](NodeId input) -> bool { return known_[input]; };
-    known_.push_back(node.isConstant() ||
-                     (node.kind == Node::Kind::Operator && std::ranges::all_of(node.inputs, known)));
+    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator &&
+                                           std::ranges::all_of(node.inputs, known)));
   }
   return known_[id];
 }

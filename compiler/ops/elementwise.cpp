@@ -41,7 +41,9 @@ TensorType inferSelect(const OpTypes& op) {
   return commonType(op, 1);
 }
 
-TensorType inferCast(const OpTypes& op) { return {static_cast<DType>(op.number("to")), op.shape(0)}; }
+TensorType inferCast(const OpTypes& op) {
+  return {static_cast<DType>(op.number("to")), op.shape(0)};
+}
 
 /// Operands: x, scale, bias, mean, variance and epsilon, each already shaped to broadcast.
 int defineBatchNorm(const OpCall& op) {

@@ -46,7 +46,9 @@ const OpDef& findOp(std::string_view name) {
   return **found;
 }
 
-bool isView(const Node& node) { return node.kind == Node::Kind::Operator && findOp(node.op).isView; }
+bool isView(const Node& node) {
+  return node.kind == Node::Kind::Operator && findOp(node.op).isView;
+}
 
 bool isElementwise(const Node& node) {
   return node.kind == Node::Kind::Operator && findOp(node.op).fusion <= Fusion::Broadcast;
@@ -125,7 +127,8 @@ Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
   Program program;
   std::vector<int> stages;
   for (const Tensor& operand : operands) {
-    stages.push_back(program.add({fmt::format("x{}", stages.size()), operand.type(), Stage::Source::Input}));
+    stages.push_back(
+        program.add({fmt::format("x{}", stages.size()), operand.type(), Stage::Source::Input}));
   }
   program.setOutput(defineOperator(program, node, std::move(stages)));
   return interpret(program, operands);

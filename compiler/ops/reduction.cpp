@@ -76,8 +76,8 @@ int defineMean(const OpCall& op) {
 int defineSoftmax(const OpCall& op) {
   const Rows rows(op);
   const int peak = rows.reduce("peak", Max, op.at(0, rows.element()));
-  const int exp = op.program.compute("exp", op.result.shape,
-                                     call(Exp, {op.at(0, op.axes()) - rows.at(peak)}));
+  const int exp =
+      op.program.compute("exp", op.result.shape, call(Exp, {op.at(0, op.axes()) - rows.at(peak)}));
   const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
   const int scale = rows.compute("scale", floatLiteral(1) / rows.at(sum));
   return op.define(op.program.at(exp, op.axes()) * rows.at(scale));

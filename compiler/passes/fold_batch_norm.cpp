@@ -7,7 +7,8 @@ namespace {
 /// Whether `id` is a constant that varies along the last axis alone.
 bool isPerChannel(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  return node.isConstant() && (node.type.rank() == 0 || node.type.elements() == node.type.shape.back());
+  return node.isConstant() &&
+         (node.type.rank() == 0 || node.type.elements() == node.type.shape.back());
 }
 
 /// The convolution or dense layer behind a batch norm, if nothing else reads it or its bias.

@@ -28,7 +28,8 @@ Shape withoutLeadingOnes(const Shape& shape) {
 }
 
 bool endsWith(const Shape& shape, const Shape& suffix) {
-  return suffix.size() <= shape.size() && std::equal(suffix.rbegin(), suffix.rend(), shape.rbegin());
+  return suffix.size() <= shape.size() &&
+         std::equal(suffix.rbegin(), suffix.rend(), shape.rbegin());
 }
 
 NodeId rebuild(Graph& graph, const Node& node) {
@@ -48,7 +49,8 @@ NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
       return graph.add(std::move(node));
     }
   }
-  for (int i = 0; i < count(shapes); ++i) node.inputs[i] = reshape(graph, node.inputs[i], shapes[i]);
+  for (int i = 0; i < count(shapes); ++i)
+    node.inputs[i] = reshape(graph, node.inputs[i], shapes[i]);
   return reshape(graph, rebuild(graph, node), outer);
 }
 
@@ -73,7 +75,8 @@ NodeId sinkViews(Graph& graph, Node node) {
   const bool permutable = isElementwise(node) || node.op == "concat" || node.attrs.contains("axes");
   if (const auto leader = permutable ? leadingOperand(graph, node) : std::nullopt) {
     const Node view = graph[*leader];
-    if (view.op == "transpose") return sinkTranspose(graph, std::move(node), view.attrs.at("order"));
+    if (view.op == "transpose")
+      return sinkTranspose(graph, std::move(node), view.attrs.at("order"));
     if (view.op == "reshape" && isElementwise(node)) {
       return sinkReshape(graph, std::move(node), Shape(graph.shape(view.inputs[0])));
     }

@@ -19,9 +19,12 @@ struct PassOption {
   std::string_view help;
 };
 
-inline constexpr PassOption kFuseMaxDepth{
-    "relay.FuseOps.max_depth", PassOption::Type::Integer, 256, 1, 1024,
-    "the most operators in one fused function"};
+inline constexpr PassOption kFuseMaxDepth{"relay.FuseOps.max_depth",
+                                          PassOption::Type::Integer,
+                                          256,
+                                          1,
+                                          1024,
+                                          "the most operators in one fused function"};
 inline constexpr PassOption kFuseLinkParams{
     .name = "relay.FuseOps.link_params",
     .help = "keep constants inside fused functions, and so inside the library"};

@@ -81,7 +81,8 @@ void ArchiveWriter::check(bool succeeded) const {
 }
 
 void ArchiveWriter::beginFile(const std::string& name, size_t size) {
-  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(), archive_entry_free);
+  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                       archive_entry_free);
   archive_entry_set_pathname(entry.get(), name.c_str());
   archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size));
   archive_entry_set_mode(entry.get(), AE_IFREG | 0644);

@@ -75,10 +75,14 @@ static const void* address_of(const hone_executor* executor, hone_operand operan
                               const void* const* inputs, void* const* outputs) {
   const char* linked = executor->plan->linked_constants;
   switch (operand.space) {
-    case HONE_INPUT: return inputs ? inputs[operand.at] : NULL;
-    case HONE_OUTPUT: return outputs ? outputs[operand.at] : NULL;
-    case HONE_CONSTANT: return (linked ? linked : executor->loaded_constants) + operand.at;
-    default: return executor->workspace + operand.at;
+    case HONE_INPUT:
+      return inputs ? inputs[operand.at] : NULL;
+    case HONE_OUTPUT:
+      return outputs ? outputs[operand.at] : NULL;
+    case HONE_CONSTANT:
+      return (linked ? linked : executor->loaded_constants) + operand.at;
+    default:
+      return executor->workspace + operand.at;
   }
 }
 
@@ -95,7 +99,8 @@ int hone_executor_run(hone_executor* executor, const void* const* inputs, void* 
     const hone_call* call = &plan->calls[i];
     const double start = seconds ? hone_seconds() : 0;
     for (int phase = 0; phase < call->phase_count; ++phase) {
-      hone_pool_run(executor->pool, &call->phases[phase], args, executor->workspace + call->scratch);
+      hone_pool_run(executor->pool, &call->phases[phase], args,
+                    executor->workspace + call->scratch);
     }
     if (seconds) seconds[i] = hone_seconds() - start;
     args += call->operand_count;
@@ -114,13 +119,20 @@ void hone_executor_destroy(hone_executor* executor) {
 
 const char* hone_executor_error(int status) {
   switch (status) {
-    case OK: return "success";
-    case BAD_ARGUMENT: return "a pointer is null or the thread count is negative";
-    case NO_MEMORY: return "out of memory";
-    case PARAMS_UNREADABLE: return "cannot open the parameter file; pass the path of mod.params";
-    case PARAMS_FOREIGN: return "the parameter file belongs to another library; use the one from its package";
-    case PARAMS_SHORT: return "the parameter file is cut short; extract it from the package again";
-    default: break;
+    case OK:
+      return "success";
+    case BAD_ARGUMENT:
+      return "a pointer is null or the thread count is negative";
+    case NO_MEMORY:
+      return "out of memory";
+    case PARAMS_UNREADABLE:
+      return "cannot open the parameter file; pass the path of mod.params";
+    case PARAMS_FOREIGN:
+      return "the parameter file belongs to another library; use the one from its package";
+    case PARAMS_SHORT:
+      return "the parameter file is cut short; extract it from the package again";
+    default:
+      break;
   }
   const char* missing = status < 0 ? NULL : hone_feature_error(status - FIRST_MISSING_FEATURE);
   return missing ? missing : "unknown status";

@@ -32,7 +32,8 @@ Module::Module(const std::string& folder, int threads) : manifest_(readManifest(
   run_ = entry<int(void*, const void* const*, void* const*, double*)>("internal_profile");
   const auto destroy = entry<void(void*)>("destroy");
   void* model = nullptr;
-  check(entry<int(const char*, int, void**)>("create")((folder + "/mod.params").c_str(), threads, &model));
+  check(entry<int(const char*, int, void**)>("create")((folder + "/mod.params").c_str(), threads,
+                                                       &model));
   model_.reset(model, destroy);
   for (const NamedType& output : manifest_.outputs) outputs_.emplace_back(output.type);
 }
@@ -46,7 +47,8 @@ const std::vector<Tensor>& Module::run(const std::vector<Tensor>& inputs,
   std::ranges::transform(inputs, in.begin(), &Tensor::data<void>);
   std::ranges::transform(outputs_, out.begin(), &Tensor::data<void>);
   if (callSeconds != nullptr) callSeconds->resize(manifest_.calls.size());
-  check(run_(model_.get(), in.data(), out.data(), callSeconds != nullptr ? callSeconds->data() : nullptr));
+  check(run_(model_.get(), in.data(), out.data(),
+             callSeconds != nullptr ? callSeconds->data() : nullptr));
   return outputs_;
 }
 

@@ -34,7 +34,8 @@ std::string fieldOf(const std::string& text, const std::string& key, char open, 
 
 NpyHeader readHeader(ArchiveReader& archive) {
   const std::string start = archive.read(kMagic.size() + 2);
-  require(start.size() == kMagic.size() + 2 && start.starts_with(kMagic), "it is not a NumPy array");
+  require(start.size() == kMagic.size() + 2 && start.starts_with(kMagic),
+          "it is not a NumPy array");
   const std::string lengthBytes = archive.read(start[kMagic.size()] == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, lengthBytes.data(), lengthBytes.size());
@@ -44,11 +45,12 @@ NpyHeader readHeader(ArchiveReader& archive) {
   NpyHeader header;
   const std::string descr = fieldOf(text, "descr", '\'', '\'');
   if (descr.size() == 3) header = {descr[1], descr[2] - '0', descr[0] == '>'};
-  const bool integral = (header.kind == 'i' || header.kind == 'u') &&
-                        contains(std::string_view("1248"), descr[2]);
+  const bool integral =
+      (header.kind == 'i' || header.kind == 'u') && contains(std::string_view("1248"), descr[2]);
   require(integral || descr.ends_with("b1") || descr.ends_with("f4") || descr.ends_with("f8"),
           "its type {} is not supported; convert it with astype()", quote(descr));
-  header.fortranOrder = fieldOf(text + ",", "fortran_order", ':', ',').find("True") != std::string::npos;
+  header.fortranOrder =
+      fieldOf(text + ",", "fortran_order", ':', ',').find("True") != std::string::npos;
   for (const std::string& extent : split(fieldOf(text, "shape", '(', ')'), ", L")) {
     header.shape.push_back(parseInteger(extent).value_or(-1));
   }
@@ -64,10 +66,14 @@ long double decode(const NpyHeader& header, const char* bytes) {
   if (header.kind == 'f') return header.bytes == 4 ? as(float{}) : as(double{});
   const bool isSigned = header.kind == 'i';
   switch (header.bytes) {
-    case 1: return isSigned ? as(int8_t{}) : as(uint8_t{});
-    case 2: return isSigned ? as(int16_t{}) : as(uint16_t{});
-    case 4: return isSigned ? as(int32_t{}) : as(uint32_t{});
-    default: return isSigned ? as(int64_t{}) : as(uint64_t{});
+    case 1:
+      return isSigned ? as(int8_t{}) : as(uint8_t{});
+    case 2:
+      return isSigned ? as(int16_t{}) : as(uint16_t{});
+    case 4:
+      return isSigned ? as(int32_t{}) : as(uint32_t{});
+    default:
+      return isSigned ? as(int64_t{}) : as(uint64_t{});
   }
 }
 
@@ -106,9 +112,10 @@ Tensor readArray(ArchiveReader& archive, const TensorType& type) {
     for (int64_t i = 0; i < elements; ++i) {
       const int64_t position = header.fortranOrder ? fortranPosition(i, type.shape) : i;
       const long double value = decode(header, bytes.data() + position * header.bytes);
-      require(fitsExactly(value, type.dtype),
-              "the model takes {0}, which cannot hold its value {1}; convert it with astype(\"{0}\")",
-              wanted.name, static_cast<double>(value));
+      require(
+          fitsExactly(value, type.dtype),
+          "the model takes {0}, which cannot hold its value {1}; convert it with astype(\"{0}\")",
+          wanted.name, static_cast<double>(value));
       tensor.data<T>()[i] = static_cast<T>(value);
     }
   });
@@ -123,7 +130,8 @@ std::string headerFor(const TensorType& type) {
   const int64_t prefix = std::ssize(kMagic) + 4;
   text.resize(roundUp(prefix + std::ssize(text) + 1, 64) - prefix, ' ');
   text.back() = '\n';
-  const std::string versionAndLength{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)};
+  const std::string versionAndLength{1, 0, static_cast<char>(text.size()),
+                                     static_cast<char>(text.size() >> 8)};
   return std::string(kMagic) + versionAndLength + text;
 }
 
@@ -141,7 +149,8 @@ std::map<std::string, Tensor> readNpz(const std::string& path,
       if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
       require(expected.contains(name), "the model has no input {}; {}", quote(name),
               suggestNearest(name, names));
-      arrays[name] = withContext("array " + quote(name), [&] { return readArray(archive, expected.at(name)); });
+      arrays[name] = withContext("array " + quote(name),
+                                 [&] { return readArray(archive, expected.at(name)); });
     }
     return arrays;
   });

@@ -47,7 +47,8 @@ std::vector<NamedType> tensorsFrom(const Json& list) {
 
 void writeManifest(const std::string& folder, const Manifest& manifest) {
   Json calls = Json::array();
-  for (const CallInfo& call : manifest.calls) calls.push_back({{"name", call.name}, {"flops", call.flops}});
+  for (const CallInfo& call : manifest.calls)
+    calls.push_back({{"name", call.name}, {"flops", call.flops}});
   const Json json{
       {"format", kFormat},
       {"module", manifest.module},
@@ -60,7 +61,8 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"workspace_bytes", manifest.workspaceBytes},
       {"library_hash", manifest.libraryHash},
   };
-  writeFile(inFolder(folder, "mod.json"), json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  writeFile(inFolder(folder, "mod.json"),
+            json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 Manifest readManifest(const std::string& folder) try {
@@ -75,7 +77,8 @@ Manifest readManifest(const std::string& folder) try {
                     .outputs = tensorsFrom(json.at("outputs")),
                     .workspaceBytes = json.at("workspace_bytes"),
                     .libraryHash = json.at("library_hash")};
-  for (const Json& call : json.at("calls")) manifest.calls.push_back({call.at("name"), call.at("flops")});
+  for (const Json& call : json.at("calls"))
+    manifest.calls.push_back({call.at("name"), call.at("flops")});
   return manifest;
 } catch (const Json::exception& error) {
   fail("mod.json is damaged ({}); compile the model again", quote(error.what()));
@@ -96,7 +99,8 @@ void writePackage(const std::string& folder, const std::string& path) {
     }
     archive.finish();
   };
-  replaceFile(path, [&](const std::string& partial) { withContext(path, [&] { write(partial); }); });
+  replaceFile(path,
+              [&](const std::string& partial) { withContext(path, [&] { write(partial); }); });
 }
 
 void extractPackage(const std::string& path, const std::string& folder) {
@@ -109,7 +113,8 @@ void extractPackage(const std::string& path, const std::string& folder) {
       std::ofstream file(inFolder(folder, name), std::ios::binary);
       for (std::string chunk; file && !(chunk = archive.read(kChunkBytes)).empty();) file << chunk;
       file.close();
-      if (!file) fail("cannot extract to {}: {}; set TMPDIR to a larger folder", folder, systemError());
+      if (!file)
+        fail("cannot extract to {}: {}; set TMPDIR to a larger folder", folder, systemError());
     }
     for (const std::string_view member : kMembers) {
       require(std::filesystem::exists(inFolder(folder, member)),

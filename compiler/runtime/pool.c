@@ -72,7 +72,8 @@ static int64_t take_job(member* from, int from_front) {
     const int64_t end = (int64_t)(queue & UINT32_MAX);
     if (first >= end) return -1;
     const uint64_t rest = from_front ? queue + ((uint64_t)1 << 32) : queue - 1;
-    if (atomic_compare_exchange_weak(&from->queue, &queue, rest)) return from_front ? first : end - 1;
+    if (atomic_compare_exchange_weak(&from->queue, &queue, rest))
+      return from_front ? first : end - 1;
   }
 }
 
@@ -174,7 +175,8 @@ void hone_pool_destroy(hone_pool* pool) {
 
 void hone_pool_run(hone_pool* pool, const hone_phase* phase, void* const* args, char* shared) {
   if (pool->size == 1 || phase->jobs == 1) {
-    for (int64_t job = 0; job < phase->jobs; ++job) phase->run(args, shared, pool->members[0].own, job);
+    for (int64_t job = 0; job < phase->jobs; ++job)
+      phase->run(args, shared, pool->members[0].own, job);
     return;
   }
   pool->run = phase->run;

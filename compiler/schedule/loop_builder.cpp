@@ -56,7 +56,8 @@ void findCuts(const Block& block, Var var, std::set<int64_t>& cuts) {
 }  // namespace
 
 void append(Block& block, Block more) {
-  block.insert(block.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+  block.insert(block.end(), std::make_move_iterator(more.begin()),
+               std::make_move_iterator(more.end()));
 }
 
 Block LoopBuilder::build(const Loop& loop, Range& range, const std::function<Block()>& body) {

@@ -22,7 +22,9 @@ int splitLoop(const StepCall& step) {
   require(outer.step > 1 && step.plan().positionOf(outer.axis, outer.step) < 0,
           "the step must be above 1, and new to the axis");
   require(count(loops) < kMostLoops, "a stage has at most {} loops", kMostLoops);
-  const auto finer = [&](const Loop& loop) { return loop.axis == outer.axis && loop.step < outer.step; };
+  const auto finer = [&](const Loop& loop) {
+    return loop.axis == outer.axis && loop.step < outer.step;
+  };
   loops.insert(std::ranges::find_if(loops, finer), outer);
   return step.id;
 }

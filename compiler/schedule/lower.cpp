@@ -26,7 +26,8 @@ struct Allocation {
 
   Index offsetOf(Indices indices) const {
     indices.resize(region.size());
-    for (size_t axis = 0; axis < region.size(); ++axis) indices[axis] = indices[axis] - region[axis].base;
+    for (size_t axis = 0; axis < region.size(); ++axis)
+      indices[axis] = indices[axis] - region[axis].base;
     return layout.offsetOf(std::move(indices), shape());
   }
 };
@@ -44,7 +45,8 @@ Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
     Bounds uniform;
     if (expr->kind != ExprKind::Guard || !sameLiteral(expr->args[1], identity)) return uniform;
     Bounds perLane;
-    for (const Bound& bound : expr->bounds) (bound.index.uses(lane) ? perLane : uniform).push_back(bound);
+    for (const Bound& bound : expr->bounds)
+      (bound.index.uses(lane) ? perLane : uniform).push_back(bound);
     expr = guard(perLane, expr->args[0], identity);
     return uniform;
   };
@@ -60,8 +62,12 @@ Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
 class Lowering {
  public:
   explicit Lowering(const Schedule& schedule)
-      : program_(schedule.program), plans_(schedule.plans), nesting_(schedule), allocations_(plans_.size()) {
-    for (int id = 0; id < program_.size(); ++id) regions_.push_back(wholeRegion(program_[id].type.shape));
+      : program_(schedule.program),
+        plans_(schedule.plans),
+        nesting_(schedule),
+        allocations_(plans_.size()) {
+    for (int id = 0; id < program_.size(); ++id)
+      regions_.push_back(wholeRegion(program_[id].type.shape));
   }
 
   Kernel run() && {
@@ -70,7 +76,9 @@ class Lowering {
     for (int position = 0; position < count(kernel_.arguments); ++position) {
       const int id = kernel_.arguments[position];
       const bool isInput = program_[id].source == Stage::Source::Input;
-      allocate(id, id == program_.output() ? Storage::Output : isInput ? Storage::Input : Storage::Constant);
+      allocate(id, id == program_.output() ? Storage::Output
+                   : isInput               ? Storage::Input
+                                           : Storage::Constant);
       kernel_.buffers.back().location = position;
     }
     int64_t statements = 0;
@@ -102,10 +110,12 @@ class Lowering {
 
   Allocation makeBuffer(int id, Region region, Layout layout, Storage storage) {
     Allocation allocation{count(kernel_.buffers), std::move(region), layout};
-    Buffer buffer{fmt::format("{}#{}", program_[id].name, allocation.buffer), program_[id].type.dtype,
-                  elementCount(layout.physicalShape(allocation.shape())), storage};
+    Buffer buffer{fmt::format("{}#{}", program_[id].name, allocation.buffer),
+                  program_[id].type.dtype, elementCount(layout.physicalShape(allocation.shape())),
+                  storage};
     const int64_t bytes = roundUp(buffer.elements * info(buffer.dtype).bytes, kCacheLineBytes);
-    if (storage == Storage::Private && bytes <= kLargestStackBuffer) buffer.storage = Storage::Stack;
+    if (storage == Storage::Private && bytes <= kLargestStackBuffer)
+      buffer.storage = Storage::Stack;
     if (buffer.storage == Storage::Shared) {
       buffer.location = std::exchange(kernel_.sharedBytes, kernel_.sharedBytes + bytes);
     } else if (buffer.storage == Storage::Private) {
@@ -156,8 +166,9 @@ class Lowering {
     };
     const Region tile(walk.ranges.begin(), walk.ranges.begin() + walk.stage.rank());
     const Allocation registers = makeBuffer(walk.id, tile, {}, Storage::Stack);
-    Block block = position == walk.firstReduction ? fill(walk, position, registers, identity)
-                                                  : fill(walk, position, registers, reading(result));
+    Block block = position == walk.firstReduction
+                      ? fill(walk, position, registers, identity)
+                      : fill(walk, position, registers, reading(result));
     append(block, lowerLoop(walk, position, registers));
     append(block, fill(walk, position, result, reading(registers)));
     return block;
@@ -207,7 +218,8 @@ class Lowering {
       RegionFinder finder(*id, regions_[*id]);
       for (const int reader : nesting_.readersOf(*id)) {
         const Stage& stage = program_[reader];
-        finder.addReads(stage, reader == walk.id ? walk.ranges : withReduction(stage, regions_[reader]));
+        finder.addReads(stage,
+                        reader == walk.id ? walk.ranges : withReduction(stage, regions_[reader]));
       }
       regions_[*id] = finder.region();
     }
@@ -242,7 +254,9 @@ class Lowering {
 
   Stmt makeStore(const Walk& walk, const Allocation& to, Expr value) {
     requireFew(++stores_);
-    return {.buffer = to.buffer, .offset = to.offsetOf(originOf(walk.ranges)), .value = std::move(value)};
+    return {.buffer = to.buffer,
+            .offset = to.offsetOf(originOf(walk.ranges)),
+            .value = std::move(value)};
   }
 
   Block lowerPoint(const Walk& walk, const Allocation& result) {
@@ -250,7 +264,8 @@ class Lowering {
       const Allocation& from = allocations_[read.tensor];
       return load(read.type, from.buffer, {from.offsetOf(indices)});
     };
-    Stmt store = makeStore(walk, result, rewrite(walk.stage.body, bindAxes(originOf(walk.ranges)), readBuffer));
+    Stmt store = makeStore(walk, result,
+                           rewrite(walk.stage.body, bindAxes(originOf(walk.ranges)), readBuffer));
     if (!walk.stage.reduces()) return {std::move(store)};
     store.combine = walk.stage.reducer;
     const int lane = walk.loops.back().kind == LoopKind::Vector ? loopBuilder_.latestVar() : -1;

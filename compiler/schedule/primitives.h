@@ -43,8 +43,12 @@ bool suitsWinograd(const Program& program, int id);
 /// The stages that useWinograd() adds, from the id that it returns.
 struct WinogradStages {
   explicit WinogradStages(int first)
-      : padded(first), inputColumns(first + 1), input(first + 2), weights(first + 4),
-        product(first + 5), outputColumns(first + 6) {}
+      : padded(first),
+        inputColumns(first + 1),
+        input(first + 2),
+        weights(first + 4),
+        product(first + 5),
+        outputColumns(first + 6) {}
 
   int padded;         ///< [batch, row, column, channel], in whole tiles.
   int inputColumns;   ///< [tile, a, column, channel]: transformed down the columns.

@@ -33,7 +33,8 @@ Range clip(const Range& range, const Range& enclosing) {
     return {enclosing.base + first, last - first};
   }
   const Interval offsets = offset.range();
-  return offsets.lowest >= 0 && offsets.highest + range.extent <= enclosing.extent ? range : enclosing;
+  return offsets.lowest >= 0 && offsets.highest + range.extent <= enclosing.extent ? range
+                                                                                   : enclosing;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ struct Plan {
   std::vector<Loop> loops;  ///< Outermost first.
   Site site;
   Layout layout;
-  int prefetched = -1;  ///< An operand that the innermost reduction loop fetches ahead,
+  int prefetched = -1;        ///< An operand that the innermost reduction loop fetches ahead,
   int64_t prefetchBytes = 0;  ///< by this distance.
 
   int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.

@@ -39,7 +39,9 @@ void redefine(const StepCall& step, Shape reduction, Expr body) {
 
 void StepCall::requireUnscheduled() const {
   require(stage().isComputed(), "the stage is an operand");
-  const auto reliesOnIt = [&](const Plan& plan) { return plan.site.stage == id || plan.prefetched == id; };
+  const auto reliesOnIt = [&](const Plan& plan) {
+    return plan.site.stage == id || plan.prefetched == id;
+  };
   require(plan().loops == plainPlan(stage()).loops && plan().site.isRoot() &&
               plan().layout == Layout() && plan().prefetched < 0 &&
               std::ranges::none_of(schedule.plans, reliesOnIt),
@@ -110,7 +112,8 @@ int cacheRead(const StepCall& step) {
     position.emplace_back(Var{axis, reader.extent(axis)});
     shape.push_back(reader.extent(axis));
   }
-  const int cache = step.program().compute(reader.name + ".pack", shape, rewrite(value, renumbered));
+  const int cache =
+      step.program().compute(reader.name + ".pack", shape, rewrite(value, renumbered));
   step.stage().body = rewrite(reader.body, {}, [&](const ExprNode& node, const Indices&) {
     return &node == read ? load(read->type, cache, position) : nullptr;
   });
@@ -142,9 +145,11 @@ int factorReduction(const StepCall& step) {
   Indices before = axesOver(whole.type.shape);
   for (const Index& index : axesOver(reduction, count(shape))) before.push_back(index);
   before[axis] = before[axis] * factor + lane;
-  const Expr term = guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
-                          identityOf(whole.reducer, whole.type.dtype));
-  const int partial = step.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
+  const Expr term =
+      guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
+            identityOf(whole.reducer, whole.type.dtype));
+  const int partial =
+      step.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
   redefine(step, {factor}, load(whole.type.dtype, partial, axesOver(shape)));
   return partial;
 }

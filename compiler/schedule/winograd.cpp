@@ -17,8 +17,12 @@ Values transformInput(const Values& d) {
   const Expr odd = d[3] - d[1] * 4;
   const Expr evenStep = d[4] - d[2];
   const Expr oddStep = d[3] - d[1];
-  return {(d[0] - d[2]) * 4 + evenStep, even + odd, even - odd,
-          evenStep + oddStep * 2, evenStep - oddStep * 2, (d[5] - d[3]) - oddStep * 4};
+  return {(d[0] - d[2]) * 4 + evenStep,
+          even + odd,
+          even - odd,
+          evenStep + oddStep * 2,
+          evenStep - oddStep * 2,
+          (d[5] - d[3]) - oddStep * 4};
 }
 
 Values transformWeights2(const Values& g) {
@@ -29,8 +33,12 @@ Values transformWeights2(const Values& g) {
 Values transformWeights4(const Values& g) {
   const Expr ends = g[0] + g[2];
   const Expr weighted = g[0] + g[2] * 4;
-  return {g[0] * 0.25, (ends + g[1]) * (-1.0 / 6), (ends - g[1]) * (-1.0 / 6),
-          (weighted + g[1] * 2) * (1.0 / 24), (weighted - g[1] * 2) * (1.0 / 24), g[2]};
+  return {g[0] * 0.25,
+          (ends + g[1]) * (-1.0 / 6),
+          (ends - g[1]) * (-1.0 / 6),
+          (weighted + g[1] * 2) * (1.0 / 24),
+          (weighted - g[1] * 2) * (1.0 / 24),
+          g[2]};
 }
 
 Values transformOutput(const Values& m) {
@@ -50,7 +58,8 @@ Expr transformed(Transform transform, int size, const Index& which,
   for (int i = 0; i < size; ++i) values[i] = valueAt(i);
   const Values results = transform(values);
   Expr chosen = results.back();
-  for (int i = count(results) - 2; i >= 0; --i) chosen = guard({{which, i, i + 1}}, results[i], chosen);
+  for (int i = count(results) - 2; i >= 0; --i)
+    chosen = guard({{which, i, i + 1}}, results[i], chosen);
   return chosen;
 }
 
@@ -90,10 +99,11 @@ int useWinograd(const StepCall& step) {
     return program.compute(conv.name + suffix, shape, bodyAt(axesOver(shape)));
   };
 
-  const int padded = define(".tiles", {out[0], grid[1] * m + 2, grid[2] * m + 2, channels}, [&](const Indices& x) {
-    return guard({{x[1], 0, out[1] + 2}, {x[2], 0, out[2] + 2}},
-                 program.at(conv.body->args[0]->tensor, x), floatLiteral(0));
-  });
+  const int padded =
+      define(".tiles", {out[0], grid[1] * m + 2, grid[2] * m + 2, channels}, [&](const Indices& x) {
+        return guard({{x[1], 0, out[1] + 2}, {x[2], 0, out[2] + 2}},
+                     program.at(conv.body->args[0]->tensor, x), floatLiteral(0));
+      });
   const int inputColumns = define(".in_columns", {tiles, n, n, channels}, [&](const Indices& x) {
     const Indices tile = unflatten(x[0], grid);
     return transformed(transformInput, n, x[1], [&](int row) {
@@ -101,19 +111,22 @@ int useWinograd(const StepCall& step) {
     });
   });
   const int input = define(".in", {tiles, n, n, channels}, [&](const Indices& x) {
-    return transformed(transformInput, n, x[2],
-                       [&](int column) { return program.at(inputColumns, {x[0], x[1], column, x[3]}); });
+    return transformed(transformInput, n, x[2], [&](int column) {
+      return program.at(inputColumns, {x[0], x[1], column, x[3]});
+    });
   });
 
   const Transform transformWeights = m == 2 ? transformWeights2 : transformWeights4;
-  const int weightColumns = define(".weight_columns", {n, 3, channels, filters}, [&](const Indices& x) {
-    return transformed(transformWeights, 3, x[0], [&](int row) {
-      return program.at(conv.body->args[1]->tensor, {row, x[1], x[2], x[3]});
-    });
-  });
+  const int weightColumns =
+      define(".weight_columns", {n, 3, channels, filters}, [&](const Indices& x) {
+        return transformed(transformWeights, 3, x[0], [&](int row) {
+          return program.at(conv.body->args[1]->tensor, {row, x[1], x[2], x[3]});
+        });
+      });
   const int weights = define(".weights", {n, n, channels, filters}, [&](const Indices& x) {
-    return transformed(transformWeights, 3, x[1],
-                       [&](int column) { return program.at(weightColumns, {x[0], column, x[2], x[3]}); });
+    return transformed(transformWeights, 3, x[1], [&](int column) {
+      return program.at(weightColumns, {x[0], column, x[2], x[3]});
+    });
   });
 
   const Indices p = axesOver({tiles, n, n, filters, channels});

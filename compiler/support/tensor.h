@@ -44,14 +44,22 @@ int64_t highestInteger(DType dtype);
 template <class Action>
 auto withStorageType(DType dtype, Action&& action) {
   switch (dtype) {
-    case DType::Float32: return action(float{});
-    case DType::Int8: return action(int8_t{});
-    case DType::UInt16: return action(uint16_t{});
-    case DType::Int16: return action(int16_t{});
-    case DType::Int32: return action(int32_t{});
-    case DType::Int64: return action(int64_t{});
-    case DType::UInt32: return action(uint32_t{});
-    default: return action(uint8_t{});
+    case DType::Float32:
+      return action(float{});
+    case DType::Int8:
+      return action(int8_t{});
+    case DType::UInt16:
+      return action(uint16_t{});
+    case DType::Int16:
+      return action(int16_t{});
+    case DType::Int32:
+      return action(int32_t{});
+    case DType::Int64:
+      return action(int64_t{});
+    case DType::UInt32:
+      return action(uint32_t{});
+    default:
+      return action(uint8_t{});
   }
 }
 

@@ -20,7 +20,8 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, cons
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (target == nullptr) fail("LLVM cannot compile for {}: {}", triple, problem);
-  return std::unique_ptr<llvm::MCSubtargetInfo>(target->createMCSubtargetInfo(triple, cpu, features));
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      target->createMCSubtargetInfo(triple, cpu, features));
 }
 
 template <class Table>

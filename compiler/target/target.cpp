@@ -23,12 +23,24 @@ struct Caches {
 
 /// By name rather than by asking this machine, so that a target means the same everywhere.
 constexpr auto kCaches = std::to_array<Caches>({
-    {"znver5", 48, 1024}, {"znver4", 32, 1024}, {"znver", 32, 512},
-    {"skylake-avx512", 32, 1024}, {"cascadelake", 32, 1024}, {"cooperlake", 32, 1024},
-    {"icelake-server", 48, 1280}, {"icelake", 48, 512}, {"tigerlake", 48, 1280},
-    {"alderlake", 48, 1280}, {"raptorlake", 48, 2048}, {"sapphirerapids", 48, 2048},
-    {"emeraldrapids", 48, 2048}, {"graniterapids", 48, 2048}, {"neoverse", 64, 1024},
-    {"cortex-a76", 64, 512}, {"apple", 128, 3072}, {"", 32, 256},
+    {"znver5", 48, 1024},
+    {"znver4", 32, 1024},
+    {"znver", 32, 512},
+    {"skylake-avx512", 32, 1024},
+    {"cascadelake", 32, 1024},
+    {"cooperlake", 32, 1024},
+    {"icelake-server", 48, 1280},
+    {"icelake", 48, 512},
+    {"tigerlake", 48, 1280},
+    {"alderlake", 48, 1280},
+    {"raptorlake", 48, 2048},
+    {"sapphirerapids", 48, 2048},
+    {"emeraldrapids", 48, 2048},
+    {"graniterapids", 48, 2048},
+    {"neoverse", 64, 1024},
+    {"cortex-a76", 64, 512},
+    {"apple", 128, 3072},
+    {"", 32, 256},
 });
 
 /// Whether generated code may use `feature`: only if the runtime can check for it.
@@ -92,9 +104,10 @@ Target parseTarget(const std::string& text) {
 }
 
 std::string print(const Target& target) {
-  const std::string features = target.features.empty() ? "" : " -mattr=+" + join(target.features, ",+");
-  return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu, features,
-                     target.cores);
+  const std::string features =
+      target.features.empty() ? "" : " -mattr=+" + join(target.features, ",+");
+  return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu,
+                     features, target.cores);
 }
 
 std::string whyHostCannotRun(const Target& target) {

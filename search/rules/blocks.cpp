@@ -8,12 +8,15 @@ int64_t wantedJobs(const Draft& draft) {
   constexpr double kLeastWorkPerJob = 8192;
   constexpr int kJobsPerCore = 8;
   if (draft.target.cores == 1) return 1;
-  const double work = draft.program().flops() + 2 * static_cast<double>(draft.stage(draft.output()).type.elements());
-  return static_cast<int64_t>(std::clamp(work / kLeastWorkPerJob, 1.0, 1.0 * kJobsPerCore * draft.target.cores));
+  const double work = draft.program().flops() +
+                      2 * static_cast<double>(draft.stage(draft.output()).type.elements());
+  return static_cast<int64_t>(
+      std::clamp(work / kLeastWorkPerJob, 1.0, 1.0 * kJobsPerCore * draft.target.cores));
 }
 
 Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferred) {
-  constexpr auto kCounts = std::to_array<int64_t>({1, 2, 3, 4, 6, 7, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024});
+  constexpr auto kCounts =
+      std::to_array<int64_t>({1, 2, 3, 4, 6, 7, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024});
   const int64_t units = std::max<int64_t>(ceilDiv(draft.stage(id).extent(axis), unit), 1);
   std::vector<int64_t> options;
   for (const int64_t blocks : kCounts) options.push_back(ceilDiv(units, ceilDiv(units, blocks)));
@@ -21,18 +24,21 @@ Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferre
   return {axis, std::min<int64_t>(ceilDiv(units, blocks), INT32_MAX / unit) * unit};
 }
 
-std::vector<Loop> spreadBlocks(Draft& draft, int id, const std::vector<int>& axes, const Shape& units, int64_t wanted) {
+std::vector<Loop> spreadBlocks(Draft& draft, int id, const std::vector<int>& axes,
+                               const Shape& units, int64_t wanted) {
   std::vector<Loop> blocks;
   blocks.reserve(axes.size());
   for (const int axis : axes) {
-    blocks.push_back(chooseBlocks(draft, id, axis, units[axis], ceilDiv(wanted, tripsOf(draft.stage(id), blocks))));
+    blocks.push_back(chooseBlocks(draft, id, axis, units[axis],
+                                  ceilDiv(wanted, tripsOf(draft.stage(id), blocks))));
   }
   return blocks;
 }
 
 int64_t tripsOf(const Stage& stage, const std::vector<Loop>& blocks) {
   int64_t trips = 1;
-  for (const Loop& loop : blocks) trips *= std::max<int64_t>(ceilDiv(stage.extent(loop.axis), loop.step), 1);
+  for (const Loop& loop : blocks)
+    trips *= std::max<int64_t>(ceilDiv(stage.extent(loop.axis), loop.step), 1);
   return trips;
 }
 

@@ -12,7 +12,8 @@ int64_t wantedJobs(const Draft& draft);
 Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferred);
 
 /// Chooses blocks for `axes`, preferring about `wanted` in all, taken from the first axes.
-std::vector<Loop> spreadBlocks(Draft& draft, int id, const std::vector<int>& axes, const Shape& units, int64_t wanted);
+std::vector<Loop> spreadBlocks(Draft& draft, int id, const std::vector<int>& axes,
+                               const Shape& units, int64_t wanted);
 
 int64_t tripsOf(const Stage& stage, const std::vector<Loop>& blocks);
 

@@ -12,7 +12,8 @@ std::vector<int> Draft::runningStages() const {
   return ids;
 }
 
-int Draft::step(const std::string& primitive, const std::vector<int>& stages, std::vector<int64_t> numbers) {
+int Draft::step(const std::string& primitive, const std::vector<int>& stages,
+                std::vector<int64_t> numbers) {
   Step step{primitive, {}, std::move(numbers)};
   for (const int id : stages) step.stages.push_back(stage(id).name);
   const int result = *applyStep(schedule, step);
@@ -23,8 +24,11 @@ int Draft::step(const std::string& primitive, const std::vector<int>& stages, st
 void Draft::arrange(int id, const std::vector<Loop>& loops) {
   arranged.insert(id);
   Plan wanted;
+  const bool parallel = !loops.empty() && loops[0].kind == LoopKind::Parallel;
   for (int axis = 0; axis < stage(id).axisCount(); ++axis) {
-    if (std::ranges::find(loops, axis, &Loop::axis) == loops.end()) wanted.loops.push_back({axis});
+    if (std::ranges::find(loops, axis, &Loop::axis) == loops.end()) {
+      wanted.loops.push_back({axis, 1, parallel ? LoopKind::Parallel : LoopKind::Serial});
+    }
   }
   for (const Loop& loop : loops) {
     if (wanted.positionOf(loop.axis, loop.step) < 0) wanted.loops.push_back(loop);
@@ -34,11 +38,15 @@ void Draft::arrange(int id, const std::vector<Loop>& loops) {
     if (loop.step > 1) step("split", {id}, {loop.axis, loop.step});
     order.insert(order.end(), {loop.axis, loop.step});
   }
-  const auto same = [](const Loop& a, const Loop& b) { return a.axis == b.axis && a.step == b.step; };
-  if (!std::ranges::equal(wanted.loops, schedule.plans[id].loops, same)) step("reorder", {id}, order);
+  const auto same = [](const Loop& a, const Loop& b) {
+    return a.axis == b.axis && a.step == b.step;
+  };
+  if (!std::ranges::equal(wanted.loops, schedule.plans[id].loops, same))
+    step("reorder", {id}, order);
   constexpr std::array kMarks{"", "peel", "parallel", "unroll", "vectorize"};
   for (const Loop& loop : wanted.loops) {
-    if (loop.kind != LoopKind::Serial) step(kMarks.at(static_cast<size_t>(loop.kind)), {id}, {loop.axis, loop.step});
+    if (loop.kind != LoopKind::Serial)
+      step(kMarks.at(static_cast<size_t>(loop.kind)), {id}, {loop.axis, loop.step});
   }
 }
 

@@ -22,13 +22,16 @@ struct Draft {
   /// The stages that run, consumers first.
   std::vector<int> runningStages() const;
 
-  int step(const std::string& primitive, const std::vector<int>& stages, std::vector<int64_t> numbers = {});
+  int step(const std::string& primitive, const std::vector<int>& stages,
+           std::vector<int64_t> numbers = {});
 
   /// Splits, reorders and marks so that the stage has these loops. A repeated loop counts once,
   /// where it first appears, and an axis that is left out goes first.
   void arrange(int id, const std::vector<Loop>& loops);
 
-  void computeAt(int id, int host, const Loop& loop) { step("compute_at", {id, host}, {loop.axis, loop.step}); }
+  void computeAt(int id, int host, const Loop& loop) {
+    step("compute_at", {id, host}, {loop.axis, loop.step});
+  }
 
   int64_t choose(int id, const std::string& what, std::vector<int64_t> options, int64_t preferred) {
     return sampler.choose(stage(id).name + "." + what, std::move(options), preferred);

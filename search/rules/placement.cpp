@@ -29,16 +29,19 @@ std::vector<Loop> vectorLoops(Draft& draft, int id) {
   for (int axis = stage.axisCount() - 1; axis >= stage.rank() && !acrossLanes; --axis) add(axis, 1);
   if (vectorAxis >= 0 && !acrossLanes) {
     const int64_t lanes = draft.target.lanes;
-    const bool isPartial = std::ranges::any_of(draft.program().consumersOf(id),
-                                               [&](int reader) { return draft.laneReductions.contains(reader); });
+    const bool isPartial = std::ranges::any_of(draft.program().consumersOf(id), [&](int reader) {
+      return draft.laneReductions.contains(reader);
+    });
     const bool fixedWidth = isPartial || layout.block > 0 || stage.extent(vectorAxis) < 2 * lanes;
-    add(vectorAxis, isPartial    ? stage.extent(vectorAxis)
-                    : fixedWidth ? lanes
-                                 : lanes * draft.choose(id, "vectors", {1, 2, 4}, stage.reduces() ? 4 : 2));
+    add(vectorAxis, isPartial ? stage.extent(vectorAxis)
+                    : fixedWidth
+                        ? lanes
+                        : lanes * draft.choose(id, "vectors", {1, 2, 4}, stage.reduces() ? 4 : 2));
   }
   for (int axis = stage.rank() - 1; axis >= 0; --axis) {
     if (axis != vectorAxis) add(axis, 1);
-    if (layout.block > 0 && axis == layout.position) loops.push_back({stage.rank() - 1, layout.block});
+    if (layout.block > 0 && axis == layout.position)
+      loops.push_back({stage.rank() - 1, layout.block});
   }
   std::ranges::reverse(loops);
   return loops;
@@ -54,7 +57,8 @@ void arrangeAtRoot(Draft& draft, int id, bool blocksMatter) {
     axes.push_back(loop.axis);
     units[loop.axis] = loop.step;
   }
-  std::erase_if(axes, [&](int axis) { return !blocksMatter || draft.stage(id).extent(axis) <= units[axis]; });
+  std::erase_if(
+      axes, [&](int axis) { return !blocksMatter || draft.stage(id).extent(axis) <= units[axis]; });
   std::vector<Loop> loops = spreadBlocks(draft, id, axes, units, wantedJobs(draft));
   std::erase_if(loops, [&](const Loop& loop) { return tripsOf(draft.stage(id), {loop}) == 1; });
   parallelize(draft, id, loops);
@@ -85,11 +89,13 @@ std::map<int, std::vector<double>> recomputation(const Draft& draft) {
     for (const int id : stages) {
       if (id == draft.output()) continue;
       RegionFinder finder(id, regions[id]);
-      for (const int reader : readers[id]) finder.addReads(program[reader], withReduction(program[reader], regions[reader]));
+      for (const int reader : readers[id])
+        finder.addReads(program[reader], withReduction(program[reader], regions[reader]));
       regions[id] = finder.region();
       double elements = trips;
       for (const Range& part : regions[id]) elements *= static_cast<double>(part.extent);
-      factors[id].push_back(elements / static_cast<double>(std::max<int64_t>(program[id].type.elements(), 1)));
+      factors[id].push_back(elements /
+                            static_cast<double>(std::max<int64_t>(program[id].type.elements(), 1)));
     }
   }
   return factors;
@@ -101,7 +107,8 @@ int depthOf(const Draft& draft, int id) {
   if (id == draft.output()) return count(output.loops);
   const Site& site = draft.schedule.plans[id].site;
   if (site.isRoot()) return kRoot;
-  return site.stage == draft.output() ? output.positionOf(site.axis, site.step) : depthOf(draft, site.stage);
+  return site.stage == draft.output() ? output.positionOf(site.axis, site.step)
+                                      : depthOf(draft, site.stage);
 }
 
 int chooseDepth(Draft& draft, int id, const std::vector<double>& factors) {
@@ -117,8 +124,10 @@ int chooseDepth(Draft& draft, int id, const std::vector<double>& factors) {
   int preferred = kRoot;
   for (int position = 0; position <= deepest; ++position) {
     const Loop& loop = loops[position];
-    const bool beforeParallel = position + 1 < count(loops) && loops[position + 1].kind == LoopKind::Parallel;
-    const bool once = loop.kind != LoopKind::Parallel && tripsOf(draft.stage(draft.output()), {loop}) == 1;
+    const bool beforeParallel =
+        position + 1 < count(loops) && loops[position + 1].kind == LoopKind::Parallel;
+    const bool once =
+        loop.kind != LoopKind::Parallel && tripsOf(draft.stage(draft.output()), {loop}) == 1;
     if (beforeParallel || once || factors[position] > kMostRecomputation) continue;
     options.push_back(position);
     if (factors[position] <= kPreferredRecomputation) preferred = position;

@@ -7,11 +7,13 @@ std::vector<Read> readsOf(const Program& program, int id) {
   std::vector<const ExprNode*> conditional;
   forEachNode(body, [&](const ExprNode& node) {
     if (node.kind != ExprKind::Guard && node.kind != ExprKind::Lookup) return;
-    for (const Expr& arg : node.args) std::ranges::copy(loadsOf(arg), std::back_inserter(conditional));
+    for (const Expr& arg : node.args)
+      std::ranges::copy(loadsOf(arg), std::back_inserter(conditional));
   });
   std::vector<Read> reads;
   for (const ExprNode* node : loadsOf(body)) {
-    reads.push_back({node->tensor, node->indices, flatten(node->indices, program[node->tensor].type.shape),
+    reads.push_back({node->tensor, node->indices,
+                     flatten(node->indices, program[node->tensor].type.shape),
                      contains(conditional, node)});
   }
   return reads;
@@ -25,12 +27,15 @@ int vectorAxisOf(const Stage& stage) {
 
 Bounds boundsOf(const Stage& stage) {
   Bounds bounds;
-  forEachNode(stage.body, [&](const ExprNode& node) { bounds.insert(bounds.end(), node.bounds.begin(), node.bounds.end()); });
+  forEachNode(stage.body, [&](const ExprNode& node) {
+    bounds.insert(bounds.end(), node.bounds.begin(), node.bounds.end());
+  });
   return bounds;
 }
 
 bool isGuardedAlong(const Stage& stage, int axis) {
-  return std::ranges::any_of(boundsOf(stage), [&](const Bound& bound) { return bound.index.uses(axis); });
+  return std::ranges::any_of(boundsOf(stage),
+                             [&](const Bound& bound) { return bound.index.uses(axis); });
 }
 
 bool fusesFreely(const Program& program, int id, int axis) {

@@ -14,13 +14,21 @@ constexpr int64_t kMostRows = 14;
 class TileRater {
  public:
   TileRater(const Draft& draft, int id, const RegisterTile& axes, int64_t rowExtent)
-      : reads_(readsOf(draft.program(), id)), axes_(axes), rowExtent_(rowExtent),
+      : reads_(readsOf(draft.program(), id)),
+        axes_(axes),
+        rowExtent_(rowExtent),
         vectorExtent_(ceilDiv(draft.stage(id).extent(axes.vectorAxis), draft.target.lanes)),
-        registers_(draft.target.registers - (draft.target.hasFma() ? 0 : 1)) {}
+        registers_(draft.target.registers - (draft.target.hasFma() ? 0 : 1)),
+        broadcasts_(std::ranges::any_of(
+            reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
+        vectorsInCache_(draft.target.l1Bytes /
+                        std::max<int64_t>(
+                            elementCount(draft.stage(id).reduction) * draft.target.lanes * 4, 1)) {}
 
   std::vector<int64_t> vectorOptions() const {
     std::vector<int64_t> options;
-    for (int64_t vectors = 1; vectors <= std::min(vectorExtent_, kMostVectors); ++vectors) options.push_back(vectors);
+    for (int64_t vectors = 1; vectors <= std::min(vectorExtent_, kMostVectors); ++vectors)
+      options.push_back(vectors);
     return options;
   }
 
@@ -33,29 +41,38 @@ class TileRater {
   }
 
   int64_t bestRows(int64_t vectors) const {
-    return std::ranges::min(rowOptions(vectors), {}, [&](int64_t rows) { return cost(rows, vectors); });
+    return std::ranges::min(rowOptions(vectors), {},
+                            [&](int64_t rows) { return cost(rows, vectors); });
   }
 
   int64_t bestVectors() const {
-    return std::ranges::min(vectorOptions(), {}, [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
+    return std::ranges::min(vectorOptions(), {},
+                            [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
   }
 
  private:
   double tileCost(int64_t rows, int64_t vectors) const {
-    constexpr int64_t kSlotsInFlight = 10;
+    const int64_t slotsInFlight = broadcasts_ ? 10 : 8;
+    constexpr double kTooLarge = 1e9;
     if (rows == 0 || vectors == 0) return 0;
+    // Without a broadcast operand a tile saves few loads, and only needs to hide latency.
+    if (!broadcasts_ && rows * vectors > slotsInFlight) return kTooLarge;
     int64_t loads = 0;
     for (const Read& read : reads_) {
       loads += (read.uses(axes_.rowAxis) ? rows : 1) * (read.uses(axes_.vectorAxis) ? vectors : 1);
     }
-    return static_cast<double>(std::max({rows * vectors, loads, kSlotsInFlight})) + 0.1 * static_cast<double>(loads + 2 * vectors) + 0.5;
+    // A vector load costs more once a column of tiles outgrows the first-level cache.
+    const double perVector = !broadcasts_ ? -0.1 : vectors <= vectorsInCache_ ? 0.01 : 0.05;
+    return static_cast<double>(std::max({rows * vectors, loads, slotsInFlight})) +
+           0.1 * static_cast<double>(loads) + perVector * static_cast<double>(vectors) + 0.5;
   }
 
   double cost(int64_t rows, int64_t vectors) const {
     const int64_t wholeRows = rowExtent_ / rows;
     const int64_t wholeColumns = vectorExtent_ / vectors;
     const auto column = [&](int64_t width) {
-      return static_cast<double>(wholeRows) * tileCost(rows, width) + tileCost(rowExtent_ % rows, width);
+      return static_cast<double>(wholeRows) * tileCost(rows, width) +
+             tileCost(rowExtent_ % rows, width);
     };
     return static_cast<double>(wholeColumns) * column(vectors) + column(vectorExtent_ % vectors);
   }
@@ -65,13 +82,16 @@ class TileRater {
   int64_t rowExtent_;
   int64_t vectorExtent_;
   int64_t registers_;
+  bool broadcasts_;
+  int64_t vectorsInCache_;
 };
 
 /// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
 int64_t divisorOf(const std::vector<Read>& reads, int axis) {
   for (const Read& read : reads) {
     for (const Index::Term& term : read.offset.terms()) {
-      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1) return term.modulus;
+      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1)
+        return term.modulus;
     }
   }
   return 1;
@@ -89,7 +109,9 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
   for (const Read& read : readsOf(draft.program(), id)) {
     if (read.tensor != tensor) continue;
     int position = 0;
-    while (position + 1 < count(read.indices) && !usesReduction(draft.stage(id), read.indices[position])) ++position;
+    while (position + 1 < count(read.indices) &&
+           !usesReduction(draft.stage(id), read.indices[position]))
+      ++position;
     draft.step("layout", {tensor}, {tile.width, position, 0});
     return;
   }
@@ -98,9 +120,11 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
 }  // namespace
 
 std::vector<Loop> RegisterTile::innerLoops() const {
-  std::vector<Loop> loops{{vectorAxis, lanes, LoopKind::Unrolled}, {vectorAxis, 1, LoopKind::Vector}};
+  std::vector<Loop> loops{{vectorAxis, lanes, LoopKind::Unrolled},
+                          {vectorAxis, 1, LoopKind::Vector}};
   // The operand of the inner loop stays in registers, so that must be the shorter side.
-  if (rowAxis >= 0) loops.insert(loops.begin() + (rows * lanes < width ? 1 : 0), {rowAxis, 1, LoopKind::Unrolled});
+  if (rowAxis >= 0)
+    loops.insert(loops.begin() + (rows * lanes < width ? 1 : 0), {rowAxis, 1, LoopKind::Unrolled});
   return loops;
 }
 
@@ -128,6 +152,7 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
 
 std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile& tile) {
   constexpr int64_t kWidestWindow = 7;
+  constexpr int64_t kSmallWindow = 9;
   const Stage& stage = draft.stage(id);
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const Bounds bounds = boundsOf(stage);
@@ -135,22 +160,26 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   while (innermost > stage.rank() && stage.extent(innermost) == 1) --innermost;
   const bool isShort = stage.extent(innermost) <= kWidestWindow;
   const int64_t span = stage.extent(innermost);
-  const int64_t next = innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
-  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next}, span)
-                           : draft.choose(id, "unroll", {1, 2, 4}, 1);
+  const int64_t next =
+      innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
+  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next},
+                                          span * next <= kSmallWindow ? span * next : span)
+                           : draft.choose(id, "unroll", {1, 2, 4}, span % 4 == 0 ? 4 : 2);
 
   std::vector<Loop> loops;
   for (int axis = stage.axisCount() - 1; axis >= stage.rank(); --axis) {
     const int64_t extent = std::max<int64_t>(stage.extent(axis), 1);
     // Unrolled, a window axis lets peeling decide the padding of every row at compile time.
-    const bool decidesGuards = extent <= kWidestWindow && std::ranges::any_of(bounds, [&](const Bound& bound) {
-      return bound.index.uses(axis) && bound.index.uses(tile.rowAxis);
-    });
+    const bool decidesGuards =
+        extent <= kWidestWindow && std::ranges::any_of(bounds, [&](const Bound& bound) {
+          return bound.index.uses(axis) && bound.index.uses(tile.rowAxis);
+        });
     const bool inPart = axis == innermost && !isShort && budget > 1;
     const bool unrolled = extent > 1 && (extent <= budget || decidesGuards || inPart);
     loops.push_back({axis, 1, unrolled ? LoopKind::Unrolled : LoopKind::Serial});
     if (inPart) loops.push_back({axis, budget});
-    if (const int64_t divisor = divisorOf(reads, axis); divisor > loops.back().step) loops.push_back({axis, divisor});
+    if (const int64_t divisor = divisorOf(reads, axis); divisor > loops.back().step)
+      loops.push_back({axis, divisor});
     budget /= extent;
   }
   std::ranges::reverse(loops);
@@ -168,9 +197,13 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
     const std::string what = fmt::format("pack{}", number);
     const bool varies = read.uses(tile.vectorAxis);
     if (varies && constant[read.tensor]) {
-      const bool inPlace = read.indices.back() == Index(Var{tile.vectorAxis, stage.extent(tile.vectorAxis)}) &&
-                           draft.program().consumersOf(read.tensor).size() == 1 && reads[0].tensor != reads[1].tensor;
-      blockForTile(draft, id, inPlace ? read.tensor : draft.step("cache_read", {id}, {number, tile.vectorAxis}), tile);
+      const bool inPlace =
+          read.indices.back() == Index(Var{tile.vectorAxis, stage.extent(tile.vectorAxis)}) &&
+          draft.program().consumersOf(read.tensor).size() == 1 &&
+          reads[0].tensor != reads[1].tensor;
+      blockForTile(
+          draft, id,
+          inPlace ? read.tensor : draft.step("cache_read", {id}, {number, tile.vectorAxis}), tile);
     } else if (draft.stage(read.tensor).isComputed()) {
       continue;  // It has just been written, in an order of our choice.
     } else if (varies && tile.rowAxis >= 0 && !read.uses(tile.rowAxis)) {
@@ -188,7 +221,8 @@ void choosePrefetch(Draft& draft, int id) {
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int operand : draft.program().producersOf(id)) {
     const bool streams = constant[operand] && draft.schedule.plans[operand].layout.block > 0 &&
-                         draft.stage(operand).type.bytes() > draft.target.l1Bytes && boundsOf(draft.stage(id)).empty();
+                         draft.stage(operand).type.bytes() > draft.target.l1Bytes &&
+                         boundsOf(draft.stage(id)).empty();
     if (!streams) continue;
     const bool large = draft.stage(operand).type.bytes() >= draft.target.l2Bytes / 2;
     const int64_t bytes = draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large ? 2048 : 0);

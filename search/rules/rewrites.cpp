@@ -7,13 +7,15 @@ namespace {
 
 bool isCostly(const Stage& stage) {
   bool costly = false;
-  forEachNode(stage.body, [&](const ExprNode& node) { costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op)); });
+  forEachNode(stage.body, [&](const ExprNode& node) {
+    costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op));
+  });
   return costly;
 }
 
 /// How the running stages read one stage.
 struct Uses {
-  double count = 0;        ///< Elements read, over the stage's own.
+  double count = 0;  ///< Elements read, over the stage's own.
   bool inReduction = false;
   bool broadcast = false;  ///< A reduction reads one element for a whole vector of results.
 };
@@ -22,11 +24,13 @@ Uses usesOf(const Draft& draft, int id) {
   Uses uses;
   for (const int reader : draft.program().consumersOf(id)) {
     const Stage& stage = draft.stage(reader);
-    uses.count += static_cast<double>(stage.type.elements()) * static_cast<double>(elementCount(stage.reduction));
+    uses.count += static_cast<double>(stage.type.elements()) *
+                  static_cast<double>(elementCount(stage.reduction));
     if (!stage.reduces()) continue;
     uses.inReduction = true;
     for (const Read& read : readsOf(draft.program(), reader)) {
-      uses.broadcast = uses.broadcast || (read.tensor == id && read.offset.stride(vectorAxisOf(stage)) != 1);
+      uses.broadcast =
+          uses.broadcast || (read.tensor == id && read.offset.stride(vectorAxisOf(stage)) != 1);
     }
   }
   uses.count /= static_cast<double>(std::max<int64_t>(draft.stage(id).type.elements(), 1));
@@ -47,8 +51,9 @@ bool shouldInline(Draft& draft, int id) {
 int laneAxisOf(const Stage& stage, const std::vector<Read>& reads, int lanes) {
   int axis = stage.axisCount() - 1;
   while (axis >= stage.rank() && stage.extent(axis) == 1) --axis;
-  const bool suits = axis >= stage.rank() && stage.extent(axis) >= lanes &&
-                     std::ranges::all_of(reads, [&](const Read& read) { return read.suitsVectors(axis); });
+  const bool suits =
+      axis >= stage.rank() && stage.extent(axis) >= lanes &&
+      std::ranges::all_of(reads, [&](const Read& read) { return read.suitsVectors(axis); });
   return suits ? axis : -1;
 }
 
@@ -77,7 +82,8 @@ void inlineCheapStages(Draft& draft) {
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
     if (draft.winograd && id >= draft.winograd->padded) continue;
     const bool onlyMoves = stage.body->kind == ExprKind::Load;
-    const bool feedsWinograd = draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
+    const bool feedsWinograd =
+        draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
     inlineIf(id, constant[id] ? onlyMoves : feedsWinograd || shouldInline(draft, id));
   }
 }
@@ -93,11 +99,14 @@ void factorReductions(Draft& draft) {
     const Stage& stage = draft.stage(id);
     const std::vector<Read> reads = readsOf(draft.program(), id);
     const int axis = laneAxisOf(stage, reads, draft.target.lanes);
-    if (axis < 0 || !draft.flag(id, "rfactor", !vectorizesAcrossResults(stage, reads, draft.target.lanes))) continue;
+    if (axis < 0 ||
+        !draft.flag(id, "rfactor", !vectorizesAcrossResults(stage, reads, draft.target.lanes)))
+      continue;
     // Several vectors hide the latency of the additions.
     std::vector<int64_t> vectors{1, 2, 4};
     std::erase_if(vectors, [&](int64_t number) { return number * lanes > stage.extent(axis); });
-    const int64_t factor = lanes * draft.choose(id, "partials", vectors, stage.extent(axis) / (4 * lanes));
+    const int64_t factor =
+        lanes * draft.choose(id, "partials", vectors, stage.extent(axis) / (4 * lanes));
     draft.step("rfactor", {id}, {axis, factor});
     draft.laneReductions.insert(id);
   }

@@ -19,9 +19,12 @@ int findTiledReduction(const Draft& draft) {
   const std::vector<Read> reads = readsOf(draft.program(), draft.output());
   for (const int id : draft.runningStages()) {
     const Stage& stage = draft.stage(id);
-    const auto inStep = [&](const Read& read) { return read.tensor != id || read.indices == axesOver(output.type.shape); };
-    if (stage.reduces() && !draft.laneReductions.contains(id) && stage.type.shape == output.type.shape &&
-        vectorAxisOf(stage) >= 0 && draft.program().consumersOf(id) == std::vector{draft.output()} &&
+    const auto inStep = [&](const Read& read) {
+      return read.tensor != id || read.indices == axesOver(output.type.shape);
+    };
+    if (stage.reduces() && !draft.laneReductions.contains(id) &&
+        stage.type.shape == output.type.shape && vectorAxisOf(stage) >= 0 &&
+        draft.program().consumersOf(id) == std::vector{draft.output()} &&
         std::ranges::all_of(reads, inStep)) {
       return id;
     }
@@ -55,7 +58,9 @@ class ReductionTiler {
       Loops points;
       for (const int axis : batchAxes_) points.push_back({axis});
       for (const int axis : rowAxes_) points.push_back({axis});
-      draft_.arrange(output_, blocks + points + Loops{{tile_.vectorAxis, tile_.lanes}, {tile_.vectorAxis, 1, LoopKind::Vector}});
+      draft_.arrange(output_, blocks + points +
+                                  Loops{{tile_.vectorAxis, tile_.lanes},
+                                        {tile_.vectorAxis, 1, LoopKind::Vector}});
       draft_.computeAt(id_, output_, blocks.back());
     }
     choosePrefetch(draft_, id_);
@@ -67,7 +72,8 @@ class ReductionTiler {
   /// The innermost of `loops` once the output has dropped those that repeat.
   Loop lastOf(const Loops& loops) const {
     const Plan& plan = draft_.schedule.plans[output_];
-    return std::ranges::max(loops, {}, [&](const Loop& loop) { return plan.positionOf(loop.axis, loop.step); });
+    return std::ranges::max(
+        loops, {}, [&](const Loop& loop) { return plan.positionOf(loop.axis, loop.step); });
   }
 
   /// A tile that runs on across the end of an image row leaves one tail rather than one per row.
@@ -78,7 +84,8 @@ class ReductionTiler {
           !std::ranges::all_of(readsOf(draft_.program(), id_), alike)) {
         return;
       }
-      const bool free = fusesFreely(draft_.program(), id_, axis) && fusesFreely(draft_.program(), output_, axis);
+      const bool free =
+          fusesFreely(draft_.program(), id_, axis) && fusesFreely(draft_.program(), output_, axis);
       if (!draft_.flag(id_, fmt::format("fuse{}", axis), free)) return;
       draft_.step("fuse", {output_}, {axis});
       draft_.step("fuse", {id_}, {axis});
@@ -89,17 +96,20 @@ class ReductionTiler {
     const std::vector<Read> reads = readsOf(draft_.program(), id_);
     for (int axis = 0; axis < tile_.vectorAxis; ++axis) {
       if (stage().extent(axis) == 1) continue;
-      const bool shares = std::ranges::any_of(reads, [&](const Read& read) { return !read.uses(axis); });
+      const bool shares =
+          std::ranges::any_of(reads, [&](const Read& read) { return !read.uses(axis); });
       (shares || axis == tile_.rowAxis ? rowAxes_ : batchAxes_).push_back(axis);
     }
     for (const int axis : rowAxes_) rows_ *= stage().extent(axis);
-    isProduct_ = std::ranges::any_of(reads, [&](const Read& read) { return !read.uses(tile_.vectorAxis); });
+    isProduct_ =
+        std::ranges::any_of(reads, [&](const Read& read) { return !read.uses(tile_.vectorAxis); });
     columnBytes_ = elementCount(stage().reduction) * info(stage().type.dtype).bytes;
   }
 
   /// Whether the operand that a column of tiles shares is too large to sweep for every row.
   bool keepsColumns() const {
-    return isProduct_ && columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
+    return isProduct_ &&
+           columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
   }
 
   Loops chooseBlockLoops() {
@@ -113,12 +123,14 @@ class ReductionTiler {
     // A block of rows stays in the second-level cache while the columns pass over it.
     constexpr int64_t kFewestTiles = 12;
     const int64_t rowBytes = (stage().reduction.back() + columns) * info(stage().type.dtype).bytes;
-    const int64_t rowsThatFit = std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
+    const int64_t rowsThatFit =
+        std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
     int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
     // Threads divide the larger operand, and each reads all of the smaller.
     if (!isProduct_ || rows_ > columns) rowBlocks = std::max(rowBlocks, jobs);
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
-    const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width, ceilDiv(jobs, tripsOf(stage(), rows)))};
+    const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width,
+                                    ceilDiv(jobs, tripsOf(stage(), rows)))};
     const bool both = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
     const bool columnsFirst = both && draft_.flag(id_, "column_blocks_first", rows_ <= columns);
     Loops blocks = batches + (columnsFirst ? column + rows : rows + column);
@@ -146,7 +158,8 @@ class ReductionTiler {
     const int64_t unit = std::ranges::find(reduction, axis, &Loop::axis)->step;
     std::vector<int64_t> options{1};
     for (const int64_t blocks : {2, 3, 4, 6, 8, 12, 16}) {
-      if (isProduct_ && !rowAxes_.empty() && stage().extent(axis) / blocks >= kShallowest) options.push_back(blocks);
+      if (isProduct_ && !rowAxes_.empty() && stage().extent(axis) / blocks >= kShallowest)
+        options.push_back(blocks);
     }
     const int64_t blocks = draft_.choose(id_, "depth_blocks", options, 1);
     if (blocks == 1) return {};

@@ -15,17 +15,20 @@ double estimateCost(const Stage& conv, int64_t size) {
   constexpr double kPerWeight = 8;
   constexpr double kPerTransformedValue = 8;
   const Shape& out = conv.type.shape;
-  const auto tiles = static_cast<double>(out[kBatch] * ceilDiv(out[kRow], size) * ceilDiv(out[kColumn], size));
+  const auto tiles =
+      static_cast<double>(out[kBatch] * ceilDiv(out[kRow], size) * ceilDiv(out[kColumn], size));
   const auto points = static_cast<double>((size + 2) * (size + 2));
   const auto channels = static_cast<double>(conv.reduction[2]);
   const auto filters = static_cast<double>(out[kFilter]);
-  const double transforms = size > 1 ? kPerTransformedValue * tiles * points * (std::max(channels, 8.0) + filters) : 0;
+  const double transforms =
+      size > 1 ? kPerTransformedValue * tiles * points * (std::max(channels, 8.0) + filters) : 0;
   const double weights = points * channels * filters;
   return weights * (std::max(tiles, kPerWeight) + 0.3 * std::min(tiles, kPerWeight)) + transforms;
 }
 
 /// Chooses the block loops of the output: images, rows of tiles, then filters.
-std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages, int64_t size, RegisterTile& tile) {
+std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages, int64_t size,
+                                     RegisterTile& tile) {
   constexpr int64_t kTilesPerBlock = 24;
   const int output = draft.output();
   const Shape out = draft.stage(output).type.shape;
@@ -38,16 +41,20 @@ std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages,
   const int64_t tiles = rows.step / size * tileColumns;
   tile = chooseRegisterTile(draft, stages.product, tiles);
 
-  const int64_t productBytes = tiles * (size + 2) * (size + 2) * out[kFilter] * int64_t{sizeof(float)};
+  const int64_t productBytes =
+      tiles * (size + 2) * (size + 2) * out[kFilter] * int64_t{sizeof(float)};
   const int64_t trips = tripsOf(draft.stage(output), {{kBatch}, rows});
-  const int64_t forThreads = trips >= 3 * int64_t{draft.target.cores} ? 1 : ceilDiv(wantedJobs(draft) / 2, trips);
+  const int64_t forThreads =
+      trips >= 3 * int64_t{draft.target.cores} ? 1 : ceilDiv(wantedJobs(draft) / 2, trips);
   const int64_t filterBlocks = std::max(2 * productBytes / draft.target.l2Bytes, forThreads);
-  std::vector<Loop> blocks{{kBatch}, rows, chooseBlocks(draft, output, kFilter, tile.width, filterBlocks)};
+  std::vector<Loop> blocks{
+      {kBatch}, rows, chooseBlocks(draft, output, kFilter, tile.width, filterBlocks)};
   parallelize(draft, output, blocks);
   return blocks;
 }
 
-void arrangeInputTransform(Draft& draft, const WinogradStages& stages, const std::vector<Loop>& blocks, int64_t width) {
+void arrangeInputTransform(Draft& draft, const WinogradStages& stages,
+                           const std::vector<Loop>& blocks, int64_t width) {
   const int output = draft.output();
   const bool parallel = blocks[0].kind == LoopKind::Parallel;
   const bool filtersSplit = tripsOf(draft.stage(output), {blocks[2]}) > 1;
@@ -59,13 +66,20 @@ void arrangeInputTransform(Draft& draft, const WinogradStages& stages, const std
     draft.step("inline", {stages.padded});
   } else {
     const LoopKind rowKind = atRoot ? LoopKind::Parallel : LoopKind::Serial;
-    draft.arrange(stages.padded, {{kBatch, 1, rowKind}, {kRow, 1, rowKind}, {kColumn, 1, LoopKind::Peeled},
-                                  {kChannel, width}, {kChannel, 1, LoopKind::Vector}});
+    draft.arrange(stages.padded, {{kBatch, 1, rowKind},
+                                  {kRow, 1, rowKind},
+                                  {kColumn, 1, LoopKind::Peeled},
+                                  {kChannel, width},
+                                  {kChannel, 1, LoopKind::Vector}});
     place(stages.padded);
   }
   const Loop lanes{kChannel, 1, LoopKind::Vector};
   const Loop vectors{kChannel, width};
-  draft.arrange(stages.input, {{kTile, 1, atRoot ? LoopKind::Parallel : LoopKind::Serial}, vectors, {kA}, {kB, 1, LoopKind::Unrolled}, lanes});
+  draft.arrange(stages.input, {{kTile, 1, atRoot ? LoopKind::Parallel : LoopKind::Serial},
+                               vectors,
+                               {kA},
+                               {kB, 1, LoopKind::Unrolled},
+                               lanes});
   place(stages.input);
   draft.arrange(stages.inputColumns, {{kTile}, {kB}, {kA, 1, LoopKind::Unrolled}, lanes});
   draft.computeAt(stages.inputColumns, stages.input, vectors);
@@ -90,13 +104,17 @@ void chooseAlgorithm(Draft& draft) {
   if (id < 0 || !suitsWinograd(draft.program(), id)) return;
   const Stage& conv = draft.stage(id);
   const Shape& out = conv.type.shape;
-  const auto inStep = [&](const Read& read) { return read.tensor != id || read.indices == axesOver(out); };
-  if (out != draft.stage(draft.output()).type.shape || out[kFilter] < 2 || out[kRow] * out[kColumn] < 2 ||
-      conv.reduction[2] < 2 || !std::ranges::all_of(readsOf(draft.program(), draft.output()), inStep)) {
+  const auto inStep = [&](const Read& read) {
+    return read.tensor != id || read.indices == axesOver(out);
+  };
+  if (out != draft.stage(draft.output()).type.shape || out[kFilter] < 2 ||
+      out[kRow] * out[kColumn] < 2 || conv.reduction[2] < 2 ||
+      !std::ranges::all_of(readsOf(draft.program(), draft.output()), inStep)) {
     return;
   }
   const std::vector<int64_t> sizes{1, 2, 4};
-  const int64_t cheapest = std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
+  const int64_t cheapest =
+      std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
   const int64_t size = draft.choose(id, "winograd", sizes, cheapest);
   if (size > 1) draft.winograd.emplace(draft.step("winograd", {id}, {size}));
 }
@@ -111,13 +129,21 @@ void tileWinograd(Draft& draft) {
   const std::vector<Loop> blocks = loops;
   const int64_t lanes = draft.target.lanes;
   const int64_t perLine = kCacheLineBytes / int64_t{sizeof(float)};
-  const int64_t width = draft.choose(stages.input, "width", {lanes, std::max(lanes, perLine)}, lanes);
+  const int64_t width =
+      draft.choose(stages.input, "width", {lanes, std::max(lanes, perLine)}, lanes);
 
   const Loop vectors{kFilter, std::min(width, blocks[2].step)};
-  loops.insert(loops.end(), {{kRow, size}, {kColumn, size}, vectors, {kRow}, {kColumn, 1, LoopKind::Unrolled}, {kFilter, 1, LoopKind::Vector}});
+  loops.insert(loops.end(), {{kRow, size},
+                             {kColumn, size},
+                             vectors,
+                             {kRow},
+                             {kColumn, 1, LoopKind::Unrolled},
+                             {kFilter, 1, LoopKind::Vector}});
   draft.arrange(output, loops);
-  draft.arrange(stages.outputColumns, {{kTile}, {kB}, {kA, 1, LoopKind::Unrolled}, {kChannel, 1, LoopKind::Vector}});
-  draft.computeAt(stages.outputColumns, output, vectors.step < blocks[2].step ? vectors : Loop{kColumn, size});
+  draft.arrange(stages.outputColumns,
+                {{kTile}, {kB}, {kA, 1, LoopKind::Unrolled}, {kChannel, 1, LoopKind::Vector}});
+  draft.computeAt(stages.outputColumns, output,
+                  vectors.step < blocks[2].step ? vectors : Loop{kColumn, size});
   arrangeProduct(draft, stages, tile);
   draft.computeAt(stages.product, output, blocks[2]);
   arrangeInputTransform(draft, stages, blocks, width);

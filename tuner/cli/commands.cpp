@@ -15,7 +15,8 @@ PreparedModel prepareModel(const ModelFlags& flags) {
   PreparedModel prepared{parseTarget(flags.target), PassContext(flags.passConfig)};
   Model model = loadModel(flags.path, parseInputShapes(flags.inputShapes));
   for (const std::string& warning : model.warnings) warn(flags.path + ": " + warning);
-  prepared.fused = withContext(flags.path, [&] { return prepare(std::move(model.graph), prepared.context); });
+  prepared.fused =
+      withContext(flags.path, [&] { return prepare(std::move(model.graph), prepared.context); });
   return prepared;
 }
 
@@ -24,7 +25,8 @@ void requireSeparateOutput(const std::string& output, const std::vector<std::str
   for (const std::string& input : inputs) {
     std::error_code missing;
     require(output != input && !std::filesystem::equivalent(output, input, missing),
-            "{}: this command also uses that file, and would overwrite it; choose another name", output);
+            "{}: this command also uses that file, and would overwrite it; choose another name",
+            output);
   }
 }
 

@@ -33,16 +33,18 @@ void printCoverage(const Coverage& coverage) {
     const bool all = numbers.size() == coverage.tasks.size();
     fmt::print("Default schedule for {}: {}\n", all ? "each task" : "each of these", cause);
     if (all) continue;
-    for (const int number : numbers) fmt::print("  task {} {}\n", number, coverage.tasks[number].task.name);
+    for (const int number : numbers)
+      fmt::print("  task {} {}\n", number, coverage.tasks[number].task.name);
   }
   std::fflush(stdout);
 }
 
 void requireFullCoverage(const Coverage& coverage) {
   std::vector<std::string> causes;
-  for (const auto& [cause, numbers] : missesOf(coverage)) causes.push_back(fmt::format("{} of them: {}", numbers.size(), cause));
-  require(causes.empty(), "--require-tuned: {} of {} tasks have no record. For {}", count(coverage.tasks) - coverage.tuned(),
-          coverage.tasks.size(), join(causes, ". For "));
+  for (const auto& [cause, numbers] : missesOf(coverage))
+    causes.push_back(fmt::format("{} of them: {}", numbers.size(), cause));
+  require(causes.empty(), "--require-tuned: {} of {} tasks have no record. For {}",
+          count(coverage.tasks) - coverage.tuned(), coverage.tasks.size(), join(causes, ". For "));
 }
 
 std::string reportOf(const Coverage& coverage, const Target& target) {
@@ -50,8 +52,11 @@ std::string reportOf(const Coverage& coverage, const Target& target) {
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) {
     const Task& task = applied.task;
-    Json entry{{"name", task.name}, {"workload", task.workload.key}, {"weight", task.weight},
-               {"flops", task.workload.flops}, {"status", applied.isTuned() ? "exact" : "default"}};
+    Json entry{{"name", task.name},
+               {"workload", task.workload.key},
+               {"weight", task.weight},
+               {"flops", task.workload.flops},
+               {"status", applied.isTuned() ? "exact" : "default"}};
     if (applied.isTuned()) {
       entry["database"] = applied.database;
       entry["seconds"] = applied.seconds;
@@ -69,8 +74,10 @@ std::string dump(const std::string& format, const PreparedModel& model, const Co
   if (format == "relay") return print(model.fused);
   std::string text;
   for (const AppliedTask& applied : coverage.tasks) {
-    const Kernel kernel = std::move(*lower(*replay(toProgram(*applied.task.function), applied.trace)));
-    text += fmt::format("# {}\n{}\n", applied.task.name, format == "tir" ? print(kernel) : assemblyOf(kernel, model.target));
+    const Kernel kernel =
+        std::move(*lower(*replay(toProgram(*applied.task.function), applied.trace)));
+    text += fmt::format("# {}\n{}\n", applied.task.name,
+                        format == "tir" ? print(kernel) : assemblyOf(kernel, model.target));
   }
   return text;
 }
@@ -86,14 +93,16 @@ void compile(const CompileFlags& flags) {
   if (!flags.report.empty()) requireSeparateOutput(flags.report, used);
   std::vector<Database> databases;
   databases.reserve(flags.databases.size());
-  for (const std::string& path : flags.databases) databases.emplace_back(path, Database::Mode::Read);
+  for (const std::string& path : flags.databases)
+    databases.emplace_back(path, Database::Mode::Read);
 
   const PreparedModel model = prepareModel(flags.model);
   const Coverage coverage = applyBest(tasksOf(model.fused), model.target, model.context, databases);
   printCoverage(coverage);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target));
   if (flags.requireTuned) requireFullCoverage(coverage);
-  for (const std::string& format : flags.dumps) writeText(flags.output + "." + format, dump(format, model, coverage));
+  for (const std::string& format : flags.dumps)
+    writeText(flags.output + "." + format, dump(format, model, coverage));
 
   const TempFolder folder;
   buildWith(coverage, model.fused, model.context, model.target, flags.moduleName, folder.path());

@@ -18,11 +18,13 @@ std::string toSeconds(std::string& text) {
   for (const char* at = text.c_str(); *at != '\0';) {
     char* unit = nullptr;
     const double amount = std::strtod(at, &unit);
-    if (unit == at || amount < 0 || !units.contains(*unit)) return "'" + text + "' is not a duration like 90s, 10m or 8h";
+    if (unit == at || amount < 0 || !units.contains(*unit))
+      return "'" + text + "' is not a duration like 90s, 10m or 8h";
     seconds += amount * units.at(*unit);
     at = unit + (*unit != '\0' ? 1 : 0);
   }
-  if (!(seconds > 0 && seconds <= kYear)) return "the duration must be above zero and at most a year";
+  if (!(seconds > 0 && seconds <= kYear))
+    return "the duration must be above zero and at most a year";
   text = fmt::format("{}", seconds);
   return "";
 }
@@ -45,22 +47,28 @@ void addModelFlags(CLI::App& command, ModelFlags& flags) {
     passHelp += fmt::format("\n{} ({}): {}", option.name, option.initial, option.help);
   }
   command.add_option("MODEL", flags.path, "An ONNX file")->required();
-  command.add_option("--input-shapes", flags.inputShapes, "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"");
+  command.add_option("--input-shapes", flags.inputShapes,
+                     "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"");
   command.add_option("--target", flags.target, targetHelp());
   command.add_option("--pass-config", flags.passConfig, passHelp)->allow_extra_args(false);
 }
 
 void addTune(CLI::App& app, TuneFlags& flags) {
-  CLI::App& command = *app.add_subcommand("tune", "Search for fast schedules, and record every trial");
+  CLI::App& command =
+      *app.add_subcommand("tune", "Search for fast schedules, and record every trial");
   addModelFlags(command, flags.model);
-  command.add_option("-o,--output", flags.database, "The tuning database; an existing one is added to");
+  command.add_option("-o,--output", flags.database,
+                     "The tuning database; an existing one is added to");
   command.add_option("--time-budget", flags.seconds, "How long to tune, such as 90s, 10m or 8h")
       ->transform(duration())
       ->type_name("TIME");
-  command.add_option("--trials", flags.trials, "Candidates to measure in all (1000 without --time-budget)")
+  command
+      .add_option("--trials", flags.trials,
+                  "Candidates to measure in all (1000 without --time-budget)")
       ->check(CLI::Range(1, INT32_MAX).description(""));
   command.add_option("--seed", flags.seed, "Seeds the search")->capture_default_str();
-  command.add_option("--tasks", flags.tasks, "'list' prints the tasks instead of tuning")->check(CLI::IsMember({"all", "list"}));
+  command.add_option("--tasks", flags.tasks, "'list' prints the tasks instead of tuning")
+      ->check(CLI::IsMember({"all", "list"}));
   command.add_option("--tuner", flags.tuner, "Guided by the cost model, or random")
       ->check(CLI::IsMember({"xgb", "random"}))
       ->capture_default_str();
@@ -77,12 +85,16 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Build a package with the best records");
   addModelFlags(command, flags.model);
   command.add_option("-o,--output", flags.output, "The package")->capture_default_str();
-  command.add_option("--tuning-records", flags.databases, "A tuning database, repeatable; the first with a record wins")
+  command
+      .add_option("--tuning-records", flags.databases,
+                  "A tuning database, repeatable; the first with a record wins")
       ->allow_extra_args(false);
   command.add_flag("--require-tuned", flags.requireTuned, "Fail unless every task has a record");
   command.add_option("--report", flags.report, "Write what each task was built with, as JSON");
-  command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")->capture_default_str();
-  command.add_option("--dump-code", flags.dumps, "Write the graph, loops or assembly to OUTPUT.FORMAT")
+  command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")
+      ->capture_default_str();
+  command
+      .add_option("--dump-code", flags.dumps, "Write the graph, loops or assembly to OUTPUT.FORMAT")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"relay", "tir", "asm"}));
@@ -92,8 +104,10 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
 void addRun(CLI::App& app, RunFlags& flags) {
   CLI::App& command = *app.add_subcommand("run", "Run a package");
   command.add_option("PACKAGE", flags.package, "From hone compile")->required();
-  command.add_option("-i,--inputs", flags.inputs, "An .npz keyed by input name; absent inputs are random");
-  command.add_option("-o,--outputs", flags.outputs, "An .npz to write, with output_0, output_1, ...");
+  command.add_option("-i,--inputs", flags.inputs,
+                     "An .npz keyed by input name; absent inputs are random");
+  command.add_option("-o,--outputs", flags.outputs,
+                     "An .npz to write, with output_0, output_1, ...");
   command.add_flag("--print-time", flags.printTime, "Print the time of a run");
   command.add_flag("--profile", flags.profile, "Print the time of each kernel");
   command.add_option("--repeat", flags.repeat, "Timed runs, after one to warm up")
@@ -103,7 +117,8 @@ void addRun(CLI::App& app, RunFlags& flags) {
 }
 
 void addDatabase(CLI::App& app, StatsFlags& flags) {
-  CLI::App& database = *app.add_subcommand("db", "Look into a tuning database")->require_subcommand(1);
+  CLI::App& database =
+      *app.add_subcommand("db", "Look into a tuning database")->require_subcommand(1);
   CLI::App& command = *database.add_subcommand("stats", "Count its records");
   command.add_option("DB", flags.database, "A tuning database")->required();
   command.add_flag("--json", flags.json, "Print JSON");

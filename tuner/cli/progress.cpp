@@ -17,16 +17,18 @@ std::string rowOf(const TuneStatus& status, int number, bool marked) {
   const TaskStatus& task = status.tasks[number];
   std::string timing = fmt::format("{:>9} {:>8} {:>6}", "-", "-", "-");
   if (task.best() > 0) {
-    timing = fmt::format("{:9.4f} {:8.1f} {:5.2f}x", task.best() * 1e3, task.flops / task.best() / 1e9,
-                         std::ranges::max(task.history) / task.best());
+    timing =
+        fmt::format("{:9.4f} {:8.1f} {:5.2f}x", task.best() * 1e3, task.flops / task.best() / 1e9,
+                    std::ranges::max(task.history) / task.best());
   }
-  return fmt::format("{}{:4} {:6} {:7} {:7} {}  {}", marked ? '>' : ' ', number, task.weight, task.trials,
-                     task.failures, timing, task.name);
+  return fmt::format("{}{:4} {:6} {:7} {:7} {}  {}", marked ? '>' : ' ', number, task.weight,
+                     task.trials, task.failures, timing, task.name);
 }
 
 winsize terminalSize() {
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) return {24, 80};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0)
+    return {24, 80};
   return size;
 }
 
@@ -35,7 +37,8 @@ std::vector<int> tasksToShow(const TuneStatus& status, int room) {
   std::vector<int> numbers(status.tasks.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   std::ranges::stable_sort(numbers, std::greater(), [&](int number) {
-    return number == status.latest ? HUGE_VAL : status.tasks[number].weight * status.tasks[number].best();
+    return number == status.latest ? HUGE_VAL
+                                   : status.tasks[number].weight * status.tasks[number].best();
   });
   numbers.resize(std::min(std::max(room, 1), count(numbers)));
   std::ranges::sort(numbers);
@@ -44,7 +47,8 @@ std::vector<int> tasksToShow(const TuneStatus& status, int room) {
 
 bool canRedraw() {
   const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return isatty(STDERR_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 }  // namespace
@@ -52,13 +56,15 @@ bool canRedraw() {
 Progress::Progress() : onTerminal_(canRedraw()) {}
 
 std::string Progress::headline(const TuneStatus& status) const {
-  return fmt::format("{:.0f} s, {} trials, sum of kernels {:.3f} ms (from {:.3f})", secondsSince(start_), status.trials,
-                     status.modelSeconds() * 1e3, status.initialModelSeconds() * 1e3);
+  return fmt::format("{:.0f} s, {} trials, sum of kernels {:.3f} ms (from {:.3f})",
+                     secondsSince(start_), status.trials, status.modelSeconds() * 1e3,
+                     status.initialModelSeconds() * 1e3);
 }
 
 void Progress::redraw(const std::vector<std::string>& lines) {
   std::string text = drawnLines_ > 0 ? fmt::format("\r\x1b[{}A", drawnLines_) : "";
-  for (const std::string& line : lines) text += line.substr(0, terminalSize().ws_col - 1) + "\x1b[K\n";
+  for (const std::string& line : lines)
+    text += line.substr(0, terminalSize().ws_col - 1) + "\x1b[K\n";
   std::fputs((text + "\x1b[J").c_str(), stderr);
   drawnLines_ = count(lines);
 }
@@ -66,9 +72,12 @@ void Progress::redraw(const std::vector<std::string>& lines) {
 void Progress::show(const TuneStatus& status) {
   if (!onTerminal_) {
     const TaskStatus& task = status.tasks[status.latest];
-    const std::string best = task.best() > 0 ? fmt::format("{:.4f} ms", task.best() * 1e3) : "no valid trial";
+    const std::string best =
+        task.best() > 0 ? fmt::format("{:.4f} ms", task.best() * 1e3) : "no valid trial";
     // Not fmt::print, which throws: losing the log is no reason to lose the job.
-    std::fputs(fmt::format("{}; task {} {}: {}\n", headline(status), status.latest, task.name, best).c_str(), stderr);
+    std::fputs(fmt::format("{}; task {} {}: {}\n", headline(status), status.latest, task.name, best)
+                   .c_str(),
+               stderr);
     return;
   }
   std::vector<std::string> lines{kHeading};
@@ -84,7 +93,8 @@ void Progress::show(const TuneStatus& status) {
 void Progress::finish(const TuneStatus& status) {
   if (onTerminal_) redraw({});
   fmt::print("{}\n", kHeading);
-  for (int number = 0; number < count(status.tasks); ++number) fmt::print("{}\n", rowOf(status, number, false));
+  for (int number = 0; number < count(status.tasks); ++number)
+    fmt::print("{}\n", rowOf(status, number, false));
   fmt::print("{}\n", headline(status));
 }
 

@@ -28,7 +28,8 @@ std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path)
   std::vector<Tensor> inputs;
   for (const auto& [name, type] : manifest.inputs) {
     const bool isGiven = given.contains(name);
-    if (!isGiven && !path.empty()) warn(fmt::format("{} has no {}; using random values", path, quote(name)));
+    if (!isGiven && !path.empty())
+      warn(fmt::format("{} has no {}; using random values", path, quote(name)));
     inputs.push_back(isGiven ? given.at(name) : Tensor::random(type, random));
   }
   return inputs;
@@ -44,10 +45,10 @@ void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat) {
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / repeat;
   double variance = 0;
   for (const double time : times) variance += (time - mean) * (time - mean) / repeat;
-  fmt::print("Execution time summary:\n{:^12} {:^12} {:^12} {:^12} {:^12}\n", "mean (ms)", "median (ms)", "max (ms)",
-             "min (ms)", "std (ms)");
-  fmt::print("{:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f}\n", mean, median(times), std::ranges::max(times),
-             std::ranges::min(times), std::sqrt(variance));
+  fmt::print("Execution time summary:\n{:^12} {:^12} {:^12} {:^12} {:^12}\n", "mean (ms)",
+             "median (ms)", "max (ms)", "min (ms)", "std (ms)");
+  fmt::print("{:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f} {:^12.4f}\n", mean, median(times),
+             std::ranges::max(times), std::ranges::min(times), std::sqrt(variance));
 }
 
 void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat) {
@@ -68,7 +69,8 @@ void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat)
   double total = 0;
   for (int call = 0; call < count(calls); ++call) {
     Row& row = byKernel[calls[call].name];
-    row = {calls[call].name, row.calls + 1, row.seconds + median(samples[call]), row.flops + calls[call].flops};
+    row = {calls[call].name, row.calls + 1, row.seconds + median(samples[call]),
+           row.flops + calls[call].flops};
     total += median(samples[call]);
   }
   std::vector<Row> rows;
@@ -76,8 +78,8 @@ void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat)
   std::ranges::sort(rows, std::greater(), &Row::seconds);
   fmt::print("  total ms   share  calls  GFLOP/s  kernel\n");
   for (const Row& row : rows) {
-    fmt::print("{:10.4f} {:6.1f}% {:6} {:8.1f}  {}\n", row.seconds * 1e3, 100 * row.seconds / total, row.calls,
-               row.flops / row.seconds / 1e9, row.name);
+    fmt::print("{:10.4f} {:6.1f}% {:6} {:8.1f}  {}\n", row.seconds * 1e3, 100 * row.seconds / total,
+               row.calls, row.flops / row.seconds / 1e9, row.name);
   }
   fmt::print("{:10.4f} {:6.1f}% {:6}\n", total * 1e3, 100.0, calls.size());
 }
@@ -89,7 +91,8 @@ void run(const RunFlags& flags) {
   Module module = loadPackage(flags.package);
   const std::vector<Tensor> inputs = inputsFor(module.manifest(), flags.inputs);
   std::vector<std::pair<std::string, Tensor>> outputs;
-  for (const Tensor& output : module.run(inputs)) outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
+  for (const Tensor& output : module.run(inputs))
+    outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
   if (!flags.outputs.empty()) {
     writeNpz(flags.outputs, outputs);
   } else if (!flags.printTime && !flags.profile) {

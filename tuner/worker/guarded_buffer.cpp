@@ -25,7 +25,8 @@ void flushLines(const char* first, const char* last) {
   static const bool kHasUnorderedFlush = [] {
     unsigned unused = 0;
     unsigned features = 0;
-    return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 && (features & bit_CLFLUSHOPT) != 0;
+    return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
+           (features & bit_CLFLUSHOPT) != 0;
   }();
   for (; first < last; first += kCacheLineBytes) {
     if (kHasUnorderedFlush) {
@@ -49,7 +50,8 @@ GuardedBuffer::GuardedBuffer(size_t size, size_t colour) : size_(size) {
   constexpr size_t kColourBytes = 17 * kCacheLineBytes;
   const bool huge = size >= kHugePage / 8;
   mappingSize_ = size + 3 * kGuardBytes + (huge ? 2 * kHugePage : 0);
-  void* mapping = mmap(nullptr, mappingSize_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapping =
+      mmap(nullptr, mappingSize_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   mapping_ = static_cast<char*>(mapping);
   data_ = mapping_ + kGuardBytes + colour * kColourBytes % kGuardBytes;
@@ -63,7 +65,9 @@ GuardedBuffer::GuardedBuffer(size_t size, size_t colour) : size_(size) {
 GuardedBuffer::~GuardedBuffer() { munmap(mapping_, mappingSize_); }
 
 bool GuardedBuffer::guardsAreIntact() const {
-  const auto intact = [](const char* guard) { return std::count(guard, guard + kGuardBytes, kGuardPattern) == kGuardBytes; };
+  const auto intact = [](const char* guard) {
+    return std::count(guard, guard + kGuardBytes, kGuardPattern) == kGuardBytes;
+  };
   return intact(data_ - kGuardBytes) && intact(data_ + size_);
 }
 

@@ -70,7 +70,8 @@ class Library {
 class Worker {
  public:
   void serve(const protocol::Request& request) {
-    if (request.command == Command::StoreInput || request.command == Command::StoreOutput) return store(request);
+    if (request.command == Command::StoreInput || request.command == Command::StoreOutput)
+      return store(request);
     std::string payload(request.size, '\0');
     readExactly(payload.data(), payload.size());
     if (request.command == Command::Load) {
@@ -94,7 +95,8 @@ class Worker {
 
   void store(const protocol::Request& request) {
     buffers_.erase(request.buffer);
-    GuardedBuffer& buffer = buffers_.try_emplace(request.buffer, request.size, request.buffer).first->second;
+    GuardedBuffer& buffer =
+        buffers_.try_emplace(request.buffer, request.size, request.buffer).first->second;
     readExactly(buffer.data(), request.size);
     if (request.command == Command::StoreInput) {
       buffer.makeReadOnly();
@@ -105,7 +107,8 @@ class Worker {
   }
 
   void reserve(int threads, size_t sharedBytes, size_t privateBytes) {
-    if (!shared_ || shared_->bytes().size() < sharedBytes) shared_ = std::make_unique<GuardedBuffer>(sharedBytes, 0);
+    if (!shared_ || shared_->bytes().size() < sharedBytes)
+      shared_ = std::make_unique<GuardedBuffer>(sharedBytes, 0);
     if (pool_ && threads == threads_ && privateBytes <= privateBytes_) return;
     threads_ = threads;
     privateBytes_ = privateBytes;
@@ -139,7 +142,8 @@ class Worker {
   }
 
   void run(const Call& call) const {
-    for (const hone_phase& phase : call.phases) hone_pool_run(pool_.get(), &phase, call.args.data(), shared_->data());
+    for (const hone_phase& phase : call.phases)
+      hone_pool_run(pool_.get(), &phase, call.args.data(), shared_->data());
   }
 
   /// Leaves nothing of an earlier candidate's work for a broken one to pass off as its own.
@@ -148,7 +152,9 @@ class Worker {
     const std::string& initial = initialOutputs_.at(call.output);
     std::memcpy(output.data(), initial.data(), initial.size());
     std::memset(shared_->data(), kNanByte, call.sharedBytes);
-    const hone_phase spoil{[](void* const* size, char*, char* own, int64_t) { std::memset(own, kNanByte, *static_cast<size_t*>(*size)); },
+    const hone_phase spoil{[](void* const* size, char*, char* own, int64_t) {
+                             std::memset(own, kNanByte, *static_cast<size_t*>(*size));
+                           },
                            threads_};
     void* size = &privateBytes_;
     hone_pool_run(pool_.get(), &spoil, &size, nullptr);
@@ -161,7 +167,8 @@ class Worker {
   void wakeThreads() const {
     if (threads_ == 1) return;
     const hone_phase linger{[](void* const*, char*, char*, int64_t) {
-                              for (const double end = hone_seconds() + 60e-6; hone_seconds() < end;) {
+                              for (const double end = hone_seconds() + 60e-6;
+                                   hone_seconds() < end;) {
                               }
                             },
                             int64_t{2} * threads_};
@@ -177,7 +184,8 @@ class Worker {
       run(call);
       sample = hone_seconds() - start;
     }
-    reply(Status::Done, {reinterpret_cast<const char*>(seconds.data()), seconds.size() * sizeof(double)});
+    reply(Status::Done,
+          {reinterpret_cast<const char*>(seconds.data()), seconds.size() * sizeof(double)});
   }
 
   std::map<int64_t, GuardedBuffer> buffers_;

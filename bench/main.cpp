@@ -1,0 +1,125 @@
+#include <benchmark/benchmark.h>
+
+#include "bench/peak.h"
+#include "bench/workloads.h"
+#include "compiler/codegen/linker.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
+#include "search/strategy.h"
+#include "tuner/measurer.h"
+
+namespace hone::bench {
+namespace {
+
+constexpr double kTimeout = 10;
+
+/// The default schedule, timed in turn with a loop of bare multiply-adds. The share counts the
+/// direct algorithm's arithmetic, so Winograd can exceed 1.
+void kernelShareOfPeak(benchmark::State& state, const SearchSpace& space) {
+  const Target& target = space.target();
+  const Candidate candidate = space.defaultCandidate();
+  Reference reference(space.program(), "layer", 1);
+  const RunnableKernel kernel{compileKernel(candidate.kernel, target, "layer"),
+                              reference.argumentsFor(candidate), target.cores};
+  const PeakKernel peak = makePeakKernel(target);
+  Runner runner;
+  runner.load(linkKernels({&kernel.code, &peak.kernel.code}, target));
+  if (const std::string wrong = reference.mismatch(runner.check(kernel, kTimeout));
+      !wrong.empty()) {
+    return state.SkipWithError(wrong.c_str());
+  }
+  std::vector<double> shares;
+  std::vector<double> peaks;
+  for ([[maybe_unused]] auto iteration : state) {
+    peaks.push_back(peak.flops / runner.time(peak.kernel, 1, kTimeout)[0]);
+    const double seconds = runner.time(kernel, 1, kTimeout)[0];
+    state.SetIterationTime(seconds);
+    shares.push_back(space.program().flops() / seconds / peaks.back());
+  }
+  state.counters["share_of_peak"] = median(shares);
+  state.counters["peak_flops"] = median(peaks);
+}
+
+void candidatesBuilt(benchmark::State& state, const SearchSpace& space) {
+  const std::vector<Candidate> candidates = makeRandomReplay(space, 1)->propose(12);
+  for ([[maybe_unused]] auto iteration : state) {
+    for (const Candidate& candidate : candidates)
+      benchmark::DoNotOptimize(compileKernel(candidate.kernel, space.target(), "k"));
+  }
+  state.SetItemsProcessed(state.iterations() * count(candidates));
+}
+
+/// Whole rounds on all cores: search, build, check against the reference, and interleaved timing.
+void candidatesMeasured(benchmark::State& state, const SearchSpace& space) {
+  Runner runner;
+  const CostModel model;
+  Measurer measurer(space, "layer", runner, kTimeout);
+  measurer.measure({space.defaultCandidate()});
+  const auto strategy = makeEvolutionarySearch(space, model, 1);
+  int64_t trials = 0;
+  for ([[maybe_unused]] auto iteration : state)
+    trials += count(measurer.measure(strategy->propose(12)));
+  state.SetItemsProcessed(trials);
+}
+
+void featureExtraction(benchmark::State& state, const SearchSpace& space) {
+  const Kernel kernel = space.defaultCandidate().kernel;
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(extractFeatures(kernel, space.target()));
+}
+
+void bestRecordLookup(benchmark::State& state) {
+  constexpr int kWorkloads = 100;
+  const Target target = parseTarget("llvm");
+  const auto keyOf = [](int workload) { return stableHash(std::to_string(workload % kWorkloads)); };
+  const TempFolder folder;
+  Database database(folder / "bench.db", Database::Mode::Write);
+  Random random(1);
+  for (int workload = 0; workload < kWorkloads; ++workload) {
+    std::vector<Trial> trials(state.range(0) / kWorkloads);
+    for (Trial& trial : trials)
+      trial = {.trace = std::string(800, 't'),
+               .seconds = 1 + random.unit(),
+               .confirmed = random.chance(0.1)};
+    database.add({.key = keyOf(workload)}, target, trials);
+  }
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(database.best(keyOf(random.below(kWorkloads)), target, 1));
+}
+
+void registerAll() {
+  const Target target = parseTarget("llvm -num-cores=1");
+  const auto forEachLayer = [&, layers = typicalLayers()](const std::string& name, auto function,
+                                                          auto configure) {
+    for (const auto& [layer, program] : layers) {
+      configure(benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer).c_str(), function,
+                                             SearchSpace(program, target)));
+    }
+  };
+  forEachLayer("kernel", kernelShareOfPeak, [](auto* run) {
+    run->UseManualTime()->Iterations(60)->Unit(benchmark::kMillisecond);
+  });
+  forEachLayer("built", candidatesBuilt,
+               [](auto* run) { run->Iterations(1)->Unit(benchmark::kMillisecond); });
+  forEachLayer("measured", candidatesMeasured,
+               [](auto* run) { run->UseRealTime()->Iterations(2)->Unit(benchmark::kMillisecond); });
+  forEachLayer("features", featureExtraction,
+               [](auto* run) { run->MinTime(0.1)->Unit(benchmark::kMicrosecond); });
+  benchmark::RegisterBenchmark("lookup", bestRecordLookup)
+      ->Arg(1000)
+      ->Arg(100000)
+      ->Iterations(2000)
+      ->Unit(benchmark::kMicrosecond);
+}
+
+}  // namespace
+}  // namespace hone::bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  hone::bench::registerAll();
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return 0;
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tuner/runner.h"
+
+namespace hone {
+
+/// A loop of independent multiply-adds on every thread, which no real kernel can outrun.
+struct PeakKernel {
+  RunnableKernel kernel;
+  double flops = 0;
+};
+
+PeakKernel makePeakKernel(const Target& target);
+
+}  // namespace hone

@@ -1,0 +1,73 @@
+import json
+import os
+import pty
+import re
+import signal
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import HONE, assert_matches_reference, error_of, hone
+
+LINK = ["--pass-config", "relay.FuseOps.link_params=1"]
+
+
+def record_count():
+    return json.loads(hone("db", "stats", "t.db", "--json").stdout)["records"]
+
+
+@pytest.mark.parametrize(("same", "other"), [([], LINK), (LINK, [])], ids=["off", "on"])
+def test_link_params_must_agree(cnn, same, other):
+    model, inputs = cnn
+    hone("tune", model, "-o", "t.db", "--trials", 20, *same)
+    assert record_count() == 20
+    records = ["--tuning-records", "t.db", "--require-tuned"]
+    assert_matches_reference(model, inputs, *records, *same)
+    assert "link-params" in error_of("compile", model, *records, *other).splitlines()[-1]
+    assert not Path("module.tar").exists()
+
+
+def test_compile_reports_what_it_applied_and_leaves_the_database_alone(cnn):
+    model, _ = cnn
+    assert "only 3 of 4 tasks" in hone("tune", model, "-o", "t.db", "--trials", 3).stderr
+    before = Path("t.db").read_bytes()
+    result = hone("compile", model, "--tuning-records", "t.db", "--report", "r.json")
+    assert "3 of 4 tasks tuned" in result.stdout
+    assert "no record of this workload" in result.stdout
+    assert Path("t.db").read_bytes() == before
+
+    tasks = json.loads(Path("r.json").read_text())["tasks"]
+    applied = {"\n".join(task["trace"]) + "\n" for task in tasks if task["status"] == "exact"}
+    assert applied == {row[0] for row in sqlite3.connect("t.db").execute("SELECT trace FROM trials")}
+
+
+def test_task_list(cnn):
+    rows = hone("tune", cnn[0], "--tasks", "list").stdout.splitlines()[1:]
+    assert [row.split()[4] for row in rows] == ["conv+add+relu", "conv+add", "reduce_mean", "matmul"]
+    assert float(rows[1].split()[2]) == round(17 * 13 * 24 * (2 * 9 * 24 + 1) / 1e6, 3)
+
+
+def test_progress_is_plain_unless_on_a_terminal(cnn):
+    command = ["tune", cnn[0], "-o", "t.db", "--trials", "8", "--tuner", "random"]
+    log = hone(*command).stderr
+    assert "\x1b" not in log
+    assert len(re.findall(r"trials, .*; task \d", log)) == 5
+
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    subprocess.run([HONE, *command], stderr=theirs, env=environment, check=True, timeout=600)
+    screen = os.read(ours, 1 << 16).decode()
+    assert "GFLOP/s" in screen
+    assert re.search(r"\x1b\[\d+A", screen)
+
+
+def test_an_interrupt_keeps_the_trials_and_prints_the_summary(cnn):
+    command = [HONE, "tune", cnn[0], "-o", "t.db", "--time-budget", "1h"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+        while "task 0" not in job.stderr.readline():
+            assert job.poll() is None
+        job.send_signal(signal.SIGINT)
+        summary, _ = job.communicate(timeout=120)
+    assert job.returncode == 0
+    assert f" {record_count()} trials" in summary

@@ -1,0 +1,86 @@
+#include "search/strategy.h"
+
+#include <cmath>
+#include <set>
+
+#include "tests/support/graphs.h"
+
+namespace hone::test {
+namespace {
+
+Target zen3() { return parseTarget("llvm -mtriple=x86_64-linux-gnu -mcpu=znver3 -num-cores=2"); }
+
+/// A made-up machine whose favourite decisions are far from the default ones.
+double pretendSeconds(const Candidate& candidate) {
+  const std::map<std::string, int64_t> favourite{{"matmul.vectors", 4},
+                                                 {"matmul.rows", 2},
+                                                 {"matmul.unroll", 4},
+                                                 {"matmul.in_registers", 0},
+                                                 {"matmul.blocks0", 3}};
+  double seconds = 1;
+  for (const auto& [name, value] : favourite) {
+    if (!contains(candidate.trace.decisions, Decision{name, value})) seconds *= 3;
+  }
+  return seconds;
+}
+
+struct Outcome {
+  std::vector<std::string> hashes;
+  double best = HUGE_VAL;
+};
+
+Outcome search(const Graph& function, bool guided, uint64_t seed, int rounds) {
+  const SearchSpace space(toProgram(function), zen3());
+  CostModel model;
+  const auto strategy =
+      guided ? makeEvolutionarySearch(space, model, seed) : makeRandomReplay(space, seed);
+  Outcome outcome;
+  for (int round = 0; round < rounds; ++round) {
+    for (const Candidate& candidate : strategy->propose(12)) {
+      outcome.hashes.push_back(candidate.codeHash());
+      outcome.best = std::min(outcome.best, pretendSeconds(candidate));
+      strategy->observe(candidate.trace, candidate.codeHash(), pretendSeconds(candidate));
+      model.add("task", candidate.features, pretendSeconds(candidate));
+    }
+    model.update();
+  }
+  return outcome;
+}
+
+TEST(Strategies, AreSeededAndNeverRepeatThemselves) {
+  for (const bool guided : {false, true}) {
+    const Graph layer = denseLayer(67, 300, 96);
+    const std::vector<std::string> hashes = search(layer, guided, 1, 4).hashes;
+    EXPECT_EQ(std::set(hashes.begin(), hashes.end()).size(), 48);
+    EXPECT_EQ(search(layer, guided, 1, 4).hashes, hashes);
+    EXPECT_NE(search(layer, guided, 2, 4).hashes, hashes);
+  }
+}
+
+TEST(Strategies, StopWhenASmallSpaceIsExhausted) {
+  TestGraph g;
+  const Graph function = g.returning(g.op("relu", {g.input({40})}));
+  for (const bool guided : {false, true}) {
+    const size_t proposed = search(function, guided, 1, 3).hashes.size();
+    EXPECT_GT(proposed, 1);
+    EXPECT_EQ(search(function, guided, 1, 6).hashes.size(), proposed);
+  }
+}
+
+TEST(EvolutionarySearch, BeatsRandomReplayOnAMachineThatMisleadsTheEstimate) {
+  double advantage = 1;
+  for (int seed = 0; seed < 3; ++seed) {
+    const Graph layer = denseLayer(67, 300, 96);
+    advantage *= search(layer, false, seed, 12).best / search(layer, true, seed, 12).best;
+  }
+  EXPECT_GT(advantage, 1);
+}
+
+TEST(Sampler, AFixedValueBecomesTheNearestOption) {
+  Sampler sampler({{"rows", 14}});
+  EXPECT_EQ(sampler.choose("rows", {1, 2, 6}, 2), 6);
+  EXPECT_EQ(sampler.choose("vectors", {1, 2, 6}, 2), 2);
+}
+
+}  // namespace
+}  // namespace hone::test

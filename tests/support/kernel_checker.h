@@ -1,0 +1,21 @@
+#pragma once
+
+#include "search/space.h"
+#include "tests/support/graphs.h"
+#include "tuner/runner.h"
+
+namespace hone::test {
+
+/// Compiles and runs candidates of `function`, and expects the interpreter's result from each.
+/// It shares neither its operands nor its comparison with the tuner.
+void expectInterpreterResult(const Graph& function, const Target& target,
+                             const std::vector<Candidate>& candidates, Runner& runner);
+
+/// The result of `candidate` for `operands`.
+Tensor runCandidate(const Candidate& candidate, const Target& target,
+                    const std::vector<Tensor>& operands, Runner& runner);
+
+/// How many seeds a property test takes: `usual`, times HONE_TEST_EFFORT for a longer hunt.
+int seedCount(int usual);
+
+}  // namespace hone::test

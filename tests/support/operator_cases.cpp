@@ -1,0 +1,147 @@
+#include "tests/support/operator_cases.h"
+
+#include "compiler/support/error.h"
+
+namespace hone::test {
+namespace {
+
+class CaseMaker {
+ public:
+  explicit CaseMaker(uint64_t seed) : random_(seed), g_(seed) {}
+
+  Graph make(std::string_view op) {
+    const OpDef& def = findOp(op);
+    NodeId result = -1;
+    if (def.fusion <= Fusion::Broadcast) {
+      result = elementwise(def);
+    } else if (def.fusion == Fusion::Injective) {
+      result = op.starts_with("gather") ? gather(op) : movement(op);
+    } else if (op == "matmul" || op == "conv" || op.ends_with("pool")) {
+      result = epilogue(op == "matmul" ? matmul() : window(op));
+    } else {
+      result = overAxes(op);
+    }
+    return g_.returning(result);
+  }
+
+ private:
+  int64_t small() { return random_.pick<int64_t>({1, 1, 2, 3, 5, 7}); }
+  int64_t large() { return random_.pick<int64_t>({1, 3, 7, 13, 16, 17, 31, 37, 48, 67}); }
+  Shape shape() { return {small(), small(), large()}; }
+  NodeId operand(const Shape& extents) {
+    return random_.chance(0.5) ? g_.input(extents) : g_.weights(extents);
+  }
+
+  Shape broadcastable(Shape extents) {
+    for (int64_t& extent : extents) extent = random_.chance(0.3) ? 1 : extent;
+    return extents;
+  }
+
+  NodeId elementwise(const OpDef& def) {
+    const Shape extents = shape();
+    const DType any = allDTypes()[random_.below(count(allDTypes()))].dtype;
+    if (def.name == "cast") {
+      const NodeId wide = g_.op("mul", {g_.input(extents), scalar(g_, 300)});
+      const NodeId narrow = g_.op("cast", {wide}, {{"to", {static_cast<int64_t>(any)}}});
+      const DType next = allDTypes()[random_.below(count(allDTypes()))].dtype;
+      return g_.op("cast", {narrow}, {{"to", {static_cast<int64_t>(next)}}});
+    }
+    const DType dtype =
+        def.arity == 2 && any != DType::Bool && random_.chance(0.5) ? any : DType::Float32;
+    std::vector<NodeId> inputs{g_.input(extents, def.name == "select" ? DType::Bool : dtype)};
+    while (count(inputs) < def.arity) {
+      inputs.push_back(def.name == "batch_norm" ? g_.weights({extents.back()}, 0.5)
+                                                : g_.input(broadcastable(extents), dtype));
+    }
+    return g_.op(def.name, inputs);
+  }
+
+  NodeId movement(std::string_view op) {
+    const Shape from = shape();
+    const NodeId x = g_.input(op == "broadcast" ? broadcastable(from) : from);
+    if (op == "broadcast") return g_.op(op, {x}, {{"shape", from}});
+    if (op == "slice") {
+      return g_.op(op, {x},
+                   {{"starts", {0, from[1] - 1, from[2] / 3}},
+                    {"steps", {1, -1, 2}},
+                    {"shape", {from[0], from[1], ceilDiv(from[2] - from[2] / 3, 2)}}});
+    }
+    if (op == "concat") {
+      const int axis = random_.below(3);
+      Shape other = from;
+      other[axis] = large();
+      return g_.op(op, {x, operand(other), x}, {{"axis", {axis}}});
+    }
+    const NodeId moved = g_.op("transpose", {x},
+                               {{"order", random_.pick<Shape>({{2, 0, 1}, {1, 0, 2}, {0, 2, 1}})}});
+    if (op == "transpose") return moved;
+    require(op == "reshape", "no test case for {}", op);
+    return g_.op(op, {moved}, {{"shape", {from[1], from[2], from[0]}}});
+  }
+
+  NodeId gather(std::string_view op) {
+    Shape extents = shape();
+    const NodeId data = operand(extents);
+    const int axis = random_.below(3);
+    if (op == "gather_nd") {
+      const NodeId indices = g_.input({extents[0], large(), 1 + random_.below(2)}, DType::Int64);
+      return g_.op(op, {data, indices}, {{"batch_axes", {random_.below(2)}}});
+    }
+    extents[axis] = large();
+    const NodeId raw = g_.input(op == "gather" ? Shape{small(), small()} : extents, DType::Int32);
+    return g_.op(op, {data, g_.op("sub", {raw, scalarOfType(g_, DType::Int32, 3)})},
+                 {{"axis", {axis}}});
+  }
+
+  NodeId overAxes(std::string_view op) {
+    const Shape extents = shape();
+    std::vector<NodeId> inputs{g_.input(extents)};
+    if (op == "layer_norm")
+      inputs.insert(inputs.end(),
+                    {g_.weights({extents[2]}), g_.weights({extents[2]}), scalar(g_, 0.01F)});
+    return g_.op(op, inputs,
+                 {{"axes", random_.pick<Shape>({{2}, {2}, {1}, {0, 1}, {1, 2}, {0, 1, 2}})}});
+  }
+
+  NodeId matmul() {
+    const int64_t batch = small();
+    const int64_t depth = random_.chance(0.2) ? 263 : large();
+    const NodeId left = g_.input({batch, large(), depth});
+    if (random_.chance(0.3))
+      return g_.op("matmul", {left, transpose(g_, g_.input({batch, large(), depth}), {0, 2, 1})});
+    return g_.op("matmul", {left, operand({random_.chance(0.5) ? batch : 1, depth, large()})});
+  }
+
+  NodeId window(std::string_view op) {
+    const bool plain = op == "conv" && random_.chance(0.4);  // The kind that Winograd takes.
+    const auto between = [&](int least, int most, int usual) -> int64_t {
+      return plain ? usual : least + random_.below(most - least + 1);
+    };
+    const Shape size{between(1, 3, 3), between(1, 3, 3)};
+    Attrs attrs{{"strides", {between(1, 2, 1), between(1, 2, 1)}},
+                {"dilations", {between(1, 2, 1), 1}},
+                {"pads", {random_.below(2), random_.below(2), random_.below(2), random_.below(3)}}};
+    const int64_t groups = plain ? 1 : random_.pick<int64_t>({1, 1, 3, 19});
+    const int64_t perGroup = groups == 1 ? large() : groups == 3 ? small() : 1;
+    const NodeId x = g_.input({1 + random_.below(2), 4 + small(),
+                               random_.pick<int64_t>({3, 7, 13, 23}), groups * perGroup});
+    attrs[op == "conv" ? "groups" : "window"] = op == "conv" ? Shape{groups} : size;
+    if (op != "conv") return g_.op(op, {x}, attrs);
+    const Shape filter{size[0], size[1], perGroup, groups * (groups == 19 ? 1 : large())};
+    return g_.op(op, {x, plain ? g_.weights(filter) : operand(filter)}, attrs);
+  }
+
+  NodeId epilogue(NodeId value) {
+    if (random_.chance(0.3)) return value;
+    return g_.op("relu", {g_.op("add", {value, operand(broadcastable(g_.shape(value)))})});
+  }
+
+  Random random_;
+  TestGraph g_;
+};
+
+}  // namespace
+
+Graph operatorCase(std::string_view op, uint64_t seed) { return CaseMaker(seed).make(op); }
+
+}  // namespace hone::test
