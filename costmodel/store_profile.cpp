@@ -29,6 +29,13 @@ double instructionsFor(ScalarOp op) {
   }
 }
 
+/// Whether all that `block` stores is partial results, as inside the loops of a reduction.
+bool onlyAccumulates(const Block& block) {
+  return std::ranges::all_of(block, [](const Stmt& stmt) {
+    return stmt.kind == Stmt::Kind::Store ? stmt.combine.has_value() : onlyAccumulates(stmt.body);
+  });
+}
+
 class StoreProfiler {
  public:
   StoreProfiler(const Kernel& kernel, const Target& target, const Stmt& store,
@@ -45,6 +52,10 @@ class StoreProfiler {
         unrolled_.push_back(stmt.var);
         copies_ *= static_cast<double>(stmt.var.extent);
       } else {
+        if (reductionLoops_ == count(serial_) && !store.offset.uses(stmt.var.id) && onlyAccumulates(stmt.body)) {
+          ++reductionLoops_;
+          profile_.reductionTrips *= static_cast<double>(stmt.var.extent);
+        }
         serial_.push_back(stmt.var);
         profile_.tiles *= static_cast<double>(stmt.var.extent);
       }
@@ -116,9 +127,7 @@ class StoreProfiler {
       tilePlaces *= store_.offset.uses(var.id) ? static_cast<double>(var.extent) : 1;
     profile_.accumulators = tilePlaces * vectors_;
     profile_.reductionUnroll = copies_ / tilePlaces;
-    while (reductionLoops_ < count(serial_) && !store_.offset.uses(serial_[reductionLoops_].id)) {
-      profile_.reductionTrips *= static_cast<double>(serial_[reductionLoops_++].extent);
-    }
+    
   }
 
   void noteConflicts(int buffer, const Index& offset) {

@@ -36,10 +36,10 @@ std::optional<int64_t> fixedQuotient(const Index& index, int64_t divisor) {
   return quotient;
 }
 
-const Term* soleTerm(const Index& index, Kind kind) {
+const Term* soleRemainder(const Index& index) {
   if (index.terms().size() != 1) return nullptr;
   const Term& term = index.terms()[0];
-  return term.kind == kind && term.scale == 1 ? &term : nullptr;
+  return term.kind == Kind::Remainder && term.scale == 1 ? &term : nullptr;
 }
 
 }  // namespace
@@ -143,10 +143,10 @@ Index operator/(const Index& a, int64_t divisor) {
   if (const int64_t factor = rest.alignedFactor(divisor); factor > 1) {
     return whole + rest.separate(factor).whole / (divisor / factor);
   }
-  const Term* inner = soleTerm(rest, Kind::Quotient);
-  if (inner != nullptr && inner->modulus <= kMaxElements / divisor) {
-    return whole +
-           (*inner->dividend + rest.constant_ * inner->modulus) / (inner->modulus * divisor);
+  for (const Term& inner : rest.terms_) {
+    if (inner.kind != Kind::Quotient || inner.scale != 1 || inner.modulus > kMaxElements / divisor) continue;
+    const Index others = Index::merge(rest, Index(inner) * -1);
+    return whole + Index::merge(*inner.dividend, others * inner.modulus) / (inner.modulus * divisor);
   }
   return whole + divisionTerm(Kind::Quotient, rest, divisor);
 }
@@ -159,7 +159,7 @@ Index operator%(const Index& a, int64_t divisor) {
     const auto [high, low] = rest.separate(factor);
     return high % (divisor / factor) * factor + low;
   }
-  const Term* inner = soleTerm(rest, Kind::Remainder);
+  const Term* inner = soleRemainder(rest);
   if (inner != nullptr && inner->modulus % divisor == 0) {
     return (*inner->dividend + rest.constant_) % divisor;
   }

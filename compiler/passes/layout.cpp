@@ -41,7 +41,7 @@ NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
   std::vector<Shape> shapes;
   for (const NodeId input : node.inputs) {
     const Shape suffix = withoutLeadingOnes(graph.shape(input));
-    if (graph.shape(input) == outer) {
+    if (graph[input].type.elements() == node.type.elements()) {
       shapes.push_back(inner);
     } else if (endsWith(outer, suffix) && endsWith(inner, suffix)) {
       shapes.push_back(suffix);

@@ -3,6 +3,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <clocale>
 #include <cstring>
 
 #include "compiler/support/error.h"
@@ -14,6 +15,21 @@ std::string causeOf(archive* handle) {
   const char* cause = archive_error_string(handle);
   return cause != nullptr ? cause : "unknown cause";
 }
+
+/// libarchive converts names to the thread's locale, and the "C" locale has only ASCII.
+class Utf8Locale {
+ public:
+  Utf8Locale() {
+    static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    previous_ = uselocale(kUtf8);
+  }
+  ~Utf8Locale() { uselocale(previous_); }
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+
+ private:
+  locale_t previous_;
+};
 
 }  // namespace
 
@@ -38,6 +54,7 @@ void ArchiveReader::failWithCause() const {
 }
 
 bool ArchiveReader::next() {
+ const Utf8Locale locale;
   for (archive_entry* entry = nullptr;;) {
     const int status = archive_read_next_header(archive_.get(), &entry);
     if (status == ARCHIVE_EOF) return false;

@@ -104,8 +104,15 @@ Target parseTarget(const std::string& text) {
 }
 
 std::string print(const Target& target) {
-  const std::string features =
-      target.features.empty() ? "" : " -mattr=+" + join(target.features, ",+");
+  const std::vector<std::string> implied = resolveFeatures(target.triple, target.cpu, {});
+  std::vector<std::string> changes;
+  for (const std::string& feature : implied) {
+    if (isUsable(feature) && !target.has(feature)) changes.push_back("-" + feature);
+  }
+  for (const std::string& feature : target.features) {
+    if (!contains(implied, feature)) changes.push_back("+" + feature);
+  }
+  const std::string features = changes.empty() ? "" : " -mattr=" + join(changes, ",");
   return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu,
                      features, target.cores);
 }

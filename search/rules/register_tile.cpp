@@ -46,6 +46,8 @@ class TileRater {
   }
 
   int64_t bestVectors() const {
+    // Without a broadcast operand, whole cache lines matter more than the count of loads.
+    if (!broadcasts_ && rowExtent_ > 1) return 2;
     return std::ranges::min(vectorOptions(), {},
                             [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
   }
@@ -62,7 +64,7 @@ class TileRater {
       loads += (read.uses(axes_.rowAxis) ? rows : 1) * (read.uses(axes_.vectorAxis) ? vectors : 1);
     }
     // A vector load costs more once a column of tiles outgrows the first-level cache.
-    const double perVector = !broadcasts_ ? -0.1 : vectors <= vectorsInCache_ ? 0.01 : 0.05;
+    const double perVector = vectors <= vectorsInCache_ ? 0.01 : 0.05;
     return static_cast<double>(std::max({rows * vectors, loads, slotsInFlight})) +
            0.1 * static_cast<double>(loads) + perVector * static_cast<double>(vectors) + 0.5;
   }
@@ -152,7 +154,7 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
 
 std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile& tile) {
   constexpr int64_t kWidestWindow = 7;
-  constexpr int64_t kSmallWindow = 9;
+  
   const Stage& stage = draft.stage(id);
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const Bounds bounds = boundsOf(stage);
@@ -162,8 +164,7 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   const int64_t span = stage.extent(innermost);
   const int64_t next =
       innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
-  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next},
-                                          span * next <= kSmallWindow ? span * next : span)
+  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next}, span)
                            : draft.choose(id, "unroll", {1, 2, 4}, span % 4 == 0 ? 4 : 2);
 
   std::vector<Loop> loops;
@@ -217,7 +218,7 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
   }
 }
 
-void choosePrefetch(Draft& draft, int id) {
+void choosePrefetch(Draft& draft, int id, const RegisterTile& tile) {
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int operand : draft.program().producersOf(id)) {
     const bool streams = constant[operand] && draft.schedule.plans[operand].layout.block > 0 &&
@@ -225,7 +226,8 @@ void choosePrefetch(Draft& draft, int id) {
                          boundsOf(draft.stage(id)).empty();
     if (!streams) continue;
     const bool large = draft.stage(operand).type.bytes() >= draft.target.l2Bytes / 2;
-    const int64_t bytes = draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large ? 2048 : 0);
+    // A tile of one row does nothing but stream, which the hardware follows best by itself.
+    const int64_t bytes = draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large && tile.rows > 1 ? 2048 : 0);
     if (bytes > 0) draft.step("prefetch", {id, operand}, {bytes});
     return;
   }

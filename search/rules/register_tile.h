@@ -32,6 +32,6 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
 void packOperands(Draft& draft, int id, const RegisterTile& tile);
 
 /// Must follow arrange(): how far ahead to fetch a packed constant, which comes from memory.
-void choosePrefetch(Draft& draft, int id);
+void choosePrefetch(Draft& draft, int id, const RegisterTile& tile);
 
 }  // namespace hone

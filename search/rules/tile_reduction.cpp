@@ -63,7 +63,7 @@ class ReductionTiler {
                                         {tile_.vectorAxis, 1, LoopKind::Vector}});
       draft_.computeAt(id_, output_, blocks.back());
     }
-    choosePrefetch(draft_, id_);
+    choosePrefetch(draft_, id_, tile_);
   }
 
  private:

@@ -29,14 +29,14 @@ double estimateCost(const Stage& conv, int64_t size) {
 /// Chooses the block loops of the output: images, rows of tiles, then filters.
 std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages, int64_t size,
                                      RegisterTile& tile) {
-  constexpr int64_t kTilesPerBlock = 24;
+  constexpr int64_t kFewestTiles = 12;
   const int output = draft.output();
   const Shape out = draft.stage(output).type.shape;
   const int64_t tileColumns = ceilDiv(out[kColumn], size);
   const int64_t tileRows = ceilDiv(out[kRow], size);
   // Every block of rows reads all the weights, so large weights want few blocks.
-  const bool heavyWeights = draft.stage(stages.weights).type.bytes() > 4 * draft.target.l2Bytes;
-  const int64_t rowBlocks = tileRows * tileColumns / (kTilesPerBlock * (heavyWeights ? 2 : 1));
+  const int64_t weightInCaches = draft.stage(stages.weights).type.bytes() / draft.target.l2Bytes;
+  const int64_t rowBlocks = tileRows * tileColumns / (kFewestTiles * std::clamp<int64_t>(weightInCaches, 1, 4));
   const Loop rows = chooseBlocks(draft, output, kRow, size, rowBlocks);
   const int64_t tiles = rows.step / size * tileColumns;
   tile = chooseRegisterTile(draft, stages.product, tiles);
@@ -94,7 +94,7 @@ void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTi
   std::ranges::copy(tile.innerLoops(), std::back_inserter(loops));
   packOperands(draft, stages.product, tile);
   draft.arrange(stages.product, loops);
-  choosePrefetch(draft, stages.product);
+  choosePrefetch(draft, stages.product, tile);
 }
 
 }  // namespace

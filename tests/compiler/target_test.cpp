@@ -37,7 +37,7 @@ TEST(Target, SpellingsOfOneTargetAreEqual) {
   writeFile(folder / "target.json", "\xef\xbb\xbf// a board\r\n" + json);
   EXPECT_EQ(print(parseTarget(json)), want);
   EXPECT_EQ(print(parseTarget(folder / "target.json")), want);
-  EXPECT_THAT(want, testing::Not(HasSubstr("+fma")));
+  EXPECT_THAT(want, HasSubstr("-mattr=-fma "));
   EXPECT_EQ(print(parseTarget(want)), want);
 }
 
