@@ -52,7 +52,8 @@ class StoreProfiler {
         unrolled_.push_back(stmt.var);
         copies_ *= static_cast<double>(stmt.var.extent);
       } else {
-        if (reductionLoops_ == count(serial_) && !store.offset.uses(stmt.var.id) && onlyAccumulates(stmt.body)) {
+        if (reductionLoops_ == count(serial_) && !store.offset.uses(stmt.var.id) &&
+            onlyAccumulates(stmt.body)) {
           ++reductionLoops_;
           profile_.reductionTrips *= static_cast<double>(stmt.var.extent);
         }
@@ -127,7 +128,6 @@ class StoreProfiler {
       tilePlaces *= store_.offset.uses(var.id) ? static_cast<double>(var.extent) : 1;
     profile_.accumulators = tilePlaces * vectors_;
     profile_.reductionUnroll = copies_ / tilePlaces;
-    
   }
 
   void noteConflicts(int buffer, const Index& offset) {

@@ -144,9 +144,11 @@ Index operator/(const Index& a, int64_t divisor) {
     return whole + rest.separate(factor).whole / (divisor / factor);
   }
   for (const Term& inner : rest.terms_) {
-    if (inner.kind != Kind::Quotient || inner.scale != 1 || inner.modulus > kMaxElements / divisor) continue;
+    if (inner.kind != Kind::Quotient || inner.scale != 1 || inner.modulus > kMaxElements / divisor)
+      continue;
     const Index others = Index::merge(rest, Index(inner) * -1);
-    return whole + Index::merge(*inner.dividend, others * inner.modulus) / (inner.modulus * divisor);
+    return whole +
+           Index::merge(*inner.dividend, others * inner.modulus) / (inner.modulus * divisor);
   }
   return whole + divisionTerm(Kind::Quotient, rest, divisor);
 }

@@ -54,7 +54,7 @@ void ArchiveReader::failWithCause() const {
 }
 
 bool ArchiveReader::next() {
- const Utf8Locale locale;
+  const Utf8Locale locale;
   for (archive_entry* entry = nullptr;;) {
     const int status = archive_read_next_header(archive_.get(), &entry);
     if (status == ARCHIVE_EOF) return false;

@@ -154,7 +154,7 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
 
 std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile& tile) {
   constexpr int64_t kWidestWindow = 7;
-  
+
   const Stage& stage = draft.stage(id);
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const Bounds bounds = boundsOf(stage);
@@ -227,7 +227,8 @@ void choosePrefetch(Draft& draft, int id, const RegisterTile& tile) {
     if (!streams) continue;
     const bool large = draft.stage(operand).type.bytes() >= draft.target.l2Bytes / 2;
     // A tile of one row does nothing but stream, which the hardware follows best by itself.
-    const int64_t bytes = draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large && tile.rows > 1 ? 2048 : 0);
+    const int64_t bytes =
+        draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large && tile.rows > 1 ? 2048 : 0);
     if (bytes > 0) draft.step("prefetch", {id, operand}, {bytes});
     return;
   }

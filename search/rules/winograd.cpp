@@ -36,7 +36,8 @@ std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages,
   const int64_t tileRows = ceilDiv(out[kRow], size);
   // Every block of rows reads all the weights, so large weights want few blocks.
   const int64_t weightInCaches = draft.stage(stages.weights).type.bytes() / draft.target.l2Bytes;
-  const int64_t rowBlocks = tileRows * tileColumns / (kFewestTiles * std::clamp<int64_t>(weightInCaches, 1, 4));
+  const int64_t rowBlocks =
+      tileRows * tileColumns / (kFewestTiles * std::clamp<int64_t>(weightInCaches, 1, 4));
   const Loop rows = chooseBlocks(draft, output, kRow, size, rowBlocks);
   const int64_t tiles = rows.step / size * tileColumns;
   tile = chooseRegisterTile(draft, stages.product, tiles);

@@ -61,7 +61,11 @@ def test_bad_usage(args):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (b"version https://git-lfs.github.com", "git lfs pull"), (b"\xff" * 9, "not an")],
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com", "git lfs pull"),
+        (b"\xff" * 9, "not an"),
+    ],
 )
 def test_files_that_are_no_model(content, cause):
     Path("m.onnx").write_bytes(content)

@@ -45,7 +45,9 @@ def build_client(model, *flags, compiler="cc"):
         for member in package:
             Path(member.name).write_bytes(package.extractfile(member).read())
     Path("client.c").write_text(CLIENT)
-    subprocess.run([compiler, "-Wall", "-Werror", "client.c", "./mod.so", "-o", "client"], check=True)
+    subprocess.run(
+        [compiler, "-Wall", "-Werror", "client.c", "./mod.so", "-o", "client"], check=True
+    )
 
 
 def run_client(cnn, *command):

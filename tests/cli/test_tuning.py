@@ -39,12 +39,19 @@ def test_compile_reports_what_it_applied_and_leaves_the_database_alone(cnn):
 
     tasks = json.loads(Path("r.json").read_text())["tasks"]
     applied = {"\n".join(task["trace"]) + "\n" for task in tasks if task["status"] == "exact"}
-    assert applied == {row[0] for row in sqlite3.connect("t.db").execute("SELECT trace FROM trials")}
+    assert applied == {
+        row[0] for row in sqlite3.connect("t.db").execute("SELECT trace FROM trials")
+    }
 
 
 def test_task_list(cnn):
     rows = hone("tune", cnn[0], "--tasks", "list").stdout.splitlines()[1:]
-    assert [row.split()[4] for row in rows] == ["conv+add+relu", "conv+add", "reduce_mean", "matmul"]
+    assert [row.split()[4] for row in rows] == [
+        "conv+add+relu",
+        "conv+add",
+        "reduce_mean",
+        "matmul",
+    ]
     assert float(rows[1].split()[2]) == round(17 * 13 * 24 * (2 * 9 * 24 + 1) / 1e6, 3)
 
 
@@ -64,7 +71,9 @@ def test_progress_is_plain_unless_on_a_terminal(cnn):
 
 def test_an_interrupt_keeps_the_trials_and_prints_the_summary(cnn):
     command = [HONE, "tune", cnn[0], "-o", "t.db", "--time-budget", "1h"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as job:
         while "task 0" not in job.stderr.readline():
             assert job.poll() is None
         job.send_signal(signal.SIGINT)
