@@ -1,12 +1,12 @@
 #include <benchmark/benchmark.h>
 
-#include "bench/peak.h"
 #include "bench/workloads.h"
 #include "compiler/codegen/linker.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "search/strategy.h"
 #include "tuner/measurer.h"
+#include "tuner/peak.h"
 
 namespace hone::bench {
 namespace {

@@ -114,7 +114,8 @@ Features extractFeatures(const Kernel& kernel, const Target& target) {
       intoL2 / totals.work, constants / totals.work,
       bytesIn(kernel, Buffer::Storage::Output) / totals.work,
       static_cast<double>(kernel.sharedBytes) / l2, static_cast<double>(kernel.privateBytes) / l2;
-  Features features{std::vector<float>(whole.size() + Eigen::Index{3} * kStoreColumns), cycles};
+  Features features{std::vector<float>(whole.size() + Eigen::Index{3} * kStoreColumns), cycles,
+                    totals.flops};
   Eigen::Map<Eigen::VectorXf>(features.values.data(), count(features.values))
       << whole.log1p().matrix().cast<float>(),
       summarizeStores(totals.stores).reshaped().cast<float>();

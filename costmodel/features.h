@@ -12,6 +12,7 @@ namespace hone {
 struct Features {
   std::vector<float> values;   ///< Of the same length for every kernel.
   double estimatedCycles = 1;  ///< From a simple model of a core and its caches.
+  double flops = 0;            ///< As scheduled, which an algorithm such as Winograd lowers.
 };
 
 Features extractFeatures(const Kernel& kernel, const Target& target);

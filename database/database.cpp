@@ -138,6 +138,22 @@ int64_t Database::trialCount(const std::string& workloadKey, const Target& targe
                                   identityOf(target, workloadKey));
 }
 
+std::vector<SimilarTrace> Database::similar(const Workload& workload, const Target& target,
+                                            int limit) {
+  std::vector<SqlValue> parameters = identityOf(target, workload.key);
+  parameters.insert(parameters.end(), {workload.anchorKey, workload.flops, int64_t{limit}});
+  std::vector<SimilarTrace> found;
+  connection_.query(
+      fmt::format("SELECT (SELECT trace FROM trials WHERE workload = w.id AND target = ({}) "
+                  "        AND confirmed = 1 ORDER BY seconds LIMIT 1) AS best, "
+                  "  anchor_key = ?6 AND ?6 != '' AS same_anchor "
+                  "FROM workloads w WHERE key != ?5 AND best IS NOT NULL "
+                  "ORDER BY same_anchor DESC, abs(flops - ?7), key LIMIT ?8",
+                  kTargetId),
+      parameters, [&](const SqlRow& row) { found.push_back({row.text(0), row.integer(1) != 0}); });
+  return found;
+}
+
 std::vector<Neighbour> Database::neighbours(const Workload& workload) {
   std::vector<Neighbour> found;
   connection_.query(

@@ -40,6 +40,11 @@ struct Neighbour {
   bool confirmed = false;
 };
 
+struct SimilarTrace {
+  std::string trace;
+  bool sameAnchor = false;
+};
+
 struct DatabaseStats {
   int64_t records = 0;
   int64_t workloads = 0;
@@ -69,6 +74,9 @@ class Database {
   std::vector<Trial> history(const std::string& workloadKey, const Target& target);
 
   int64_t trialCount(const std::string& workloadKey, const Target& target);
+
+  /// The best traces of other workloads on this target: same anchor first, then nearest in FLOPs.
+  std::vector<SimilarTrace> similar(const Workload& workload, const Target& target, int limit);
 
   /// What is stored for workloads with the same structure or anchor, on any target.
   std::vector<Neighbour> neighbours(const Workload& workload);

@@ -13,6 +13,7 @@ constexpr int kImmigrants = 16;
 constexpr int kParents = 10;
 constexpr double kEpsilon = 0.15;
 constexpr int kAttempts = 4;
+constexpr double kTrustBonus = 100;  // More than any two costs differ.
 
 class EvolutionarySearch : public Strategy {
  public:
@@ -24,6 +25,17 @@ class EvolutionarySearch : public Strategy {
       if (std::vector<Candidate> picked = pick(evolve(), limit); !picked.empty()) return picked;
     }
     return {};
+  }
+
+  std::vector<Candidate> refine(const std::vector<Decision>& winner, int limit) override {
+    Population population;
+    if (Result<Candidate> centre = space_.sample(Sampler(winner)))
+      admit(population, neighboursOf(centre->choices));
+    return pick(std::move(population), limit);
+  }
+
+  void suggest(const std::vector<Decision>& decisions, bool trusted) override {
+    (trusted ? trusted_ : suggested_).emplace_back(decisions);
   }
 
   void observe(const Trace& trace, const std::string& codeHash,
@@ -49,7 +61,7 @@ class EvolutionarySearch : public Strategy {
   /// An index below `size` that favours the first.
   int favourFirst(int size) { return std::min(random_.below(size), random_.below(size)); }
 
-  void admit(Population& population, const std::vector<Sampler>& samplers) {
+  void admit(Population& population, const std::vector<Sampler>& samplers, double bonus = 0) {
     std::vector<Candidate> candidates = sampleAll(space_, samplers);
     std::erase_if(candidates, [&](const Candidate& candidate) {
       const size_t hash = stepsHash(candidate.trace);
@@ -60,7 +72,7 @@ class EvolutionarySearch : public Strategy {
                            [](const Candidate& candidate) { return &candidate.features; });
     const std::vector<double> costs = model_.predict(features);
     for (int i = 0; i < count(candidates); ++i)
-      population.ranked.emplace(costs[i], std::move(candidates[i]));
+      population.ranked.emplace(costs[i] - bonus, std::move(candidates[i]));
   }
 
   std::vector<Sampler> breed(std::vector<std::vector<Choice>> parents) {
@@ -81,6 +93,8 @@ class EvolutionarySearch : public Strategy {
       parents.push_back(std::move(founder.choices));
 
     Population population;
+    admit(population, std::exchange(trusted_, {}), kTrustBonus);
+    admit(population, std::exchange(suggested_, {}));
     for (int generation = 0; generation < kGenerations; ++generation) {
       std::vector<Sampler> samplers = breed(std::move(parents));
       for (int i = 0; generation == 0 && i < kImmigrants; ++i) {
@@ -113,6 +127,8 @@ class EvolutionarySearch : public Strategy {
   const CostModel& model_;
   Random random_;
   std::multimap<double, std::vector<Decision>> elites_;
+  std::vector<Sampler> trusted_;
+  std::vector<Sampler> suggested_;
   std::unordered_set<std::string> seenCode_;
   std::unordered_set<size_t> seenSteps_;
 };

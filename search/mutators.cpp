@@ -7,13 +7,23 @@ namespace {
 
 using Choices = std::vector<Choice>;
 
+int positionOfValue(const Choice& choice) {
+  return static_cast<int>(std::ranges::find(choice.options, choice.decision.value) -
+                          choice.options.begin());
+}
+
+Sampler fixing(const Choices& choices) {
+  std::vector<Decision> decisions;
+  for (const Choice& choice : choices) decisions.push_back(choice.decision);
+  return Sampler(std::move(decisions));
+}
+
 /// Moves one decision to another option: more often than not, an adjacent one.
 int changeOne(Choices& choices, Random& random) {
   const int position = random.below(count(choices));
   Choice& choice = choices[position];
   const int options = count(choice.options);
-  const auto current = static_cast<int>(std::ranges::find(choice.options, choice.decision.value) -
-                                        choice.options.begin());
+  const int current = positionOfValue(choice);
   int next = (current + 1 + random.below(options - 1)) % options;
   if (random.chance(0.6))
     next =
@@ -49,9 +59,21 @@ constexpr std::array kMutators{mutateOne, mutateOne,      mutateOne,      mutate
 Sampler mutate(const std::vector<Choice>& parent, Random& random) {
   Choices choices = parent;
   kMutators[random.below(count(kMutators))](choices, random);
-  std::vector<Decision> decisions;
-  for (const Choice& choice : choices) decisions.push_back(choice.decision);
-  return Sampler(std::move(decisions));
+  return fixing(choices);
+}
+
+std::vector<Sampler> neighboursOf(const std::vector<Choice>& centre) {
+  std::vector<Sampler> samplers;
+  for (int i = 0; i < count(centre); ++i) {
+    for (const int step : {-1, 1}) {
+      const int next = positionOfValue(centre[i]) + step;
+      if (next < 0 || next >= count(centre[i].options)) continue;
+      Choices moved = centre;
+      moved[i].decision.value = centre[i].options[next];
+      samplers.push_back(fixing(moved));
+    }
+  }
+  return samplers;
 }
 
 }  // namespace hone

@@ -19,6 +19,14 @@ class Strategy {
   /// the space seems exhausted.
   virtual std::vector<Candidate> propose(int limit) = 0;
 
+  /// Like propose(), but one step from `winner` along one decision each.
+  virtual std::vector<Candidate> refine(const std::vector<Decision>& /*winner*/, int limit) {
+    return propose(limit);
+  }
+
+  /// The decisions of a similar workload's winner. `trusted` ones are measured however they rank.
+  virtual void suggest(const std::vector<Decision>& /*decisions*/, bool /*trusted*/) {}
+
   /// A measurement, from this job or an earlier one. A failure has no time.
   virtual void observe(const Trace& trace, const std::string& codeHash,
                        std::optional<double> seconds) = 0;

@@ -42,7 +42,8 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
     const Candidate& candidate = candidates[i];
     entries[i] = {{.trace = print(candidate.trace), .codeHash = candidate.codeHash()},
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
-                   reference_.argumentsFor(candidate), target.cores}};
+                   reference_.argumentsFor(candidate), target.cores},
+                  &candidate};
   });
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;
@@ -117,7 +118,8 @@ bool Measurer::winsDuel(Entry& challenger) {
 
 void Measurer::crown(Entry& entry) {
   entry.trial.confirmed = true;
-  incumbent_ = {entry.kernel, entry.trial.seconds};
+  incumbent_ = {entry.kernel, entry.trial.seconds, entry.candidate->features.flops,
+                entry.candidate->trace.decisions};
   if (!first_) first_ = incumbent_;
 }
 
@@ -139,7 +141,8 @@ void Measurer::recalibrate(Entry& winner) {
 }
 
 std::string Measurer::adopt(const Candidate& record, double seconds) {
-  Entry entry = std::move(build({record})[0]);
+  const std::vector<Candidate> records{record};
+  Entry entry = std::move(build(records)[0]);
   check(entry);
   if (!entry.isValid()) return entry.trial.detail;
   entry.trial.seconds = seconds;

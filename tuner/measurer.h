@@ -11,6 +11,8 @@ namespace hone {
 struct Incumbent {
   RunnableKernel kernel;
   double seconds = 0;
+  double flops = 0;
+  std::vector<Decision> decisions;
 };
 
 /// Builds, checks and times the candidates of one task.
@@ -33,6 +35,7 @@ class Measurer {
   struct Entry {
     Trial trial;
     RunnableKernel kernel;
+    const Candidate* candidate = nullptr;
 
     bool isValid() const { return trial.outcome == Outcome::Timed; }
     double ratio() const;

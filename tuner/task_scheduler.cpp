@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kWindow = 3;
 constexpr int kRoundsWithoutResult = 3;
+constexpr double kNearRoofline = 0.96;
 
 /// The hoped-for gain of a first round, as a share of the task's time.
 constexpr double kOptimism = 0.1;
@@ -24,7 +25,7 @@ double expectedGain(const TaskStatus& task) {
 
 }  // namespace
 
-std::optional<int> nextTask(const std::vector<TaskStatus>& tasks) {
+std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining) {
   std::optional<int> next;
   const auto prefer = [&](const auto& eligible, const auto& score) {
     for (int i = 0; i < count(tasks); ++i) {
@@ -36,7 +37,13 @@ std::optional<int> nextTask(const std::vector<TaskStatus>& tasks) {
          [](const TaskStatus& task) {
            return std::pair(task.earlierRounds == 0, task.weight * task.flops);
          });
-  if (!next) prefer([](const TaskStatus& task) { return !task.exhausted; }, expectedGain);
+  if (next) return next;
+  prefer([](const TaskStatus& task) { return !task.exhausted; },
+         [&](const TaskStatus& task) {
+           const bool atRoofline =
+               task.best() > 0 && task.rooflineSeconds >= kNearRoofline * task.best();
+           return std::pair(!atRoofline && !(refining && task.refined), expectedGain(task));
+         });
   return next;
 }
 

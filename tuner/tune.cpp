@@ -1,112 +1,98 @@
 #include "tuner/tune.h"
 
-#include <tbb/parallel_for.h>
-
-#include "compiler/ops/op.h"
-#include "tuner/measurer.h"
+#include "tuner/peak.h"
 
 namespace hone {
 namespace {
 
 constexpr int kRoundTrials = 12;
-constexpr int kRecordsToTry = 8;
-constexpr int kMostTrialsRelearned = 128;
 
-/// The search for one task, from its first round on.
-class TaskTuner {
+/// The share of the budget after which the winners are refined.
+constexpr double kRefineFrom = 0.8;
+
+class Job {
  public:
-  TaskTuner(const Task& task, const Target& target, Database& database, CostModel& model,
-            Runner& runner, const TuneOptions& options)
-      : task_(task),
-        database_(database),
-        model_(model),
-        space_(toProgram(*task.function), target),
-        strategy_(options.makeStrategy(
-            space_, model,
-            options.seed ^ std::stoull(task.workload.key.substr(0, 16), nullptr, 16))),
-        measurer_(space_, task.workload.key, runner, options.timeout) {}
-
-  double bestSeconds() const { return measurer_.incumbent() ? measurer_.incumbent()->seconds : 0; }
-
-  /// Finds the first incumbent: the best record that is right here, or else the default schedule.
-  std::vector<Trial> start() {
-    relearn();
-    for (const Trial& record : database_.best(task_.workload.key, space_.target(), kRecordsToTry)) {
-      Result<Candidate> candidate = replay(record);
-      const std::string problem =
-          candidate ? measurer_.adopt(*candidate, record.seconds) : candidate.reason();
-      if (problem.empty()) return {};
-      database_.revoke(record.id, problem);
+  Job(const std::vector<Task>& tasks, const Target& target, Database& database,
+      const TuneOptions& options)
+      : tasks_(tasks),
+        options_(options),
+        bench_{target, database, CostModel(), Runner()},
+        tuners_(tasks.size()),
+        secondsPerTrial_(tasks.size(), 1e-9) {
+    for (const Task& task : tasks) {
+      const int64_t earlier = database.trialCount(task.workload.key, target);
+      status_.tasks.push_back({.name = task.name,
+                               .weight = task.weight,
+                               .flops = task.workload.flops,
+                               .earlierRounds = static_cast<int>(ceilDiv(earlier, kRoundTrials))});
     }
-    return measure({space_.defaultCandidate()});
   }
 
-  std::vector<Trial> search(int limit) {
-    const std::vector<Candidate> candidates = strategy_->propose(limit);
-    return candidates.empty() ? std::vector<Trial>() : measure(candidates);
+  TuneStatus run() && {
+    while (spent() < 1) {
+      const std::optional<int> number = nextTask(status_.tasks, spent() >= kRefineFrom);
+      if (!number || !runRound(*number) || (options_.onRound && !options_.onRound(status_))) break;
+    }
+    return std::move(status_);
   }
 
  private:
-  Result<Candidate> replay(const Trial& trial) const {
-    return attempt([&] { return std::move(*space_.replay(*parseTrace(trial.trace))); });
+  double spent() const {
+    return std::max(static_cast<double>(status_.trials) / static_cast<double>(options_.trials),
+                    secondsSince(start_) / std::max(options_.seconds, 1e-9));
   }
 
-  static std::optional<double> timeOf(const Trial& trial) {
-    return trial.outcome == Outcome::Timed ? std::optional(trial.seconds) : std::nullopt;
-  }
-
-  void relearn() {
-    const std::vector<Trial> history = database_.history(task_.workload.key, space_.target());
-    for (const Trial& trial : history) {
-      if (Result<Trace> trace = parseTrace(trial.trace))
-        strategy_->observe(*trace, trial.codeHash, timeOf(trial));
+  /// False if the time that is left would not pay for a round.
+  bool runRound(int number) {
+    std::unique_ptr<TaskTuner>& tuner = tuners_[number];
+    if (!tuner) {
+      tuner = std::make_unique<TaskTuner>(tasks_[number], bench_, options_.makeStrategy,
+                                          options_.seed, options_.timeout);
+      record(number, tuner->start());
+      return true;
     }
-    const std::span recent =
-        std::span(history).last(std::min(count(history), kMostTrialsRelearned));
-    std::vector<Features> features(recent.size());
-    tbb::parallel_for(0, count(recent), [&](int i) {
-      if (Result<Candidate> candidate = replay(recent[i]))
-        features[i] = std::move(candidate->features);
-    });
-    for (int i = 0; i < count(recent); ++i) {
-      if (timeOf(recent[i]) && !features[i].values.empty())
-        model_.add(task_.workload.key, features[i], recent[i].seconds);
+    if (peakFlops_ == 0) peakFlops_ = measurePeakFlops(bench_.target, bench_.runner);
+    bench_.model.update();
+    const double affordable = (options_.seconds - secondsSince(start_)) / secondsPerTrial_[number];
+    if (affordable < 2) return false;
+    const auto trialsLeft = static_cast<double>(options_.trials - status_.trials);
+    const auto limit = static_cast<int>(std::min({1.0 * kRoundTrials, affordable, trialsLeft}));
+
+    const Clock::time_point roundStart = Clock::now();
+    TaskStatus& task = status_.tasks[number];
+    const bool refines = spent() >= kRefineFrom && !task.refined;
+    const std::vector<Trial> trials = refines ? tuner->refine(limit) : tuner->search(limit);
+    (refines ? task.refined : task.exhausted) = trials.empty();
+    secondsPerTrial_[number] = secondsSince(roundStart) / kRoundTrials;
+    record(number, trials);
+    return true;
+  }
+
+  void record(int number, const std::vector<Trial>& trials) {
+    TaskStatus& task = status_.tasks[number];
+    const std::optional<Incumbent>& incumbent = tuners_[number]->incumbent();
+    if (incumbent && incumbent->seconds != task.best()) task.refined = false;
+    task.history.push_back(incumbent ? incumbent->seconds : 0);
+    if (incumbent && peakFlops_ > 0) task.rooflineSeconds = incumbent->flops / peakFlops_;
+    task.trials += count(trials);
+    status_.trials += count(trials);
+    status_.latest = number;
+    for (const Trial& trial : trials) {
+      if (trial.outcome == Outcome::Timed) continue;
+      ++task.failures;
+      status_.latestFailure = fmt::format("{}: {}", nameOf(trial.outcome), trial.detail);
     }
   }
 
-  std::vector<Trial> measure(const std::vector<Candidate>& candidates) {
-    std::vector<Trial> trials = measurer_.measure(candidates);
-    database_.add(task_.workload, space_.target(), trials);
-    for (int i = 0; i < count(trials); ++i) {
-      strategy_->observe(candidates[i].trace, trials[i].codeHash, timeOf(trials[i]));
-      if (timeOf(trials[i]))
-        model_.add(task_.workload.key, candidates[i].features, trials[i].seconds);
-    }
-    return trials;
-  }
-
-  const Task& task_;
-  Database& database_;
-  CostModel& model_;
-  SearchSpace space_;
-  std::unique_ptr<Strategy> strategy_;
-  Measurer measurer_;
+  const std::vector<Task>& tasks_;
+  const TuneOptions& options_;
+  Clock::time_point start_ = Clock::now();
+  TuningBench bench_;
+  std::vector<std::unique_ptr<TaskTuner>> tuners_;
+  std::vector<double> secondsPerTrial_;
+  double peakFlops_ = 0;
+  TuneStatus status_;
 };
-
-void recordRound(TuneStatus& status, int number, const std::vector<Trial>& trials,
-                 double bestSeconds) {
-  TaskStatus& task = status.tasks[number];
-  task.exhausted = trials.empty() && !task.history.empty();
-  task.history.push_back(bestSeconds);
-  task.trials += count(trials);
-  status.trials += count(trials);
-  status.latest = number;
-  for (const Trial& trial : trials) {
-    if (trial.outcome == Outcome::Timed) continue;
-    ++task.failures;
-    status.latestFailure = fmt::format("{}: {}", nameOf(trial.outcome), trial.detail);
-  }
-}
 
 }  // namespace
 
@@ -126,40 +112,7 @@ double TuneStatus::initialModelSeconds() const {
 
 TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database,
                      const TuneOptions& options) {
-  const Clock::time_point start = Clock::now();
-  TuneStatus status;
-  for (const Task& task : tasks) {
-    const int64_t earlier = database.trialCount(task.workload.key, target);
-    status.tasks.push_back({.name = task.name,
-                            .weight = task.weight,
-                            .flops = task.workload.flops,
-                            .earlierRounds = static_cast<int>(ceilDiv(earlier, kRoundTrials))});
-  }
-  CostModel model;
-  Runner runner;
-  std::vector<std::unique_ptr<TaskTuner>> tuners(tasks.size());
-  std::vector<double> secondsPerTrial(tasks.size(), 1e-9);
-  while (status.trials < options.trials && secondsSince(start) < options.seconds) {
-    const std::optional<int> number = nextTask(status.tasks);
-    if (!number) break;
-    std::unique_ptr<TaskTuner>& tuner = tuners[*number];
-    std::vector<Trial> trials;
-    if (!tuner) {
-      tuner = std::make_unique<TaskTuner>(tasks[*number], target, database, model, runner, options);
-      trials = tuner->start();
-    } else {
-      model.update();
-      const double affordable = (options.seconds - secondsSince(start)) / secondsPerTrial[*number];
-      if (affordable < 2) break;
-      const Clock::time_point roundStart = Clock::now();
-      trials = tuner->search(static_cast<int>(std::min(
-          {1.0 * kRoundTrials, affordable, static_cast<double>(options.trials - status.trials)})));
-      secondsPerTrial[*number] = secondsSince(roundStart) / kRoundTrials;
-    }
-    recordRound(status, *number, trials, tuner->bestSeconds());
-    if (options.onRound && !options.onRound(status)) break;
-  }
-  return status;
+  return Job(tasks, target, database, options).run();
 }
 
 }  // namespace hone

@@ -5,8 +5,8 @@
 
 #include "database/database.h"
 #include "extract/tasks.h"
-#include "search/strategy.h"
 #include "tuner/task_scheduler.h"
+#include "tuner/task_tuner.h"
 
 namespace hone {
 
@@ -20,9 +20,6 @@ struct TuneStatus {
   double modelSeconds() const;
   double initialModelSeconds() const;
 };
-
-using StrategyFactory =
-    std::function<std::unique_ptr<Strategy>(const SearchSpace&, const CostModel&, uint64_t seed)>;
 
 struct TuneOptions {
   int64_t trials = INT64_MAX;

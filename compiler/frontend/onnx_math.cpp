@@ -62,6 +62,21 @@ NodeId convertGelu(OnnxNode& node) {
   return times(x, node.op("sigmoid", {argument}));
 }
 
+NodeId convertPow(OnnxNode& node) {
+  constexpr const char* kSupported =
+      "only a float to the constant power 0.5, 1, 2, 3 or 4 is supported";
+  require(isFloat(node.dtype(0)) && node.isConstant(1) && elementCount(node.shape(1)) == 1,
+          kSupported);
+  const double exponent = node.constant(1).real(0);
+  require(contains(std::array{0.5, 1.0, 2.0, 3.0, 4.0}, exponent), kSupported);
+  const NodeId base =
+      reshape(node.graph, node.input(0), broadcastShapes(node.shape(0), node.shape(1)));
+  if (exponent == 0.5) return node.op("sqrt", {base});
+  NodeId power = base;
+  for (int factors = 1; factors < exponent; ++factors) power = node.op("mul", {power, base});
+  return power;
+}
+
 NodeId convertCast(OnnxNode& node) {
   node.ignore("saturate");  // Only for 8-bit floats, as is round_mode.
   node.ignore("round_mode");
@@ -126,6 +141,7 @@ constexpr auto kConverters = std::to_array<OnnxConverter>({
     {"Gelu", convertGelu},
     {"Neg", convertNeg},
     {"Not", convertNot},
+    {"Pow", convertPow},
     {"Where", convertWhere},
 });
 

@@ -21,7 +21,7 @@ NodeId OnnxNode::input(int position) const {
 }
 
 Tensor OnnxNode::constant(int position) const {
-  require(constants_.isKnown(input(position)),
+  require(isConstant(position),
           "input {} decides a shape, but depends on the model's inputs; make it a constant",
           position);
   return constants_.valueOf(input(position));

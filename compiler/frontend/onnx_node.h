@@ -40,6 +40,8 @@ class OnnxNode {
   int rank(int position) const { return graph[input(position)].type.rank(); }
   DType dtype(int position) const { return graph[input(position)].type.dtype; }
 
+  bool isConstant(int position) const { return constants_.isKnown(input(position)); }
+
   /// The value of an input that decides a shape, and so must not depend on the model's inputs.
   Tensor constant(int position) const;
   Shape constantIntegers(int position) const;

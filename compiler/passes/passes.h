@@ -14,6 +14,9 @@ Graph foldConstants(const Graph& graph, const PassContext& context);
 /// Merges views, and puts gathers and matrix products in the forms that later passes expect.
 Graph simplifyGraph(const Graph& graph, const PassContext& context);
 
+/// Replaces a softmax or a layer norm that is spelled out in small operators.
+Graph recognizeOperators(const Graph& graph, const PassContext& context);
+
 /// Turns batch norms into a scale and a shift, and moves both into a convolution or dense layer.
 Graph foldBatchNorm(const Graph& graph, const PassContext& context);
 

@@ -91,7 +91,7 @@ Spelling readJson(const std::string& text) {
 Spelling read(const std::string& text) {
   const size_t first = text.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && text[first] == '{') return readJson(text);
-  if (!text.ends_with(".json")) return readString(text);
+  if (!text.ends_with(".json") && !text.ends_with(".JSON")) return readString(text);
   const std::string content = readFile(text);
   return withContext(text, [&] { return readJson(content); });
 }

@@ -34,10 +34,15 @@ struct Draft {
   }
 
   int64_t choose(int id, const std::string& what, std::vector<int64_t> options, int64_t preferred) {
-    return sampler.choose(stage(id).name + "." + what, std::move(options), preferred);
+    return sampler.choose(decisionName(id, what), std::move(options), preferred);
   }
   bool flag(int id, const std::string& what, bool preferred) {
-    return sampler.flag(stage(id).name + "." + what, preferred);
+    return sampler.flag(decisionName(id, what), preferred);
+  }
+
+  /// The output goes unnamed, so that decisions carry over to a task with another epilogue.
+  std::string decisionName(int id, const std::string& what) const {
+    return id == output() ? what : stage(id).name + "." + what;
   }
 
   Schedule schedule;

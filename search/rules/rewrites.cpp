@@ -16,6 +16,7 @@ bool isCostly(const Stage& stage) {
 /// How the running stages read one stage.
 struct Uses {
   double count = 0;  ///< Elements read, over the stage's own.
+  int places = 0;    ///< Loads, each of which inlining would replace by a copy of the stage.
   bool inReduction = false;
   bool broadcast = false;  ///< A reduction reads one element for a whole vector of results.
 };
@@ -26,6 +27,7 @@ Uses usesOf(const Draft& draft, int id) {
     const Stage& stage = draft.stage(reader);
     uses.count += static_cast<double>(stage.type.elements()) *
                   static_cast<double>(elementCount(stage.reduction));
+    uses.places += static_cast<int>(std::ranges::count(loadsOf(stage.body), id, &ExprNode::tensor));
     if (!stage.reduces()) continue;
     uses.inReduction = true;
     for (const Read& read : readsOf(draft.program(), reader)) {
@@ -40,9 +42,12 @@ Uses usesOf(const Draft& draft, int id) {
 bool shouldInline(Draft& draft, int id) {
   const Stage& stage = draft.stage(id);
   const bool guarded = !boundsOf(stage).empty();
-  if (!guarded && !isCostly(stage)) return true;
   const Uses uses = usesOf(draft, id);
+  // Along a chain of such stages, the copies would multiply.
+  constexpr int kMostCopies = 16;
+  if (uses.places > (guarded ? 2 : kMostCopies)) return false;
   if (isCostly(stage)) return uses.count <= 1;
+  if (!guarded) return true;
   // A copy is cheap beside a dense convolution, but not beside a depthwise one or a pool.
   return !uses.inReduction || draft.flag(id, "inline", !uses.broadcast);
 }

@@ -29,6 +29,7 @@ CASES = [
     *(case(op, X > 0, Y > 0) for op in ["And", "Or"]),
     *(case(op, X * 3) for op in ["Relu", "Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Neg", "Sqrt"]),
     case("Gelu", X * 3, approximate="tanh"),
+    *(case("Pow", X, Const(exponent, "f")) for exponent in [0.5, 3]),
     case("Not", X > 0),
     case("Where", X > 0, X, Y),
     case("Cast", X * 9, to=6),

@@ -146,6 +146,24 @@ TEST(BatchNorm, FoldsIntoTheWeightsUnlessTheConvolutionIsShared) {
   }
 }
 
+TEST(Recognize, SpelledOutNormalizationsBecomeOneKernel) {
+  const auto spelled = [](const Shape& secondAxes) {
+    TestGraph g;
+    const Attrs first{{"axes", {1}}};
+    const Attrs second{{"axes", secondAxes}};
+    const NodeId x = g.input({5, 7});
+    const NodeId centred = g.op("sub", {x, g.op("reduce_mean", {x}, first)});
+    const NodeId variance = g.op("reduce_mean", {g.op("mul", {centred, centred})}, second);
+    const NodeId root = g.op("sqrt", {g.op("add", {variance, scalar(g, 0.1F)})});
+    const NodeId y = g.op("mul", {g.op("div", {centred, root}), g.weights({7})});
+    const NodeId exp = g.op("exp", {g.op("sub", {y, g.op("reduce_max", {y}, first)})});
+    return g.returning(g.op("div", {exp, g.op("reduce_sum", {exp}, second)}));
+  };
+  EXPECT_THAT(kernelsOf(spelled({1})), ElementsAre("layer_norm+mul", "softmax"));
+  EXPECT_THAT(kernelsOf(spelled({0})),
+              testing::Each(testing::Not(testing::ContainsRegex("layer_norm|softmax"))));
+}
+
 TEST(FoldConstants, LeavesOnlyWhatDependsOnAnInput) {
   TestGraph g;
   const NodeId x = g.input({3, 3});

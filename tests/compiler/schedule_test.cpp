@@ -148,6 +148,21 @@ TEST_P(EveryOperator, SampledSchedulesEqualTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(Core, EveryOperator, testing::ValuesIn(allOps()),
                          [](const auto& op) { return std::string(op.param->name); });
 
+TEST(Inlining, AChainOfRollsDoesNotMultiplyTheCode) {
+  TestGraph g;
+  NodeId x = g.input({1009});
+  for (int64_t shift = 1; shift <= 40; ++shift) {
+    const auto part = [&](int64_t start, int64_t size) {
+      return g.op("slice", {x}, {{"starts", {start}}, {"steps", {1}}, {"shape", {size}}});
+    };
+    x = g.op("concat", {part(7 * shift, 1009 - 7 * shift), part(0, 7 * shift)}, {{"axis", {0}}});
+  }
+  const Graph function = g.returning(x);
+  const SearchSpace space(toProgram(function), hostTarget());
+  Runner runner;
+  expectInterpreterResult(function, space.target(), {*space.sample(Sampler())}, runner);
+}
+
 TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {
   Runner runner;
   TestGraph g;

@@ -53,6 +53,23 @@ TEST_F(DatabaseTest, TheBestIsTheFastestConfirmedTrialOfThatWorkloadAndTarget) {
   EXPECT_THAT(best("a", target), ElementsAre("fast", "slow"));
 }
 
+TEST_F(DatabaseTest, SimilarWorkloadsComeByAnchorAndThenBySize) {
+  Database database(path, Database::Mode::Write);
+  const std::vector<Workload> workloads{{"own", "", "conv", "", 10},
+                                        {"far", "", "pool", "", 99},
+                                        {"near", "", "pool", "", 12},
+                                        {"twin", "", "conv", "", 50}};
+  for (const Workload& workload : workloads) {
+    std::vector<Trial> trials{{.trace = "beaten", .seconds = 2, .confirmed = true},
+                              {.trace = workload.key, .seconds = 1, .confirmed = true}};
+    database.add(workload, target, trials);
+  }
+  std::vector<std::string> found;
+  for (const auto& [trace, sameAnchor] : database.similar(workloads[0], target, 9))
+    found.push_back(trace + (sameAnchor ? "!" : ""));
+  EXPECT_THAT(found, ElementsAre("twin!", "near", "far"));
+}
+
 TEST_F(DatabaseTest, EveryTrialComesBackWhole) {
   const std::string hostile = "'); DROP TABLE trials; --";
   add(hostile, target,

@@ -76,6 +76,31 @@ TEST(EvolutionarySearch, BeatsRandomReplayOnAMachineThatMisleadsTheEstimate) {
   EXPECT_GT(advantage, 1);
 }
 
+TEST(EvolutionarySearch, MeasuresATrustedSuggestionFirst) {
+  const SearchSpace space(toProgram(denseLayer(67, 300, 96)), zen3());
+  const CostModel model;
+  const auto strategy = makeEvolutionarySearch(space, model, 1);
+  const std::vector<Decision> poor{{"matmul.vectors", 1}, {"matmul.rows", 1}};
+  strategy->suggest(poor, true);
+  EXPECT_THAT(strategy->propose(12).at(0).trace.decisions, testing::IsSupersetOf(poor));
+}
+
+TEST(EvolutionarySearch, RefiningTriesEachAdjacentOptionOnce) {
+  const SearchSpace space(toProgram(denseLayer(67, 300, 96)), zen3());
+  const CostModel model;
+  const auto strategy = makeEvolutionarySearch(space, model, 1);
+  const Trace centre = space.sample(Sampler({{"matmul.vectors", 1}, {"matmul.rows", 7}}))->trace;
+  std::multiset<int64_t> otherRows;
+  for (const Candidate& candidate : strategy->refine(centre.decisions, 100)) {
+    const int64_t rows =
+        std::ranges::find(candidate.trace.decisions, "matmul.rows", &Decision::name)->value;
+    if (rows != 7 && contains(candidate.trace.decisions, Decision{"matmul.vectors", 1}))
+      otherRows.insert(rows);
+  }
+  EXPECT_THAT(otherRows, testing::ElementsAre(6, 8));
+  EXPECT_TRUE(strategy->refine(centre.decisions, 100).empty());
+}
+
 TEST(Sampler, AFixedValueBecomesTheNearestOption) {
   Sampler sampler({{"rows", 14}});
   EXPECT_EQ(sampler.choose("rows", {1, 2, 6}, 2), 6);

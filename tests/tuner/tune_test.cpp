@@ -181,6 +181,14 @@ TEST(TaskScheduler, TriesEveryTaskBeforeAnyGetsMore) {
   EXPECT_THAT(order, testing::ElementsAre(1, 2, 0, 1));
 }
 
+TEST(TaskScheduler, ATaskAtItsRooflineOrAlreadyRefinedWaits) {
+  const TaskStatus small{.history = {1}};
+  EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 80}, small}), 0);
+  EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 99}, small}), 1);
+  EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, false), 0);
+  EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, true), 1);
+}
+
 TEST(TaskScheduler, FollowsWeightAndRecentGain) {
   const std::vector<double> flat{1, 1, 1};
   EXPECT_EQ(nextTask({{.history = flat}, {.weight = 3, .history = flat}}), 1);

@@ -2,6 +2,7 @@
 
 #include "tuner/cli/commands.h"
 #include "tuner/cli/progress.h"
+#include "tuner/model_timer.h"
 
 namespace hone::cli {
 namespace {
@@ -67,29 +68,67 @@ void reportGaps(const TuneStatus& status, const std::string& database) {
   }
 }
 
+std::string medianAndRange(const std::vector<double>& values, double scale) {
+  const auto [lowest, highest] = std::ranges::minmax(values);
+  return fmt::format("{:.3f} ({:.3f} to {:.3f})", scale * median(values), scale * lowest,
+                     scale * highest);
+}
+
+void printModelTimes(const ModelTimes& times) {
+  std::vector<double> ratios(times.tuned.size());
+  std::ranges::transform(times.untuned, times.tuned, ratios.begin(), std::divides());
+  fmt::print("whole model, median and range of {} interleaved runs:\n", ratios.size());
+  fmt::print("  untuned ms {}\n  tuned ms   {}\n  speed-up   {}\n",
+             medianAndRange(times.untuned, 1e3), medianAndRange(times.tuned, 1e3),
+             medianAndRange(ratios, 1));
+}
+
+/// Keeps time back for timing the whole model, unless that would crowd out the tuning.
+bool reserveTime(TuneOptions& options, double needed, double left) {
+  constexpr double kLargestShare = 0.25;
+  const bool fits = needed <= kLargestShare * left;
+  options.seconds = left - (fits ? needed : 0);
+  return fits;
+}
+
 }  // namespace
 
 void tune(const TuneFlags& flags) {
   const Clock::time_point start = Clock::now();
   if (flags.tasks == "list") return listTasks(tasksOf(prepareModel(flags.model).fused));
   requireSeparateOutput(flags.database, {flags.model.path});
-  PreparedModel model = prepareModel(flags.model);
+  const PreparedModel model = prepareModel(flags.model);
   requireMeasurable(model.target);
-  const std::vector<Task> tasks = tasksOf(std::exchange(model.fused, {}));
+  const std::vector<Task> tasks = tasksOf(model.fused);
   Database database(flags.database, Database::Mode::Write);
   fmt::print(stderr, "Tuning {} tasks for {}\n", tasks.size(), print(model.target));
 
   Progress progress;
   TuneOptions options = optionsFrom(flags);
-  if (flags.seconds > 0) options.seconds = flags.seconds - secondsSince(start);
+  const auto secondsLeft = [&] {
+    return flags.seconds > 0 ? flags.seconds - secondsSince(start) : HUGE_VAL;
+  };
+  stopOnSignals();
+  // Building takes about as long as the preparing so far, several times over.
+  constexpr double kBuildOverPrepare = 6;
+  std::optional<ModelTimer> timer;
+  if (reserveTime(options, 0.5 + kBuildOverPrepare * secondsSince(start), secondsLeft())) {
+    timer.emplace(model.fused, model.context, model.target);
+    if (!reserveTime(options, timer->expectedSeconds(), secondsLeft())) timer.reset();
+  }
   options.onRound = [&](const TuneStatus& status) {
     progress.show(status);
     return interrupted == 0;
   };
-  stopOnSignals();
   const TuneStatus status = tuneTasks(tasks, model.target, database, options);
   progress.finish(status);
+  std::fflush(stdout);
   reportGaps(status, flags.database);
+  if (!timer) {
+    fmt::print("The budget was too short to time the whole model.\n");
+  } else if (interrupted == 0) {
+    printModelTimes(timer->compare(flags.database));
+  }
 }
 
 }  // namespace hone::cli

@@ -12,4 +12,7 @@ struct PeakKernel {
 
 PeakKernel makePeakKernel(const Target& target);
 
+/// FLOP/s of all the target's threads together. It replaces the library in `runner`.
+double measurePeakFlops(const Target& target, Runner& runner);
+
 }  // namespace hone

@@ -1,4 +1,6 @@
-#include "bench/peak.h"
+#include "tuner/peak.h"
+
+#include "compiler/codegen/linker.h"
 
 namespace hone {
 
@@ -32,6 +34,14 @@ PeakKernel makePeakKernel(const Target& target) {
            {{"peak " + print(output), [output] { return Tensor(output); }}},
            target.cores},
           2 * static_cast<double>(output.elements() * step.extent)};
+}
+
+double measurePeakFlops(const Target& target, Runner& runner) {
+  constexpr int kRuns = 25;
+  constexpr double kTimeout = 60;
+  const PeakKernel peak = makePeakKernel(target);
+  runner.load(linkKernels({&peak.kernel.code}, target));
+  return peak.flops / std::ranges::min(runner.time(peak.kernel, kRuns, kTimeout));
 }
 
 }  // namespace hone
