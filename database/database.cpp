@@ -38,7 +38,7 @@ std::string trialsOfOneTask() {
       kTargetId);
 }
 
-const std::string& checkedPath(const std::string& path, Database::Mode mode) {
+std::string checkedPath(const std::string& path, Database::Mode mode) {
   (mode == Database::Mode::Read ? requireFile : requireWritable)(path);
   return path;
 }
