@@ -8,4 +8,4 @@ target_compile_options(hone-tests PRIVATE -O0)
 add_dependencies(hone-tests hone-worker)
 
 include(GoogleTest)
-gtest_discover_tests(hone-tests DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(hone-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
