@@ -1,6 +1,11 @@
 find_package(benchmark REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(hone-bench ${sources})
-target_link_libraries(hone-bench PRIVATE hone_tuner benchmark::benchmark)
-add_dependencies(hone-bench hone-worker)
+add_library(hone_bench_workloads STATIC workloads.cpp)
+target_link_libraries(hone_bench_workloads PUBLIC hone_tuner)
+add_dependencies(hone_bench_workloads hone-worker)
+
+add_executable(hone-bench main.cpp)
+target_link_libraries(hone-bench PRIVATE hone_bench_workloads benchmark::benchmark)
+
+add_executable(hone-search-study search_study.cpp)
+target_link_libraries(hone-search-study PRIVATE hone_bench_workloads CLI11::CLI11)

@@ -2,42 +2,51 @@
 
 #include "bench/workloads.h"
 #include "compiler/codegen/linker.h"
+#include "compiler/ops/op.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "search/strategy.h"
 #include "tuner/measurer.h"
-#include "tuner/peak.h"
+#include "tuner/roofline.h"
 
 namespace hone::bench {
 namespace {
 
 constexpr double kTimeout = 10;
 
-/// The default schedule, timed in turn with a loop of bare multiply-adds. The share counts the
-/// direct algorithm's arithmetic, so Winograd can exceed 1.
+/// The default schedule, timed in turn with the probes of the roofline. The share of peak counts
+/// the direct algorithm's arithmetic, so Winograd can exceed 1.
 void kernelShareOfPeak(benchmark::State& state, const SearchSpace& space) {
   const Target& target = space.target();
   const Candidate candidate = space.defaultCandidate();
   Reference reference(space.program(), "layer", 1);
   const RunnableKernel kernel{compileKernel(candidate.kernel, target, "layer"),
                               reference.argumentsFor(candidate), target.cores};
-  const PeakKernel peak = makePeakKernel(target);
+  const Probe arithmetic = makeArithmeticProbe(target);
+  const Probe memory = makeMemoryProbe(target);
+  const Probe cache = makeCacheProbe(target);
   Runner runner;
-  runner.load(linkKernels({&kernel.code, &peak.kernel.code}, target));
+  runner.load(linkKernels(
+      {&kernel.code, &arithmetic.kernel.code, &memory.kernel.code, &cache.kernel.code}, target));
   if (const std::string wrong = reference.mismatch(runner.check(kernel, kTimeout));
       !wrong.empty()) {
     return state.SkipWithError(wrong.c_str());
   }
-  std::vector<double> shares;
-  std::vector<double> peaks;
+  // The first run brings the activations back into the cache.
+  const auto time = [&](const RunnableKernel& one) { return runner.time(one, 2, kTimeout)[1]; };
+  const auto rate = [&](const Probe& probe) { return probe.amount / time(probe.kernel); };
+  std::map<std::string, std::vector<double>> samples;
   for ([[maybe_unused]] auto iteration : state) {
-    peaks.push_back(peak.flops / runner.time(peak.kernel, 1, kTimeout)[0]);
-    const double seconds = runner.time(kernel, 1, kTimeout)[0];
+    const Roofline roofline{rate(arithmetic), rate(memory), rate(cache)};
+    const double seconds = time(kernel);
     state.SetIterationTime(seconds);
-    shares.push_back(space.program().flops() / seconds / peaks.back());
+    samples["share_of_peak"].push_back(space.program().flops() / seconds / roofline.flops);
+    samples["share_of_roofline"].push_back(roofline.seconds(candidate.features.demand) / seconds);
+    samples["peak_flops"].push_back(roofline.flops);
+    samples["memory_bytes"].push_back(roofline.memoryBytes);
+    samples["cache_bytes"].push_back(roofline.cacheBytes);
   }
-  state.counters["share_of_peak"] = median(shares);
-  state.counters["peak_flops"] = median(peaks);
+  for (const auto& [name, values] : samples) state.counters[name] = median(values);
 }
 
 void candidatesBuilt(benchmark::State& state, const SearchSpace& space) {
@@ -91,9 +100,10 @@ void registerAll() {
   const Target target = parseTarget("llvm -num-cores=1");
   const auto forEachLayer = [&, layers = typicalLayers()](const std::string& name, auto function,
                                                           auto configure) {
-    for (const auto& [layer, program] : layers) {
-      configure(benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer).c_str(), function,
-                                             SearchSpace(program, target)));
+    for (const Task& layer : layers) {
+      configure(benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer.name).c_str(),
+                                             function,
+                                             SearchSpace(toProgram(*layer.function), target)));
     }
   };
   forEachLayer("kernel", kernelShareOfPeak, [](auto* run) {

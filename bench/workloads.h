@@ -1,18 +1,12 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "compiler/loops/program.h"
+#include "extract/tasks.h"
 
 namespace hone::bench {
 
-struct NamedProgram {
-  std::string name;
-  Program program;
-};
-
 /// Layers of the kinds that take the time in convolutional networks and transformers.
-std::vector<NamedProgram> typicalLayers();
+std::vector<Task> typicalLayers();
 
 }  // namespace hone::bench

@@ -11,7 +11,7 @@ namespace hone {
 namespace {
 
 constexpr int kFewestSamples = 24;
-constexpr int kMostSamples = 6000;
+
 constexpr int kGrowthPercent = 15;
 constexpr int kTrees = 80;
 

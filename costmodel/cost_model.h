@@ -13,13 +13,14 @@ namespace hone {
 /// the analytic estimate, which therefore ranks alone until there are enough of them.
 class CostModel {
  public:
+  /// Training takes about this many of the latest measurements.
+  static constexpr int kMostSamples = 6000;
+
   /// `task` groups the measurements whose times compare.
   void add(const std::string& task, const Features& features, double seconds);
 
   /// Trains afresh if the measurements have grown enough since the last time.
   void update();
-
-  bool isTrained() const { return booster_ != nullptr; }
 
   /// Logarithms of run time, up to a constant for each task.
   std::vector<double> predict(const std::vector<const Features*>& candidates) const;

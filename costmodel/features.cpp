@@ -1,7 +1,12 @@
 #include "costmodel/features.h"
 
-#include <Eigen/Core>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <Eigen/Core>
+#include <charconv>
+
+#include "compiler/support/text.h"
 #include "costmodel/footprint.h"
 #include "costmodel/store_profile.h"
 
@@ -15,7 +20,11 @@ constexpr double kMemoryCost = 1.0 / 10;
 constexpr double kForkCycles = 2000;
 constexpr double kJobCycles = 60;
 
+/// Rises whenever a feature or the estimate changes its meaning.
+constexpr int kFeatureVersion = 1;
+constexpr int kKernelColumns = 15;
 constexpr int kStoreColumns = 18;
+constexpr int kFeatureCount = kKernelColumns + 3 * kStoreColumns;
 using StoreRow = Eigen::Matrix<double, 1, kStoreColumns>;
 
 StoreRow rowOf(const StoreProfile& store) {
@@ -43,14 +52,15 @@ Eigen::Matrix<double, 3, kStoreColumns> summarizeStores(const std::vector<StoreP
   return weights.lazyProduct(rows);
 }
 
-/// How far ahead of its stream the first prefetch reaches, in elements; 0 without one.
-double prefetchDistance(const Block& block) {
+/// The prefetches that a run of `block` issues.
+double prefetchCount(const Block& block) {
+  double total = 0;
   for (const Stmt& stmt : block) {
-    if (stmt.kind == Stmt::Kind::Prefetch)
-      return static_cast<double>(std::abs(stmt.offset.constant()));
-    if (const double distance = prefetchDistance(stmt.body); distance > 0) return distance;
+    total += stmt.kind == Stmt::Kind::Prefetch
+                 ? 1
+                 : static_cast<double>(stmt.var.extent) * prefetchCount(stmt.body);
   }
-  return 0;
+  return total;
 }
 
 double bytesIn(const Kernel& kernel, Buffer::Storage storage) {
@@ -61,6 +71,19 @@ double bytesIn(const Kernel& kernel, Buffer::Storage storage) {
   return static_cast<double>(bytes);
 }
 
+Demand demandOf(const Kernel& kernel, const Target& target, double flops) {
+  using enum Buffer::Storage;
+  const std::vector<double> touched = touchedBytes(kernel);
+  Demand demand{flops, 0, -static_cast<double>(target.l2Bytes * target.cores)};
+  for (int id = 0; id < count(touched); ++id) {
+    const Buffer::Storage storage = kernel.buffers[id].storage;
+    demand.memoryBytes += storage == Constant ? touched[id] : 0;
+    demand.cacheBytes += storage == Input || storage == Output ? touched[id] : 0;
+  }
+  demand.cacheBytes = std::max(demand.cacheBytes, 0.0);
+  return demand;
+}
+
 struct Totals {
   std::vector<StoreProfile> stores;
   double work = 1;     ///< Cycles of all threads together.
@@ -69,7 +92,7 @@ struct Totals {
   double flops = 0;
   double jobs = 0;
   double statements = 0;
-  double prefetch = 0;
+  double prefetches = 0;
 };
 
 Totals addUpPhases(const Kernel& kernel, const Target& target) {
@@ -89,7 +112,7 @@ Totals addUpPhases(const Kernel& kernel, const Target& target) {
     totals.elapsed += jobs > 1 && target.cores > 1 ? kForkCycles : 0;
     totals.jobs = static_cast<double>(jobs);
     totals.statements += static_cast<double>(unrolledSize(phase));
-    totals.prefetch = std::max(totals.prefetch, prefetchDistance(phase));
+    totals.prefetches += prefetchCount(phase);
   }
   return totals;
 }
@@ -107,19 +130,37 @@ Features extractFeatures(const Kernel& kernel, const Target& target) {
                         share * (intoL1 * kSecondLevelCost + intoL2 * kThirdLevelCost) +
                         std::min(constants, intoL2) * kMemoryCost;
 
-  Eigen::Array<double, 15, 1> whole;
+  Eigen::Array<double, kKernelColumns, 1> whole;
   whole << totals.work, totals.reductionWork / totals.work, totals.flops / cycles,
       totals.elapsed / cycles, share * target.cores, totals.jobs / target.cores,
-      count(kernel.phases), totals.statements, totals.prefetch, intoL1 / totals.work,
-      intoL2 / totals.work, constants / totals.work,
+      count(kernel.phases), totals.statements, totals.prefetches / totals.work,
+      intoL1 / totals.work, intoL2 / totals.work, constants / totals.work,
       bytesIn(kernel, Buffer::Storage::Output) / totals.work,
       static_cast<double>(kernel.sharedBytes) / l2, static_cast<double>(kernel.privateBytes) / l2;
-  Features features{std::vector<float>(whole.size() + Eigen::Index{3} * kStoreColumns), cycles,
-                    totals.flops};
+  Features features{std::vector<float>(kFeatureCount), cycles,
+                    demandOf(kernel, target, totals.flops)};
   Eigen::Map<Eigen::VectorXf>(features.values.data(), count(features.values))
       << whole.log1p().matrix().cast<float>(),
       summarizeStores(totals.stores).reshaped().cast<float>();
   return features;
+}
+
+std::string print(const Features& features) {
+  return fmt::format("{} {:.6g} {:.4g}", kFeatureVersion, features.estimatedCycles,
+                     fmt::join(features.values, " "));
+}
+
+std::optional<Features> parseFeatures(const std::string& text) {
+  std::vector<float> numbers;
+  for (const std::string& word : split(text, " ")) {
+    float number = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc() || *end != '\0' || !std::isfinite(number)) return std::nullopt;
+    numbers.push_back(number);
+  }
+  if (count(numbers) != 2 + kFeatureCount || numbers[0] != kFeatureVersion || numbers[1] < 1)
+    return std::nullopt;
+  return Features{{numbers.begin() + 2, numbers.end()}, numbers[1]};
 }
 
 }  // namespace hone

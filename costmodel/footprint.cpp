@@ -123,6 +123,30 @@ double distinctBlocks(const Index& offset, std::span<const Var> vars, int64_t gr
   return blocks;
 }
 
+std::vector<double> touchedBytes(const Kernel& kernel) {
+  std::vector<double> touched(kernel.buffers.size());
+  std::vector<Var> vars;
+  const auto note = [&](int id, const Index& offset) {
+    const Buffer& buffer = kernel.buffers[id];
+    const double elements =
+        std::min(distinctBlocks(offset, vars, 1), static_cast<double>(buffer.elements));
+    touched[id] = std::max(touched[id], elements * info(buffer.dtype).bytes);
+  };
+  const auto visit = [&](const auto& self, const Block& block) -> void {
+    for (const Stmt& stmt : block) {
+      if (stmt.kind == Stmt::Kind::Store) {
+        note(stmt.buffer, stmt.offset);
+        for (const ExprNode* read : loadsOf(stmt.value)) note(read->tensor, read->indices[0]);
+      }
+      vars.push_back(stmt.kind == Stmt::Kind::For ? stmt.var : Var{-1, 1});
+      self(self, stmt.body);
+      vars.pop_back();
+    }
+  };
+  for (const Block& phase : kernel.phases) visit(visit, phase);
+  return touched;
+}
+
 std::array<double, 2> cacheTraffic(const Kernel& kernel, std::array<double, 2> cacheBytes) {
   std::array<double, 2> traffic{};
   for (const Block& phase : kernel.phases) {

@@ -90,12 +90,13 @@ void Database::add(const Workload& workload, const Target& target, std::vector<T
     for (Trial& trial : trials) {
       const bool timed = trial.outcome == Outcome::Timed;
       trial.id = connection_.queryInteger(
-          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'), ?, ?) "
+          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'), ?, ?, "
+          "?) "
           "RETURNING id",
           {workloadId, targetId, trial.trace, trial.codeHash, std::string(nameOf(trial.outcome)),
            trial.detail, timed ? SqlValue(trial.seconds) : SqlValue(), printSamples(trial.samples),
            printSamples(trial.incumbentSamples), int64_t{timed && trial.confirmed ? 1 : 0}, host,
-           std::string(HONE_VERSION), int64_t{kCodegenVersion}});
+           std::string(HONE_VERSION), int64_t{kCodegenVersion}, trial.features});
     }
   });
 }
@@ -136,6 +137,19 @@ std::vector<Trial> Database::history(const std::string& workloadKey, const Targe
 int64_t Database::trialCount(const std::string& workloadKey, const Target& target) {
   return connection_.queryInteger("SELECT count(*) " + trialsOfOneTask(),
                                   identityOf(target, workloadKey));
+}
+
+std::vector<StoredSample> Database::recentSamples(const Target& target, int limit) {
+  std::vector<StoredSample> samples;
+  connection_.query(
+      fmt::format("SELECT (SELECT key FROM workloads WHERE id = workload), features, seconds "
+                  "FROM trials NOT INDEXED WHERE target = ({}) AND outcome = 'timed' "
+                  "AND codegen_version = {} ORDER BY id DESC LIMIT {}",
+                  kTargetId, kCodegenVersion, limit),
+      identityOf(target),
+      [&](const SqlRow& row) { samples.push_back({row.text(0), row.text(1), row.real(2)}); });
+  std::ranges::reverse(samples);
+  return samples;
 }
 
 std::vector<SimilarTrace> Database::similar(const Workload& workload, const Target& target,

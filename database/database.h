@@ -30,6 +30,13 @@ struct Trial {
 
   /// Its output was right and it beat the incumbent, or was the first. Only these are applied.
   bool confirmed = false;
+  std::string features;  ///< For the cost model. Only recentSamples() reads them back.
+};
+
+struct StoredSample {
+  std::string workloadKey;
+  std::string features;
+  double seconds = 0;
 };
 
 /// Trials that resemble what a look-up wanted, to explain why it found nothing.
@@ -74,6 +81,9 @@ class Database {
   std::vector<Trial> history(const std::string& workloadKey, const Target& target);
 
   int64_t trialCount(const std::string& workloadKey, const Target& target);
+
+  /// The latest timed trials of any workload on this target with this code generator, oldest first.
+  std::vector<StoredSample> recentSamples(const Target& target, int limit);
 
   /// The best traces of other workloads on this target: same anchor first, then nearest in FLOPs.
   std::vector<SimilarTrace> similar(const Workload& workload, const Target& target, int limit);

@@ -39,7 +39,8 @@ CREATE TABLE trials (
   host TEXT NOT NULL,
   unix_time INTEGER NOT NULL,
   hone_version TEXT NOT NULL,
-  codegen_version INTEGER NOT NULL
+  codegen_version INTEGER NOT NULL,
+  features TEXT NOT NULL
 );
 CREATE INDEX trials_by_rank ON trials (workload, target, confirmed, seconds);
 )";

@@ -10,16 +10,22 @@
 namespace hone {
 namespace {
 
-const Node* anchorOf(const Graph& function) {
-  const auto anchor = std::ranges::find_if(function.nodes(), [](const Node& node) {
-    return node.kind == Node::Kind::Operator && findOp(node.op).fusion >= Fusion::Reduction;
-  });
-  return anchor == function.nodes().end() ? nullptr : &*anchor;
+bool isAnchor(const Node& node) {
+  return node.kind == Node::Kind::Operator && findOp(node.op).fusion >= Fusion::Reduction;
+}
+
+/// A chain has several anchors.
+std::string anchorKeyOf(const Graph& function) {
+  std::string signatures;
+  for (const Node& node : function.nodes())
+    signatures += isAnchor(node) ? signatureOf(function, node) : "";
+  return signatures.empty() ? "" : stableHash(signatures);
 }
 
 std::string nameOf(const Graph& function) {
   std::string operands;
-  if (const Node* anchor = anchorOf(function)) {
+  if (const auto anchor = std::ranges::find_if(function.nodes(), isAnchor);
+      anchor != function.nodes().end()) {
     operands = print(function.shape(anchor->inputs[0]));
     if (anchor->inputs.size() == 2) operands += "x" + print(function.shape(anchor->inputs[1]));
     if (anchor->attrs.contains("strides") && anchor->attrs.at("strides")[0] > 1) {
@@ -35,10 +41,9 @@ std::string nameOf(const Graph& function) {
 
 Workload workloadOf(const Graph& function) {
   std::string text = canonicalText(function, TextDetail::Linking);
-  const Node* anchor = anchorOf(function);
   return {.key = stableHash(text),
           .structureKey = stableHash(canonicalText(function, TextDetail::Structure)),
-          .anchorKey = anchor != nullptr ? stableHash(signatureOf(function, *anchor)) : "",
+          .anchorKey = anchorKeyOf(function),
           .text = std::move(text),
           .flops = toProgram(function).flops()};
 }

@@ -28,7 +28,9 @@ Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
 Result<Candidate> SearchSpace::sample(Sampler sampler) const {
   return attempt([&] {
     Draft draft(program_, target_, sampler);
-    for (const auto rule : kRules) rule(draft);
+    for (; !draft.parts.empty(); draft.parts.pop_front()) {
+      for (const auto rule : kRules) rule(draft);
+    }
     for (const Choice& choice : sampler.choices()) draft.trace.decisions.push_back(choice.decision);
     Candidate candidate = complete(std::move(draft.trace), std::move(draft.schedule));
     candidate.choices = sampler.choices();
@@ -43,8 +45,9 @@ Result<Candidate> SearchSpace::replay(Trace trace) const {
   });
 }
 
-Candidate SearchSpace::defaultCandidate() const {
+Candidate SearchSpace::defaultCandidate(std::string* problem) const {
   Result<Candidate> preferred = sample(Sampler());
+  if (problem != nullptr) *problem = preferred.reason();
   // Plain loops are slow, but fit any limit that the rules might exceed.
   return std::move(preferred ? *preferred : *replay({}));
 }

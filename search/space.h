@@ -31,8 +31,9 @@ class SearchSpace {
   Result<Candidate> sample(Sampler sampler) const;
   Result<Candidate> replay(Trace trace) const;
 
-  /// What every rule prefers. A task without a record is built with this.
-  Candidate defaultCandidate() const;
+  /// What every rule prefers. A task without a record is built with this. If it exceeds a limit,
+  /// the result has plain loops, and `problem` receives the reason.
+  Candidate defaultCandidate(std::string* problem = nullptr) const;
 
  private:
   Candidate complete(Trace trace, Schedule schedule) const;

@@ -85,12 +85,12 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
                                                 trace.reason()));
       }
     }
-    Result<Candidate> preferred = space.sample(Sampler());
-    if (!preferred)
-      coverage.warnings.push_back(
-          fmt::format("{} gets plain, slow loops: {}", task.name, preferred.reason()));
+    std::string problem;
+    Trace trace = space.defaultCandidate(&problem).trace;
+    if (!problem.empty())
+      coverage.warnings.push_back(fmt::format("{} gets plain, slow loops: {}", task.name, problem));
     return {.task = task,
-            .trace = preferred ? preferred->trace : space.defaultCandidate().trace,
+            .trace = std::move(trace),
             .miss = explainMiss(task.workload, target, context[kFuseLinkParams] != 0, databases)};
   };
   for (const Task& task : tasks) coverage.tasks.push_back(apply(task));

@@ -40,7 +40,9 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
   std::vector<Entry> entries(candidates.size());
   tbb::parallel_for(0, count(candidates), [&](int i) {
     const Candidate& candidate = candidates[i];
-    entries[i] = {{.trace = print(candidate.trace), .codeHash = candidate.codeHash()},
+    entries[i] = {{.trace = print(candidate.trace),
+                   .codeHash = candidate.codeHash(),
+                   .features = print(candidate.features)},
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
                    reference_.argumentsFor(candidate), target.cores},
                   &candidate};
@@ -118,7 +120,7 @@ bool Measurer::winsDuel(Entry& challenger) {
 
 void Measurer::crown(Entry& entry) {
   entry.trial.confirmed = true;
-  incumbent_ = {entry.kernel, entry.trial.seconds, entry.candidate->features.flops,
+  incumbent_ = {entry.kernel, entry.trial.seconds, entry.candidate->features.demand,
                 entry.candidate->trace.decisions};
   if (!first_) first_ = incumbent_;
 }

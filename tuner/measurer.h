@@ -11,7 +11,7 @@ namespace hone {
 struct Incumbent {
   RunnableKernel kernel;
   double seconds = 0;
-  double flops = 0;
+  Demand demand;
   std::vector<Decision> decisions;
 };
 

@@ -15,7 +15,7 @@ struct TaskStatus {
   int failures = 0;
   int earlierRounds = 0;        ///< That earlier jobs spent on it.
   std::vector<double> history;  ///< The best seconds after each round of this job; 0 for none.
-  double rooflineSeconds = 0;   ///< Of its best kernel's arithmetic at the measured peak.
+  double rooflineSeconds = 0;   ///< Of its best kernel, at the measured peak and bandwidths.
   bool exhausted = false;
   bool refined = false;  ///< No step of coordinate descent is left to try.
 

@@ -1,14 +1,12 @@
 #include "tuner/task_tuner.h"
 
-#include <tbb/parallel_for.h>
-
 #include "compiler/ops/op.h"
 
 namespace hone {
 namespace {
 
 constexpr int kRecordsToTry = 8;
-constexpr int kMostTrialsRelearned = 128;
+
 constexpr int kSimilarWorkloads = 8;
 
 std::optional<double> timeOf(const Trial& trial) {
@@ -22,6 +20,15 @@ uint64_t seedFor(const Task& task, uint64_t seed) {
 
 }  // namespace
 
+CostModel learnFrom(Database& database, const Target& target) {
+  CostModel model;
+  for (const StoredSample& sample : database.recentSamples(target, CostModel::kMostSamples)) {
+    if (const std::optional<Features> features = parseFeatures(sample.features))
+      model.add(sample.workloadKey, *features, sample.seconds);
+  }
+  return model;
+}
+
 TaskTuner::TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory& makeStrategy,
                      uint64_t seed, double timeout)
     : task_(task),
@@ -31,7 +38,10 @@ TaskTuner::TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory
       measurer_(space_, task.workload.key, bench.runner, timeout) {}
 
 std::vector<Trial> TaskTuner::start() {
-  relearn();
+  for (const Trial& trial : bench_.database.history(task_.workload.key, bench_.target)) {
+    if (Result<Trace> trace = parseTrace(trial.trace))
+      strategy_->observe(*trace, trial.codeHash, timeOf(trial));
+  }
   for (const Trial& record :
        bench_.database.best(task_.workload.key, bench_.target, kRecordsToTry)) {
     Result<Candidate> candidate = replay(record);
@@ -59,24 +69,6 @@ std::vector<Trial> TaskTuner::refine(int limit) {
 
 Result<Candidate> TaskTuner::replay(const Trial& trial) const {
   return attempt([&] { return std::move(*space_.replay(*parseTrace(trial.trace))); });
-}
-
-void TaskTuner::relearn() {
-  const std::vector<Trial> history = bench_.database.history(task_.workload.key, bench_.target);
-  for (const Trial& trial : history) {
-    if (Result<Trace> trace = parseTrace(trial.trace))
-      strategy_->observe(*trace, trial.codeHash, timeOf(trial));
-  }
-  const std::span recent = std::span(history).last(std::min(count(history), kMostTrialsRelearned));
-  std::vector<Features> features(recent.size());
-  tbb::parallel_for(0, count(recent), [&](int i) {
-    if (Result<Candidate> candidate = replay(recent[i]))
-      features[i] = std::move(candidate->features);
-  });
-  for (int i = 0; i < count(recent); ++i) {
-    if (timeOf(recent[i]) && !features[i].values.empty())
-      bench_.model.add(task_.workload.key, features[i], recent[i].seconds);
-  }
 }
 
 std::vector<Trial> TaskTuner::measure(const std::vector<Candidate>& candidates) {

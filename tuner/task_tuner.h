@@ -17,6 +17,9 @@ struct TuningBench {
   Runner runner;
 };
 
+/// A cost model that holds the latest trials on `target`, whichever models they were for.
+CostModel learnFrom(Database& database, const Target& target);
+
 /// The search for one task. Each call is one round, and returns its trials once they are stored.
 class TaskTuner {
  public:
@@ -35,7 +38,7 @@ class TaskTuner {
 
  private:
   Result<Candidate> replay(const Trial& trial) const;
-  void relearn();
+
   std::vector<Trial> measure(const std::vector<Candidate>& candidates);
 
   const Task& task_;

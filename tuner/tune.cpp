@@ -1,6 +1,6 @@
 #include "tuner/tune.h"
 
-#include "tuner/peak.h"
+#include "tuner/roofline.h"
 
 namespace hone {
 namespace {
@@ -16,7 +16,7 @@ class Job {
       const TuneOptions& options)
       : tasks_(tasks),
         options_(options),
-        bench_{target, database, CostModel(), Runner()},
+        bench_{target, database, learnFrom(database, target), Runner()},
         tuners_(tasks.size()),
         secondsPerTrial_(tasks.size(), 1e-9) {
     for (const Task& task : tasks) {
@@ -51,7 +51,7 @@ class Job {
       record(number, tuner->start());
       return true;
     }
-    if (peakFlops_ == 0) peakFlops_ = measurePeakFlops(bench_.target, bench_.runner);
+    if (!roofline_) roofline_ = measureRoofline(bench_.target, bench_.runner);
     bench_.model.update();
     const double affordable = (options_.seconds - secondsSince(start_)) / secondsPerTrial_[number];
     if (affordable < 2) return false;
@@ -73,7 +73,7 @@ class Job {
     const std::optional<Incumbent>& incumbent = tuners_[number]->incumbent();
     if (incumbent && incumbent->seconds != task.best()) task.refined = false;
     task.history.push_back(incumbent ? incumbent->seconds : 0);
-    if (incumbent && peakFlops_ > 0) task.rooflineSeconds = incumbent->flops / peakFlops_;
+    if (incumbent && roofline_) task.rooflineSeconds = roofline_->seconds(incumbent->demand);
     task.trials += count(trials);
     status_.trials += count(trials);
     status_.latest = number;
@@ -90,7 +90,7 @@ class Job {
   TuningBench bench_;
   std::vector<std::unique_ptr<TaskTuner>> tuners_;
   std::vector<double> secondsPerTrial_;
-  double peakFlops_ = 0;
+  std::optional<Roofline> roofline_;
   TuneStatus status_;
 };
 

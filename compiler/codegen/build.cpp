@@ -175,10 +175,13 @@ void checkModuleName(const std::string& name) {
 
 std::string describeFunction(const Graph& function) {
   constexpr size_t kMostNames = 5;
+  const bool isChain = std::ranges::count(function.nodes(), "keep", &Node::op) > 0;
   std::vector<std::string> names;
   for (const Node& node : function.nodes()) {
-    if (node.kind == Node::Kind::Operator && !isView(node)) names.push_back(node.op);
+    if (node.kind != Node::Kind::Operator || isView(node)) continue;
+    if (!isChain || findOp(node.op).fusion == Fusion::Heavy) names.push_back(node.op);
   }
+  if (isChain) return join(names, ">");
   if (names.empty()) return function.nodes().back().op;
   if (names.size() > kMostNames) {
     names[kMostNames - 1] = fmt::format("{}more", names.size() - kMostNames + 1);

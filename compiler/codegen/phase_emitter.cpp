@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "compiler/codegen/interleave.h"
 #include "compiler/codegen/value_emitter.h"
 
 namespace hone {
@@ -9,6 +10,20 @@ namespace {
 
 using llvm::BasicBlock;
 using llvm::Value;
+
+/// Whether `stmt` stores to `buffer` a vector that takes a long chain of operations, in straight
+/// code that does not read `buffer`.
+bool isLongChain(const Stmt& stmt, int buffer) {
+  if (stmt.kind != Stmt::Kind::For || stmt.loop != LoopKind::Vector) return false;
+  const Stmt& store = stmt.body.at(0);
+  bool costly = false;
+  bool independent = store.buffer == buffer && !store.combine;
+  forEachNode(store.value, [&](const ExprNode& node) {
+    costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op));
+    independent = independent && node.kind != ExprKind::Guard && node.tensor != buffer;
+  });
+  return costly && independent;
+}
 
 class PhaseEmitter {
  public:
@@ -84,8 +99,26 @@ class PhaseEmitter {
                          ir_.getInt32(kAllLevels), ir_.getInt32(kData)});
   }
 
+  /// Emits the vector store at `first`, interleaved with the next few if all are long chains.
+  /// Returns how many it took.
+  int emitVectors(const Block& block, int first) {
+    constexpr int kMostChains = 6;
+    const int buffer = block[first].body.at(0).buffer;
+    int chains = 0;
+    while (first + chains < count(block) && isLongChain(block[first + chains], buffer)) ++chains;
+    const int taken =
+        chains == 0 ? 1 : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));
+    BasicBlock& code = *ir_.GetInsertBlock();
+    llvm::Instruction* last = code.empty() ? nullptr : &code.back();
+    for (const Stmt& loop : std::span(block).subspan(first, taken))
+      values_.store(loop.body.at(0), loop.var);
+    if (taken > 1) interleaveAfter(code, last);
+    return taken;
+  }
+
   void emitBlock(const Block& block) {
-    for (const Stmt& stmt : block) {
+    for (int at = 0; at < count(block); ++at) {
+      const Stmt& stmt = block[at];
       if (stmt.kind == Stmt::Kind::Store) {
         values_.store(stmt, {-1, 1});
       } else if (stmt.kind == Stmt::Kind::Prefetch) {
@@ -93,7 +126,7 @@ class PhaseEmitter {
       } else if (stmt.kind == Stmt::Kind::If) {
         emitIf(values_.condition(stmt.bounds), [&] { emitBlock(stmt.body); });
       } else if (stmt.loop == LoopKind::Vector) {
-        values_.store(stmt.body.at(0), stmt.var);
+        at += emitVectors(block, at) - 1;
       } else {
         emitLoop(stmt);
       }

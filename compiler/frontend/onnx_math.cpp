@@ -62,6 +62,21 @@ NodeId convertGelu(OnnxNode& node) {
   return times(x, node.op("sigmoid", {argument}));
 }
 
+NodeId hardSigmoid(OnnxNode& node, float slope, float offset) {
+  const auto with = [&](std::string_view op, NodeId value, float number) {
+    return node.op(op, {value, scalar(node.graph, number)});
+  };
+  return with("min", with("max", with("add", with("mul", node.input(0), slope), offset), 0), 1);
+}
+
+NodeId convertHardSigmoid(OnnxNode& node) {
+  return hardSigmoid(node, node.real("alpha", 0.2F), node.real("beta", 0.5F));
+}
+
+NodeId convertHardSwish(OnnxNode& node) {
+  return node.op("mul", {node.input(0), hardSigmoid(node, 1.0F / 6, 0.5F)});
+}
+
 NodeId convertPow(OnnxNode& node) {
   constexpr const char* kSupported =
       "only a float to the constant power 0.5, 1, 2, 3 or 4 is supported";
@@ -81,6 +96,7 @@ NodeId convertCast(OnnxNode& node) {
   node.ignore("saturate");  // Only for 8-bit floats, as is round_mode.
   node.ignore("round_mode");
   const DType to = onnxDType(node.required<int64_t>("to"));
+  if (to == node.dtype(0)) return node.input(0);
   return node.op("cast", {node.input(0)}, {{"to", {static_cast<int64_t>(to)}}});
 }
 
@@ -139,6 +155,8 @@ constexpr auto kConverters = std::to_array<OnnxConverter>({
     {"Cast", convertCast},
     {"Clip", convertClip},
     {"Gelu", convertGelu},
+    {"HardSigmoid", convertHardSigmoid},
+    {"HardSwish", convertHardSwish},
     {"Neg", convertNeg},
     {"Not", convertNot},
     {"Pow", convertPow},

@@ -8,7 +8,7 @@ namespace hone {
 struct Workload {
   std::string key;           ///< The hash of `text`.
   std::string structureKey;  ///< The same with link-params on or off.
-  std::string anchorKey;     ///< Of the heavy operator alone; empty without one.
+  std::string anchorKey;     ///< Of the heavy operators alone; empty without one.
   std::string text;
   double flops = 0;
 };

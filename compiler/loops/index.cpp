@@ -183,6 +183,13 @@ bool Index::uses(int var) const {
   return std::ranges::any_of(terms_, [&](const Term& term) { return term.uses(var); });
 }
 
+bool Index::isIndirect() const {
+  return std::ranges::any_of(terms_, [](const Term& term) {
+    return term.dividend ? term.dividend->isIndirect()
+                         : term.id >= kFirstLookupVar && term.id < kFirstLoopVar;
+  });
+}
+
 Interval Index::range() const {
   Interval sum{constant_, constant_};
   for (const Term& term : terms_) {

@@ -65,6 +65,8 @@ class Index {
   bool isConstant() const { return terms_.empty(); }
   bool isAffine() const;
   bool uses(int var) const;
+  /// Whether it depends on a variable that a Lookup binds.
+  bool isIndirect() const;
 
   /// Encloses every value, but is not always tight.
   Interval range() const;

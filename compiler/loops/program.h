@@ -18,6 +18,7 @@ struct Stage {
   Expr body;
   Shape reduction;
   ScalarOp reducer = ScalarOp::Add;
+  bool isKept = false;  ///< It ends one part of a chain, and is stored like a function's result.
 
   int rank() const { return type.rank(); }
   int axisCount() const { return rank() + count(reduction); }

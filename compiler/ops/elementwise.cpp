@@ -65,6 +65,12 @@ int defineUnary(const OpCall& op) {
 
 int defineCast(const OpCall& op) { return op.define(cast(op.result.dtype, op.at(0, op.axes()))); }
 
+int defineKeep(const OpCall& op) {
+  const int stage = op.define(op.at(0, op.axes()));
+  op.program[stage].isKept = true;
+  return stage;
+}
+
 Expr same(const Expr& x) { return x; }
 Expr relu(const Expr& x) { return call(Max, {x, zeroOf(x->type)}); }
 
@@ -90,6 +96,7 @@ constexpr std::array kOps{
     OpDef{"select", Fusion::Broadcast, 3, inferSelect, defineScalar<Select>},
     OpDef{"batch_norm", Fusion::Broadcast, 6, inferFloat, defineBatchNorm},
     OpDef{"copy", Fusion::Elementwise, 1, inferSame, defineUnary<same>},
+    OpDef{"keep", Fusion::Elementwise, 1, inferSame, defineKeep},
     OpDef{"cast", Fusion::Elementwise, 1, inferCast, defineCast},
     OpDef{"relu", Fusion::Elementwise, 1, inferNumeric, defineUnary<relu>},
     OpDef{"sqrt", Fusion::Elementwise, 1, inferFloat, defineScalar<Sqrt>},

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "compiler/ops/builder.h"
+#include "compiler/passes/cache_chains.h"
 #include "compiler/passes/fusion_groups.h"
 #include "compiler/passes/passes.h"
 
@@ -43,8 +44,9 @@ Graph unshareViews(const Graph& source) {
 /// groups give equal functions whatever the order of the model's nodes.
 class FunctionMaker {
  public:
-  FunctionMaker(const Graph& graph, const std::vector<NodeId>& roots, bool linkParams)
-      : graph_(graph), roots_(roots), linkParams_(linkParams) {}
+  FunctionMaker(const Graph& graph, const std::vector<NodeId>& groups,
+                const std::vector<NodeId>& roots, bool linkParams)
+      : graph_(graph), groups_(groups), roots_(roots), linkParams_(linkParams) {}
 
   Node makeCall(NodeId root) && {
     root_ = root;
@@ -71,10 +73,13 @@ class FunctionMaker {
       inner.kind = node.isConstant() ? Node::Kind::Parameter : Node::Kind::Input;
       arguments_.push_back(id);
     }
-    return copies_[id] = function_.add(std::move(inner));
+    const NodeId copied = function_.add(std::move(inner));
+    const bool endsPart = groups_[id] == id && roots_[id] == root_ && id != root_;
+    return copies_[id] = endsPart ? addOp(function_, "keep", {copied}) : copied;
   }
 
   const Graph& graph_;
+  const std::vector<NodeId>& groups_;
   const std::vector<NodeId>& roots_;
   bool linkParams_;
   NodeId root_ = 0;
@@ -87,14 +92,16 @@ class FunctionMaker {
 
 Graph fuseOps(const Graph& graph, const PassContext& context) {
   const Graph source = unshareViews(isolateOutputs(graph));
-  const auto roots = findFusionGroups(source, static_cast<int>(context[kFuseMaxDepth]));
+  const int maxNodes = static_cast<int>(context[kFuseMaxDepth]);
+  const std::vector<NodeId> groups = findFusionGroups(source, maxNodes);
+  const std::vector<NodeId> roots = chainGroups(source, groups, maxNodes);
   Graph fused;
   std::vector<NodeId> renamed(source.size(), -1);
   for (NodeId id = 0; id < source.size(); ++id) {
     if (roots[id] != id) continue;
     Node node = source[id];
     if (node.kind == Node::Kind::Operator) {
-      node = FunctionMaker(source, roots, context[kFuseLinkParams] != 0).makeCall(id);
+      node = FunctionMaker(source, groups, roots, context[kFuseLinkParams] != 0).makeCall(id);
       for (NodeId& input : node.inputs) input = renamed[input];
     }
     renamed[id] = fused.add(std::move(node));

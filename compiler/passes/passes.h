@@ -14,7 +14,7 @@ Graph foldConstants(const Graph& graph, const PassContext& context);
 /// Merges views, and puts gathers and matrix products in the forms that later passes expect.
 Graph simplifyGraph(const Graph& graph, const PassContext& context);
 
-/// Replaces a softmax or a layer norm that is spelled out in small operators.
+/// Replaces a softmax, a layer norm or a GELU that is spelled out in small operators.
 Graph recognizeOperators(const Graph& graph, const PassContext& context);
 
 /// Turns batch norms into a scale and a shift, and moves both into a convolution or dense layer.

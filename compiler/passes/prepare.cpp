@@ -7,8 +7,8 @@ namespace hone {
 
 Graph prepare(Graph graph, const PassContext& context) {
   constexpr std::array kPasses{
-      foldConstants, simplifyGraph, recognizeOperators, propagateLayout,
-      foldConstants, foldBatchNorm, foldConstants,      fuseOps,
+      foldConstants, recognizeOperators, simplifyGraph, propagateLayout,
+      foldConstants, foldBatchNorm,      foldConstants, fuseOps,
   };
   for (const auto pass : kPasses) graph = pass(graph, context);
   return graph;

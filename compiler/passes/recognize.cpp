@@ -1,4 +1,8 @@
-// Finds operators that an exporter spelled out, since as one they make one kernel instead of four.
+// Finds operators that an exporter spelled out, since as one they take fewer kernels and steps.
+#include <array>
+#include <cmath>
+#include <numbers>
+
 #include "compiler/ops/builder.h"
 #include "compiler/passes/passes.h"
 
@@ -58,12 +62,61 @@ std::optional<NodeId> matchLayerNorm(Graph& graph, const Node& quotient) {
                centred->axes);
 }
 
+bool isNumber(const Node& node, double value) {
+  constexpr double kRounding = 2e-7;
+  return node.isConstant() && node.type.elements() == 1 && isFloat(node.type.dtype) &&
+         std::abs(node.data.real(0) - value) <= kRounding * value;
+}
+
+/// The other operand of `op`, if one of them is `value`; only the second counts for a division.
+std::optional<NodeId> besides(const Graph& graph, NodeId id, std::string_view op, double value) {
+  const Node& node = graph[id];
+  if (node.op != op) return std::nullopt;
+  if (isNumber(graph[node.inputs[1]], value)) return node.inputs[0];
+  if (op != "div" && isNumber(graph[node.inputs[0]], value)) return node.inputs[1];
+  return std::nullopt;
+}
+
+/// The x of 1 + erf(x / sqrt(2)).
+std::optional<NodeId> matchGate(const Graph& graph, NodeId id) {
+  const std::optional<NodeId> erf = besides(graph, id, "add", 1);
+  if (!erf || graph[*erf].op != "erf") return std::nullopt;
+  const NodeId scaled = graph[*erf].inputs[0];
+  const std::optional<NodeId> x = besides(graph, scaled, "div", std::numbers::sqrt2);
+  return x ? x : besides(graph, scaled, "mul", 1 / std::numbers::sqrt2);
+}
+
+/// The product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order.
+std::optional<NodeId> matchGelu(Graph& graph, const Node& product) {
+  for (const int side : {0, 1}) {
+    const Node& inner = graph[product.inputs[side]];
+    if (inner.op != "mul") continue;
+    std::array factors{inner.inputs[0], inner.inputs[1], product.inputs[1 - side]};
+    std::ranges::sort(factors);
+    do {
+      if (isNumber(graph[factors[1]], 0.5) && matchGate(graph, factors[2]) == factors[0] &&
+          graph[factors[0]].type == product.type) {
+        return addOp(graph, "gelu", {factors[0]});
+      }
+    } while (std::ranges::next_permutation(factors).found);
+  }
+  return std::nullopt;
+}
+
+struct Pattern {
+  std::string_view lastOp;
+  std::optional<NodeId> (*match)(Graph&, const Node&);
+};
+
+constexpr std::array kPatterns{Pattern{"div", matchSoftmax}, Pattern{"div", matchLayerNorm},
+                               Pattern{"mul", matchGelu}};
+
 }  // namespace
 
 Graph recognizeOperators(const Graph& graph, const PassContext& /*context*/) {
   return rewriteGraph(graph, [](Graph& rewritten, Node node, NodeId) {
-    for (const auto match : {matchSoftmax, matchLayerNorm}) {
-      if (const auto whole = node.op == "div" ? match(rewritten, node) : std::nullopt)
+    for (const auto& [lastOp, match] : kPatterns) {
+      if (const auto whole = node.op == lastOp ? match(rewritten, node) : std::nullopt)
         return *whole;
     }
     return rewritten.add(std::move(node));

@@ -77,8 +77,16 @@ int setLayout(const StepCall& step) {
 int prefetchOperand(const StepCall& step) {
   require(step.stage().reduces() && contains(step.program().producersOf(step.id), step.other),
           "only a reduction prefetches, and only its own operands");
+  require(step.number(0) > 0, "the number of rows must be above 0");
   step.plan().prefetched = step.other;
-  step.plan().prefetchBytes = step.number(0);
+  step.plan().prefetchRows = step.number(0);
+  return step.id;
+}
+
+int prefetchOwnTile(const StepCall& step) {
+  require(step.stage().isComputed() && !step.stage().reduces(),
+          "only an elementwise stage prefetches its tile");
+  step.plan().prefetchesTile = true;
   return step.id;
 }
 

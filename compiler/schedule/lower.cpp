@@ -2,6 +2,7 @@
 
 #include "compiler/schedule/loop_builder.h"
 #include "compiler/schedule/nesting.h"
+#include "compiler/schedule/prefetch.h"
 
 namespace hone {
 namespace {
@@ -11,32 +12,6 @@ using Storage = Buffer::Storage;
 constexpr int64_t kLargestStackBuffer = 2560;
 constexpr int64_t kMostStackBytes = int64_t{512} * 1024;
 constexpr int64_t kMostStatements = 8192;
-
-/// The buffer that holds `region` of a stage.
-struct Allocation {
-  int buffer = -1;
-  Region region;
-  Layout layout;
-
-  Shape shape() const {
-    Shape extents;
-    for (const Range& range : region) extents.push_back(range.extent);
-    return extents;
-  }
-
-  Index offsetOf(Indices indices) const {
-    indices.resize(region.size());
-    for (size_t axis = 0; axis < region.size(); ++axis)
-      indices[axis] = indices[axis] - region[axis].base;
-    return layout.offsetOf(std::move(indices), shape());
-  }
-};
-
-Indices originOf(const Region& region) {
-  Indices origin;
-  for (const Range& range : region) origin.push_back(range.base);
-  return origin;
-}
 
 /// Takes off `term` the bounds outside of which it adds nothing, so that they can skip whole loops.
 Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
@@ -100,8 +75,9 @@ class Lowering {
     const std::vector<Loop>& loops;
     Region ranges;
     int firstReduction = 0;
-    int lastReduction = -1;
+    int lastRolled = -1;   ///< The innermost reduction loop that stays a loop.
     int accumulation = 0;  ///< From this loop on, the partial results fit in registers.
+    Region pass;           ///< The ranges on entering that loop.
   };
 
   static void requireFew(int64_t statements) {
@@ -143,7 +119,8 @@ class Lowering {
       const Loop& loop = loops[position];
       if (loop.axis >= stage.rank()) {
         walk.firstReduction = position;
-        walk.lastReduction = std::max(walk.lastReduction, position);
+        if (inRegisters && loop.kind == LoopKind::Serial && stage.extent(loop.axis) > loop.step)
+          walk.lastRolled = std::max(walk.lastRolled, position);
         if (inRegisters) walk.accumulation = position;
       } else if (loop.kind != LoopKind::Unrolled && loop.kind != LoopKind::Vector) {
         inRegisters = false;
@@ -164,6 +141,7 @@ class Lowering {
     const auto reading = [&](const Allocation& from) {
       return [&] { return load(type, from.buffer, {from.offsetOf(originOf(walk.ranges))}); };
     };
+    walk.pass = walk.ranges;
     const Region tile(walk.ranges.begin(), walk.ranges.begin() + walk.stage.rank());
     const Allocation registers = makeBuffer(walk.id, tile, {}, Storage::Stack);
     Block block = position == walk.firstReduction
@@ -189,7 +167,7 @@ class Lowering {
     return loopBuilder_.build(loop, walk.ranges[loop.axis], [&] {
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
-        Block block = position == walk.lastReduction ? prefetches(walk) : Block();
+        Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
         append(block, lowerFrom(walk, position + 1, result));
         return block;
       };
@@ -198,7 +176,7 @@ class Lowering {
       const std::vector<Region> enclosing = regions_;
       const int64_t privateBase = privateTop_;
       narrowRegions(walk, position);
-      Block block;
+      Block block = plans_[walk.id].prefetchesTile ? tilePrefetches(walk) : Block();
       for (const int id : nesting_.running()) {
         if (!isHere(id)) continue;
         allocate(id, Storage::Private);
@@ -225,29 +203,26 @@ class Lowering {
     }
   }
 
-  Block prefetches(const Walk& walk) const {
+  Block panelPrefetches(const Walk& walk) const {
     const Plan& plan = plans_[walk.id];
-    Block block;
-    if (plan.prefetched < 0 || walk.lastReduction + 1 == count(walk.loops)) return block;
+    if (plan.prefetched < 0) return {};
     const Allocation& from = allocations_[plan.prefetched];
-    const bool isReady = from.buffer >= 0 && plans_[plan.prefetched].site.isRoot();
-    require(isReady, "only an operand or a root stage can be prefetched");
+    require(from.layout.block > 0 && plans_[plan.prefetched].site.isRoot(),
+            "only an operand or a root stage with a blocked layout can be prefetched");
+    return prefetchNextPanel(walk.stage, plan.prefetched, from, walk.pass, walk.ranges,
+                             plan.prefetchRows);
+  }
+
+  /// Of the inputs and the output that the rest of the loops touch.
+  Block tilePrefetches(const Walk& walk) const {
+    const TensorType& type = walk.stage.type;
+    Block block;
+    if (walk.id == program_.output())
+      block = prefetchTile(allocations_[walk.id], type.dtype, axesOver(type.shape), walk.ranges);
     for (const ExprNode* read : loadsOf(walk.stage.body)) {
-      if (read->tensor != plan.prefetched) continue;
-      Indices indices = read->indices;
-      for (Index& index : indices) {
-        for (const Index::Term& term : index.terms()) {
-          require(term.lowestVar() < kFirstLookupVar, "an indirect read cannot be prefetched");
-        }
-        index = index.substitute(bindAxes(originOf(walk.ranges)));
-      }
-      const int64_t bytes = info(read->type).bytes;
-      const int64_t width = walk.ranges[walk.loops.back().axis].extent * bytes;
-      for (int64_t at = 0; at < std::min(width, 16 * kCacheLineBytes); at += kCacheLineBytes) {
-        block.push_back({.kind = Stmt::Kind::Prefetch,
-                         .buffer = from.buffer,
-                         .offset = from.offsetOf(indices) + (plan.prefetchBytes + at) / bytes});
-      }
+      if (program_[read->tensor].source == Stage::Source::Input)
+        append(block,
+               prefetchTile(allocations_[read->tensor], read->type, read->indices, walk.ranges));
     }
     return block;
   }

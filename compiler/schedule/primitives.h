@@ -28,6 +28,7 @@ int markLoop(const StepCall& step, LoopKind kind);
 int computeAt(const StepCall& step);
 int setLayout(const StepCall& step);
 int prefetchOperand(const StepCall& step);
+int prefetchOwnTile(const StepCall& step);
 
 int inlineStage(const StepCall& step);
 int fuseAxes(const StepCall& step);

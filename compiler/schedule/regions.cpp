@@ -45,6 +45,18 @@ Region wholeRegion(const Shape& shape) {
   return region;
 }
 
+Shape extentsOf(const Region& region) {
+  Shape extents;
+  for (const Range& range : region) extents.push_back(range.extent);
+  return extents;
+}
+
+Indices originOf(const Region& region) {
+  Indices origin;
+  for (const Range& range : region) origin.push_back(range.base);
+  return origin;
+}
+
 Region withReduction(const Stage& stage, Region spatial) {
   for (const int64_t extent : stage.reduction) spatial.push_back({0, extent});
   return spatial;

@@ -15,6 +15,8 @@ struct Range {
 using Region = std::vector<Range>;
 
 Region wholeRegion(const Shape& shape);
+Shape extentsOf(const Region& region);
+Indices originOf(const Region& region);
 
 /// `spatial` followed by the whole of the stage's reduction axes.
 Region withReduction(const Stage& stage, Region spatial);

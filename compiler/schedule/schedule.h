@@ -43,8 +43,9 @@ struct Plan {
   std::vector<Loop> loops;  ///< Outermost first.
   Site site;
   Layout layout;
-  int prefetched = -1;        ///< An operand that the innermost reduction loop fetches ahead,
-  int64_t prefetchBytes = 0;  ///< by this distance.
+  int prefetched = -1;          ///< An operand whose next panel a reduction fetches ahead,
+  int64_t prefetchRows = 1;     ///< spread over this many results.
+  bool prefetchesTile = false;  ///< It fetches what it will touch before its producers run.
 
   int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.
 };

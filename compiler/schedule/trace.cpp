@@ -28,6 +28,7 @@ constexpr auto kPrimitives = std::to_array<Primitive>({
     {"compute_at", 2, 2, computeAt},
     {"layout", 1, 3, setLayout},
     {"prefetch", 2, 1, prefetchOperand},
+    {"prefetch_tile", 1, 0, prefetchOwnTile},
     {"inline", 1, 0, inlineStage},
     {"fuse", 1, 1, fuseAxes},
     {"cache_read", 1, 2, cacheRead},

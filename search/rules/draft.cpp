@@ -4,12 +4,43 @@
 
 namespace hone {
 
-std::vector<int> Draft::runningStages() const {
-  const std::vector<bool> constant = program().constantStages();
-  std::vector<int> ids = program().ancestors(output());
-  std::erase_if(ids, [&](int id) { return constant[id] || !stage(id).isComputed(); });
+std::vector<int> runningStagesOf(const Program& program) {
+  const std::vector<bool> constant = program.constantStages();
+  std::vector<int> ids = program.ancestors(program.output());
+  std::erase_if(ids, [&](int id) { return constant[id] || !program[id].isComputed(); });
   std::ranges::reverse(ids);
   return ids;
+}
+
+std::vector<int> Draft::stages() const {
+  std::vector<int> ids = program().ancestors(output());
+  std::ranges::reverse(ids);
+  std::set<int> reached{output()};
+  for (const int id : ids) {
+    if (!reached.contains(id)) continue;
+    for (const int producer : program().producersOf(id)) {
+      if (!stage(producer).isKept) reached.insert(producer);
+    }
+  }
+  std::erase_if(ids, [&](int id) { return !reached.contains(id); });
+  return ids;
+}
+
+std::vector<int> Draft::runningStages() const {
+  const std::vector<bool> constant = program().constantStages();
+  std::vector<int> ids = stages();
+  std::erase_if(ids, [&](int id) { return constant[id] || !stage(id).isComputed(); });
+  return ids;
+}
+
+std::vector<int> Draft::keptOperands() const {
+  std::vector<int> kept;
+  for (const int id : runningStages()) {
+    for (const int producer : program().producersOf(id)) {
+      if (stage(producer).isKept && !contains(kept, producer)) kept.push_back(producer);
+    }
+  }
+  return kept;
 }
 
 int Draft::step(const std::string& primitive, const std::vector<int>& stages,

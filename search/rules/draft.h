@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <set>
 
@@ -10,17 +11,38 @@
 
 namespace hone {
 
+/// Where a stage is computed, and how much of it at a time.
+struct Location {
+  Site site;
+  Shape extents;
+};
+
+/// The stages that run, consumers first.
+std::vector<int> runningStagesOf(const Program& program);
+
 /// A schedule in the making, and the trace that leads to it. An illegal step throws its reason.
+///
+/// Kept stages cut a program into parts. The rules see one part at a time, from the last to the
+/// first, as if it were a whole function.
 struct Draft {
   Draft(const Program& program, const Target& target, Sampler& sampler)
-      : schedule(program), target(target), sampler(sampler) {}
+      : schedule(program),
+        target(target),
+        sampler(sampler),
+        parts{{program.output(), {{}, program[program.output()].type.shape}}} {}
 
   const Program& program() const { return schedule.program; }
   const Stage& stage(int id) const { return schedule.program[id]; }
-  int output() const { return program().output(); }
+  int output() const { return parts.front().first; }
+  const Location& location() const { return parts.front().second; }
+  bool isNested() const { return !location().site.isRoot(); }
 
-  /// The stages that run, consumers first.
+  /// The stages of this part, and those of them that run. Consumers first.
+  std::vector<int> stages() const;
   std::vector<int> runningStages() const;
+
+  /// The results of earlier parts that this one reads.
+  std::vector<int> keptOperands() const;
 
   int step(const std::string& primitive, const std::vector<int>& stages,
            std::vector<int64_t> numbers = {});
@@ -42,7 +64,7 @@ struct Draft {
 
   /// The output goes unnamed, so that decisions carry over to a task with another epilogue.
   std::string decisionName(int id, const std::string& what) const {
-    return id == output() ? what : stage(id).name + "." + what;
+    return id == program().output() ? what : stage(id).name + "." + what;
   }
 
   Schedule schedule;
@@ -50,6 +72,7 @@ struct Draft {
   const Target& target;
   Sampler& sampler;
 
+  std::deque<std::pair<int, Location>> parts;  ///< The output of this part, then of those to come.
   std::set<int> arranged;
   std::set<int> laneReductions;  ///< What rfactor left of a stage: a reduction across one vector.
   std::optional<WinogradStages> winograd;

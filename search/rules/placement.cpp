@@ -3,13 +3,13 @@
 
 #include "compiler/schedule/regions.h"
 #include "search/rules/blocks.h"
+#include "search/rules/location.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
 
 namespace hone {
 namespace {
 
-constexpr int kRoot = -1;
 constexpr int kMostPeeledLoops = 2;
 
 /// Loops that walk a stage in memory order with a vector innermost.
@@ -66,73 +66,8 @@ void arrangeAtRoot(Draft& draft, int id, bool blocksMatter) {
   draft.arrange(id, loops);
 }
 
-/// For each stage and each loop of the output: how often each element of the stage would be
-/// computed if it were placed there.
-std::map<int, std::vector<double>> recomputation(const Draft& draft) {
-  const Program& program = draft.program();
-  const std::vector<int> stages = draft.runningStages();
-  std::map<int, Region> regions;
-  std::map<int, std::vector<int>> readers;
-  for (const int id : stages) {
-    regions[id] = wholeRegion(program[id].type.shape);
-    for (const int producer : program.producersOf(id)) readers[producer].push_back(id);
-  }
-  std::map<int, std::vector<double>> factors;
-  double trips = 1;
-  int nextVar = kFirstLoopVar;
-  for (const Loop& loop : draft.schedule.plans[draft.output()].loops) {
-    if (loop.kind == LoopKind::Unrolled || loop.kind == LoopKind::Vector) break;
-    Range& range = regions[draft.output()][loop.axis];
-    const int64_t extent = std::clamp<int64_t>(range.extent, 1, loop.step);
-    trips *= static_cast<double>(ceilDiv(range.extent, extent));
-    range = {range.base + Index(Var{nextVar++, range.extent / extent}) * loop.step, extent};
-    for (const int id : stages) {
-      if (id == draft.output()) continue;
-      RegionFinder finder(id, regions[id]);
-      for (const int reader : readers[id])
-        finder.addReads(program[reader], withReduction(program[reader], regions[reader]));
-      regions[id] = finder.region();
-      double elements = trips;
-      for (const Range& part : regions[id]) elements *= static_cast<double>(part.extent);
-      factors[id].push_back(elements /
-                            static_cast<double>(std::max<int64_t>(program[id].type.elements(), 1)));
-    }
-  }
-  return factors;
-}
-
-/// The position of the output's loop that `id` is computed within, or kRoot.
-int depthOf(const Draft& draft, int id) {
-  const Plan& output = draft.schedule.plans[draft.output()];
-  if (id == draft.output()) return count(output.loops);
-  const Site& site = draft.schedule.plans[id].site;
-  if (site.isRoot()) return kRoot;
-  return site.stage == draft.output() ? output.positionOf(site.axis, site.step)
-                                      : depthOf(draft, site.stage);
-}
-
-int chooseDepth(Draft& draft, int id, const std::vector<double>& factors) {
-  constexpr double kPreferredRecomputation = 1.3;
-  constexpr double kMostRecomputation = 4;
-  const std::vector<Loop>& loops = draft.schedule.plans[draft.output()].loops;
-  int deepest = count(factors) - 1;
-  for (const int reader : draft.program().consumersOf(id)) {
-    if (draft.laneReductions.contains(reader)) return depthOf(draft, reader);
-    deepest = std::min(deepest, depthOf(draft, reader));
-  }
-  std::vector<int64_t> options{kRoot};
-  int preferred = kRoot;
-  for (int position = 0; position <= deepest; ++position) {
-    const Loop& loop = loops[position];
-    const bool beforeParallel =
-        position + 1 < count(loops) && loops[position + 1].kind == LoopKind::Parallel;
-    const bool once =
-        loop.kind != LoopKind::Parallel && tripsOf(draft.stage(draft.output()), {loop}) == 1;
-    if (beforeParallel || once || factors[position] > kMostRecomputation) continue;
-    options.push_back(position);
-    if (factors[position] <= kPreferredRecomputation) preferred = position;
-  }
-  return static_cast<int>(draft.choose(id, "location", options, preferred));
+void computeAt(Draft& draft, int id, const Site& site) {
+  if (!site.isRoot()) draft.computeAt(id, site.stage, {site.axis, site.step});
 }
 
 }  // namespace
@@ -144,23 +79,26 @@ void tileOutput(Draft& draft) {
   for (int axis = draft.stage(output).rank() - 2; alone && axis >= 0; --axis) {
     if (fusesFreely(draft.program(), output, axis)) draft.step("fuse", {output}, {axis});
   }
-  arrangeAtRoot(draft, output, !alone || draft.target.cores > 1);
+  arrangeAtRoot(draft, output, !draft.isNested() && (!alone || draft.target.cores > 1));
 }
 
 void placeProducers(Draft& draft) {
+  computeAt(draft, draft.output(), draft.location().site);
   std::vector<int> stages = draft.runningStages();
   std::erase_if(stages, [&](int id) { return draft.arranged.contains(id); });
-  if (stages.empty()) return;
-  std::map<int, std::vector<double>> factors = recomputation(draft);
+  const std::vector<int> kept = draft.keptOperands();
+  if (stages.empty() && kept.empty()) return;
+  Locator locator(draft);
   for (const int id : stages) {
-    const int depth = chooseDepth(draft, id, factors[id]);
-    if (depth == kRoot) {
+    const Site site = locator.choose(id).site;
+    if (site.isRoot()) {
       arrangeAtRoot(draft, id, draft.target.cores > 1);
     } else {
       draft.arrange(id, vectorLoops(draft, id));
-      draft.computeAt(id, draft.output(), draft.schedule.plans[draft.output()].loops[depth]);
     }
+    computeAt(draft, id, site);
   }
+  for (const int id : kept) draft.parts.emplace_back(id, locator.choose(id));
 }
 
 }  // namespace hone

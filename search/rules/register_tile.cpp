@@ -10,6 +10,13 @@ namespace {
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kMostRows = 14;
 
+int64_t columnsAtATime(const Draft& draft, int id, int vectorAxis) {
+  const Stage& stage = draft.stage(id);
+  const bool narrowed = draft.isNested() && vectorAxis == stage.rank() - 1;
+  return narrowed ? std::max<int64_t>(draft.location().extents.back(), 1)
+                  : stage.extent(vectorAxis);
+}
+
 /// Rates the tiles of one reduction by the issue slots that one of its steps takes.
 class TileRater {
  public:
@@ -17,7 +24,7 @@ class TileRater {
       : reads_(readsOf(draft.program(), id)),
         axes_(axes),
         rowExtent_(rowExtent),
-        vectorExtent_(ceilDiv(draft.stage(id).extent(axes.vectorAxis), draft.target.lanes)),
+        vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
         registers_(draft.target.registers - (draft.target.hasFma() ? 0 : 1)),
         broadcasts_(std::ranges::any_of(
             reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
@@ -64,9 +71,11 @@ class TileRater {
       loads += (read.uses(axes_.rowAxis) ? rows : 1) * (read.uses(axes_.vectorAxis) ? vectors : 1);
     }
     // A vector load costs more once a column of tiles outgrows the first-level cache.
-    const double perVector = vectors <= vectorsInCache_ ? 0.01 : 0.05;
-    return static_cast<double>(std::max({rows * vectors, loads, slotsInFlight})) +
-           0.1 * static_cast<double>(loads) + perVector * static_cast<double>(vectors) + 0.5;
+    const bool streams = vectors > vectorsInCache_;
+    return static_cast<double>(
+               std::max({rows * vectors, loads, slotsInFlight, streams ? 3 * vectors : 0})) +
+           0.1 * static_cast<double>(loads) +
+           (streams ? 0.1 : 0.01) * static_cast<double>(vectors) + 0.5;
   }
 
   double cost(int64_t rows, int64_t vectors) const {
@@ -211,26 +220,23 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
       const bool reusedOften = stage.extent(tile.rowAxis) >= 8 * tile.rows;
       if (!draft.flag(id, what, reusedOften || !read.suitsVectors(tile.vectorAxis))) continue;
       blockForTile(draft, id, draft.step("cache_read", {id}, {number, tile.vectorAxis}), tile);
-    } else if (!varies && stage.reduction.size() == 1 && draft.flag(id, what, false)) {
-      const int copy = draft.step("cache_read", {id}, {number, stage.rank()});
+    } else if (!varies && elementCount(stage.reduction) == stage.reduction.back() &&
+               draft.flag(id, what, false)) {
+      const int copy = draft.step("cache_read", {id}, {number, stage.axisCount() - 1});
       draft.step("layout", {copy}, {0, 0, kCacheLineBytes / info(stage.type.dtype).bytes});
     }
   }
 }
 
-void choosePrefetch(Draft& draft, int id, const RegisterTile& tile) {
+void choosePrefetch(Draft& draft, int id, int64_t rows) {
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int operand : draft.program().producersOf(id)) {
     const bool streams = constant[operand] && draft.schedule.plans[operand].layout.block > 0 &&
                          draft.stage(operand).type.bytes() > draft.target.l1Bytes &&
                          boundsOf(draft.stage(id)).empty();
-    if (!streams) continue;
-    const bool large = draft.stage(operand).type.bytes() >= draft.target.l2Bytes / 2;
-    // A tile of one row does nothing but stream, which the hardware follows best by itself.
-    const int64_t bytes =
-        draft.choose(id, "prefetch", {0, 512, 2048, 8192}, large && tile.rows > 1 ? 2048 : 0);
-    if (bytes > 0) draft.step("prefetch", {id, operand}, {bytes});
-    return;
+    // A single row does nothing but stream, which the hardware follows best by itself.
+    if (streams && draft.flag(id, "prefetch", rows > 1))
+      draft.step("prefetch", {id, operand}, {rows});
   }
 }
 

@@ -31,7 +31,8 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
 /// others to copy into such an order.
 void packOperands(Draft& draft, int id, const RegisterTile& tile);
 
-/// Must follow arrange(): how far ahead to fetch a packed constant, which comes from memory.
-void choosePrefetch(Draft& draft, int id, const RegisterTile& tile);
+/// Must follow arrange(): whether to fetch a packed constant, which comes from memory, ahead.
+/// The tiles of `rows` results use one panel of it before any uses the next.
+void choosePrefetch(Draft& draft, int id, int64_t rows);
 
 }  // namespace hone

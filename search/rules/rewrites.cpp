@@ -48,8 +48,11 @@ bool shouldInline(Draft& draft, int id) {
   if (uses.places > (guarded ? 2 : kMostCopies)) return false;
   if (isCostly(stage)) return uses.count <= 1;
   if (!guarded) return true;
-  // A copy is cheap beside a dense convolution, but not beside a depthwise one or a pool.
-  return !uses.inReduction || draft.flag(id, "inline", !uses.broadcast);
+  // A copy is cheap beside a dense convolution, but not beside a grouped one or a pool.
+  constexpr double kFewReads = 300;
+  const bool copyShows = !uses.broadcast || (uses.count <= kFewReads && stage.rank() > 0 &&
+                                             stage.type.shape.back() >= draft.target.lanes);
+  return !uses.inReduction || draft.flag(id, "inline", copyShows);
 }
 
 /// The innermost reduction axis that vectors could run along, or -1.
@@ -80,9 +83,7 @@ void inlineCheapStages(Draft& draft) {
     if (wanted) draft.step("inline", {id});
   };
   const std::vector<bool> constant = draft.program().constantStages();
-  std::vector<int> order = draft.program().ancestors(draft.output());
-  std::ranges::reverse(order);
-  for (const int id : order) {
+  for (const int id : draft.stages()) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
     if (draft.winograd && id >= draft.winograd->padded) continue;

@@ -54,6 +54,10 @@ class ReductionTiler {
     if (depthBlocks.empty() && draft_.flag(id_, "in_registers", true)) {
       draft_.arrange(output_, blocks + tiles + tile_.innerLoops());
       draft_.computeAt(id_, output_, lastOf(blocks + tiles));
+      const bool leavesCache =
+          !draft_.isNested() && 2 * stage().type.bytes() > draft_.target.l2Bytes;
+      if (isProduct_ && draft_.flag(id_, "prefetch_tile", leavesCache))
+        draft_.step("prefetch_tile", {output_});
     } else {
       Loops points;
       for (const int axis : batchAxes_) points.push_back({axis});
@@ -63,7 +67,7 @@ class ReductionTiler {
                                         {tile_.vectorAxis, 1, LoopKind::Vector}});
       draft_.computeAt(id_, output_, blocks.back());
     }
-    choosePrefetch(draft_, id_, tile_);
+    choosePrefetch(draft_, id_, columnsFirst_ ? rowsIn(blocks) : tile_.rows);
   }
 
  private:
@@ -76,6 +80,13 @@ class ReductionTiler {
         loops, {}, [&](const Loop& loop) { return plan.positionOf(loop.axis, loop.step); });
   }
 
+  int64_t rowsIn(const Loops& blocks) const {
+    int64_t rows = 1;
+    for (const Loop& loop : blocks)
+      rows *= contains(rowAxes_, loop.axis) ? std::min(loop.step, stage().extent(loop.axis)) : 1;
+    return rows;
+  }
+
   /// A tile that runs on across the end of an image row leaves one tail rather than one per row.
   void fuseRows() {
     for (int axis = rowAxisOf(draft_.program(), id_) - 1; axis >= 0; --axis) {
@@ -86,7 +97,10 @@ class ReductionTiler {
       }
       const bool free =
           fusesFreely(draft_.program(), id_, axis) && fusesFreely(draft_.program(), output_, axis);
-      if (!draft_.flag(id_, fmt::format("fuse{}", axis), free)) return;
+      // A division for each row of a tile is cheap beside a deep reduction, and short rows tile
+      // badly.
+      const bool pays = elementCount(stage().reduction) >= 256 && stage().extent(axis + 1) < 24;
+      if (!draft_.flag(id_, fmt::format("fuse{}", axis), free || pays)) return;
       draft_.step("fuse", {output_}, {axis});
       draft_.step("fuse", {id_}, {axis});
     }
@@ -112,6 +126,14 @@ class ReductionTiler {
            columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
   }
 
+  /// What earlier parts of a chain compute for this one. It is made in pieces that do not overlap:
+  /// rows for a product, and columns for a window.
+  int64_t keptBytes() const {
+    int64_t bytes = 0;
+    for (const int id : draft_.keptOperands()) bytes += draft_.stage(id).type.bytes();
+    return bytes;
+  }
+
   Loops chooseBlockLoops() {
     Shape units(stage().rank());
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
@@ -127,7 +149,10 @@ class ReductionTiler {
         std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
     int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
     // Threads divide the larger operand, and each reads all of the smaller.
-    if (!isProduct_ || rows_ > columns) rowBlocks = std::max(rowBlocks, jobs);
+    if (isProduct_ ? rows_ > columns : keptBytes() == 0) rowBlocks = std::max(rowBlocks, jobs);
+    if (isProduct_)
+      rowBlocks =
+          std::max(rowBlocks, 3 * keptBytes() / tripsOf(stage(), batches) / draft_.target.l2Bytes);
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
     const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width,
                                     ceilDiv(jobs, tripsOf(stage(), rows)))};
@@ -147,8 +172,9 @@ class ReductionTiler {
       rows.push_back({axis, tile_.stepOf(axis), peeled ? LoopKind::Peeled : LoopKind::Serial});
     }
     const Loops column{{tile_.vectorAxis, tile_.width}};
-    const bool columnsFirst = !rows.empty() && draft_.flag(id_, "columns_first", keepsColumns());
-    return batches + (columnsFirst ? column + rows : rows + column);
+    columnsFirst_ = !rows.empty() && draft_.flag(id_, "columns_first",
+                                                 keptBytes() > 0 ? !isProduct_ : keepsColumns());
+    return batches + (columnsFirst_ ? column + rows : rows + column);
   }
 
   /// Cuts a deep reduction, so that the operands of a column of tiles fit the first-level cache.
@@ -174,6 +200,7 @@ class ReductionTiler {
   std::vector<int> rowAxes_;
   int64_t rows_ = 1;
   int64_t columnBytes_ = 0;
+  bool columnsFirst_ = false;
   bool isProduct_ = false;  ///< An operand is shared by all columns, as in a matrix product.
 };
 

@@ -86,7 +86,8 @@ void arrangeInputTransform(Draft& draft, const WinogradStages& stages,
   draft.computeAt(stages.inputColumns, stages.input, vectors);
 }
 
-void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTile& tile) {
+void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTile& tile,
+                    int64_t tiles) {
   const Loop rows{kTile, tile.rows};
   const Loop columns{kChannel, tile.width};
   const bool columnsFirst = draft.flag(stages.product, "columns_first", true);
@@ -95,14 +96,16 @@ void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTi
   std::ranges::copy(tile.innerLoops(), std::back_inserter(loops));
   packOperands(draft, stages.product, tile);
   draft.arrange(stages.product, loops);
-  choosePrefetch(draft, stages.product, tile);
+  choosePrefetch(draft, stages.product, columnsFirst ? tiles : tile.rows);
 }
 
 }  // namespace
 
 void chooseAlgorithm(Draft& draft) {
   const int id = draft.program().find("conv");
-  if (id < 0 || !suitsWinograd(draft.program(), id)) return;
+  if (id < 0 || draft.output() != draft.program().output() || !draft.keptOperands().empty() ||
+      !suitsWinograd(draft.program(), id))
+    return;
   const Stage& conv = draft.stage(id);
   const Shape& out = conv.type.shape;
   const auto inStep = [&](const Read& read) {
@@ -113,7 +116,11 @@ void chooseAlgorithm(Draft& draft) {
       !std::ranges::all_of(readsOf(draft.program(), draft.output()), inStep)) {
     return;
   }
-  const std::vector<int64_t> sizes{1, 2, 4};
+  // F(4,3) quadruples the weights, which a few tiles cannot repay in time or in memory.
+  constexpr int64_t kFewestLargeTiles = 8;
+  std::vector<int64_t> sizes{1, 2};
+  if (out[kBatch] * ceilDiv(out[kRow], 4) * ceilDiv(out[kColumn], 4) >= kFewestLargeTiles)
+    sizes.push_back(4);
   const int64_t cheapest =
       std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
   const int64_t size = draft.choose(id, "winograd", sizes, cheapest);
@@ -145,7 +152,8 @@ void tileWinograd(Draft& draft) {
                 {{kTile}, {kB}, {kA, 1, LoopKind::Unrolled}, {kChannel, 1, LoopKind::Vector}});
   draft.computeAt(stages.outputColumns, output,
                   vectors.step < blocks[2].step ? vectors : Loop{kColumn, size});
-  arrangeProduct(draft, stages, tile);
+  arrangeProduct(draft, stages, tile,
+                 blocks[1].step / size * ceilDiv(draft.stage(output).extent(kColumn), size));
   draft.computeAt(stages.product, output, blocks[2]);
   arrangeInputTransform(draft, stages, blocks, width);
 

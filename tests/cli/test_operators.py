@@ -29,6 +29,8 @@ CASES = [
     *(case(op, X > 0, Y > 0) for op in ["And", "Or"]),
     *(case(op, X * 3) for op in ["Relu", "Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Neg", "Sqrt"]),
     case("Gelu", X * 3, approximate="tanh"),
+    *(case(op, X * 3) for op in ["HardSigmoid", "HardSwish"]),
+    case("HardSigmoid", X * 3, alpha=0.4, beta=0.3),
     *(case("Pow", X, Const(exponent, "f")) for exponent in [0.5, 3]),
     case("Not", X > 0),
     case("Where", X > 0, X, Y),

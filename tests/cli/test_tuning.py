@@ -81,3 +81,16 @@ def test_an_interrupt_keeps_the_trials_and_prints_the_summary(cnn):
         summary, _ = job.communicate(timeout=120)
     assert job.returncode == 0
     assert f" {record_count()} trials" in summary
+
+
+def test_a_second_signal_ends_the_job_with_a_status(cnn):
+    command = [HONE, "tune", cnn[0], "-o", "t.db", "--time-budget", "1h"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        while "task 0" not in job.stderr.readline():
+            assert job.poll() is None
+        # While it is stopped, so that both arrive within one round.
+        for number in (signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT):
+            job.send_signal(number)
+        assert "stopped at once" in job.communicate(timeout=120)[1]
+    assert job.returncode == 4
+    assert record_count() > 0

@@ -127,9 +127,39 @@ TEST(Layout, AttentionNeedsNoKernelForItsViews) {
       g.op("softmax", {g.op("matmul", {query, heads({0, 2, 3, 1})})}, {{"axes", {3}}});
   const NodeId mixed = transpose(g, g.op("matmul", {scores, heads({0, 2, 1, 3})}), {0, 2, 1, 3});
   const NodeId out = g.op("matmul", {reshape(g, mixed, {1, 5, 6}), g.weights({6, 6})});
-  EXPECT_THAT(kernelsOf(g.returning(g.op("add", {out, x}))),
-              ElementsAre("matmul+add", "matmul+add", "matmul+mul", "softmax", "matmul+add",
-                          "matmul", "matmul+add"));
+  EXPECT_THAT(
+      kernelsOf(g.returning(g.op("add", {out, x}))),
+      ElementsAre("matmul+add", "matmul+add", "matmul+add", "matmul>softmax>matmul", "matmul+add"));
+}
+
+TEST(Chains, OnlyALargePrivateTensorJoinsAPointwiseToADepthwiseConvolution) {
+  const auto block = [](int64_t size, int64_t window, bool shared) {
+    TestGraph g;
+    const NodeId wide = g.op("relu", {g.conv(g.input({1, size, size, 2}), 64, window)});
+    if (shared) g.addOutput("wide", wide);
+    return g.returning(g.conv(wide, 64, 3, 2, 64));
+  };
+  EXPECT_THAT(kernelsOf(block(64, 1, false)), ElementsAre("conv>conv"));
+  const auto apart = ElementsAre("conv+relu", "conv");
+  EXPECT_THAT(kernelsOf(block(16, 1, false)), apart);
+  EXPECT_THAT(kernelsOf(block(64, 3, false)), apart);
+  EXPECT_THAT(kernelsOf(block(64, 1, true)), apart);
+  EXPECT_THAT(kernelsOf(block(64, 1, false), {"relay.FuseOps.max_depth=3"}), apart);
+}
+
+TEST(Recognize, AGeluIsFoundInAnyOrderButOnlyWithItsOwnConstants) {
+  const auto spelled = [](float divisor, bool halfFirst) {
+    TestGraph g;
+    const NodeId x = g.input({5, 7});
+    const NodeId gate =
+        g.op("add", {scalar(g, 1), g.op("erf", {g.op("div", {x, scalar(g, divisor)})})});
+    const NodeId half = scalar(g, 0.5F);
+    return g.returning(
+        g.op("mul", {g.op("mul", {x, halfFirst ? half : gate}), halfFirst ? gate : half}));
+  };
+  EXPECT_THAT(kernelsOf(spelled(1.41421356F, true)), ElementsAre("gelu"));
+  EXPECT_THAT(kernelsOf(spelled(1.41421356F, false)), ElementsAre("gelu"));
+  EXPECT_THAT(kernelsOf(spelled(1.414F, false)), ElementsAre("div+erf+add+mul+mul"));
 }
 
 TEST(BatchNorm, FoldsIntoTheWeightsUnlessTheConvolutionIsShared) {

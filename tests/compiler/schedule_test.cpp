@@ -74,6 +74,7 @@ Step randomStep(const Schedule& schedule, Random& random) {
       {"compute_at", {stage.name, program[program.output()].name}, loopOf(program.output())},
       {"layout", {stage.name}, {size * random.below(2), axis, random.below(3)}},
       {"prefetch", {stage.name, program[other].name}, {64}},
+      {"prefetch_tile", {stage.name}, {}},
       {"inline", {stage.name}, {}},
       {"fuse", {stage.name}, {axis}},
       {"cache_read", {stage.name}, {random.below(2), axis}},
@@ -161,6 +162,21 @@ TEST(Inlining, AChainOfRollsDoesNotMultiplyTheCode) {
   const SearchSpace space(toProgram(function), hostTarget());
   Runner runner;
   expectInterpreterResult(function, space.target(), {*space.sample(Sampler())}, runner);
+}
+
+TEST(Prefetch, TheTilesOfOnePanelTogetherFetchTheNext) {
+  const Kernel kernel = *lowerText(denseLayer(8, 64, 32), R"(
+      split matmul 1 16
+      split matmul 0 2
+      reorder matmul 1 16 0 2 2 1 0 1 1 1
+      unroll matmul 0 1
+      vectorize matmul 1 1
+      layout weight 16 0 0
+      prefetch matmul weight 8)");
+  // Four tiles of two rows, each with 64 steps of a quarter line, cover a panel of 64 by 16.
+  EXPECT_THAT(
+      print(kernel),
+      testing::ContainsRegex(R"(prefetch weight#1\[v0\*1024 \+ v1\*256 \+ v[0-9]+\*4 \+ 1024\])"));
 }
 
 TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {

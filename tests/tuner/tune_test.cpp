@@ -6,6 +6,7 @@
 #include "tests/support/graphs.h"
 #include "tuner/apply_best.h"
 #include "tuner/measurer.h"
+#include "tuner/roofline.h"
 
 namespace hone::test {
 namespace {
@@ -143,6 +144,36 @@ TEST_F(Tuning, ASecondJobGoesOnWithoutMeasuringAnythingTwice) {
   std::set<std::string> hashes;
   for (const Trial& trial : history()) hashes.insert(trial.codeHash);
   EXPECT_EQ(hashes.size(), 30);
+}
+
+TEST_F(Tuning, TheCostModelStartsFromTheStoredTrialsOfOtherWorkloads) {
+  // Stored times that turn the analytic order round, so that only learning can follow them.
+  const SearchSpace stored(toProgram(*tasks[0].function), target);
+  std::vector<Trial> trials{{.seconds = 1, .features = "1 5 nan"}, {.seconds = 1, .features = ""}};
+  const std::vector<Candidate> candidates = makeRandomReplay(stored, 1)->propose(60);
+  for (const Candidate& one : candidates)
+    trials.push_back(
+        {.seconds = 1 / one.features.estimatedCycles, .features = print(one.features)});
+  database().add({.key = "another"}, target, trials);
+  const auto [least, most] = std::ranges::minmax_element(
+      candidates, {}, [](const Candidate& one) { return one.features.estimatedCycles; });
+  for (const int cores : {1, 2}) {
+    CostModel model = learnFrom(database(), hostTarget(cores));
+    model.update();
+    const std::vector<double> costs = model.predict({&least->features, &most->features});
+    EXPECT_EQ(costs[0] > costs[1], cores == target.cores);
+  }
+}
+
+TEST(Roofline, TheScarcestResourceDecides) {
+  const SearchSpace space(toProgram(denseLayer(1, 2048, 1024)), hostTarget());
+  const Demand demand = space.defaultCandidate().features.demand;
+  constexpr double kWeights = 2048 * 1024;
+  EXPECT_NEAR(demand.flops, 2 * kWeights, 0.01 * kWeights);
+  EXPECT_NEAR(demand.memoryBytes, 4 * kWeights, 0.01 * kWeights);
+  EXPECT_EQ(demand.cacheBytes, 0);
+  EXPECT_NEAR((Roofline{100, 20, 50}.seconds(demand)), 4 * kWeights / 20, 0.001 * kWeights);
+  EXPECT_NEAR((Roofline{1, 20, 50}.seconds(demand)), 2 * kWeights, 0.01 * kWeights);
 }
 
 TEST_F(Tuning, ARecordThatDoesNotReplayIsReportedAndPassedOver) {

@@ -10,6 +10,9 @@
 
 namespace hone::cli {
 
+constexpr int kBadUsage = 2;
+constexpr int kReportedError = 4;
+
 /// The flags that decide which tasks a model has. Tune and compile share them and their reading.
 struct ModelFlags {
   std::string path;

@@ -7,9 +7,6 @@
 namespace hone::cli {
 namespace {
 
-constexpr int kBadUsage = 2;
-constexpr int kReportedError = 4;
-
 /// Rewrites `90s`, `10m`, `8h` or `1h30m` as seconds. A bare number is seconds.
 std::string toSeconds(std::string& text) {
   constexpr double kYear = 365 * 24 * 3600;

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <atomic>
 #include <csignal>
 
 #include "tuner/cli/commands.h"
@@ -9,13 +12,22 @@ namespace {
 
 constexpr int64_t kDefaultTrials = 1000;
 
-volatile std::sig_atomic_t interrupted = 0;
+std::atomic<int> interrupted = 0;
 
 /// The first signal ends the job after its round; a second ends it at once.
 void stopOnSignals() {
   struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_handler = [](int) {
+    constexpr std::string_view kMessage =
+        "\nhone: error: stopped at once; finished rounds are stored\n";
+    if (interrupted++ > 0) {
+      [[maybe_unused]] const ssize_t written =
+          write(STDERR_FILENO, kMessage.data(), kMessage.size());
+      _exit(kReportedError);
+    }
+  };
+  action.sa_flags = SA_RESTART;
+
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 

@@ -1,0 +1,95 @@
+#include "compiler/schedule/prefetch.h"
+
+#include <cmath>
+#include <set>
+
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kMostLines = 64;
+
+bool isDirect(const Indices& indices) {
+  return std::ranges::all_of(indices, [](const Index& index) { return !index.isIndirect(); });
+}
+
+Index offsetAt(const Allocation& from, Indices indices, const Indices& point) {
+  for (Index& index : indices) index = index.substitute(bindAxes(point));
+  return from.offsetOf(std::move(indices));
+}
+
+/// About `index * share`, with no division left for run time.
+Index scaled(const Index& index, double share) {
+  const auto scale = [&](int64_t value) {
+    return static_cast<int64_t>(std::ceil(static_cast<double>(value) * share));
+  };
+  Index result = scale(index.constant());
+  for (Index::Term term : index.terms()) {
+    term.scale = scale(term.scale);
+    if (term.scale != 0) result = result + Index(term);
+  }
+  return result;
+}
+
+Stmt prefetchOf(const Allocation& from, Index offset) {
+  return {.kind = Stmt::Kind::Prefetch, .buffer = from.buffer, .offset = std::move(offset)};
+}
+
+}  // namespace
+
+Block prefetchNextPanel(const Stage& stage, int operand, const Allocation& from, const Region& pass,
+                        const Region& ranges, int64_t rows) {
+  const std::vector<const ExprNode*> reads = loadsOf(stage.body);
+  const auto found = std::ranges::find(reads, operand, &ExprNode::tensor);
+  if (found == reads.end()) return {};
+  const ExprNode& read = **found;
+  require(isDirect(read.indices), "an indirect read cannot be prefetched");
+
+  Index row;
+  int64_t tileRows = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    if (std::ranges::any_of(read.indices, [&](const Index& index) { return index.uses(axis); }))
+      continue;
+    row = row * stage.extent(axis) + pass[axis].base;
+    tileRows *= pass[axis].extent;
+  }
+  const auto depthOf = [&](const Region& region) {
+    return elementCount(extentsOf({region.begin() + stage.rank(), region.end()}));
+  };
+  const int64_t width = from.layout.block;
+  const Index start = offsetAt(from, read.indices, originOf(pass));
+  const Index progress = offsetAt(from, read.indices, originOf(ranges)) - start;
+  const double share = std::min(static_cast<double>(tileRows) / static_cast<double>(rows), 1.0);
+  const Index ahead = start + elementCount(stage.reduction) * width +
+                      row % rows * ceilDiv(depthOf(pass) * width, rows) + scaled(progress, share);
+
+  Block block;
+  const int64_t elements = scaled(depthOf(ranges) * width, share).constant();
+  const int64_t perLine = kCacheLineBytes / info(read.type).bytes;
+  for (int64_t line = 0; line < std::min(ceilDiv(elements, perLine), kMostLines); ++line)
+    block.push_back(prefetchOf(from, ahead + line * perLine));
+  return block;
+}
+
+Block prefetchTile(const Allocation& from, DType dtype, const Indices& indices,
+                   const Region& ranges) {
+  if (ranges.empty() || !isDirect(indices)) return {};
+  const int64_t perLine = kCacheLineBytes / info(dtype).bytes;
+  Shape lines = extentsOf(ranges);
+  lines.back() = ceilDiv(lines.back(), perLine);
+  if (elementCount(lines) > kMostLines) return {};
+  std::set<Index> offsets;
+  for (int64_t line = 0; line < elementCount(lines); ++line) {
+    Indices point = unflatten(line, lines);
+    // The end of a piece, since an unaligned tile shares its first line with the tile before.
+    point.back() = std::min((point.back().constant() + 1) * perLine, ranges.back().extent) - 1;
+    for (int axis = 0; axis < count(point); ++axis) point[axis] = point[axis] + ranges[axis].base;
+    offsets.insert(offsetAt(from, indices, point));
+  }
+  Block block;
+  for (const Index& offset : offsets) block.push_back(prefetchOf(from, offset));
+  return block;
+}
+
+}  // namespace hone

@@ -1,0 +1,100 @@
+#include "search/rules/location.h"
+
+#include "compiler/schedule/regions.h"
+#include "search/rules/blocks.h"
+
+namespace hone {
+namespace {
+
+constexpr int kRoot = -1;
+constexpr double kPreferredRecomputation = 1.3;
+constexpr double kMostRecomputation = 4;
+
+}  // namespace
+
+Locator::Locator(Draft& draft) : draft_(draft) {
+  addLevels(draft.output(), count(draft.schedule.plans[draft.output()].loops) - 1);
+  measureLevels();
+}
+
+/// The loops around `host`, and its own up to position `last`.
+void Locator::addLevels(int host, int last) {
+  const Plan& plan = draft_.schedule.plans[host];
+  if (const Site& site = plan.site; !site.isRoot())
+    addLevels(site.stage, draft_.schedule.plans[site.stage].positionOf(site.axis, site.step));
+  for (int position = 0; position <= last; ++position) {
+    const Loop& loop = plan.loops[position];
+    if (loop.kind == LoopKind::Unrolled || loop.kind == LoopKind::Vector) break;
+    const bool beforeParallel =
+        position + 1 < count(plan.loops) && plan.loops[position + 1].kind == LoopKind::Parallel;
+    levels_.push_back({host, loop, !beforeParallel});
+  }
+}
+
+void Locator::measureLevels() {
+  const Program& program = draft_.program();
+  const std::vector<int> stages = runningStagesOf(program);
+  std::map<int, Region> regions;
+  std::map<int, std::vector<int>> readers;
+  for (const int id : stages) {
+    regions[id] = wholeRegion(program[id].type.shape);
+    for (const int producer : program.producersOf(id)) readers[producer].push_back(id);
+  }
+  double trips = 1;
+  int nextVar = kFirstLoopVar;
+  for (Level& level : levels_) {
+    Range& range = regions[level.host][level.loop.axis];
+    const int64_t extent = std::clamp<int64_t>(range.extent, 1, level.loop.step);
+    if (extent == range.extent && level.loop.kind != LoopKind::Parallel) level.canHost = false;
+    level.trips = trips *= static_cast<double>(ceilDiv(range.extent, extent));
+    range = {range.base + Index(Var{nextVar++, range.extent / extent}) * level.loop.step, extent};
+    for (auto id = std::ranges::find(stages, level.host) + 1; id != stages.end(); ++id) {
+      RegionFinder finder(*id, regions[*id]);
+      for (const int reader : readers[*id])
+        finder.addReads(program[reader], withReduction(program[reader], regions[reader]));
+      level.extents[*id] = extentsOf(regions[*id] = finder.region());
+    }
+  }
+}
+
+/// The innermost level that `id` is computed within, or kRoot.
+int Locator::depthOf(int id) const {
+  if (id == draft_.output()) return count(levels_) - 1;
+  const Site& site = draft_.schedule.plans[id].site;
+  if (site.isRoot()) return kRoot;
+  const auto level = std::ranges::find_if(levels_, [&](const Level& one) {
+    return one.host == site.stage && one.loop.axis == site.axis && one.loop.step == site.step;
+  });
+  return level == levels_.end() ? depthOf(site.stage) : static_cast<int>(level - levels_.begin());
+}
+
+Location Locator::choose(int id) {
+  const Stage& stage = draft_.stage(id);
+  const auto at = [&](int64_t depth) -> Location {
+    if (depth == kRoot) return {{}, stage.type.shape};
+    const Level& level = levels_[depth];
+    return {{level.host, level.loop.axis, level.loop.step}, level.extents.at(id)};
+  };
+  int deepest = count(levels_) - 1;
+  for (const int reader : draft_.program().consumersOf(id)) {
+    if (draft_.laneReductions.contains(reader)) return at(depthOf(reader));
+    deepest = std::min(deepest, depthOf(reader));
+  }
+  std::vector<int64_t> options{kRoot};
+  int preferred = kRoot;
+  for (int depth = 0; depth <= deepest; ++depth) {
+    const double factor = levels_[depth].trips *
+                          static_cast<double>(elementCount(at(depth).extents)) /
+                          static_cast<double>(std::max<int64_t>(stage.type.elements(), 1));
+    if (!levels_[depth].canHost || factor > kMostRecomputation) continue;
+    options.push_back(depth);
+    // A kept stage has tiles of its own, which want the largest piece that the cache holds.
+    const bool settled = stage.isKept && preferred != kRoot &&
+                         elementCount(at(preferred).extents) * info(stage.type.dtype).bytes <=
+                             draft_.target.l2Bytes / 2;
+    if (factor <= kPreferredRecomputation && !settled) preferred = depth;
+  }
+  return at(draft_.choose(id, "location", options, preferred));
+}
+
+}  // namespace hone
