@@ -3,6 +3,7 @@
 #include "bench/workloads.h"
 #include "compiler/codegen/linker.h"
 #include "compiler/ops/op.h"
+#include "compiler/runtime/pool.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "search/strategy.h"
@@ -77,6 +78,16 @@ void featureExtraction(benchmark::State& state, const SearchSpace& space) {
     benchmark::DoNotOptimize(extractFeatures(kernel, space.target()));
 }
 
+/// What it costs to hand a phase to the threads and to wait for them, between two kernels.
+void forkAndJoin(benchmark::State& state) {
+  const int threads = usableCores();
+  const std::unique_ptr<hone_pool, void (*)(hone_pool*)> pool(hone_pool_create(threads, 0),
+                                                              hone_pool_destroy);
+  const hone_phase nothing{[](void* const*, char*, char*, int64_t) {}, int64_t{8} * threads};
+  for ([[maybe_unused]] auto iteration : state)
+    hone_pool_run(pool.get(), &nothing, nullptr, nullptr);
+}
+
 void bestRecordLookup(benchmark::State& state) {
   constexpr int kWorkloads = 100;
   const Target target = parseTarget("llvm");
@@ -115,6 +126,9 @@ void registerAll() {
                [](auto* run) { run->UseRealTime()->Iterations(2)->Unit(benchmark::kMillisecond); });
   forEachLayer("features", featureExtraction,
                [](auto* run) { run->MinTime(0.1)->Unit(benchmark::kMicrosecond); });
+  benchmark::RegisterBenchmark("fork_and_join", forkAndJoin)
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
   benchmark::RegisterBenchmark("lookup", bestRecordLookup)
       ->Arg(1000)
       ->Arg(100000)

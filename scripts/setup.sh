@@ -1,7 +1,8 @@
 # Sourced by the other scripts: installs what is missing on Debian or Ubuntu.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-python=$root/build/venv/bin/python
+venv=$root/build/venv
+python=$venv/bin/python
 
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -24,10 +25,10 @@ install_packages() {
   }
 }
 
-# Installs into build/venv, at the versions of scripts/constraints.txt.
+# Installs into $venv, at the versions of scripts/constraints.txt.
 install_python_packages() {
   install_packages python3 python3-venv
-  [[ -x $python && -x $root/build/venv/bin/pip ]] || python3 -m venv "$root/build/venv"
-  "$python" -m pip install --quiet --disable-pip-version-check \
+  [[ -x $venv/bin/python && -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
     --constraint "$root/scripts/constraints.txt" "$@"
 }

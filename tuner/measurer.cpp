@@ -12,6 +12,8 @@ constexpr uint64_t kOperandSeed = 1;
 /// A sample is the median of enough runs to fill this time.
 constexpr double kSampleSeconds = 400e-6;
 constexpr int kMostRuns = 15;
+/// The first incumbent sets the scale of all later times, and its first runs find nothing in cache.
+constexpr int kFirstRuns = 9;
 
 /// After each lap of the race, whoever is this much slower than the incumbent drops out.
 constexpr std::array kCutoffs{1.2, 1.06, 1.0};
@@ -69,8 +71,9 @@ void Measurer::check(Entry& entry) {
 }
 
 std::optional<double> Measurer::sample(const RunnableKernel& kernel, Trial& trial) {
-  const double runs =
-      incumbent_ ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns) : 3;
+  const double runs = incumbent_
+                          ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns)
+                          : kFirstRuns;
   try {
     constexpr double kClockResolution = 1e-9;
     return std::max(median(runner_.time(kernel, static_cast<int>(runs), timeout_ * runs)),

@@ -53,8 +53,10 @@ class TileRater {
   }
 
   int64_t bestVectors() const {
-    // Without a broadcast operand, whole cache lines matter more than the count of loads.
-    if (!broadcasts_ && rowExtent_ > 1) return 2;
+    // Without a broadcast operand, a large image wants whole cache lines, and a small one long rows
+    // whose windows overlap.
+    constexpr int64_t kSmallImage = 28;
+    if (!broadcasts_ && rowExtent_ > 1) return rowExtent_ <= kSmallImage ? 1 : 2;
     return std::ranges::min(vectorOptions(), {},
                             [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
   }
@@ -173,7 +175,9 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   const int64_t span = stage.extent(innermost);
   const int64_t next =
       innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
-  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next}, span)
+  const bool isSmallWindow = elementCount(stage.reduction) == span * next && span * next <= 9;
+  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next},
+                                          isSmallWindow ? span * next : span)
                            : draft.choose(id, "unroll", {1, 2, 4}, span % 4 == 0 ? 4 : 2);
 
   std::vector<Loop> loops;

@@ -139,7 +139,12 @@ class ReductionTiler {
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
     Loops batches;
     for (const int axis : batchAxes_) batches.push_back({axis});
-    const int64_t jobs = ceilDiv(wantedJobs(draft_), tripsOf(stage(), batches));
+    // Every job of a chain packs its operands anew, so it takes fewer.
+    const int64_t wanted =
+        keptBytes() > 0 && isProduct_
+            ? std::min<int64_t>(wantedJobs(draft_), 3 * int64_t{draft_.target.cores})
+            : wantedJobs(draft_);
+    const int64_t jobs = ceilDiv(wanted, tripsOf(stage(), batches));
     const int64_t columns = stage().extent(tile_.vectorAxis);
 
     // A block of rows stays in the second-level cache while the columns pass over it.
@@ -149,13 +154,15 @@ class ReductionTiler {
         std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
     int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
     // Threads divide the larger operand, and each reads all of the smaller.
-    if (isProduct_ ? rows_ > columns : keptBytes() == 0) rowBlocks = std::max(rowBlocks, jobs);
+    if (keptBytes() > 0 ? isProduct_ : !isProduct_ || rows_ > columns)
+      rowBlocks = std::max(rowBlocks, jobs);
     if (isProduct_)
       rowBlocks =
           std::max(rowBlocks, 3 * keptBytes() / tripsOf(stage(), batches) / draft_.target.l2Bytes);
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
-    const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width,
-                                    ceilDiv(jobs, tripsOf(stage(), rows)))};
+    const Loops column{
+        chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width,
+                     isProduct_ && keptBytes() > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
     const bool both = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
     const bool columnsFirst = both && draft_.flag(id_, "column_blocks_first", rows_ <= columns);
     Loops blocks = batches + (columnsFirst ? column + rows : rows + column);

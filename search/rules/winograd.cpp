@@ -47,7 +47,7 @@ std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages,
   const int64_t trips = tripsOf(draft.stage(output), {{kBatch}, rows});
   const int64_t forThreads =
       trips >= 3 * int64_t{draft.target.cores} ? 1 : ceilDiv(wantedJobs(draft) / 2, trips);
-  const int64_t filterBlocks = std::max(2 * productBytes / draft.target.l2Bytes, forThreads);
+  const int64_t filterBlocks = std::max(productBytes / draft.target.l2Bytes, forThreads);
   std::vector<Loop> blocks{
       {kBatch}, rows, chooseBlocks(draft, output, kFilter, tile.width, filterBlocks)};
   parallelize(draft, output, blocks);

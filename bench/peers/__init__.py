@@ -1,0 +1,1 @@
+"""Compares hone with ONNX Runtime, OpenVINO and TVM's MetaSchedule."""

@@ -1,0 +1,81 @@
+"""Each engine as a function that runs one workload and returns its outputs."""
+
+import ctypes
+import json
+import tarfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from peers.workloads import Array, Workload
+
+Engine = Callable[[], list[Array]]
+
+
+def onnx_runtime(workload: Workload, threads: int) -> Engine:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(workload.path, options, ["CPUExecutionProvider"])
+    return lambda: list(session.run(None, workload.inputs))
+
+
+def open_vino(workload: Workload, threads: int) -> Engine:
+    import openvino
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # It would pin the thread that the other engines run on.
+    }
+    request = openvino.Core().compile_model(workload.path, "CPU", settings).create_infer_request()
+    inputs = list(workload.inputs.values())
+    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+
+def meta_schedule(workload: Workload, library: Path) -> Engine:
+    import tvm
+
+    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())["main"]
+    inputs = [tvm.runtime.tensor(array) for array in workload.inputs.values()]
+
+    def run() -> list[Array]:
+        result = main(*inputs)
+        return [np.from_dlpack(t) for t in ([result] if hasattr(result, "numpy") else result)]
+
+    return run
+
+
+class HonePackage:
+    """A package, called through its C interface."""
+
+    def __init__(self, workload: Workload, package: Path):
+        folder = package.with_suffix("")
+        with tarfile.open(package) as archive:
+            archive.extractall(folder)
+        outputs = json.loads((folder / "mod.json").read_text())["outputs"]
+        self.outputs = [np.zeros(output["shape"], output["dtype"]) for output in outputs]
+        self.inputs = list(workload.inputs.values())
+        self.pointers = [
+            (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+            for arrays in (self.inputs, self.outputs)
+        ]
+        self.library = ctypes.CDLL(str(folder / "mod.so"))
+        self.library.hone_default_error.restype = ctypes.c_char_p
+        self.model = ctypes.c_void_p()
+        params = bytes(folder / "mod.params")
+        self.check(self.library.hone_default_create(params, 0, ctypes.byref(self.model)))
+        weakref.finalize(self, self.library.hone_default_destroy, self.model)
+
+    def check(self, status: int) -> None:
+        if status:
+            raise RuntimeError(self.library.hone_default_error(status).decode())
+
+    def __call__(self) -> list[Array]:
+        self.check(self.library.hone_default_run(self.model, *self.pointers))
+        return self.outputs
