@@ -19,10 +19,7 @@ Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferre
       std::to_array<int64_t>({1, 2, 3, 4, 6, 7, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024});
   const int64_t units = std::max<int64_t>(ceilDiv(draft.stage(id).extent(axis), unit), 1);
   std::vector<int64_t> options;
-  for (const int64_t blocks : kCounts) {
-    // The loop that a nested part is computed in has cut it into blocks already.
-    if (blocks == 1 || !draft.isNested()) options.push_back(ceilDiv(units, ceilDiv(units, blocks)));
-  }
+  for (const int64_t blocks : kCounts) options.push_back(ceilDiv(units, ceilDiv(units, blocks)));
   const int64_t blocks = draft.choose(id, fmt::format("blocks{}", axis), options, preferred);
   return {axis, std::min<int64_t>(ceilDiv(units, blocks), INT32_MAX / unit) * unit};
 }
@@ -46,7 +43,7 @@ int64_t tripsOf(const Stage& stage, const std::vector<Loop>& blocks) {
 }
 
 void parallelize(const Draft& draft, int id, std::vector<Loop>& blocks) {
-  if (draft.target.cores == 1 || draft.isNested() || tripsOf(draft.stage(id), blocks) == 1) return;
+  if (draft.target.cores == 1 || tripsOf(draft.stage(id), blocks) == 1) return;
   for (Loop& loop : blocks) loop.kind = LoopKind::Parallel;
 }
 

@@ -10,6 +10,23 @@ namespace {
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kMostRows = 14;
 
+/// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
+int64_t divisorOf(const std::vector<Read>& reads, int axis) {
+  for (const Read& read : reads) {
+    for (const Index::Term& term : read.offset.terms()) {
+      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1)
+        return term.modulus;
+    }
+  }
+  return 1;
+}
+
+/// How many vectors of results share an operand, as in a grouped convolution; else 1.
+int64_t vectorsPerGroup(const std::vector<Read>& reads, int vectorAxis, int64_t lanes) {
+  const int64_t group = divisorOf(reads, vectorAxis);
+  return group % lanes == 0 ? group / lanes : 1;
+}
+
 int64_t columnsAtATime(const Draft& draft, int id, int vectorAxis) {
   const Stage& stage = draft.stage(id);
   const bool narrowed = draft.isNested() && vectorAxis == stage.rank() - 1;
@@ -24,13 +41,18 @@ class TileRater {
       : reads_(readsOf(draft.program(), id)),
         axes_(axes),
         rowExtent_(rowExtent),
+        isChained_(!draft.keptOperands().empty()),
         vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
         registers_(draft.target.registers - (draft.target.hasFma() ? 0 : 1)),
-        broadcasts_(std::ranges::any_of(
-            reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
+        groupVectors_(vectorsPerGroup(reads_, axes.vectorAxis, draft.target.lanes)),
+        broadcasts_(groupVectors_ > 1 ||
+                    std::ranges::any_of(
+                        reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
         vectorsInCache_(draft.target.l1Bytes /
                         std::max<int64_t>(
                             elementCount(draft.stage(id).reduction) * draft.target.lanes * 4, 1)) {}
+
+  bool broadcasts() const { return broadcasts_; }
 
   std::vector<int64_t> vectorOptions() const {
     std::vector<int64_t> options;
@@ -54,9 +76,9 @@ class TileRater {
 
   int64_t bestVectors() const {
     // Without a broadcast operand, a large image wants whole cache lines, and a small one long rows
-    // whose windows overlap.
+    // whose windows overlap. In a chain, the width is also that of the part before.
     constexpr int64_t kSmallImage = 28;
-    if (!broadcasts_ && rowExtent_ > 1) return rowExtent_ <= kSmallImage ? 1 : 2;
+    if (!broadcasts_ && rowExtent_ > 1) return rowExtent_ <= kSmallImage && !isChained_ ? 1 : 2;
     return std::ranges::min(vectorOptions(), {},
                             [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
   }
@@ -68,9 +90,12 @@ class TileRater {
     if (rows == 0 || vectors == 0) return 0;
     // Without a broadcast operand a tile saves few loads, and only needs to hide latency.
     if (!broadcasts_ && rows * vectors > slotsInFlight) return kTooLarge;
+    if (groupVectors_ > 1 && groupVectors_ % vectors != 0) return kTooLarge;
     int64_t loads = 0;
     for (const Read& read : reads_) {
-      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (read.uses(axes_.vectorAxis) ? vectors : 1);
+      const bool shared = !read.uses(axes_.vectorAxis) ||
+                          (groupVectors_ > 1 && !read.offset.stride(axes_.vectorAxis));
+      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (shared ? 1 : vectors);
     }
     // A vector load costs more once a column of tiles outgrows the first-level cache.
     const bool streams = vectors > vectorsInCache_;
@@ -93,22 +118,13 @@ class TileRater {
   std::vector<Read> reads_;
   RegisterTile axes_;
   int64_t rowExtent_;
+  bool isChained_;
   int64_t vectorExtent_;
   int64_t registers_;
+  int64_t groupVectors_;
   bool broadcasts_;
   int64_t vectorsInCache_;
 };
-
-/// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
-int64_t divisorOf(const std::vector<Read>& reads, int axis) {
-  for (const Read& read : reads) {
-    for (const Index::Term& term : read.offset.terms()) {
-      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1)
-        return term.modulus;
-    }
-  }
-  return 1;
-}
 
 bool usesReduction(const Stage& stage, const Index& index) {
   for (int axis = stage.rank(); axis < stage.axisCount(); ++axis) {
@@ -158,6 +174,7 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
   const TileRater rater(draft, id, tile, rowExtent);
   const int64_t vectors = draft.choose(id, "vectors", rater.vectorOptions(), rater.bestVectors());
   tile.rows = draft.choose(id, "rows", rater.rowOptions(vectors), rater.bestRows(vectors));
+  tile.broadcasts = rater.broadcasts();
   tile.lanes = draft.target.lanes;
   tile.width = vectors * tile.lanes;
   return tile;

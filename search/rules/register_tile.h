@@ -11,6 +11,7 @@ struct RegisterTile {
   int64_t rows = 1;
   int64_t width = 1;
   int64_t lanes = 1;
+  bool broadcasts = false;  ///< Its columns share an operand, as in a matrix product.
 
   int64_t stepOf(int axis) const { return axis == vectorAxis ? width : axis == rowAxis ? rows : 1; }
 

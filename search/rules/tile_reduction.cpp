@@ -43,7 +43,7 @@ class ReductionTiler {
     const int rowAxis = rowAxisOf(draft_.program(), id_);
     tile_ = chooseRegisterTile(draft_, id_, rowAxis < 0 ? 1 : stage().extent(rowAxis));
     classifyAxes();
-    const Loops blocks = chooseBlockLoops();
+    const Loops blocks = draft_.isNested() ? oneBlock() : chooseBlockLoops();
     const Loops tiles = chooseTileLoops();
     const Loops reduction = chooseReductionLoops(draft_, id_, tile_);
     const Loops depthBlocks = chooseDepthBlocks(reduction);
@@ -56,7 +56,7 @@ class ReductionTiler {
       draft_.computeAt(id_, output_, lastOf(blocks + tiles));
       const bool leavesCache =
           !draft_.isNested() && 2 * stage().type.bytes() > draft_.target.l2Bytes;
-      if (isProduct_ && draft_.flag(id_, "prefetch_tile", leavesCache))
+      if (tile_.broadcasts && draft_.flag(id_, "prefetch_tile", leavesCache))
         draft_.step("prefetch_tile", {output_});
     } else {
       Loops points;
@@ -115,14 +115,13 @@ class ReductionTiler {
       (shares || axis == tile_.rowAxis ? rowAxes_ : batchAxes_).push_back(axis);
     }
     for (const int axis : rowAxes_) rows_ *= stage().extent(axis);
-    isProduct_ =
-        std::ranges::any_of(reads, [&](const Read& read) { return !read.uses(tile_.vectorAxis); });
+
     columnBytes_ = elementCount(stage().reduction) * info(stage().type.dtype).bytes;
   }
 
   /// Whether the operand that a column of tiles shares is too large to sweep for every row.
   bool keepsColumns() const {
-    return isProduct_ &&
+    return tile_.broadcasts &&
            columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
   }
 
@@ -134,6 +133,17 @@ class ReductionTiler {
     return bytes;
   }
 
+  /// The loop that a nested part is computed in has cut it into blocks already.
+  Loops oneBlock() const {
+    Loops blocks;
+    for (const int axis : batchAxes_) blocks.push_back({axis});
+    std::vector<int> axes = rowAxes_;
+    axes.push_back(tile_.vectorAxis);
+    for (const int axis : axes)
+      blocks.push_back({axis, roundUp(stage().extent(axis), tile_.stepOf(axis))});
+    return blocks;
+  }
+
   Loops chooseBlockLoops() {
     Shape units(stage().rank());
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
@@ -141,7 +151,7 @@ class ReductionTiler {
     for (const int axis : batchAxes_) batches.push_back({axis});
     // Every job of a chain packs its operands anew, so it takes fewer.
     const int64_t wanted =
-        keptBytes() > 0 && isProduct_
+        keptBytes() > 0 && tile_.broadcasts
             ? std::min<int64_t>(wantedJobs(draft_), 3 * int64_t{draft_.target.cores})
             : wantedJobs(draft_);
     const int64_t jobs = ceilDiv(wanted, tripsOf(stage(), batches));
@@ -154,15 +164,15 @@ class ReductionTiler {
         std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
     int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
     // Threads divide the larger operand, and each reads all of the smaller.
-    if (keptBytes() > 0 ? isProduct_ : !isProduct_ || rows_ > columns)
+    if (keptBytes() > 0 ? tile_.broadcasts : !tile_.broadcasts || rows_ > columns)
       rowBlocks = std::max(rowBlocks, jobs);
-    if (isProduct_)
+    if (tile_.broadcasts)
       rowBlocks =
           std::max(rowBlocks, 3 * keptBytes() / tripsOf(stage(), batches) / draft_.target.l2Bytes);
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
-    const Loops column{
-        chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width,
-                     isProduct_ && keptBytes() > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
+    const Loops column{chooseBlocks(
+        draft_, id_, tile_.vectorAxis, tile_.width,
+        tile_.broadcasts && keptBytes() > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
     const bool both = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
     const bool columnsFirst = both && draft_.flag(id_, "column_blocks_first", rows_ <= columns);
     Loops blocks = batches + (columnsFirst ? column + rows : rows + column);
@@ -179,8 +189,9 @@ class ReductionTiler {
       rows.push_back({axis, tile_.stepOf(axis), peeled ? LoopKind::Peeled : LoopKind::Serial});
     }
     const Loops column{{tile_.vectorAxis, tile_.width}};
-    columnsFirst_ = !rows.empty() && draft_.flag(id_, "columns_first",
-                                                 keptBytes() > 0 ? !isProduct_ : keepsColumns());
+    columnsFirst_ =
+        !rows.empty() &&
+        draft_.flag(id_, "columns_first", keptBytes() > 0 ? !tile_.broadcasts : keepsColumns());
     return batches + (columnsFirst_ ? column + rows : rows + column);
   }
 
@@ -191,7 +202,7 @@ class ReductionTiler {
     const int64_t unit = std::ranges::find(reduction, axis, &Loop::axis)->step;
     std::vector<int64_t> options{1};
     for (const int64_t blocks : {2, 3, 4, 6, 8, 12, 16}) {
-      if (isProduct_ && !rowAxes_.empty() && stage().extent(axis) / blocks >= kShallowest)
+      if (tile_.broadcasts && !rowAxes_.empty() && stage().extent(axis) / blocks >= kShallowest)
         options.push_back(blocks);
     }
     const int64_t blocks = draft_.choose(id_, "depth_blocks", options, 1);
@@ -208,7 +219,6 @@ class ReductionTiler {
   int64_t rows_ = 1;
   int64_t columnBytes_ = 0;
   bool columnsFirst_ = false;
-  bool isProduct_ = false;  ///< An operand is shared by all columns, as in a matrix product.
 };
 
 }  // namespace
