@@ -3,6 +3,7 @@
 import ctypes
 import json
 import tarfile
+import tempfile
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -55,7 +56,9 @@ class HonePackage:
     """A package, called through its C interface."""
 
     def __init__(self, workload: Workload, package: Path):
-        folder = package.with_suffix("")
+        # A folder of its own, since extracting over a loaded library would damage it.
+        self.folder = tempfile.TemporaryDirectory()
+        folder = Path(self.folder.name)
         with tarfile.open(package) as archive:
             archive.extractall(folder)
         outputs = json.loads((folder / "mod.json").read_text())["outputs"]

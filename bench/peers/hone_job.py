@@ -43,7 +43,7 @@ def compile_as_of(workload: Workload, threads: int, database: Path, seconds: flo
             "DELETE FROM trials WHERE unix_time >= (SELECT min(unix_time) FROM trials) + ?",
             [seconds],
         )
-    package = workload.folder / f"hone-{seconds:.0f}.tar"
+    package = workload.folder / f"hone-{seconds:g}.tar"
     hone("compile", workload, threads, "--tuning-records", earlier, "-o", package)
     earlier.unlink()
     return package

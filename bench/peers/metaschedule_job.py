@@ -71,7 +71,7 @@ def build_candidate(module: Any, target: Any, _params: Any) -> Any:
 
 
 def search(module: Any, target: Any, folder: Path, seconds: float) -> tuple[Any, dict[str, float]]:
-    """MetaSchedule has no time budget, so the first round to end after the deadline stops it.
+    """MetaSchedule has no time budget, so it is stopped at its first chance after the deadline.
 
     Its defaults are made for hours: within minutes most tasks would get no record, and so scalar
     loops. Rounds and populations therefore shrink to the budget, and heavy tasks go first. The
@@ -100,11 +100,15 @@ def search(module: Any, target: Any, folder: Path, seconds: float) -> tuple[Any,
     overdue = threading.Event()
 
     class Deadline(ms.measure_callback.PyMeasureCallback):  # type: ignore[misc]
-        def apply(self, _scheduler: Any, task: int, *_results: Any) -> None:
+        def apply(self, scheduler: Any, task: int, *_results: Any) -> None:
             tuned.add(task)
-            if time.monotonic() - start > seconds:
-                overdue.set()
-                raise TimeoutError
+            if overdue.is_set() or time.monotonic() - start < seconds:
+                return
+            overdue.set()
+            # The scheduler collects results lazily, and those of other tasks would be lost.
+            for other in set(range(len(contexts))) - {task}:
+                scheduler.touch_task(other)
+            raise TimeoutError
 
     start = time.monotonic()
     try:
@@ -144,12 +148,12 @@ def main(path: Path, threads: int, seconds: float) -> int:
         print(error)
         return CANNOT_IMPORT
     database, summary = search(module, target, path.parent / "tvm", seconds)
-    passes = [
-        transform.MetaScheduleApplyDatabase(),
-        transform.SplitLayoutRewritePreproc(),
-        transform.FoldConstant(),
-    ]
     with target, database, tvm.transform.PassContext(opt_level=3):
+        passes = [
+            transform.MetaScheduleApplyDatabase(),
+            transform.SplitLayoutRewritePreproc(),
+            transform.FoldConstant(),
+        ]
         module = tvm.transform.Sequential(passes)(module)
         tvm.compile(module, target).export_library(str(path.parent / LIBRARY))
     (path.parent / SUMMARY).write_text(json.dumps(summary))
