@@ -1,7 +1,6 @@
 #include "search/rules/location.h"
 
 #include "compiler/schedule/regions.h"
-#include "search/rules/blocks.h"
 
 namespace hone {
 namespace {

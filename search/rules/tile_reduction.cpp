@@ -36,7 +36,9 @@ int findTiledReduction(const Draft& draft) {
 /// register tiles, and vectors.
 class ReductionTiler {
  public:
-  ReductionTiler(Draft& draft, int id) : draft_(draft), id_(id), output_(draft.output()) {}
+  ReductionTiler(Draft& draft, int id) : draft_(draft), id_(id), output_(draft.output()) {
+    for (const int kept : draft.keptOperands()) keptBytes_ += draft.stage(kept).type.bytes();
+  }
 
   void run() {
     fuseRows();
@@ -125,14 +127,6 @@ class ReductionTiler {
            columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
   }
 
-  /// What earlier parts of a chain compute for this one. It is made in pieces that do not overlap:
-  /// rows for a product, and columns for a window.
-  int64_t keptBytes() const {
-    int64_t bytes = 0;
-    for (const int id : draft_.keptOperands()) bytes += draft_.stage(id).type.bytes();
-    return bytes;
-  }
-
   /// The loop that a nested part is computed in has cut it into blocks already.
   Loops oneBlock() const {
     Loops blocks;
@@ -151,7 +145,7 @@ class ReductionTiler {
     for (const int axis : batchAxes_) batches.push_back({axis});
     // Every job of a chain packs its operands anew, so it takes fewer.
     const int64_t wanted =
-        keptBytes() > 0 && tile_.broadcasts
+        keptBytes_ > 0 && tile_.broadcasts
             ? std::min<int64_t>(wantedJobs(draft_), 3 * int64_t{draft_.target.cores})
             : wantedJobs(draft_);
     const int64_t jobs = ceilDiv(wanted, tripsOf(stage(), batches));
@@ -164,15 +158,15 @@ class ReductionTiler {
         std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
     int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
     // Threads divide the larger operand, and each reads all of the smaller.
-    if (keptBytes() > 0 ? tile_.broadcasts : !tile_.broadcasts || rows_ > columns)
+    if (keptBytes_ > 0 ? tile_.broadcasts : !tile_.broadcasts || rows_ > columns)
       rowBlocks = std::max(rowBlocks, jobs);
     if (tile_.broadcasts)
       rowBlocks =
-          std::max(rowBlocks, 3 * keptBytes() / tripsOf(stage(), batches) / draft_.target.l2Bytes);
+          std::max(rowBlocks, 3 * keptBytes_ / tripsOf(stage(), batches) / draft_.target.l2Bytes);
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
     const Loops column{chooseBlocks(
         draft_, id_, tile_.vectorAxis, tile_.width,
-        tile_.broadcasts && keptBytes() > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
+        tile_.broadcasts && keptBytes_ > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
     const bool both = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
     const bool columnsFirst = both && draft_.flag(id_, "column_blocks_first", rows_ <= columns);
     Loops blocks = batches + (columnsFirst ? column + rows : rows + column);
@@ -191,7 +185,7 @@ class ReductionTiler {
     const Loops column{{tile_.vectorAxis, tile_.width}};
     columnsFirst_ =
         !rows.empty() &&
-        draft_.flag(id_, "columns_first", keptBytes() > 0 ? !tile_.broadcasts : keepsColumns());
+        draft_.flag(id_, "columns_first", keptBytes_ > 0 ? !tile_.broadcasts : keepsColumns());
     return batches + (columnsFirst_ ? column + rows : rows + column);
   }
 
@@ -219,6 +213,9 @@ class ReductionTiler {
   int64_t rows_ = 1;
   int64_t columnBytes_ = 0;
   bool columnsFirst_ = false;
+  /// What earlier parts of a chain compute for this one. It is made in pieces that do not overlap:
+  /// rows for a product, and columns for a window.
+  int64_t keptBytes_ = 0;
 };
 
 }  // namespace
