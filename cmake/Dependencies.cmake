@@ -7,6 +7,10 @@ find_package(TBB REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(Protobuf REQUIRED)
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_path(GEMMLOWP_DIR gemmlowp/fixedpoint/fixedpoint.h REQUIRED)
+set(HEADER_ONLY_DIRS ${FLATBUFFERS_DIR} ${GEMMLOWP_DIR})
 
 # For libraries whose CMake packages are missing, or pull in far more than hone uses.
 function(hone_find_library target header)

@@ -11,12 +11,22 @@ add_custom_command(OUTPUT ${embedded}
   DEPENDS ${runtime_sources} ${runtime_headers} ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake
   VERBATIM)
 
-hone_library(hone_compiler support target graph ops frontend passes loops schedule codegen runtime)
-target_sources(hone_compiler PRIVATE ${embedded})
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/frontend/tflite/schema.fbs)
+add_custom_command(OUTPUT ${generated}/schema_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${schema}
+  DEPENDS ${schema}
+  VERBATIM)
+
+hone_library(hone_compiler support target graph ops frontend frontend/compose frontend/onnx
+  frontend/tflite passes loops schedule codegen runtime)
+target_sources(hone_compiler PRIVATE ${embedded} ${generated}/schema_generated.h)
+target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler
   PUBLIC fmt::fmt hone_runtime
   PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive nlohmann_json::nlohmann_json
           ${CMAKE_DL_LIBS})
 
 # These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
-set_source_files_properties(loops/interpreter.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(loops/interpreter.cpp loops/evaluate.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -14,21 +14,6 @@ constexpr double kAddLatency = 4.5;
 constexpr double kLoopExitCycles = 4;
 constexpr int64_t kCacheWayBytes = 4096;
 
-double instructionsFor(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::Exp:
-      return 13;
-    case ScalarOp::Erf:
-    case ScalarOp::Tanh:
-      return 22;
-    case ScalarOp::Div:
-    case ScalarOp::Sqrt:
-      return 8;
-    default:
-      return 1;
-  }
-}
-
 /// Whether all that `block` stores is partial results, as inside the loops of a reduction.
 bool onlyAccumulates(const Block& block) {
   return std::ranges::all_of(block, [](const Stmt& stmt) {
@@ -101,7 +86,7 @@ class StoreProfiler {
     double cases = 1;
     forEachNode(store_.value, [&](const ExprNode& node) {
       if (node.kind == ExprKind::Apply) {
-        instructions += instructionsFor(node.op);
+        instructions += info(node.op).instructions;
         operations += 1;
       } else if (node.kind == ExprKind::Guard) {
         (node.args[1]->kind == ExprKind::Literal ? profile_.conditions : cases) += 1;
@@ -109,7 +94,8 @@ class StoreProfiler {
     });
     const double combines = store_.combine ? 1 : 0;
     const bool fuses =
-        store_.combine == ScalarOp::Add && store_.value->op == ScalarOp::Mul && target_.hasFma();
+        store_.combine == ScalarOp::Add &&
+        (isDot(store_.value->op) || (store_.value->op == ScalarOp::Mul && target_.hasFma()));
     profile_.operations = (instructions / cases + (fuses ? 0 : combines)) * copies_ * vectors_;
     profile_.flops = (operations / cases + combines) * copies_ * static_cast<double>(lane_.extent) *
                      profile_.tiles;

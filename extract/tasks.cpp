@@ -56,7 +56,10 @@ std::vector<Task> tasksOf(const Graph& fused) {
     const auto [entry, isNew] =
         numbers.try_emplace(canonicalText(*node.function, TextDetail::Linking), count(tasks));
     if (isNew) {
-      tasks.push_back({node.function, workloadOf(*node.function), nameOf(*node.function)});
+      std::vector<Tensor> arguments;
+      for (const NodeId input : node.inputs) arguments.push_back(fused[input].data);
+      tasks.push_back({node.function, workloadOf(*node.function), nameOf(*node.function), 1,
+                       operandsOf(*node.function, arguments)});
     } else {
       ++tasks[entry->second].weight;
     }

@@ -16,6 +16,8 @@ struct Task {
   Workload workload;
   std::string name;
   int weight = 1;  ///< How often the model calls it.
+  std::vector<Tensor>
+      constants;  ///< The program's operands in the first call; undefined for inputs.
 };
 
 Workload workloadOf(const Graph& function);

@@ -11,8 +11,8 @@ namespace {
 
 /// The first rules rewrite the program; the rest give loops to the stages that have none yet.
 constexpr std::array kRules{
-    chooseAlgorithm, inlineCheapStages, cacheReducedOutput, factorReductions,
-    tileWinograd,    tileReduction,     tileOutput,         placeProducers,
+    chooseAlgorithm, chooseDotProducts, inlineCheapStages, cacheReducedOutput, factorReductions,
+    tileWinograd,    tileReduction,     tileOutput,        placeProducers,
 };
 
 }  // namespace

@@ -24,9 +24,10 @@ constexpr double kWinningRatio = 0.995;
 
 }  // namespace
 
-Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout)
+Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout,
+                   const std::vector<Tensor>& constants)
     : space_(space),
-      reference_(space.program(), key, kOperandSeed),
+      reference_(space.program(), key, kOperandSeed, constants),
       runner_(runner),
       timeout_(timeout) {}
 

@@ -18,8 +18,9 @@ struct Incumbent {
 /// Builds, checks and times the candidates of one task.
 class Measurer {
  public:
-  /// `timeout` bounds one run of a kernel, in seconds.
-  Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout);
+  /// `timeout` bounds one run of a kernel, in seconds. `constants` are as for a Reference.
+  Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout,
+           const std::vector<Tensor>& constants = {});
 
   const std::optional<Incumbent>& incumbent() const { return incumbent_; }
 

@@ -12,6 +12,8 @@ namespace {
 /// Of an element's size plus the tensor's typical one. Reordered sums and Winograd F(4,3) stay well
 /// inside it; one term missing from a sum of thousands does not.
 constexpr double kTolerance = 3e-4;
+constexpr double kHalfTolerance = 2e-3;
+constexpr int64_t kElementsPerStep = 1000;
 
 /// The mean magnitude of the finite elements, and how many there are.
 std::pair<double, int64_t> finiteMagnitude(const Tensor& tensor) {
@@ -19,12 +21,33 @@ std::pair<double, int64_t> finiteMagnitude(const Tensor& tensor) {
   if (!isFloat(tensor.type().dtype)) return {0, elements};
   double sum = 0;
   int64_t finite = 0;
-  for (const float value : std::span(tensor.data<float>(), elements)) {
+  for (int64_t i = 0; i < elements; ++i) {
+    const double value = tensor.real(i);
     if (!std::isfinite(value)) continue;
     sum += std::abs(value);
     ++finite;
   }
   return {sum / static_cast<double>(std::max<int64_t>(finite, 1)), finite};
+}
+
+bool isQuantized(const Program& program) {
+  return std::ranges::any_of(program.ancestors(program.output()),
+                             [&](int id) { return isNarrowInteger(program[id].type.dtype); });
+}
+
+/// Whether the result is a step function of a float, whose last bits depend on the schedule.
+bool hasSteps(const Program& program) {
+  using enum ScalarOp;
+  bool steps = false;
+  for (const int id : program.ancestors(program.output())) {
+    if (!program[id].isComputed()) continue;
+    forEachNode(program[id].body, [&](const ExprNode& node) {
+      if (node.kind != ExprKind::Apply || !isFloat(node.args[0]->type)) return;
+      steps = steps || node.op == Floor || node.op == RoundEven || node.op == RoundAway ||
+              node.op == Rem || (node.op == Cast && !isFloat(node.type));
+    });
+  }
+  return steps;
 }
 
 Tensor inverted(const Tensor& tensor) {
@@ -36,19 +59,26 @@ Tensor inverted(const Tensor& tensor) {
 
 }  // namespace
 
-Reference::Reference(const Program& program, std::string key, uint64_t seed)
+Reference::Reference(const Program& program, std::string key, uint64_t seed,
+                     const std::vector<Tensor>& constants)
     : key_(std::move(key)) {
   // NaNs would hide errors, so a program with a root in it gets positive operands.
   for (const double lowest : {-1.0, 0.25}) {
     Random random(seed);
     operands_.clear();
-    for (const int id : program.operands())
-      operands_.push_back(Tensor::random(program[id].type, random, lowest));
+    for (const int id : program.operands()) {
+      const size_t position = operands_.size();
+      const bool isTaken = position < constants.size() && constants[position].defined() &&
+                           (!isFloat(program[id].type.dtype) || isQuantized(program));
+      operands_.push_back(isTaken ? constants[position]
+                                  : Tensor::random(program[id].type, random, lowest));
+    }
     expected_ = interpret(program, operands_);
     const auto [magnitude, finite] = finiteMagnitude(expected_);
     typicalSize_ = magnitude;
     if (finite == expected_.type().elements()) break;
   }
+  if (hasSteps(program)) allowedSteps_ = expected_.type().elements() / kElementsPerStep;
 }
 
 Tensor Reference::valueOf(const Program& program, int stage, const std::string& key) {
@@ -81,18 +111,25 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
 
 std::string Reference::mismatch(std::string_view output) const {
   if (output == expected_.bytes()) return "";
-  if (!isFloat(expected_.type().dtype) || output.size() != expected_.bytes().size()) {
-    return "the output differs from the reference";
-  }
+  if (output.size() != expected_.bytes().size())
+    return "the output differs from the reference in size";
+  const Tensor result(expected_.type(), output);
+  const DTypeInfo& type = info(expected_.type().dtype);
+  const double tolerance = type.dtype == DType::Float16 ? kHalfTolerance : kTolerance;
   const int64_t elements = expected_.type().elements();
-  for (int64_t i = 0; i < elements; ++i) {
-    float got = 0;
-    std::memcpy(&got, output.data() + i * sizeof got, sizeof got);
-    const double want = expected_.data<float>()[i];
-    const bool close = std::isfinite(want)
-                           ? std::abs(got - want) <= kTolerance * (std::abs(want) + typicalSize_)
-                           : got == want || (std::isnan(got) && std::isnan(want));
-    if (!close)
+  for (int64_t i = 0, steps = 0; i < elements; ++i) {
+    const std::string_view ours = output.substr(i * type.bytes, type.bytes);
+    const std::string_view theirs = expected_.bytes().substr(i * type.bytes, type.bytes);
+    if (ours == theirs) continue;
+    const double got = result.real(i);
+    const double want = expected_.real(i);
+    if (type.kind == 'f' &&
+        (std::isfinite(want) ? std::abs(got - want) <= tolerance * (std::abs(want) + typicalSize_)
+                             : std::isnan(got) && std::isnan(want)))
+      continue;
+    const bool isUnwritten =
+        std::ranges::equal(ours, theirs, [](char a, char b) { return a == static_cast<char>(~b); });
+    if (isUnwritten || ++steps > allowedSteps_)
       return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
   }
   return "";

@@ -10,8 +10,11 @@ namespace hone {
 /// Seeded operands for one program, and the interpreter's result for them.
 class Reference {
  public:
-  /// `key` tells this program's buffers from others' in the worker.
-  Reference(const Program& program, std::string key, uint64_t seed);
+  /// `key` tells this program's buffers from others' in the worker. `constants` are a model's own
+  /// values for the operands. They are taken for indices and for quantized arithmetic, where random
+  /// ones would saturate every result.
+  Reference(const Program& program, std::string key, uint64_t seed,
+            const std::vector<Tensor>& constants = {});
 
   /// The arguments of `candidate`, with its constants packed as a build would. They refer to this
   /// object, and the output starts out wrong in every element.
@@ -27,6 +30,7 @@ class Reference {
   std::vector<Tensor> operands_;
   Tensor expected_;
   double typicalSize_ = 0;
+  int64_t allowedSteps_ = 0;  ///< Elements that may have fallen on the other side of a rounding.
   std::map<std::string, Tensor> derived_;  ///< Compile-time stages, before their layout.
 };
 

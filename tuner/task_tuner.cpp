@@ -35,7 +35,7 @@ TaskTuner::TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory
       bench_(bench),
       space_(toProgram(*task.function), bench.target),
       strategy_(makeStrategy(space_, bench.model, seedFor(task, seed))),
-      measurer_(space_, task.workload.key, bench.runner, timeout) {}
+      measurer_(space_, task.workload.key, bench.runner, timeout, task.constants) {}
 
 std::vector<Trial> TaskTuner::start() {
   for (const Trial& trial : bench_.database.history(task_.workload.key, bench_.target)) {

@@ -43,11 +43,13 @@ void linkModel(const std::string& folder, const std::vector<const CompiledKernel
     writeFile(fmt::format("{}/{}", folder, source.name), source.text);
     if (source.name.ends_with(".c")) arguments.emplace_back(source.name);
   }
+  arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
   link(folder, kernels, target, arguments);
 }
 
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {
   const TempFolder folder;
+  // The worker lends a kernel the functions of libm and libgcc that it calls.
   link(folder.path(), kernels, target, {"-nostdlib", "-fno-use-linker-plugin", "-w"});
   return readFile(folder / "mod.so");
 }

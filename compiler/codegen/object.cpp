@@ -57,7 +57,7 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
   LLVMSetModuleDataLayout(llvm::wrap(&module), layout.get());
   for (int phase = 0; phase < count(kernel.phases); ++phase) {
     llvm::Function* function =
-        emitPhase(module, kernel, kernel.phases[phase], phaseSymbol(name, phase));
+        emitPhase(module, target, kernel, kernel.phases[phase], phaseSymbol(name, phase));
     function->setAlignment(llvm::Align(kCacheLineBytes));
     function->addFnAttr("tune-cpu", target.cpu);
     function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));

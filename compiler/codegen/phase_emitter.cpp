@@ -27,8 +27,8 @@ bool isLongChain(const Stmt& stmt, int buffer) {
 
 class PhaseEmitter {
  public:
-  PhaseEmitter(const Kernel& kernel, llvm::Function& function)
-      : function_(function), ir_(function.getContext()), values_(kernel, function, ir_) {
+  PhaseEmitter(const Target& target, const Kernel& kernel, llvm::Function& function)
+      : function_(function), ir_(function.getContext()), values_(target, kernel, function, ir_) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
     ir_.setFastMathFlags(flags);
@@ -140,8 +140,8 @@ class PhaseEmitter {
 
 }  // namespace
 
-llvm::Function* emitPhase(llvm::Module& module, const Kernel& kernel, const Block& phase,
-                          const std::string& symbol) {
+llvm::Function* emitPhase(llvm::Module& module, const Target& target, const Kernel& kernel,
+                          const Block& phase, const std::string& symbol) {
   IrBuilder types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   auto* signature = llvm::FunctionType::get(types.getVoidTy(),
@@ -151,7 +151,7 @@ llvm::Function* emitPhase(llvm::Module& module, const Kernel& kernel, const Bloc
   function->setDoesNotThrow();
   for (const unsigned argument : {0, 1, 2})
     function->addParamAttr(argument, llvm::Attribute::NoAlias);
-  PhaseEmitter(kernel, *function).emit(unroll(phase));
+  PhaseEmitter(target, kernel, *function).emit(unroll(phase));
   return function;
 }
 

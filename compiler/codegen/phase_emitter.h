@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/loops/kernel.h"
+#include "compiler/target/target.h"
 
 namespace llvm {
 class Function;
@@ -10,7 +11,7 @@ class Module;
 namespace hone {
 
 /// Adds a function with the signature of hone_job_function that does one job of `phase`.
-llvm::Function* emitPhase(llvm::Module& module, const Kernel& kernel, const Block& phase,
-                          const std::string& symbol);
+llvm::Function* emitPhase(llvm::Module& module, const Target& target, const Kernel& kernel,
+                          const Block& phase, const std::string& symbol);
 
 }  // namespace hone

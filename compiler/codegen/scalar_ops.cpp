@@ -1,111 +1,11 @@
 #include "compiler/codegen/scalar_ops.h"
 
-#include <numbers>
+#include "compiler/codegen/float_math.h"
 
 namespace hone {
 namespace {
 
 using llvm::Value;
-
-/// Float functions as plain arithmetic, which vectorizes at any width on any target.
-/// The coefficients are minimax fits of the relative error, which stays below 1e-7 before rounding.
-class FloatMath {
- public:
-  FloatMath(IrBuilder& builder, llvm::Type* type) : ir_(builder), type_(type) {}
-
-  Value* min(Value* a, Value* b) { return ir_.CreateSelect(ir_.CreateFCmpOLT(b, a), b, a); }
-  Value* max(Value* a, Value* b) { return ir_.CreateSelect(ir_.CreateFCmpOGT(b, a), b, a); }
-
-  /// exp(x) = 2 exp(r) * 2^(n-1), with x = n ln 2 + r. Halving the power lets n reach 128, and
-  /// makes the lowest n give exactly zero.
-  Value* exp(Value* x) {
-    constexpr double kRounder = 0x1.8p23 + 126;  // Leaves the biased n-1 in the low mantissa bits.
-    constexpr double kLn2High = 0x1.63p-1;
-    x = clamp(x, -87.4, 89);
-    Value* rounded = multiplyAdd(x, number(std::numbers::log2e), number(kRounder));
-    Value* n = ir_.CreateFSub(rounded, number(kRounder));
-    Value* r = multiplyAdd(n, number(-kLn2High), x);
-    r = multiplyAdd(n, number(kLn2High - std::numbers::ln2), r);
-    Value* twice =
-        polynomial(r, {2, 1.999999414, 0.9999829846, 0.333352731, 0.08379593862, 0.01658061166});
-    Value* bits = ir_.CreateBitCast(rounded, type_->getWithNewType(ir_.getInt32Ty()));
-    return ir_.CreateFMul(twice, ir_.CreateBitCast(ir_.CreateShl(bits, 23), type_));
-  }
-
-  Value* erf(Value* x) {
-    return saturatingOdd(
-        x, 4.3,
-        {1.128379148, 1.896671126e-1, 5.266812320e-2, 3.738358882e-3, 2.850625620e-4,
-         2.066472176e-6},
-        {1, 5.014208838e-1, 1.138190792e-1, 1.491430292e-2, 1.157379398e-3, 3.827002826e-5});
-  }
-
-  Value* tanh(Value* x) {
-    return saturatingOdd(
-        x, 12, {9.999999795e-1, 1.338102908e-1, 3.495592101e-3, 2.060914303e-5, 1.335473675e-8},
-        {1, 4.671434468e-1, 2.587699762e-2, 3.285641116e-4, 7.776590982e-7});
-  }
-
- private:
-  Value* number(double value) { return llvm::ConstantFP::get(type_, value); }
-  Value* clamp(Value* x, double low, double high) { return min(max(x, number(low)), number(high)); }
-  Value* multiplyAdd(Value* a, Value* b, Value* c) {
-    return ir_.CreateFAdd(ir_.CreateFMul(a, b), c);
-  }
-
-  Value* polynomial(Value* x, llvm::ArrayRef<double> ascending) {
-    Value* sum = number(ascending.back());
-    for (const double coefficient : llvm::reverse(ascending.drop_back())) {
-      sum = multiplyAdd(sum, x, number(coefficient));
-    }
-    return sum;
-  }
-
-  /// x P(x^2) / Q(x^2). The fit has passed 1 by `limit`, so large arguments give exactly 1 or -1.
-  Value* saturatingOdd(Value* x, double limit, llvm::ArrayRef<double> p, llvm::ArrayRef<double> q) {
-    x = clamp(x, -limit, limit);
-    Value* square = ir_.CreateFMul(x, x);
-    Value* numerator = ir_.CreateFMul(x, polynomial(square, p));
-    return clamp(ir_.CreateFDiv(numerator, polynomial(square, q)), -1, 1);
-  }
-
-  IrBuilder& ir_;
-  llvm::Type* type_;
-};
-
-Value* emitOnFloats(IrBuilder& ir, ScalarOp op, Value* a, Value* b) {
-  FloatMath math(ir, a->getType());
-  switch (op) {
-    case ScalarOp::Add:
-      return ir.CreateFAdd(a, b);
-    case ScalarOp::Sub:
-      return ir.CreateFSub(a, b);
-    case ScalarOp::Mul:
-      return ir.CreateFMul(a, b);
-    case ScalarOp::Div:
-      return ir.CreateFDiv(a, b);
-    case ScalarOp::Min:
-      return math.min(a, b);
-    case ScalarOp::Max:
-      return math.max(a, b);
-    case ScalarOp::Equal:
-      return ir.CreateFCmpOEQ(a, b);
-    case ScalarOp::Less:
-      return ir.CreateFCmpOLT(a, b);
-    case ScalarOp::LessEqual:
-      return ir.CreateFCmpOLE(a, b);
-    case ScalarOp::Sqrt:
-      return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
-    case ScalarOp::Exp:
-      return math.exp(a);
-    case ScalarOp::Erf:
-      return math.erf(a);
-    case ScalarOp::Tanh:
-      return math.tanh(a);
-    default:
-      throw std::logic_error("not an operation on floats");
-  }
-}
 
 /// The hardware traps on a zero divisor and on the lowest value over -1.
 Value* divideIntegers(IrBuilder& ir, bool isSigned, Value* a, Value* b) {
@@ -116,6 +16,44 @@ Value* divideIntegers(IrBuilder& ir, bool isSigned, Value* a, Value* b) {
   Value* negates = ir.CreateICmpEQ(b, number(-1));
   Value* quotient = ir.CreateSDiv(a, ir.CreateSelect(negates, number(1), divisor));
   return ir.CreateSelect(byZero, number(0), ir.CreateSelect(negates, ir.CreateNeg(a), quotient));
+}
+
+Value* shift(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value* amount) {
+  llvm::Type* type = a->getType();
+  Value* most = llvm::ConstantInt::get(type, type->getScalarSizeInBits() - 1);
+  if (op == ScalarOp::ShiftRight && isSigned)
+    return ir.CreateAShr(a, ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, amount, most));
+  Value* shifted = op == ScalarOp::ShiftLeft ? ir.CreateShl(a, amount) : ir.CreateLShr(a, amount);
+  return ir.CreateSelect(ir.CreateICmpULE(amount, most), shifted, llvm::ConstantInt::get(type, 0));
+}
+
+Value* multiplyHigh(IrBuilder& ir, Value* a, Value* b) {
+  const auto rounded = [&](Value* x, Value* y) {
+    return ir.CreateAdd(ir.CreateMul(x, y), llvm::ConstantInt::get(x->getType(), 1 << 30));
+  };
+  llvm::Type* type = a->getType();
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  const int lanes = vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
+  if (lanes % 2 != 0) {
+    llvm::Type* wide = type->getWithNewBitWidth(64);
+    return ir.CreateTrunc(
+        ir.CreateLShr(rounded(ir.CreateSExt(a, wide), ir.CreateSExt(b, wide)), 31), type);
+  }
+  // Even and odd lanes are multiplied where they lie, so nothing crosses a vector's halves.
+  llvm::Type* pairs = llvm::FixedVectorType::get(ir.getInt64Ty(), lanes / 2);
+  llvm::SmallVector<int> odd(lanes);
+  llvm::SmallVector<int> blend(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    odd[lane] = lane | 1;
+    blend[lane] = lane + lane % 2 * lanes;
+  }
+  const auto evenOf = [&](Value* x) {
+    return ir.CreateAShr(ir.CreateShl(ir.CreateBitCast(x, pairs), 32), 32);
+  };
+  const auto oddOf = [&](Value* x) { return evenOf(ir.CreateShuffleVector(x, odd)); };
+  Value* low = ir.CreateBitCast(ir.CreateLShr(rounded(evenOf(a), evenOf(b)), 31), type);
+  Value* high = ir.CreateBitCast(ir.CreateShl(rounded(oddOf(a), oddOf(b)), 1), type);
+  return ir.CreateShuffleVector(low, high, blend);
 }
 
 Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value* b) {
@@ -129,6 +67,23 @@ Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value
       return ir.CreateMul(a, b);
     case ScalarOp::Div:
       return divideIntegers(ir, isSigned, a, b);
+    case ScalarOp::Rem: {
+      Value* rest = ir.CreateSub(a, ir.CreateMul(divideIntegers(ir, isSigned, a, b), b));
+      return ir.CreateSelect(ir.CreateIsNull(b), b, rest);
+    }
+    case ScalarOp::And:
+      return ir.CreateAnd(a, b);
+    case ScalarOp::Or:
+      return ir.CreateOr(a, b);
+    case ScalarOp::Xor:
+      return ir.CreateXor(a, b);
+    case ScalarOp::ShiftLeft:
+    case ScalarOp::ShiftRight:
+      return shift(ir, op, isSigned, a, b);
+    case ScalarOp::MulHigh:
+      return multiplyHigh(ir, a, b);
+    case ScalarOp::Abs:
+      return isSigned ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir.getFalse()) : a;
     case ScalarOp::Min:
       return ir.CreateSelect(less(), a, b);
     case ScalarOp::Max:
@@ -144,13 +99,28 @@ Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value
   }
 }
 
+/// LLVM's saturating conversion takes the lanes one by one on x86.
+Value* saturateToShort(IrBuilder& ir, DType to, llvm::Type* type, Value* value) {
+  const auto number = [&](int64_t integer) {
+    return llvm::ConstantFP::get(value->getType(), static_cast<double>(integer));
+  };
+  value = ir.CreateSelect(ir.CreateFCmpORD(value, value), value, number(0));
+  value = emitOnFloats(ir, ScalarOp::Max, value, number(lowestInteger(to)));
+  value = emitOnFloats(ir, ScalarOp::Min, value, number(highestInteger(to)));
+  return ir.CreateTrunc(ir.CreateFPToSI(value, type->getWithNewBitWidth(32)), type);
+}
+
 Value* emitCast(IrBuilder& ir, DType from, DType to, Value* value) {
   llvm::Type* type = value->getType()->getWithNewType(llvmType(ir, to));
   Value* zero = llvm::Constant::getNullValue(value->getType());
   if (to == DType::Bool) {
     return isFloat(from) ? ir.CreateFCmpUNE(value, zero) : ir.CreateICmpNE(value, zero);
   }
+  if (isFloat(from) && isFloat(to)) return ir.CreateFPCast(value, type);
+  if (from == DType::Float16)
+    return emitCast(ir, DType::Float32, to, emitCast(ir, from, DType::Float32, value));
   if (isFloat(from)) {
+    if (info(to).bytes <= 2) return saturateToShort(ir, to, type, value);
     const auto convert =
         info(to).kind == 'i' ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
     return ir.CreateIntrinsic(convert, {type, value->getType()}, {value});
@@ -163,6 +133,8 @@ Value* emitCast(IrBuilder& ir, DType from, DType to, Value* value) {
 }  // namespace
 
 llvm::Type* llvmType(IrBuilder& builder, DType dtype) {
+  if (dtype == DType::Float16) return builder.getHalfTy();
+  if (dtype == DType::Float64) return builder.getDoubleTy();
   return isFloat(dtype) ? builder.getFloatTy() : builder.getIntNTy(8 * info(dtype).bytes);
 }
 
@@ -174,6 +146,9 @@ Value* emitScalarOp(IrBuilder& builder, ScalarOp op, DType from, DType to,
   Value* result = nullptr;
   if (op == ScalarOp::Cast) {
     result = emitCast(builder, from, to, args[0]);
+  } else if (op == ScalarOp::Bitcast) {
+    result =
+        builder.CreateBitCast(args[0], args[0]->getType()->getWithNewType(llvmType(builder, to)));
   } else if (isFloat(from)) {
     result = emitOnFloats(builder, op, args.front(), args.back());
   } else {

@@ -5,6 +5,8 @@
 #include <bit>
 #include <numeric>
 
+#include "compiler/codegen/dot_product.h"
+
 namespace hone {
 
 using llvm::Value;
@@ -155,7 +157,41 @@ Value* ValueEmitter::read(int buffer, const Index& offset) {
   return loaded;
 }
 
+Value* ValueEmitter::dot(const ExprNode& node, Value* sum) {
+  Value* data = widen(value(node.args[0]));
+  return emitDot(ir_, target_, node, widen(sum), data, widen(value(node.args[1])));
+}
+
+/// Evaluates a temporary expression, with another variable as the lane.
+Value* ValueEmitter::valueOver(Var lane, const Expr& expr) {
+  const Var outer = std::exchange(lane_, lane);
+  auto outerExprs = std::exchange(known_.exprs, {});
+  Value* result = widen(value(expr));
+  lane_ = outer;
+  known_.exprs = std::move(outerExprs);
+  return result;
+}
+
+Value* ValueEmitter::packed(const ExprNode& node) {
+  const Expr& part = node.args[0];
+  const int64_t words = usesVar(part, lane_.id) ? lane_.extent : 1;
+  const Var all{node.var.id, words * node.var.extent};
+  const Expr flat = rewrite(
+      part, {{lane_.id, Index(all) / node.var.extent}, {all.id, Index(all) % node.var.extent}});
+  const auto inOrder = [&](const ExprNode* read) { return read->indices[0].stride(all.id) == 1; };
+  if (words == 1 || std::ranges::all_of(loadsOf(flat), inOrder))
+    return ir_.CreateBitCast(valueOver(all, flat), typeOf(node.type, words));
+  llvm::Type* type = typeOf(node.type, words);
+  Value* result = llvm::Constant::getNullValue(type);
+  for (int64_t at = 0; at < node.var.extent; ++at) {
+    Value* bits = ir_.CreateZExt(valueOver(lane_, rewrite(part, {{node.var.id, at}})), type);
+    result = ir_.CreateOr(result, ir_.CreateShl(bits, at * 8 * info(part->type).bytes));
+  }
+  return result;
+}
+
 Value* ValueEmitter::apply(const ExprNode& node) {
+  if (isDot(node.op)) return dot(node, ir_.getInt32(0));
   llvm::SmallVector<Value*, 3> args;
   for (const Expr& arg : node.args) args.push_back(value(arg));
   if (llvm::any_of(args, [](const Value* arg) { return arg->getType()->isVectorTy(); })) {
@@ -164,17 +200,15 @@ Value* ValueEmitter::apply(const ExprNode& node) {
   return emitScalarOp(ir_, node.op, node.args.back()->type, node.type, args);
 }
 
-/// Evaluates `expr` for runs of lanes, within each of which its guard or lookup is uniform.
+/// Evaluates `expr` for runs of lanes, within each of which its guard is uniform.
 Value* ValueEmitter::inPieces(const Expr& expr, const std::function<bool(int64_t)>& startsPiece) {
   const Var whole = lane_;
-  auto outerExprs = std::exchange(known_.exprs, {});
   Value* result = llvm::PoisonValue::get(typeOf(expr->type, whole.extent));
   for (int64_t first = 0, end = 1; first < whole.extent; first = end++) {
     while (end < whole.extent && !startsPiece(end)) ++end;
-    lane_.extent = end - first;
-    known_.exprs.clear();
-    Value* piece = widen(value(rewrite(expr, {{whole.id, Index(lane_) + first}})));
-    if (lane_.extent == 1) {
+    const Var lane{whole.id, end - first};
+    Value* piece = valueOver(lane, rewrite(expr, {{whole.id, Index(lane) + first}}));
+    if (lane.extent == 1) {
       result = ir_.CreateInsertElement(result, piece, first);
       continue;
     }
@@ -184,8 +218,6 @@ Value* ValueEmitter::inPieces(const Expr& expr, const std::function<bool(int64_t
     std::iota(blend.begin() + first, blend.begin() + end, static_cast<int>(whole.extent + first));
     result = ir_.CreateShuffleVector(result, ir_.CreateShuffleVector(piece, spread), blend);
   }
-  lane_ = whole;
-  known_.exprs = std::move(outerExprs);
   return result;
 }
 
@@ -247,19 +279,34 @@ Value* ValueEmitter::guarded(const Expr& expr) {
   return result;
 }
 
-Value* ValueEmitter::lookedUp(const Expr& expr) {
-  if (usesVar(expr->args[0], lane_.id)) return inPieces(expr, [](int64_t) { return true; });
-  Value* position = value(expr->args[0]);
-  if (position->getType()->isVectorTy()) position = ir_.CreateExtractElement(position, uint64_t{0});
-  position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, position, ir_.getInt64(0));
-  position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position,
-                                       ir_.getInt64(expr->var.extent - 1));
+Value* ValueEmitter::valueAt(const Expr& lookup, Value* position, const Expr& body) {
   // An enclosing lookup may bind the same variable, so nothing known about it carries over.
-  Value* shadowed = std::exchange(vars_[expr->var.id], position);
+  Value* shadowed = std::exchange(vars_[lookup->var.id], position);
   Known outside = std::exchange(known_, {});
-  Value* result = value(expr->args[1]);
+  Value* result = value(body);
   known_ = std::move(outside);
-  vars_[expr->var.id] = shadowed;
+  vars_[lookup->var.id] = shadowed;
+  return result;
+}
+
+Value* ValueEmitter::lookedUp(const Expr& expr) {
+  Value* positions = value(expr->args[0]);
+  const auto positionOf = [&](int64_t lane) {
+    Value* position =
+        positions->getType()->isVectorTy() ? ir_.CreateExtractElement(positions, lane) : positions;
+    position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, position, ir_.getInt64(0));
+    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position,
+                                     ir_.getInt64(expr->var.extent - 1));
+  };
+  if (lane_.extent == 1 || !usesVar(expr->args[0], lane_.id))
+    return valueAt(expr, positionOf(0), expr->args[1]);
+  const Var whole = std::exchange(lane_, {lane_.id, 1});
+  Value* result = llvm::PoisonValue::get(typeOf(expr->type, whole.extent));
+  for (int64_t lane = 0; lane < whole.extent; ++lane) {
+    Value* element = valueAt(expr, positionOf(lane), rewrite(expr->args[1], {{whole.id, lane}}));
+    result = ir_.CreateInsertElement(result, element, lane);
+  }
+  lane_ = whole;
   return result;
 }
 
@@ -270,6 +317,7 @@ Value* ValueEmitter::value(const Expr& expr) {
     return found->second;
   Value* result = expr->kind == ExprKind::Apply   ? apply(*expr)
                   : expr->kind == ExprKind::Guard ? guarded(expr)
+                  : expr->kind == ExprKind::Pack  ? packed(*expr)
                                                   : lookedUp(expr);
   return known_.exprs[expr.get()] = result;
 }
@@ -279,7 +327,8 @@ Value* ValueEmitter::reduceLanes(ScalarOp reducer, DType dtype, Value* vector) {
     return emitScalarOp(ir_, reducer, dtype, dtype, {a, b});
   };
   Value* identity = widen(literal(*identityOf(reducer, dtype)));
-  if (reducer != ScalarOp::Add) vector = combine(identity, vector);  // Drops NaNs, as a loop would.
+  // Drops NaNs, as a loop would.
+  if (reducer == ScalarOp::Min || reducer == ScalarOp::Max) vector = combine(identity, vector);
   auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lane_.extent)));
   vector = ir_.CreateShuffleVector(vector, identity, laneRange(0, lanes));
   while ((lanes /= 2) > 0) {
@@ -293,9 +342,12 @@ void ValueEmitter::store(const Stmt& stmt, Var lane) {
   lane_ = lane;
   const Buffer& to = kernel_.buffers[stmt.buffer];
   const std::optional<int64_t> lanes = contiguousLanes(stmt.offset);
-  Value* result = widen(value(stmt.value));
+  const bool accumulatesDot =
+      stmt.combine == ScalarOp::Add && isDot(stmt.value->op) && lanes == lane.extent;
+  Value* result =
+      accumulatesDot ? dot(*stmt.value, read(stmt.buffer, stmt.offset)) : widen(value(stmt.value));
   known_.exprs.clear();
-  if (stmt.combine) {
+  if (stmt.combine && !accumulatesDot) {
     if (lanes == 1 && lane.extent > 1) result = reduceLanes(*stmt.combine, to.dtype, result);
     result = emitScalarOp(ir_, *stmt.combine, to.dtype, to.dtype,
                           {read(stmt.buffer, stmt.offset), result});

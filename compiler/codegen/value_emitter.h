@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/scalar_ops.h"
 #include "compiler/loops/kernel.h"
+#include "compiler/target/target.h"
 
 namespace hone {
 
@@ -14,8 +15,13 @@ namespace hone {
 class ValueEmitter {
  public:
   /// `function` has the signature of hone_job_function, and an entry block that stays open.
-  ValueEmitter(const Kernel& kernel, llvm::Function& function, IrBuilder& builder)
-      : kernel_(kernel), function_(function), ir_(builder), bases_(kernel.buffers.size()) {}
+  ValueEmitter(const Target& target, const Kernel& kernel, llvm::Function& function,
+               IrBuilder& builder)
+      : target_(target),
+        kernel_(kernel),
+        function_(function),
+        ir_(builder),
+        bases_(kernel.buffers.size()) {}
 
   void bind(int var, llvm::Value* value) { vars_[var] = value; }
   llvm::Value* condition(const Bounds& bounds);
@@ -49,9 +55,14 @@ class ValueEmitter {
   llvm::Value* readFrom(int buffer, llvm::Value* pointer, int64_t lanes);
   llvm::Value* guarded(const Expr& expr);
   llvm::Value* lookedUp(const Expr& expr);
+  llvm::Value* valueAt(const Expr& lookup, llvm::Value* position, const Expr& body);
+  llvm::Value* packed(const ExprNode& node);
+  llvm::Value* dot(const ExprNode& node, llvm::Value* sum);
+  llvm::Value* valueOver(Var lane, const Expr& expr);
   llvm::Value* inPieces(const Expr& expr, const std::function<bool(int64_t)>& startsPiece);
   llvm::Value* reduceLanes(ScalarOp reducer, DType dtype, llvm::Value* vector);
 
+  const Target& target_;
   const Kernel& kernel_;
   llvm::Function& function_;
   IrBuilder& ir_;

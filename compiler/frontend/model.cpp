@@ -1,71 +1,89 @@
 #include "compiler/frontend/model.h"
 
 #include <filesystem>
+#include <fstream>
 
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
-#include "compiler/support/text.h"
 
 namespace hone {
 namespace {
 
-constexpr std::string_view kBlank = " \t\r\n";
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
 
-std::string trim(const std::string& text, std::string_view leading) {
-  const size_t first = text.find_first_not_of(leading);
-  if (first == std::string::npos) return "";
-  return text.substr(first, text.find_last_not_of(kBlank) - first + 1);
-}
+struct Signature {
+  size_t offset;
+  std::string_view bytes;
+  std::string_view advice;
 
-Shape parseExtents(const std::string& name, const std::string& text) {
-  Shape shape;
-  if (trim(text, kBlank).empty()) return shape;
-  for (const std::string& word : split(text, ",")) {
-    const int64_t extent = parseInteger(trim(word, kBlank)).value_or(-1);
-    require(extent >= 0, "--input-shapes: {} in the shape of {} is not a size; shapes are static",
-            quote(word), quote(name));
-    shape.push_back(extent);
+  bool matches(std::string_view file) const {
+    return file.size() >= offset && file.substr(offset).starts_with(bytes);
   }
-  withContext("--input-shapes", [&] { checkShape(shape); });
-  return shape;
+};
+
+constexpr Signature kTflite{4, "TFL3"};
+
+constexpr auto kOtherFiles = std::to_array<Signature>({
+    {0, "version https://git-lfs", "a Git LFS pointer, not the model; run 'git lfs pull'"},
+    {0, "PK\3\4", "a zip archive, as PyTorch, Keras and NumPy write; unpack it, or export to ONNX"},
+    {0, "\x89HDF", "an HDF5 file, as Keras writes; convert it to TFLite or ONNX"},
+    {0, "\x1f\x8b", "compressed with gzip; unpack it"},
+    {0, "\x80\2"sv, "a Python pickle, as PyTorch writes; export the model to ONNX"},
+    {0, "GGUF", "a GGUF file; export the model to ONNX"},
+    {0, "SQLite format 3", "a database; name the model"},
+    {0, "<!DOCTYPE", "a web page; download the raw file"},
+    {0, "<!doctype", "a web page; download the raw file"},
+    {0, "<html", "a web page; download the raw file"},
+    {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
+    {257, "ustar", "a tar archive; unpack it, or give a package to hone run"},
+});
+
+/// Judges a file by its start, before the rest is read.
+void checkFormat(std::string_view start, const std::string& path) {
+  require(!start.empty(), "the file is empty; export or download the model again");
+  if (kTflite.matches(start)) {
+    require(fs::path(path).extension() != ".onnx",
+            "this is a TFLite model; rename it to end in .tflite");
+    return;
+  }
+  for (const Signature& other : kOtherFiles)
+    require(!other.matches(start), "this is {}", other.advice);
 }
 
 }  // namespace
 
-InputShapes parseInputShapes(const std::string& text) {
-  InputShapes shapes;
-  for (std::string rest = trim(text, kBlank); !rest.empty();) {
-    size_t colon = rest.find(':');
-    while (colon != std::string::npos && !trim(rest.substr(colon + 1), kBlank).starts_with('[')) {
-      colon = rest.find(':', colon + 1);
-    }
-    const size_t open = rest.find('[', colon);
-    const size_t close = rest.find(']', open);
-    require(colon > 0 && close != std::string::npos,
-            "--input-shapes: cannot read {}; write it like \"a:[1,3,224,224] b:[1]\"", quote(rest));
-    const std::string name = trim(rest.substr(0, colon), kBlank);
-    const Shape shape = parseExtents(name, rest.substr(open + 1, close - open - 1));
-    require(shapes.emplace(name, shape).second, "--input-shapes: {} is given twice", quote(name));
-    rest = trim(rest.substr(close + 1), " \t\r\n,");
+std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path) {
+  checkFormat(bytes, path);
+  if (kTflite.matches(bytes)) return parseTflite(std::move(bytes));
+  if (fs::path(path).extension() != ".tflite") return parseOnnx(bytes, path);
+  try {
+    parseOnnx(bytes, path);
+  } catch (const Error&) {
+    fail("this is not a TFLite model; convert or download it again");
   }
-  return shapes;
+  fail("this is an ONNX model; rename it to end in .onnx");
+}
+
+std::unique_ptr<ModelFile> openModel(const std::string& path) {
+  requireFile(path);
+  if (fs::is_regular_file(path)) {
+    std::string start(512, '\0');
+    start.resize(
+        std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+    withContext(path, [&] {
+      checkFormat(start, path);
+      require(kTflite.matches(start) || fs::file_size(path) < INT32_MAX,
+              "the file exceeds 2 GiB, the most that ONNX can hold; save it with external data");
+    });
+  }
+  std::string bytes = readFile(path);
+  return withContext(path, [&] { return parseModel(std::move(bytes), path); });
 }
 
 Model loadModel(const std::string& path, const InputShapes& shapes) {
-  requireFile(path);
-  constexpr uintmax_t kProtobufLimit = INT32_MAX;
-  require(
-      !std::filesystem::is_regular_file(path) || std::filesystem::file_size(path) < kProtobufLimit,
-      "{}: the file exceeds 2 GiB, the most that an ONNX file can hold", path);
-  std::string bytes = readFile(path);
-  return withContext(path, [&] {
-    require(!bytes.empty(), "the file is empty; export or download the model again");
-    require(!bytes.starts_with("version https://git-lfs"),
-            "this is a Git LFS pointer, not the model; run 'git lfs pull'");
-    require(bytes.size() < 8 || bytes.compare(4, 4, "TFL3") != 0,
-            "this is a TFLite model; hone reads ONNX, so convert it");
-    return importOnnx(std::move(bytes), shapes);
-  });
+  const std::unique_ptr<ModelFile> file = openModel(path);
+  return withContext(path, [&] { return std::move(*file).import(shapes); });
 }
 
 }  // namespace hone

@@ -1,26 +1,38 @@
 #pragma once
 
-#include <map>
-#include <string>
-#include <vector>
+#include <memory>
 
+#include "compiler/frontend/input_shapes.h"
+#include "compiler/frontend/summary.h"
 #include "compiler/graph/graph.h"
 
 namespace hone {
 
-using InputShapes = std::map<std::string, Shape>;
-
-/// Parses `a:[1,3,224,224] b:[1]`. A name may hold colons, dots and slashes.
-InputShapes parseInputShapes(const std::string& text);
-
 struct Model {
   Graph graph;
   std::vector<std::string> warnings;
+  std::vector<std::string> dataFiles;  ///< What was read besides the model's own file.
 };
 
-/// Reads a model file, with every input bound to a static shape.
+/// A parsed model of either format.
+class ModelFile {
+ public:
+  virtual ~ModelFile() = default;
+  virtual ModelSummary summary() const = 0;
+  /// Converts it, with every input bound to a static shape. That may use up the file's weights.
+  virtual Model import(const InputShapes& shapes) && = 0;
+};
+
+/// Parses `bytes` by their content. `path` must not claim another format, and locates data files.
+std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path);
+std::unique_ptr<ModelFile> openModel(const std::string& path);
+
 Model loadModel(const std::string& path, const InputShapes& shapes);
 
-Model importOnnx(std::string bytes, const InputShapes& shapes);
+std::unique_ptr<ModelFile> parseOnnx(const std::string& bytes, const std::string& path);
+std::unique_ptr<ModelFile> parseTflite(std::string bytes);
+
+std::vector<OperatorFamily> onnxOperators();
+std::vector<OperatorFamily> tfliteOperators();
 
 }  // namespace hone

@@ -19,7 +19,9 @@ std::string printOperation(const std::string& callee, const Node& node) {
 }
 
 std::string printScalar(const Tensor& data) {
-  if (isFloat(data.type().dtype)) return fmt::format("scalar {}", *data.data<float>());
+  const DType dtype = data.type().dtype;
+  if (dtype == DType::Float32) return fmt::format("scalar {}", *data.data<float>());
+  if (isFloat(dtype)) return fmt::format("scalar {}", data.real(0));
   return fmt::format("scalar {}", data.integer(0));
 }
 

@@ -1,10 +1,10 @@
 #include "compiler/loops/expr.h"
 
-#include <array>
 #include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/loops/evaluate.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -73,8 +73,8 @@ class Printer {
     for (const Index& index : node.indices) parts.push_back(print(index));
     switch (node.kind) {
       case ExprKind::Literal:
-        return isFloat(node.type) ? fmt::format("{}f", static_cast<float>(node.real))
-                                  : std::to_string(node.integer);
+        if (node.type == DType::Float32) return fmt::format("{}f", static_cast<float>(node.real));
+        return isFloat(node.type) ? fmt::format("{}", node.real) : std::to_string(node.integer);
       case ExprKind::Load:
         return fmt::format("{}[{}]", tensorName_(node.tensor), join(parts, ", "));
       case ExprKind::Guard:
@@ -82,6 +82,9 @@ class Printer {
       case ExprKind::Lookup:
         return fmt::format("({} with {} = clamp({}, {}))", parts[1], printVar(node.var.id),
                            parts[0], node.var.extent);
+      case ExprKind::Pack:
+        return fmt::format("pack({} for {} < {})", parts[0], printVar(node.var.id),
+                           node.var.extent);
       default:
         return fmt::format("{}({})",
                            node.op == ScalarOp::Cast ? info(node.type).name : nameOf(node.op),
@@ -103,19 +106,12 @@ void walk(const Expr& expr, const std::function<void(const ExprNode&)>& visit,
 
 }  // namespace
 
-std::string_view nameOf(ScalarOp op) {
-  constexpr std::array<std::string_view, 15> kNames{"add", "sub",   "mul",  "div",        "min",
-                                                    "max", "equal", "less", "less_equal", "sqrt",
-                                                    "exp", "erf",   "tanh", "select",     "cast"};
-  return kNames.at(static_cast<size_t>(op));
+Expr literal(DType type, double value) {
+  if (isFloat(type)) return share({.type = type, .real = roundTo(type, value)});
+  return integerLiteral(type, wrapTo(type, static_cast<int64_t>(value)));
 }
 
-bool isCostly(ScalarOp op) {
-  using enum ScalarOp;
-  return op == Div || op == Sqrt || op == Exp || op == Erf || op == Tanh;
-}
-
-Expr floatLiteral(double value) { return share({.real = static_cast<float>(value)}); }
+Expr floatLiteral(double value) { return literal(DType::Float32, value); }
 
 Expr integerLiteral(DType type, int64_t value) { return share({.type = type, .integer = value}); }
 
@@ -128,7 +124,7 @@ Expr load(DType type, int tensor, Indices indices) {
 
 Expr call(ScalarOp op, std::vector<Expr> args) {
   const bool compares = op == ScalarOp::Equal || op == ScalarOp::Less || op == ScalarOp::LessEqual;
-  const DType type = compares ? DType::Bool : args.back()->type;
+  const DType type = compares ? DType::Bool : isDot(op) ? DType::Int32 : args.back()->type;
   return share({.kind = ExprKind::Apply, .type = type, .op = op, .args = std::move(args)});
 }
 
@@ -136,6 +132,17 @@ Expr cast(DType type, Expr value) {
   if (value->type == type) return value;
   return share(
       {.kind = ExprKind::Apply, .type = type, .op = ScalarOp::Cast, .args = {std::move(value)}});
+}
+
+Expr bitcast(DType type, Expr value) {
+  return share(
+      {.kind = ExprKind::Apply, .type = type, .op = ScalarOp::Bitcast, .args = {std::move(value)}});
+}
+
+Expr pack(DType word, Var var, Expr part) {
+  invariant(info(word).bytes == var.extent * info(part->type).bytes,
+            "the parts do not fill a word");
+  return share({.kind = ExprKind::Pack, .type = word, .var = var, .args = {std::move(part)}});
 }
 
 Expr guard(const Bounds& bounds, Expr inside, Expr outside) {
@@ -164,8 +171,9 @@ Expr lookup(Var var, Expr position, Expr body) {
 
 Expr identityOf(ScalarOp reducer, DType type) {
   if (reducer == ScalarOp::Add) return zeroOf(type);
+  if (reducer == ScalarOp::Mul) return literal(type, 1);
   const bool lowest = reducer == ScalarOp::Max;
-  if (isFloat(type)) return floatLiteral(lowest ? -HUGE_VAL : HUGE_VAL);
+  if (isFloat(type)) return literal(type, lowest ? -HUGE_VAL : HUGE_VAL);
   return integerLiteral(type, lowest ? lowestInteger(type) : highestInteger(type));
 }
 
@@ -185,6 +193,15 @@ std::vector<const ExprNode*> loadsOf(const Expr& root) {
   std::vector<const ExprNode*> loads;
   forEachNode(root, [&](const ExprNode& node) {
     if (node.kind == ExprKind::Load) loads.push_back(&node);
+  });
+  return loads;
+}
+
+std::vector<const ExprNode*> conditionalLoadsOf(const Expr& root) {
+  std::vector<const ExprNode*> loads;
+  forEachNode(root, [&](const ExprNode& node) {
+    if (node.kind == ExprKind::Apply) return;
+    for (const Expr& arg : node.args) std::ranges::copy(loadsOf(arg), std::back_inserter(loads));
   });
   return loads;
 }

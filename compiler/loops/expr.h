@@ -6,34 +6,9 @@
 #include <vector>
 
 #include "compiler/loops/index.h"
+#include "compiler/loops/scalar_op.h"
 
 namespace hone {
-
-/// Integers wrap, and dividing one by zero gives zero. A float cast to an integer saturates, with
-/// NaN as zero. Min and Max keep a NaN in their first operand and ignore one in their second.
-/// Float sums may be reordered and fused with products; Exp may flush results below 2e-38.
-enum class ScalarOp : uint8_t {
-  Add,
-  Sub,
-  Mul,
-  Div,
-  Min,
-  Max,
-  Equal,
-  Less,
-  LessEqual,
-  Sqrt,
-  Exp,
-  Erf,
-  Tanh,
-  Select,
-  Cast,
-};
-
-std::string_view nameOf(ScalarOp op);
-
-/// Whether `op` costs many cycles, so that its result is worth keeping.
-bool isCostly(ScalarOp op);
 
 struct ExprNode;
 
@@ -47,6 +22,7 @@ struct ExprNode {
     Apply,    ///< `op(args)`.
     Guard,    ///< `args[0]` where `bounds` hold, else `args[1]`; only that one is evaluated.
     Lookup,   ///< `args[1]`, with `var` bound to the int64 `args[0]` clamped to its range.
+    Pack,     ///< One word of the integers `args[0]` for each `var`, the first in its low bits.
   };
 
   Kind kind = Kind::Literal;
@@ -63,26 +39,32 @@ struct ExprNode {
 
 using ExprKind = ExprNode::Kind;
 
+/// `value` is rounded to a float type, and wrapped to an integer one.
+Expr literal(DType type, double value);
 Expr floatLiteral(double value);
 Expr integerLiteral(DType type, int64_t value);
 Expr zeroOf(DType type);
 Expr load(DType type, int tensor, Indices indices);
 Expr call(ScalarOp op, std::vector<Expr> args);
 Expr cast(DType type, Expr value);
+Expr bitcast(DType type, Expr value);
 Expr guard(const Bounds& bounds, Expr inside, Expr outside);
 Expr lookup(Var var, Expr position, Expr body);
+Expr pack(DType word, Var var, Expr part);
 
 inline Expr operator+(const Expr& a, const Expr& b) { return call(ScalarOp::Add, {a, b}); }
 inline Expr operator-(const Expr& a, const Expr& b) { return call(ScalarOp::Sub, {a, b}); }
 inline Expr operator*(const Expr& a, const Expr& b) { return call(ScalarOp::Mul, {a, b}); }
 inline Expr operator/(const Expr& a, const Expr& b) { return call(ScalarOp::Div, {a, b}); }
 
-/// The value that leaves a reduction by Add, Min or Max unchanged.
+/// The value that leaves a reduction by Add, Mul, Min or Max unchanged.
 Expr identityOf(ScalarOp reducer, DType type);
 bool sameLiteral(const Expr& a, const Expr& b);
 
 void forEachNode(const Expr& root, const std::function<void(const ExprNode&)>& visit);
 std::vector<const ExprNode*> loadsOf(const Expr& root);
+/// The loads under a Guard, a Lookup or a Pack, which mean nothing outside it.
+std::vector<const ExprNode*> conditionalLoadsOf(const Expr& root);
 bool usesVar(const Expr& root, int var);
 
 /// Returns what replaces a load, given its already substituted indices; null keeps the load.

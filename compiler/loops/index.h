@@ -18,7 +18,8 @@ struct Var {
   int64_t extent = 1;
 };
 
-/// Ids below this name the axes of a stage; from here on, the variables that a Lookup binds.
+/// Ids below this name the axes of a stage; from here on, the variables that a Lookup or a Pack
+/// binds.
 constexpr int kFirstLookupVar = 64;
 /// Ids from here on name the loops of a lowered kernel.
 constexpr int kFirstLoopVar = 1 << 20;

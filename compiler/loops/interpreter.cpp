@@ -5,111 +5,11 @@
 #include <deque>
 #include <unordered_map>
 
+#include "compiler/loops/evaluate.h"
 #include "compiler/support/error.h"
 
 namespace hone {
 namespace {
-
-/// Expressions are evaluated for a run of points along one axis, which amortizes the tree walk.
-constexpr int kRunLength = 256;
-
-struct Run {
-  std::array<double, kRunLength> reals;
-  std::array<int64_t, kRunLength> integers;
-};
-
-int64_t wrapTo(DType type, uint64_t bits) {
-  if (type == DType::Bool) return bits != 0 ? 1 : 0;
-  return withStorageType(type, [&]<class T>(T) { return int64_t(static_cast<T>(bits)); });
-}
-
-int64_t saturateTo(DType type, double value) {
-  if (type == DType::Bool) return value != 0 ? 1 : 0;
-  if (std::isnan(value)) return 0;
-  if (value <= static_cast<double>(lowestInteger(type))) return lowestInteger(type);
-  if (value >= static_cast<double>(highestInteger(type))) return highestInteger(type);
-  return static_cast<int64_t>(value);
-}
-
-int64_t applyToIntegers(ScalarOp op, DType type, int64_t a, int64_t b) {
-  const auto x = static_cast<uint64_t>(a);
-  const auto y = static_cast<uint64_t>(b);
-  switch (op) {
-    case ScalarOp::Add:
-      return wrapTo(type, x + y);
-    case ScalarOp::Sub:
-      return wrapTo(type, x - y);
-    case ScalarOp::Mul:
-      return wrapTo(type, x * y);
-    case ScalarOp::Div:
-      return b == 0 ? 0 : b == -1 ? wrapTo(type, -x) : a / b;
-    case ScalarOp::Min:
-      return std::min(a, b);
-    case ScalarOp::Max:
-      return std::max(a, b);
-    case ScalarOp::Equal:
-      return a == b ? 1 : 0;
-    case ScalarOp::Less:
-      return a < b ? 1 : 0;
-    case ScalarOp::LessEqual:
-      return a <= b ? 1 : 0;
-    case ScalarOp::Cast:
-      return wrapTo(type, x);
-    default:
-      throw std::logic_error("a float function is applied to integers");
-  }
-}
-
-void applyToReals(ScalarOp op, DType type, const Run& a, const Run& b, Run& out, int length) {
-  const auto real = [&](auto function) {
-    for (int i = 0; i < length; ++i) out.reals[i] = function(a.reals[i], b.reals[i]);
-  };
-  const auto integer = [&](auto function) {
-    for (int i = 0; i < length; ++i) out.integers[i] = function(a.reals[i], b.reals[i]);
-  };
-  switch (op) {
-    case ScalarOp::Add:
-      return real(std::plus());
-    case ScalarOp::Sub:
-      return real(std::minus());
-    case ScalarOp::Mul:
-      return real(std::multiplies());
-    case ScalarOp::Div:
-      return real(std::divides());
-    case ScalarOp::Min:
-      return real([](double x, double y) { return y < x ? y : x; });
-    case ScalarOp::Max:
-      return real([](double x, double y) { return y > x ? y : x; });
-    case ScalarOp::Sqrt:
-      return real([](double x, double) { return std::sqrt(x); });
-    case ScalarOp::Exp:
-      return real([](double x, double) { return std::exp(x); });
-    case ScalarOp::Erf:
-      return real([](double x, double) { return std::erf(x); });
-    case ScalarOp::Tanh:
-      return real([](double x, double) { return std::tanh(x); });
-    case ScalarOp::Equal:
-      return integer(std::equal_to());
-    case ScalarOp::Less:
-      return integer(std::less());
-    case ScalarOp::LessEqual:
-      return integer(std::less_equal());
-    default:
-      return integer([&](double x, double) { return saturateTo(type, x); });
-  }
-}
-
-/// `out = op(a, b)`, where `from` is the operands' type and `to` the result's.
-void applyOp(ScalarOp op, DType from, DType to, const Run& a, const Run& b, Run& out, int length) {
-  if (isFloat(from)) return applyToReals(op, to, a, b, out, length);
-  for (int i = 0; i < length; ++i) {
-    if (isFloat(to)) {
-      out.reals[i] = static_cast<float>(a.integers[i]);
-    } else {
-      out.integers[i] = applyToIntegers(op, to, a.integers[i], b.integers[i]);
-    }
-  }
-}
 
 void copyPoint(DType type, const Run& from, int source, Run& to, int destination) {
   if (isFloat(type)) {
@@ -180,7 +80,7 @@ class StageEvaluator {
       SlotOf ownSlots;
       slot.args.push_back(makeSlot(*arg, node.kind == ExprKind::Apply ? slotOf : ownSlots));
     }
-    if (node.kind == ExprKind::Lookup && node.var.id >= count(point_)) {
+    if (node.var.id >= count(point_)) {
       point_.resize(node.var.id + 1);
     }
     if (node.kind == ExprKind::Load) {
@@ -198,7 +98,7 @@ class StageEvaluator {
     withStorageType(result.type().dtype, [&]<class T>(T) {
       T* out = result.data<T>() + offset;
       for (int i = 0; i < length; ++i) {
-        out[i] = std::is_same_v<T, float> ? T(run.reals[i]) : T(run.integers[i]);
+        out[i] = std::is_integral_v<T> ? T(run.integers[i]) : T(run.reals[i]);
       }
     });
   }
@@ -211,7 +111,7 @@ class StageEvaluator {
     if (elementCount(stage_.reduction) == 0) return total_;
     do {
       const Run& term = evaluateAfresh(*body_, length);
-      applyOp(stage_.reducer, type, type, total_, term, total_, length);
+      applyOp(stage_.reducer, {type, type, type}, total_, term, total_, length);
     } while (advance(stage_, point_, stage_.rank(), stage_.axisCount()));
     return total_;
   }
@@ -238,6 +138,9 @@ class StageEvaluator {
       case ExprKind::Apply:
         applyNode(slot, length);
         break;
+      case ExprKind::Pack:
+        packParts(slot, length);
+        break;
       default:
         branch(slot, length);
     }
@@ -249,7 +152,7 @@ class StageEvaluator {
     withStorageType(slot.node->type, [&]<class T>(T) {
       const T* data = slot.tensor->data<T>();
       auto* out = [&] {
-        if constexpr (std::is_same_v<T, float>) {
+        if constexpr (!std::is_integral_v<T>) {
           return slot.run.reals.data();
         } else {
           return slot.run.integers.data();
@@ -279,13 +182,26 @@ class StageEvaluator {
     const ExprNode& node = *slot.node;
     const Run& first = slot.args.front()->run;
     if (node.op != ScalarOp::Select) {
-      applyOp(node.op, node.args[0]->type, node.type, first, slot.args.back()->run, slot.run,
-              length);
+      applyOp(node.op, {node.args[0]->type, node.args.back()->type, node.type}, first,
+              slot.args.back()->run, slot.run, length);
       return;
     }
     for (int i = 0; i < length; ++i) {
       copyPoint(node.type, slot.args[first.integers[i] != 0 ? 1 : 2]->run, i, slot.run, i);
     }
+  }
+
+  void packParts(Slot& slot, int length) {
+    const ExprNode& node = *slot.node;
+    const int bits = 8 * info(node.args[0]->type).bytes;
+    slot.run.integers.fill(0);
+    for (int part = 0; part < node.var.extent; ++part) {
+      point_[node.var.id] = part;
+      const Run& parts = evaluateAfresh(*slot.args[0], length);
+      for (int i = 0; i < length; ++i)
+        slot.run.integers[i] |= (parts.integers[i] & ((1 << bits) - 1)) << (part * bits);
+    }
+    for (int i = 0; i < length; ++i) slot.run.integers[i] = wrapTo(node.type, slot.run.integers[i]);
   }
 
   /// Evaluates a Guard or a Lookup in pieces, each of which takes one branch or one position.

@@ -40,7 +40,7 @@ class Program {
   /// An element of stage `id`, or its value if that is the same literal everywhere.
   Expr at(int id, Indices indices) const;
 
-  /// A variable for a Lookup, distinct from all others of this program.
+  /// A variable for a Lookup or a Pack, distinct from all others of this program.
   Var newLookupVar(int64_t extent) { return {nextLookupVar_++, extent}; }
 
   Stage& operator[](int id) { return stages_[id]; }

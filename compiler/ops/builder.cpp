@@ -83,7 +83,10 @@ bool ConstantValues::isKnown(NodeId id) {
   while (count(known_) <= id) {
     const Node& node = graph_[count(known_)];
     const auto known = [&](NodeId input) -> bool { return known_[input]; };
-    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator &&
+    int64_t operandElements = 0;
+    for (const NodeId input : node.inputs) operandElements += graph_[input].type.elements();
+    const bool fits = node.type.elements() <= std::max(kMostGeneratedElements, operandElements);
+    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator && fits &&
                                            std::ranges::all_of(node.inputs, known)));
   }
   return known_[id];

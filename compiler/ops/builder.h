@@ -19,6 +19,10 @@ NodeId scalarOfType(Graph& graph, DType dtype, int64_t value);
 Shape axisRange(int64_t first, int64_t last);
 Shape inversePermutation(const Shape& order);
 
+/// A few bytes of a model can ask for a tensor of any size. None larger than this is made at
+/// compile time, unless its operands are as large.
+constexpr int64_t kMostGeneratedElements = int64_t{1} << 26;
+
 /// Evaluates, on demand and once, the nodes of a growing graph that depend on no input.
 class ConstantValues {
  public:

@@ -9,16 +9,32 @@ namespace {
 
 Shape batchOf(const Shape& matrices) { return {matrices.begin(), matrices.end() - 2}; }
 
+/// Narrow integers are multiplied and summed as int32.
+DType sumType(DType dtype) {
+  requireArithmetic(dtype);
+  return isNarrowInteger(dtype) ? DType::Int32 : dtype;
+}
+
+DType productType(const OpTypes& op) {
+  const DType dtype = sumType(op.inputs[0].dtype);
+  require(dtype == sumType(op.inputs[1].dtype), "cannot multiply {} by {}", print(op.inputs[0]),
+          print(op.inputs[1]));
+  return dtype;
+}
+
+Expr product(const OpCall& op, const Expr& a, const Expr& b) {
+  return cast(op.result.dtype, a) * cast(op.result.dtype, b);
+}
+
 TensorType inferMatmul(const OpTypes& op) {
   const Shape& a = op.shape(0);
   const Shape& b = op.shape(1);
-  if (count(a) < 2 || count(b) < 2 || a.back() != b[b.size() - 2] ||
-      op.inputs[0].dtype != op.inputs[1].dtype || op.inputs[0].dtype == DType::Bool) {
+  if (count(a) < 2 || count(b) < 2 || a.back() != b[b.size() - 2]) {
     fail("cannot multiply {} by {}", print(op.inputs[0]), print(op.inputs[1]));
   }
   Shape shape = broadcastShapes(batchOf(a), batchOf(b));
   shape.insert(shape.end(), {a[a.size() - 2], b.back()});
-  return {op.inputs[0].dtype, shape};
+  return {productType(op), shape};
 }
 
 int defineMatmul(const OpCall& op) {
@@ -28,7 +44,7 @@ int defineMatmul(const OpCall& op) {
   Indices right = left;
   left[rank - 1] = right[rank - 2] = depth;
   return op.program.reduce(op.name, op.result.shape, ScalarOp::Add, {depth.extent},
-                           op.broadcastAt(0, left) * op.broadcastAt(1, right));
+                           product(op, op.broadcastAt(0, left), op.broadcastAt(1, right)));
 }
 
 /// The shape `[batch, spatial..., channels]` after sliding `window` over operand 0.
@@ -78,11 +94,13 @@ Expr underWindow(const OpCall& op, const Shape& window, const Index& channel, co
                        position);
 }
 
-/// Weights are `[window..., input channels of a group, output channels]`.
+/// Weights are `[window..., input channels of a group, output channels]`. A third operand, if
+/// there is one, is the scalar that pads the data.
 TensorType inferConv(const OpTypes& op) {
   const Shape& weights = op.shape(1);
-  require(count(weights) > 2 && isFloat(op.inputs[0].dtype) && isFloat(op.inputs[1].dtype),
-          "a convolution takes float32 data and weights with at least 3 axes");
+  require(count(weights) > 2, "a convolution takes weights with at least 3 axes");
+  require(count(op.inputs) == 2 || op.inputs[2] == TensorType{op.inputs[0].dtype, {}},
+          "the padding must be a scalar of the data's type");
   Shape shape = slide(op, batchOf(weights));
   const int64_t groups = op.number("groups");
   const int64_t perGroup = weights[weights.size() - 2];
@@ -91,7 +109,7 @@ TensorType inferConv(const OpTypes& op) {
           "{} input and {} output channels do not form {} groups of {} input channels",
           shape.back(), weights.back(), groups, perGroup);
   shape.back() = weights.back();
-  return {DType::Float32, shape};
+  return {productType(op), shape};
 }
 
 int defineConv(const OpCall& op) {
@@ -102,29 +120,31 @@ int defineConv(const OpCall& op) {
   const Index group = filter / (weights.back() / op.number("groups"));
   const Index channel = group * reduction.back() + tap.back();
   tap.push_back(filter);
-  const Expr element = underWindow(op, batchOf(weights), channel, floatLiteral(0));
+  const Expr fill = count(op.inputs) == 2 ? zeroOf(op.inputs[0].dtype) : op.at(2, {});
+  const Expr element = underWindow(op, batchOf(weights), channel, fill);
   return op.program.reduce(op.name, op.result.shape, ScalarOp::Add, reduction,
-                           element * op.at(1, tap));
+                           product(op, element, op.at(1, tap)));
 }
 
+template <ScalarOp kReducer>
 TensorType inferPool(const OpTypes& op) {
-  require(op.inputs[0].dtype != DType::Bool, "pooling cannot take bool operands");
-  return {op.inputs[0].dtype, slide(op, op.list("window"))};
+  const DType sum = sumType(op.inputs[0].dtype);
+  return {kReducer == ScalarOp::Add ? sum : op.inputs[0].dtype, slide(op, op.list("window"))};
 }
 
 template <ScalarOp kReducer>
 int definePool(const OpCall& op) {
   const Shape& window = op.list("window");
-  const Expr fill = identityOf(kReducer, op.result.dtype);
+  const Expr fill = identityOf(kReducer, op.inputs[0].dtype);
   return op.program.reduce(op.name, op.result.shape, kReducer, window,
-                           underWindow(op, window, op.axes().back(), fill));
+                           cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
 constexpr std::array kOps{
     OpDef{"matmul", Fusion::Heavy, 2, inferMatmul, defineMatmul},
-    OpDef{"conv", Fusion::Heavy, 2, inferConv, defineConv},
-    OpDef{"max_pool", Fusion::Heavy, 1, inferPool, definePool<ScalarOp::Max>},
-    OpDef{"sum_pool", Fusion::Heavy, 1, inferPool, definePool<ScalarOp::Add>},
+    OpDef{"conv", Fusion::Heavy, 0, inferConv, defineConv},
+    OpDef{"max_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Max>, definePool<ScalarOp::Max>},
+    OpDef{"sum_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Add>, definePool<ScalarOp::Add>},
 };
 
 }  // namespace

@@ -24,13 +24,23 @@ TensorType commonType(const OpTypes& op, int first) {
 TensorType inferSame(const OpTypes& op) { return commonType(op, 0); }
 
 TensorType inferNumeric(const OpTypes& op) {
-  require(op.inputs[0].dtype != DType::Bool, "arithmetic cannot take bool operands");
+  requireArithmetic(op.inputs[0].dtype);
   return inferSame(op);
 }
 
 TensorType inferFloat(const OpTypes& op) {
-  require(isFloat(op.inputs[0].dtype), "the operand must be float32, not {}",
+  require(isFloat(op.inputs[0].dtype), "the operand must be a float, not {}",
           info(op.inputs[0].dtype).name);
+  return inferNumeric(op);
+}
+
+TensorType inferBits(const OpTypes& op) {
+  require(!isFloat(op.inputs[0].dtype), "the operands must be integers, not floats");
+  return inferNumeric(op);
+}
+
+TensorType inferFixedPoint(const OpTypes& op) {
+  require(op.inputs[0].dtype == DType::Int32, "a fixed-point number is an int32");
   return inferSame(op);
 }
 
@@ -43,6 +53,43 @@ TensorType inferSelect(const OpTypes& op) {
 
 TensorType inferCast(const OpTypes& op) {
   return {static_cast<DType>(op.number("to")), op.shape(0)};
+}
+
+TensorType inferBitcast(const OpTypes& op) {
+  const TensorType type = inferCast(op);
+  require(type.dtype != DType::Bool && info(type.dtype).bytes == info(op.inputs[0].dtype).bytes,
+          "the bits of {} are no {}", info(op.inputs[0].dtype).name, info(type.dtype).name);
+  return type;
+}
+
+/// Operands: x, scale and zero point. The result has the type of operand `kTyped`.
+template <int kTyped>
+TensorType inferQuantization(const OpTypes& op) {
+  const TensorType& scale = op.inputs[1];
+  const TensorType& zero = op.inputs[2];
+  require(scale.dtype == DType::Float32 && !isFloat(zero.dtype) && zero.dtype != DType::Bool &&
+              op.inputs[0].dtype == op.inputs[3 - kTyped].dtype,
+          "{} does not go with a scale of {} and a zero point of {}", print(op.inputs[0]),
+          print(scale), print(zero));
+  require(broadcastShapes(op.shape(0), broadcastShapes(scale.shape, zero.shape)) == op.shape(0),
+          "the scale {} does not fit {}", print(scale.shape), print(op.shape(0)));
+  return {op.inputs[kTyped].dtype, op.shape(0)};
+}
+
+int defineQuantize(const OpCall& op) {
+  const auto at = [&](int operand) { return op.broadcastAt(operand, op.axes()); };
+  return op.define(
+      cast(op.result.dtype, call(RoundEven, {at(0) / at(1)}) + cast(DType::Float32, at(2))));
+}
+
+int defineDequantize(const OpCall& op) {
+  const auto at = [&](int operand) { return op.broadcastAt(operand, op.axes()); };
+  return op.define(cast(DType::Float32, cast(DType::Int32, at(0)) - cast(DType::Int32, at(2))) *
+                   at(1));
+}
+
+int defineBitcast(const OpCall& op) {
+  return op.define(bitcast(op.result.dtype, op.at(0, op.axes())));
 }
 
 /// Operands: x, scale, bias, mean, variance and epsilon, each already shaped to broadcast.
@@ -75,12 +122,13 @@ Expr same(const Expr& x) { return x; }
 Expr relu(const Expr& x) { return call(Max, {x, zeroOf(x->type)}); }
 
 Expr sigmoid(const Expr& x) {
-  return floatLiteral(1) / (floatLiteral(1) + call(Exp, {x * floatLiteral(-1)}));
+  const Expr one = literal(x->type, 1);
+  return one / (one + call(Exp, {x * literal(x->type, -1)}));
 }
 
 Expr gelu(const Expr& x) {
-  const Expr half = x * floatLiteral(0.5);
-  return half * call(Erf, {x * floatLiteral(1 / std::numbers::sqrt2)}) + half;
+  const Expr half = x * literal(x->type, 0.5);
+  return half * call(Erf, {x * literal(x->type, 1 / std::numbers::sqrt2)}) + half;
 }
 
 constexpr std::array kOps{
@@ -88,6 +136,14 @@ constexpr std::array kOps{
     OpDef{"sub", Fusion::Broadcast, 2, inferNumeric, defineScalar<Sub>},
     OpDef{"mul", Fusion::Broadcast, 2, inferNumeric, defineScalar<Mul>},
     OpDef{"div", Fusion::Broadcast, 2, inferNumeric, defineScalar<Div>},
+    OpDef{"rem", Fusion::Broadcast, 2, inferNumeric, defineScalar<Rem>},
+    OpDef{"pow", Fusion::Broadcast, 2, inferFloat, defineScalar<Pow>},
+    OpDef{"and", Fusion::Broadcast, 2, inferBits, defineScalar<And>},
+    OpDef{"or", Fusion::Broadcast, 2, inferBits, defineScalar<Or>},
+    OpDef{"xor", Fusion::Broadcast, 2, inferBits, defineScalar<Xor>},
+    OpDef{"shift_left", Fusion::Broadcast, 2, inferBits, defineScalar<ShiftLeft>},
+    OpDef{"shift_right", Fusion::Broadcast, 2, inferBits, defineScalar<ShiftRight>},
+    OpDef{"mul_high", Fusion::Broadcast, 2, inferFixedPoint, defineScalar<MulHigh>},
     OpDef{"min", Fusion::Broadcast, 2, inferSame, defineScalar<Min>},
     OpDef{"max", Fusion::Broadcast, 2, inferSame, defineScalar<Max>},
     OpDef{"equal", Fusion::Broadcast, 2, inferComparison, defineScalar<Equal>},
@@ -95,10 +151,29 @@ constexpr std::array kOps{
     OpDef{"less_equal", Fusion::Broadcast, 2, inferComparison, defineScalar<LessEqual>},
     OpDef{"select", Fusion::Broadcast, 3, inferSelect, defineScalar<Select>},
     OpDef{"batch_norm", Fusion::Broadcast, 6, inferFloat, defineBatchNorm},
+    OpDef{"quantize", Fusion::Broadcast, 3, inferQuantization<2>, defineQuantize},
+    OpDef{"dequantize", Fusion::Broadcast, 3, inferQuantization<1>, defineDequantize},
+    OpDef{"bitcast", Fusion::Elementwise, 1, inferBitcast, defineBitcast},
     OpDef{"copy", Fusion::Elementwise, 1, inferSame, defineUnary<same>},
     OpDef{"keep", Fusion::Elementwise, 1, inferSame, defineKeep},
     OpDef{"cast", Fusion::Elementwise, 1, inferCast, defineCast},
     OpDef{"relu", Fusion::Elementwise, 1, inferNumeric, defineUnary<relu>},
+    OpDef{"abs", Fusion::Elementwise, 1, inferNumeric, defineScalar<Abs>},
+    OpDef{"floor", Fusion::Elementwise, 1, inferFloat, defineScalar<Floor>},
+    OpDef{"round_even", Fusion::Elementwise, 1, inferFloat, defineScalar<RoundEven>},
+    OpDef{"round_away", Fusion::Elementwise, 1, inferFloat, defineScalar<RoundAway>},
+    OpDef{"log", Fusion::Elementwise, 1, inferFloat, defineScalar<Log>},
+    OpDef{"sin", Fusion::Elementwise, 1, inferFloat, defineScalar<Sin>},
+    OpDef{"cos", Fusion::Elementwise, 1, inferFloat, defineScalar<Cos>},
+    OpDef{"tan", Fusion::Elementwise, 1, inferFloat, defineScalar<Tan>},
+    OpDef{"asin", Fusion::Elementwise, 1, inferFloat, defineScalar<Asin>},
+    OpDef{"acos", Fusion::Elementwise, 1, inferFloat, defineScalar<Acos>},
+    OpDef{"atan", Fusion::Elementwise, 1, inferFloat, defineScalar<Atan>},
+    OpDef{"sinh", Fusion::Elementwise, 1, inferFloat, defineScalar<Sinh>},
+    OpDef{"cosh", Fusion::Elementwise, 1, inferFloat, defineScalar<Cosh>},
+    OpDef{"asinh", Fusion::Elementwise, 1, inferFloat, defineScalar<Asinh>},
+    OpDef{"acosh", Fusion::Elementwise, 1, inferFloat, defineScalar<Acosh>},
+    OpDef{"atanh", Fusion::Elementwise, 1, inferFloat, defineScalar<Atanh>},
     OpDef{"sqrt", Fusion::Elementwise, 1, inferFloat, defineScalar<Sqrt>},
     OpDef{"exp", Fusion::Elementwise, 1, inferFloat, defineScalar<Exp>},
     OpDef{"erf", Fusion::Elementwise, 1, inferFloat, defineScalar<Erf>},

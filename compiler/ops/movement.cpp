@@ -59,6 +59,44 @@ TensorType inferBroadcast(const OpTypes& op) {
 
 int defineBroadcast(const OpCall& op) { return op.define(op.broadcastAt(0, op.axes())); }
 
+/// The second operand is the scalar that fills the margins.
+TensorType inferPad(const OpTypes& op) {
+  require(op.inputs[1] == TensorType{op.inputs[0].dtype, {}},
+          "the padding must be a scalar of the data's type");
+  TensorType type = op.inputs[0];
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    for (const int64_t margin : {op.list("before")[axis], op.list("after")[axis]}) {
+      require(margin >= 0 && margin <= kMaxElements, "a padding of {} is out of range", margin);
+      type.shape[axis] += margin;
+    }
+  }
+  return type;
+}
+
+int definePad(const OpCall& op) {
+  Indices source = op.axes();
+  Bounds inside;
+  for (int axis = 0; axis < count(source); ++axis) {
+    source[axis] = source[axis] - op.list("before")[axis];
+    inside.push_back({source[axis], 0, op.shape(0)[axis]});
+  }
+  return op.define(guard(inside, op.at(0, source), op.at(1, {})));
+}
+
+/// Repeats each element in place, as nearest-neighbour upsampling does.
+TensorType inferStretch(const OpTypes& op) {
+  TensorType type = op.inputs[0];
+  for (int axis = 0; axis < type.rank(); ++axis) type.shape[axis] *= op.list("factors")[axis];
+  return type;
+}
+
+int defineStretch(const OpCall& op) {
+  Indices source = op.axes();
+  for (int axis = 0; axis < count(source); ++axis)
+    source[axis] = source[axis] / op.list("factors")[axis];
+  return op.define(op.at(0, source));
+}
+
 TensorType inferConcat(const OpTypes& op) {
   const int64_t axis = op.number("axis");
   TensorType type = op.inputs[0];
@@ -180,6 +218,8 @@ constexpr std::array kOps{
     OpDef{"transpose", Fusion::Injective, 1, inferTranspose, defineTranspose, true},
     OpDef{"slice", Fusion::Injective, 1, inferSlice, defineSlice, true},
     OpDef{"broadcast", Fusion::Injective, 1, inferBroadcast, defineBroadcast, true},
+    OpDef{"stretch", Fusion::Injective, 1, inferStretch, defineStretch, true},
+    OpDef{"pad", Fusion::Injective, 2, inferPad, definePad, true},
     OpDef{"concat", Fusion::Injective, 0, inferConcat, defineConcat},
     OpDef{"gather", Fusion::Injective, 2, inferGather, defineGather},
     OpDef{"gather_elements", Fusion::Injective, 2, inferGatherElements, defineGatherElements},

@@ -16,7 +16,7 @@ int defineOperator(Program& program, const Node& node, std::vector<int> stages) 
 
 Expr literalOf(const Tensor& scalar) {
   const DType dtype = scalar.type().dtype;
-  return isFloat(dtype) ? floatLiteral(scalar.real(0)) : integerLiteral(dtype, scalar.integer(0));
+  return isFloat(dtype) ? literal(dtype, scalar.real(0)) : integerLiteral(dtype, scalar.integer(0));
 }
 
 }  // namespace
@@ -66,6 +66,11 @@ NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attr
                     .op = std::string(op),
                     .inputs = std::move(inputs),
                     .attrs = std::move(attrs)});
+}
+
+void requireArithmetic(DType dtype) {
+  require(dtype != DType::Bool && dtype != DType::Float16, "arithmetic cannot take {} operands",
+          info(dtype).name);
 }
 
 Shape broadcastShapes(const Shape& a, const Shape& b) {

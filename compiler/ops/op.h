@@ -45,7 +45,7 @@ struct OpDef {
   int arity = 1;  ///< 0 for one or more.
   TensorType (*infer)(const OpTypes&) = nullptr;
   int (*define)(const OpCall&) = nullptr;  ///< Returns the stage of the result.
-  bool isView = false;                     ///< It only renumbers the elements of its operand.
+  bool isView = false;                     ///< It only renumbers or pads its first operand.
 };
 
 std::span<const OpDef> elementwiseOps();
@@ -61,6 +61,9 @@ bool isElementwise(const Node& node);
 
 /// Adds an operator to `graph`, or fails with why the operands do not suit it.
 NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attrs attrs = {});
+
+/// Fails on bool and float16, which are only moved, compared and cast.
+void requireArithmetic(DType dtype);
 
 Shape broadcastShapes(const Shape& a, const Shape& b);
 Indices broadcastIndices(const Shape& operand, const Indices& indices);

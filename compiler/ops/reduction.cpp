@@ -30,7 +30,7 @@ class Rows {
   }
   Expr at(int stage) const { return op_.program.at(stage, axesOver(shape_)); }
   Expr mean(int sum) const {
-    return at(sum) * floatLiteral(1 / static_cast<double>(elementCount(extents_)));
+    return at(sum) * literal(op_.result.dtype, 1 / static_cast<double>(elementCount(extents_)));
   }
 
  private:
@@ -41,7 +41,7 @@ class Rows {
 };
 
 TensorType inferReduce(const OpTypes& op) {
-  require(op.inputs[0].dtype != DType::Bool, "a reduction cannot take bool operands");
+  requireArithmetic(op.inputs[0].dtype);
   TensorType type = op.inputs[0];
   for (const int64_t axis : op.list("axes")) type.shape[axis] = 1;
   return type;
@@ -49,7 +49,9 @@ TensorType inferReduce(const OpTypes& op) {
 
 TensorType inferNormalize(const OpTypes& op) {
   for (const TensorType& operand : op.inputs) {
-    require(isFloat(operand.dtype), "operands must be float32, not {}", info(operand.dtype).name);
+    requireArithmetic(operand.dtype);
+    require(isFloat(operand.dtype) && operand.dtype == op.inputs[0].dtype,
+            "operands must be floats of one type, not {}", info(operand.dtype).name);
     if (broadcastShapes(op.shape(0), operand.shape) != op.shape(0)) {
       fail("cannot broadcast {} to {}", print(operand.shape), print(op.shape(0)));
     }
@@ -79,7 +81,7 @@ int defineSoftmax(const OpCall& op) {
   const int exp =
       op.program.compute("exp", op.result.shape, call(Exp, {op.at(0, op.axes()) - rows.at(peak)}));
   const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
-  const int scale = rows.compute("scale", floatLiteral(1) / rows.at(sum));
+  const int scale = rows.compute("scale", literal(op.result.dtype, 1) / rows.at(sum));
   return op.define(op.program.at(exp, op.axes()) * rows.at(scale));
 }
 
@@ -89,7 +91,8 @@ int defineLayerNorm(const OpCall& op) {
   const Expr mean = rows.mean(rows.reduce("sum", Add, op.at(0, rows.element())));
   const Expr deviation = op.at(0, rows.element()) - mean;
   const Expr variance = rows.mean(rows.reduce("squares", Add, deviation * deviation));
-  const int scale = rows.compute("scale", floatLiteral(1) / call(Sqrt, {variance + op.at(3, {})}));
+  const int scale =
+      rows.compute("scale", literal(op.result.dtype, 1) / call(Sqrt, {variance + op.at(3, {})}));
   const Indices axes = op.axes();
   return op.define((op.at(0, axes) - mean) * rows.at(scale) * op.broadcastAt(1, axes) +
                    op.broadcastAt(2, axes));
@@ -97,6 +100,7 @@ int defineLayerNorm(const OpCall& op) {
 
 constexpr std::array kOps{
     OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>},
+    OpDef{"reduce_prod", Fusion::Reduction, 1, inferReduce, defineReduce<Mul>},
     OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>},
     OpDef{"reduce_max", Fusion::Reduction, 1, inferReduce, defineReduce<Max>},
     OpDef{"reduce_mean", Fusion::Reduction, 1, inferMean, defineMean},

@@ -99,7 +99,8 @@ class Partitioner {
     } else if (group.kind <= Broadcast) {
       if (vertex.relation <= Reduction) merge(id, Injective, Heavy);
     } else if (group.kind == Injective && sweep == Sweep::Injective) {
-      merge(id, Injective, Injective);
+      // Beyond TVM's rules: an epilogue may gather or join what it reads.
+      merge(id, Injective, vertex.relation <= Broadcast ? Heavy : Injective);
     }
   }
 

@@ -11,9 +11,17 @@ NodeId sourceOf(const Graph& graph, NodeId id) {
   return id;
 }
 
+/// Whether only the first operand has the result's axes. The attributes then name one of them, or
+/// have a value for each.
+bool movesAlongAxes(const Graph& graph, const Node& node) {
+  return node.op == "slice" || node.op == "pad" || node.op == "stretch" ||
+         (node.op == "gather" && graph[node.inputs[1]].type.rank() == 1);
+}
+
 /// The operand whose layout an operator adopts: the full-sized one that is computed last, since
 /// only that one can take the operator as its epilogue.
 std::optional<NodeId> leadingOperand(const Graph& graph, const Node& node) {
+  if (movesAlongAxes(graph, node)) return node.inputs[0];
   std::optional<NodeId> leader;
   for (const NodeId input : node.inputs) {
     if (graph[sourceOf(graph, input)].isConstant()) continue;
@@ -55,16 +63,21 @@ NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
 }
 
 NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
-  for (NodeId& input : node.inputs) {
+  const bool moves = movesAlongAxes(graph, node);
+  for (NodeId& input : std::span(node.inputs).first(moves ? 1 : node.inputs.size())) {
     Shape shape = graph.shape(input);
     if (shape.empty()) continue;
     shape.insert(shape.begin(), order.size() - shape.size(), 1);
     input = transpose(graph, reshape(graph, input, shape), inversePermutation(order));
   }
   for (auto& [name, axes] : node.attrs) {
-    if (name != "axis" && name != "axes") continue;
-    for (int64_t& axis : axes) axis = order[axis];
-    std::ranges::sort(axes);
+    if (name == "axis" || name == "axes") {
+      for (int64_t& axis : axes) axis = order[axis];
+      std::ranges::sort(axes);
+    } else if (moves) {
+      const Shape byAxis = axes;
+      for (int axis = 0; axis < count(order); ++axis) axes[order[axis]] = byAxis[axis];
+    }
   }
   return transpose(graph, rebuild(graph, node), order);
 }
@@ -72,7 +85,8 @@ NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
 NodeId sinkViews(Graph& graph, Node node) {
   if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
   if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
-  const bool permutable = isElementwise(node) || node.op == "concat" || node.attrs.contains("axes");
+  const bool permutable = isElementwise(node) || node.op == "concat" ||
+                          node.attrs.contains("axes") || movesAlongAxes(graph, node);
   if (const auto leader = permutable ? leadingOperand(graph, node) : std::nullopt) {
     const Node view = graph[*leader];
     if (view.op == "transpose")

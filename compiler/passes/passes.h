@@ -8,10 +8,14 @@ namespace hone {
 /// Runs every pass, FuseOps last. Tuning and compiling both get their functions from here.
 Graph prepare(Graph graph, const PassContext& context);
 
+/// Turns convolutions and matrix products of dequantized bytes into integer ones, and keeps bytes
+/// that are only moved between a dequantize and its inverse as they are.
+Graph useIntegerKernels(const Graph& graph, const PassContext& context);
+
 /// Replaces operators of constants by their values. A broadcast stays, since it is free to read.
 Graph foldConstants(const Graph& graph, const PassContext& context);
 
-/// Merges views, and puts gathers and matrix products in the forms that later passes expect.
+/// Merges views, and puts gathers, paddings and products in the forms that later passes expect.
 Graph simplifyGraph(const Graph& graph, const PassContext& context);
 
 /// Replaces a softmax, a layer norm or a GELU that is spelled out in small operators.

@@ -7,8 +7,8 @@ namespace hone {
 
 Graph prepare(Graph graph, const PassContext& context) {
   constexpr std::array kPasses{
-      foldConstants, recognizeOperators, simplifyGraph, propagateLayout,
-      foldConstants, foldBatchNorm,      foldConstants, fuseOps,
+      useIntegerKernels, foldConstants, recognizeOperators, simplifyGraph, propagateLayout,
+      foldConstants,     foldBatchNorm, foldConstants,      fuseOps,
   };
   for (const auto pass : kPasses) graph = pass(graph, context);
   return graph;

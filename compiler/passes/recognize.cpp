@@ -40,7 +40,8 @@ std::optional<NodeId> matchSoftmax(Graph& graph, const Node& quotient) {
 std::optional<NodeId> matchLayerNorm(Graph& graph, const Node& quotient) {
   const std::optional<Centred> centred = matchCentred(graph, quotient.inputs[0], "reduce_mean");
   const Node& root = graph[quotient.inputs[1]];
-  if (!centred || root.op != "sqrt" || root.type.rank() != quotient.type.rank() ||
+  if (!centred || !isFloat(quotient.type.dtype) || root.op != "sqrt" ||
+      root.type.rank() != quotient.type.rank() ||
       graph.shape(centred->source) != quotient.type.shape || graph[root.inputs[0]].op != "add") {
     return std::nullopt;
   }
@@ -56,15 +57,16 @@ std::optional<NodeId> matchLayerNorm(Graph& graph, const Node& quotient) {
     return matchCentred(graph, factor, "reduce_mean") == centred;
   };
   if (square.op != "mul" || !std::ranges::all_of(square.inputs, isCentred)) return std::nullopt;
-  return addOp(graph, "layer_norm",
-               {centred->source, scalar(graph, 1), scalar(graph, 0),
-                graph.addConstant(epsilon.data.reshaped({}))},
-               centred->axes);
+  return addOp(
+      graph, "layer_norm",
+      {centred->source, scalarOfType(graph, quotient.type.dtype, 1),
+       scalarOfType(graph, quotient.type.dtype, 0), graph.addConstant(epsilon.data.reshaped({}))},
+      centred->axes);
 }
 
 bool isNumber(const Node& node, double value) {
   constexpr double kRounding = 2e-7;
-  return node.isConstant() && node.type.elements() == 1 && isFloat(node.type.dtype) &&
+  return node.isConstant() && node.type.elements() == 1 && node.type.dtype == DType::Float32 &&
          std::abs(node.data.real(0) - value) <= kRounding * value;
 }
 

@@ -55,15 +55,49 @@ NodeId simplifyMatmul(Graph& graph, const Node& node) {
   return reshape(graph, product, node.type.shape);
 }
 
+/// Zeros around the image become the convolution's own padding.
+NodeId simplifyConv(Graph& graph, Node node) {
+  NodeId source = node.inputs[0];
+  Shape order = axisRange(0, node.type.rank());
+  if (graph[source].op == "transpose") {
+    order = graph[source].attrs.at("order");
+    source = graph[source].inputs[0];
+  }
+  const Node& pad = graph[source];
+  if (pad.op != "pad") return graph.add(std::move(node));
+  const auto fillOf = [&](NodeId id) {
+    return graph[id].isConstant() ? graph[id].data.real(0) : NAN;
+  };
+  bool folds = fillOf(pad.inputs[1]) == (node.inputs.size() > 2 ? fillOf(node.inputs[2]) : 0);
+  const int spatial = count(order) - 2;
+  Shape pads = node.attrs.at("pads");
+  for (int axis = 0; axis < count(order); ++axis) {
+    const int64_t before = pad.attrs.at("before")[order[axis]];
+    const int64_t after = pad.attrs.at("after")[order[axis]];
+    if (axis == 0 || axis > spatial) {
+      folds = folds && before + after == 0;
+    } else {
+      pads[axis - 1] += before;
+      pads[spatial + axis - 1] += after;
+    }
+  }
+  if (folds) {
+    node.inputs[0] = transpose(graph, pad.inputs[0], order);
+    node.attrs["pads"] = pads;
+  }
+  return graph.add(std::move(node));
+}
+
 NodeId simplifyNode(Graph& graph, Node node, NodeId /*original*/) {
   if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
   if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
   if (node.op == "gather") return simplifyGather(graph, node);
   if (node.op == "matmul") return simplifyMatmul(graph, node);
+  if (node.op == "conv") return simplifyConv(graph, std::move(node));
   if (node.op == "concat") {
     std::erase_if(node.inputs, [&](NodeId part) { return graph[part].type.elements() == 0; });
   }
-  const bool copies = node.op == "cast" || node.op == "copy" || node.op == "concat";
+  const bool copies = node.op == "copy" || node.op == "concat";
   if (copies && node.inputs.size() == 1 && graph[node.inputs[0]].type == node.type) {
     return node.inputs[0];
   }

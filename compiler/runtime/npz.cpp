@@ -47,7 +47,8 @@ NpyHeader readHeader(ArchiveReader& archive) {
   if (descr.size() == 3) header = {descr[1], descr[2] - '0', descr[0] == '>'};
   const bool integral =
       (header.kind == 'i' || header.kind == 'u') && contains(std::string_view("1248"), descr[2]);
-  require(integral || descr.ends_with("b1") || descr.ends_with("f4") || descr.ends_with("f8"),
+  require(integral || descr.ends_with("b1") || descr.ends_with("f2") || descr.ends_with("f4") ||
+              descr.ends_with("f8"),
           "its type {} is not supported; convert it with astype()", quote(descr));
   header.fortranOrder =
       fieldOf(text + ",", "fortran_order", ':', ',').find("True") != std::string::npos;
@@ -60,10 +61,11 @@ NpyHeader readHeader(ArchiveReader& archive) {
 /// A long double holds every 64-bit integer and every double exactly.
 long double decode(const NpyHeader& header, const char* bytes) {
   const auto as = [&]<class T>(T value) {
-    std::memcpy(&value, bytes, sizeof value);
+    std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
     return static_cast<long double>(value);
   };
-  if (header.kind == 'f') return header.bytes == 4 ? as(float{}) : as(double{});
+  if (header.kind == 'f')
+    return header.bytes == 2 ? as(Half{}) : header.bytes == 4 ? as(float{}) : as(double{});
   const bool isSigned = header.kind == 'i';
   switch (header.bytes) {
     case 1:
@@ -78,9 +80,10 @@ long double decode(const NpyHeader& header, const char* bytes) {
 }
 
 bool fitsExactly(long double value, DType dtype) {
-  if (isFloat(dtype)) return std::isnan(value) || static_cast<float>(value) == value;
+  if (isFloat(dtype))
+    return std::isnan(value) || roundTo(dtype, static_cast<double>(value)) == value;
   return value == std::floor(value) && value >= static_cast<long double>(lowestInteger(dtype)) &&
-         value <= static_cast<long double>(highestInteger(dtype));
+         value <= static_cast<long double>(static_cast<uint64_t>(highestInteger(dtype)));
 }
 
 int64_t fortranPosition(int64_t rowMajor, const Shape& shape) {

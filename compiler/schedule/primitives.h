@@ -20,6 +20,8 @@ struct StepCall {
 
   /// Fails unless the stage is computed, and no step has touched its plan or relies on it.
   void requireUnscheduled() const;
+  /// Gives the stage another definition, and resets its loops.
+  void redefine(Shape reduction, Expr body) const;
 };
 
 int splitLoop(const StepCall& step);
@@ -37,6 +39,15 @@ int cacheWrite(const StepCall& step);
 int factorReduction(const StepCall& step);
 
 int useWinograd(const StepCall& step);
+int useDotProduct(const StepCall& step);
+
+/// The factors of a sum of products of narrow integers. They point into the stage.
+struct NarrowProduct {
+  const ExprNode* data = nullptr;
+  const ExprNode* weights = nullptr;
+  int axis = -1;  ///< The reduction axis along which terms can share a word, if there is one.
+};
+std::optional<NarrowProduct> narrowProductOf(const Stage& stage);
 
 /// Whether stage `id` is a dense 3x3 convolution with stride 1 and constant weights.
 bool suitsWinograd(const Program& program, int id);

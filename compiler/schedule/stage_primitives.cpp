@@ -28,14 +28,13 @@ Indices allAxes(const Stage& stage) {
   return axesOver(extents);
 }
 
-/// Makes the stage an elementwise one or a smaller reduction, and resets its loops.
-void redefine(const StepCall& step, Shape reduction, Expr body) {
-  step.stage().reduction = std::move(reduction);
-  step.stage().body = std::move(body);
-  step.plan() = plainPlan(step.stage());
-}
-
 }  // namespace
+
+void StepCall::redefine(Shape reduction, Expr body) const {
+  stage().reduction = std::move(reduction);
+  stage().body = std::move(body);
+  plan() = plainPlan(stage());
+}
 
 void StepCall::requireUnscheduled() const {
   require(stage().isComputed(), "the stage is an operand");
@@ -73,7 +72,7 @@ int fuseAxes(const StepCall& step) {
   const Index fused = before[outer];
   before[outer] = fused % innerExtent;
   before.insert(before.begin() + outer, fused / innerExtent);
-  redefine(step, stage.reduction, rewrite(stage.body, bindAxes(before)));
+  step.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
   replaceReads(step.program(), step.id, [&](Indices indices) {
     indices[outer] = indices[outer] * innerExtent + indices[outer + 1];
     indices.erase(indices.begin() + outer + 1);
@@ -88,12 +87,8 @@ int cacheRead(const StepCall& step) {
   const std::vector<const ExprNode*> reads = loadsOf(reader.body);
   require(step.number(0) < count(reads), "the stage has only {} reads", reads.size());
   const ExprNode* read = reads[step.number(0)];
-  forEachNode(reader.body, [&](const ExprNode& node) {
-    if (node.kind != ExprKind::Guard && node.kind != ExprKind::Lookup) return;
-    for (const Expr& arg : node.args) {
-      require(!contains(loadsOf(arg), read), "a conditional or indirect read cannot be cached");
-    }
-  });
+  require(!contains(conditionalLoadsOf(reader.body), read),
+          "a conditional or indirect read cannot be cached");
   const Expr value = load(read->type, read->tensor, read->indices);
   const int lastAxis = step.number(1);
   require(lastAxis < reader.axisCount() && usesVar(value, lastAxis),
@@ -125,7 +120,7 @@ int cacheWrite(const StepCall& step) {
   Stage local = step.stage();
   local.name += ".local";
   const int cache = step.program().add(local);
-  redefine(step, {}, load(local.type.dtype, cache, axesOver(local.type.shape)));
+  step.redefine({}, load(local.type.dtype, cache, axesOver(local.type.shape)));
   return cache;
 }
 
@@ -150,7 +145,7 @@ int factorReduction(const StepCall& step) {
             identityOf(whole.reducer, whole.type.dtype));
   const int partial =
       step.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
-  redefine(step, {factor}, load(whole.type.dtype, partial, axesOver(shape)));
+  step.redefine({factor}, load(whole.type.dtype, partial, axesOver(shape)));
   return partial;
 }
 

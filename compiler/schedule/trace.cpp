@@ -35,6 +35,7 @@ constexpr auto kPrimitives = std::to_array<Primitive>({
     {"cache_write", 1, 0, cacheWrite},
     {"rfactor", 1, 2, factorReduction},
     {"winograd", 1, 1, useWinograd},
+    {"dot", 1, 3, useDotProduct},
 });
 
 std::string print(const Step& step) {

@@ -68,8 +68,9 @@ Expr transformed(Transform transform, int size, const Index& which,
 bool suitsWinograd(const Program& program, int id) {
   const Stage& conv = program[id];
   if (conv.rank() != 4 || conv.reduction.size() != 3 || conv.reduction[0] != 3 ||
-      conv.reduction[1] != 3 || conv.reducer != ScalarOp::Add || !isFloat(conv.type.dtype) ||
-      conv.body->kind != ExprKind::Apply || conv.body->op != ScalarOp::Mul) {
+      conv.reduction[1] != 3 || conv.reducer != ScalarOp::Add ||
+      conv.type.dtype != DType::Float32 || conv.body->kind != ExprKind::Apply ||
+      conv.body->op != ScalarOp::Mul) {
     return false;
   }
   const Indices out = axesOver(conv.type.shape);

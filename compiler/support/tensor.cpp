@@ -10,8 +10,11 @@
 namespace hone {
 namespace {
 
-constexpr std::array<DTypeInfo, 9> kDTypes{{
+constexpr std::array<DTypeInfo, 12> kDTypes{{
     {DType::Float32, "float32", 'f', 4},
+    {DType::Float64, "float64", 'f', 8},
+    {DType::Float16, "float16", 'f', 2},
+    {DType::UInt64, "uint64", 'u', 8},
     {DType::Int64, "int64", 'i', 8},
     {DType::Int32, "int32", 'i', 4},
     {DType::Int16, "int16", 'i', 2},
@@ -40,6 +43,11 @@ const DTypeInfo& info(DType dtype) {
   const auto* found = std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype);
   invariant(found != kDTypes.end(), "unknown element type");
   return *found;
+}
+
+double roundTo(DType dtype, double value) {
+  if (dtype == DType::Float16) return Half(value);
+  return dtype == DType::Float32 ? static_cast<float>(value) : value;
 }
 
 int64_t highestInteger(DType dtype) {
@@ -97,6 +105,12 @@ Tensor Tensor::ofFloats(Shape shape, const std::vector<float>& values) {
   return generate({DType::Float32, std::move(shape)}, [&](int64_t i) { return values[i]; });
 }
 
+Tensor Tensor::ofReals(TensorType type, const std::vector<double>& values) {
+  invariant(isFloat(type.dtype) && type.elements() == std::ssize(values),
+            "values do not fill the tensor");
+  return generate(std::move(type), [&](int64_t i) { return values[i]; });
+}
+
 Tensor Tensor::ofIntegers(TensorType type, const std::vector<int64_t>& values) {
   invariant(type.elements() == std::ssize(values), "values do not fill the tensor");
   return generate(std::move(type), [&](int64_t i) { return values[i]; });
@@ -106,7 +120,7 @@ Tensor Tensor::random(TensorType type, Random& random, double low) {
   if (isFloat(type.dtype)) {
     return generate(std::move(type), [&](int64_t) { return low + (1 - low) * random.unit(); });
   }
-  const int limit = type.dtype == DType::Bool ? 2 : 8;
+  const int limit = type.dtype == DType::Bool ? 2 : info(type.dtype).bytes == 1 ? 256 : 8;
   return generate(std::move(type), [&](int64_t) { return random.below(limit); });
 }
 
@@ -126,6 +140,12 @@ int64_t Tensor::integer(int64_t position) const {
   invariant(!isFloat(type_.dtype), "a float tensor is read as integers");
   return withStorageType(type_.dtype,
                          [&]<class T>(T) { return static_cast<int64_t>(data<T>()[position]); });
+}
+
+std::vector<double> Tensor::reals() const {
+  std::vector<double> values(type_.elements());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = real(i);
+  return values;
 }
 
 std::vector<int64_t> Tensor::integers() const {

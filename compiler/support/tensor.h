@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/support/arithmetic.h"
+#include "compiler/support/half.h"
 
 namespace hone {
 
@@ -24,7 +25,10 @@ enum class DType : uint8_t {
   Int32 = 6,
   Int64 = 7,
   Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
   UInt32 = 12,
+  UInt64 = 13,
 };
 
 struct DTypeInfo {
@@ -36,7 +40,16 @@ struct DTypeInfo {
 
 std::span<const DTypeInfo> allDTypes();
 const DTypeInfo& info(DType dtype);
-inline bool isFloat(DType dtype) { return dtype == DType::Float32; }
+inline bool isFloat(DType dtype) {
+  return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Float16;
+}
+/// Whether an int16 holds every value. Sums and products of such integers are int32.
+inline bool isNarrowInteger(DType dtype) {
+  return dtype == DType::Int8 || dtype == DType::UInt8 || dtype == DType::Int16;
+}
+/// The nearest value that a float of this type holds.
+double roundTo(DType dtype, double value);
+/// Here and in tensors and literals, a uint64 keeps its bits in an int64.
 int64_t lowestInteger(DType dtype);
 int64_t highestInteger(DType dtype);
 
@@ -46,6 +59,12 @@ auto withStorageType(DType dtype, Action&& action) {
   switch (dtype) {
     case DType::Float32:
       return action(float{});
+    case DType::Float16:
+      return action(Half{});
+    case DType::Float64:
+      return action(double{});
+    case DType::UInt64:
+      return action(uint64_t{});
     case DType::Int8:
       return action(int8_t{});
     case DType::UInt16:
@@ -95,9 +114,11 @@ class Tensor {
   Tensor(TensorType type, std::string_view bytes);
 
   static Tensor ofFloats(Shape shape, const std::vector<float>& values);
+  static Tensor ofReals(TensorType type, const std::vector<double>& values);
   static Tensor ofIntegers(TensorType type, const std::vector<int64_t>& values);
 
-  /// Floats uniform in [low, 1); integers small and not negative, so that they serve as indices.
+  /// Floats uniform in [low, 1), bytes over their whole range, and wider integers small and not
+  /// negative, so that they serve as indices.
   static Tensor random(TensorType type, Random& random, double low = -1);
 
   const TensorType& type() const { return type_; }
@@ -113,6 +134,7 @@ class Tensor {
   double real(int64_t position) const;
   int64_t integer(int64_t position) const;
   std::vector<int64_t> integers() const;
+  std::vector<double> reals() const;
 
  private:
   TensorType type_;

@@ -53,14 +53,16 @@ std::optional<int64_t> parseInteger(std::string_view text) {
   return value;
 }
 
-std::string quote(std::string_view name) {
-  std::string text = "'";
+std::string printable(std::string_view name) {
+  std::string text;
   for (const char letter : name) {
     const auto code = static_cast<unsigned char>(letter);
     text += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
-  return text + "'";
+  return text;
 }
+
+std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
 
 std::string shellWord(std::string_view word) {
   const auto inertInDoubleQuotes = [](unsigned char code) {

@@ -16,7 +16,9 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 std::optional<int64_t> parseInteger(std::string_view text);
 
-/// `name` in single quotes, with control characters escaped so that it is safe on a terminal.
+/// `name` with control characters escaped, so that it is safe on a terminal.
+std::string printable(std::string_view name);
+/// The same in single quotes.
 std::string quote(std::string_view name);
 
 /// `word` as one argument of a shell command that we suggest.

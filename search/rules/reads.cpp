@@ -4,12 +4,7 @@ namespace hone {
 
 std::vector<Read> readsOf(const Program& program, int id) {
   const Expr& body = program[id].body;
-  std::vector<const ExprNode*> conditional;
-  forEachNode(body, [&](const ExprNode& node) {
-    if (node.kind != ExprKind::Guard && node.kind != ExprKind::Lookup) return;
-    for (const Expr& arg : node.args)
-      std::ranges::copy(loadsOf(arg), std::back_inserter(conditional));
-  });
+  const std::vector<const ExprNode*> conditional = conditionalLoadsOf(body);
   std::vector<Read> reads;
   for (const ExprNode* node : loadsOf(body)) {
     reads.push_back({node->tensor, node->indices,

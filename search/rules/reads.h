@@ -12,7 +12,7 @@ struct Read {
   int tensor = -1;
   Indices indices;
   Index offset;
-  bool conditional = false;  ///< Under a guard or a lookup.
+  bool conditional = false;  ///< Under a guard, a lookup or a pack.
 
   bool uses(int axis) const { return offset.uses(axis); }
   bool suitsVectors(int axis) const { return offset.stride(axis) == 0 || offset.stride(axis) == 1; }

@@ -34,6 +34,11 @@ int64_t columnsAtATime(const Draft& draft, int id, int vectorAxis) {
                   : stage.extent(vectorAxis);
 }
 
+/// Whether one instruction multiplies and adds, so that the product needs no register.
+bool accumulatesInPlace(const Stage& stage, const Target& target) {
+  return isFloat(stage.type.dtype) ? target.hasFma() : stage.body->op == ScalarOp::DotQuads;
+}
+
 /// Rates the tiles of one reduction by the issue slots that one of its steps takes.
 class TileRater {
  public:
@@ -43,7 +48,8 @@ class TileRater {
         rowExtent_(rowExtent),
         isChained_(!draft.keptOperands().empty()),
         vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
-        registers_(draft.target.registers - (draft.target.hasFma() ? 0 : 1)),
+        registers_(draft.target.registers -
+                   (accumulatesInPlace(draft.stage(id), draft.target) ? 0 : 1)),
         groupVectors_(vectorsPerGroup(reads_, axes.vectorAxis, draft.target.lanes)),
         broadcasts_(groupVectors_ > 1 ||
                     std::ranges::any_of(

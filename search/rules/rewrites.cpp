@@ -8,7 +8,8 @@ namespace {
 bool isCostly(const Stage& stage) {
   bool costly = false;
   forEachNode(stage.body, [&](const ExprNode& node) {
-    costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op));
+    costly = costly || node.kind == ExprKind::Pack ||
+             (node.kind == ExprKind::Apply && isCostly(node.op));
   });
   return costly;
 }
@@ -46,7 +47,7 @@ bool shouldInline(Draft& draft, int id) {
   // Along a chain of such stages, the copies would multiply.
   constexpr int kMostCopies = 16;
   if (uses.places > (guarded ? 2 : kMostCopies)) return false;
-  if (isCostly(stage)) return uses.count <= 1;
+  if (isCostly(stage)) return uses.count <= 1 && stage.body->kind != ExprKind::Pack;
   if (!guarded) return true;
   // A copy is cheap beside a dense convolution, but not beside a grouped one or a pool.
   constexpr double kFewReads = 300;

@@ -7,6 +7,9 @@ namespace hone {
 /// Direct or Winograd, for a convolution that suits both.
 void chooseAlgorithm(Draft& draft);
 
+/// Which dot-product instruction a sum of products of narrow integers uses.
+void chooseDotProducts(Draft& draft);
+
 /// Inlines elementwise stages, unless that would repeat costly work. Padding is a decision.
 void inlineCheapStages(Draft& draft);
 

@@ -11,9 +11,12 @@ namespace hone::cli {
 
 void warn(const std::string& message) { fmt::print(stderr, "hone: warning: {}\n", message); }
 
-PreparedModel prepareModel(const ModelFlags& flags) {
+PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs) {
   PreparedModel prepared{parseTarget(flags.target), PassContext(flags.passConfig)};
   Model model = loadModel(flags.path, parseInputShapes(flags.inputShapes));
+  for (const std::string& output : outputs) {
+    if (!output.empty()) requireSeparateOutput(output, model.dataFiles);
+  }
   for (const std::string& warning : model.warnings) warn(flags.path + ": " + warning);
   prepared.fused =
       withContext(flags.path, [&] { return prepare(std::move(model.graph), prepared.context); });

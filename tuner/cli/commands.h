@@ -27,7 +27,8 @@ struct PreparedModel {
   Graph fused;
 };
 
-PreparedModel prepareModel(const ModelFlags& flags);
+/// Fails if one of `outputs` is a data file of the model.
+PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs);
 
 /// Fails if writing `output` would destroy one of `inputs`, or cannot work.
 void requireSeparateOutput(const std::string& output, const std::vector<std::string>& inputs);
@@ -64,6 +65,12 @@ struct RunFlags {
   int repeat = 10;
 };
 
+struct InspectFlags {
+  std::string path;
+  std::string inputShapes;
+  bool operators = false;
+};
+
 struct StatsFlags {
   std::string database;
   bool json = false;
@@ -72,6 +79,7 @@ struct StatsFlags {
 void tune(const TuneFlags& flags);
 void compile(const CompileFlags& flags);
 void run(const RunFlags& flags);
+void inspect(const InspectFlags& flags);
 void printStats(const StatsFlags& flags);
 
 }  // namespace hone::cli

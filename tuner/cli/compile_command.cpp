@@ -96,7 +96,7 @@ void compile(const CompileFlags& flags) {
   for (const std::string& path : flags.databases)
     databases.emplace_back(path, Database::Mode::Read);
 
-  const PreparedModel model = prepareModel(flags.model);
+  const PreparedModel model = prepareModel(flags.model, {flags.output, flags.report});
   const Coverage coverage = applyBest(tasksOf(model.fused), model.target, model.context, databases);
   printCoverage(coverage);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target));

@@ -7,6 +7,9 @@
 namespace hone::cli {
 namespace {
 
+constexpr const char* kModelHelp = "An ONNX or TFLite file";
+constexpr const char* kShapesHelp = "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"";
+
 /// Rewrites `90s`, `10m`, `8h` or `1h30m` as seconds. A bare number is seconds.
 std::string toSeconds(std::string& text) {
   constexpr double kYear = 365 * 24 * 3600;
@@ -43,9 +46,8 @@ void addModelFlags(CLI::App& command, ModelFlags& flags) {
   for (const PassOption& option : passOptions()) {
     passHelp += fmt::format("\n{} ({}): {}", option.name, option.initial, option.help);
   }
-  command.add_option("MODEL", flags.path, "An ONNX file")->required();
-  command.add_option("--input-shapes", flags.inputShapes,
-                     "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"");
+  command.add_option("MODEL", flags.path, kModelHelp)->required();
+  command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
   command.add_option("--target", flags.target, targetHelp());
   command.add_option("--pass-config", flags.passConfig, passHelp)->allow_extra_args(false);
 }
@@ -113,6 +115,19 @@ void addRun(CLI::App& app, RunFlags& flags) {
   command.callback([&] { run(flags); });
 }
 
+void addInspect(CLI::App& app, InspectFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Print a model's inputs, outputs and operators");
+  CLI::Option* model = command.add_option("MODEL", flags.path, kModelHelp);
+  command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
+  command.add_flag("--operators", flags.operators, "Print every supported operator instead")
+      ->excludes(model);
+  command.callback([&flags, model] {
+    if (!flags.operators && model->empty()) throw CLI::RequiredError("MODEL");
+    inspect(flags);
+  });
+}
+
 void addDatabase(CLI::App& app, StatsFlags& flags) {
   CLI::App& database =
       *app.add_subcommand("db", "Look into a tuning database")->require_subcommand(1);
@@ -129,10 +144,12 @@ int dispatch(int argc, char** argv) {
   TuneFlags tuneFlags;
   CompileFlags compileFlags;
   RunFlags runFlags;
+  InspectFlags inspectFlags;
   StatsFlags statsFlags;
   addTune(app, tuneFlags);
   addCompile(app, compileFlags);
   addRun(app, runFlags);
+  addInspect(app, inspectFlags);
   addDatabase(app, statsFlags);
   try {
     app.parse(argc, argv);

@@ -107,9 +107,10 @@ bool reserveTime(TuneOptions& options, double needed, double left) {
 
 void tune(const TuneFlags& flags) {
   const Clock::time_point start = Clock::now();
-  if (flags.tasks == "list") return listTasks(tasksOf(prepareModel(flags.model).fused));
+  if (flags.tasks == "list")
+    return listTasks(tasksOf(prepareModel(flags.model, {flags.database}).fused));
   requireSeparateOutput(flags.database, {flags.model.path});
-  const PreparedModel model = prepareModel(flags.model);
+  const PreparedModel model = prepareModel(flags.model, {flags.database});
   requireMeasurable(model.target);
   const std::vector<Task> tasks = tasksOf(model.fused);
   Database database(flags.database, Database::Mode::Write);

@@ -1,0 +1,36 @@
+#pragma once
+
+// Rearrangements that both formats have, in core operators.
+
+#include "compiler/ops/value.h"
+
+namespace hone {
+
+/// `x[start:end:step]` along `axis`, as in Python.
+Value sliceRange(const Value& x, int64_t axis, int64_t start, int64_t end, int64_t step);
+/// Consecutive pieces of these sizes.
+Values splitInto(const Value& x, int64_t axis, const Shape& sizes);
+Values splitEvenly(const Value& x, int64_t axis, int64_t pieces);
+Value stack(Values parts, int64_t axis);
+Value tile(Value x, const Shape& repeats);
+/// Without `axes`, or without every axis of 1 if none is named.
+Value squeezeAxes(const Value& x, const Shape& axes);
+/// Python's `range()`, of three known scalars.
+Value rangeOf(const Value& start, const Value& limit, const Value& step);
+
+enum class PadMode : uint8_t { Constant, Edge, Reflect, Symmetric, Wrap };
+/// A negative margin crops. Only the Constant mode reads `fill`.
+Value padAxis(Value x, int64_t axis, int64_t before, int64_t after, PadMode mode,
+              const Value& fill);
+
+/// Both are channels-last, with a block's positions before its channels unless `channelsFirst`.
+Value depthToSpace(const Value& x, int64_t block, bool channelsFirst = false);
+Value spaceToDepth(const Value& x, int64_t block);
+
+/// Reverses the first `lengths[i]` steps of each sequence `i`.
+Value reverseSequences(const Value& x, const Value& lengths, int64_t timeAxis, int64_t batchAxis);
+
+/// `on` where the position along a new `axis` of `depth` is the index, and `off` elsewhere.
+Value oneHot(const Value& indices, int64_t depth, int64_t axis, const Value& on, const Value& off);
+
+}  // namespace hone

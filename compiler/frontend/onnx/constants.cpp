@@ -1,0 +1,78 @@
+// ONNX's operators whose results follow from attributes and shapes alone.
+
+#include "compiler/frontend/compose/shapes.h"
+#include "compiler/frontend/onnx/node.h"
+
+namespace hone {
+namespace {
+
+Value convertConstant(OnnxNode& node) {
+  Builder& builder = node.builder;
+  if (const auto value = node.attribute<float>("value_float"))
+    return builder.scalar(DType::Float32, *value);
+  if (const auto value = node.attribute<int64_t>("value_int"))
+    return builder.integers({*value}).reshape({});
+  if (const auto list = node.attribute<Shape>("value_ints")) return builder.integers(*list);
+  if (const auto list = node.attribute<std::vector<float>>("value_floats"))
+    return builder.constant(Tensor::ofFloats({count(*list)}, *list));
+  if (const auto value = node.attribute<Tensor>("value")) return builder.constant(*value);
+  fail("only a dense tensor of numbers is supported");
+}
+
+Value convertConstantOfShape(OnnxNode& node) {
+  const Tensor value = node.attribute<Tensor>("value").value_or(Tensor::ofFloats({}, {0}));
+  const Value element = node.builder.constant(value).reshape({});
+  node.isHalf = element.dtype() == DType::Float16;
+  return (node.isHalf ? element.cast(DType::Float32) : element).broadcast(node.constantIntegers(0));
+}
+
+Value convertShape(OnnxNode& node) {
+  return sliceRange(node.builder.integers(node[0].shape()), 0, node.integer("start", 0),
+                    node.integer("end", INT64_MAX), 1);
+}
+
+Value convertRange(OnnxNode& node) {
+  node.ignore("stash_type");  // Float16 is summed as float32 in any case.
+  return rangeOf(node[0], node[1], node[2]);
+}
+
+Value convertEyeLike(OnnxNode& node) {
+  require(node[0].rank() == 2, "the input must be a matrix");
+  const DType dtype = onnxDType(node.integer("dtype", static_cast<int64_t>(node.declaredType(0))));
+  node.isHalf = false;
+  Builder& builder = node.builder;
+  return equal(builder.iota(node[0].extent(1)) - builder.iota(node[0].extent(0)).unsqueeze(1),
+               builder.integers({node.integer("k", 0)}))
+      .cast(dtype);
+}
+
+Value convertNonZero(OnnxNode& node) {
+  const Tensor values = node.constant(0);
+  const Shape shape = node[0].withRank(1).shape();
+  Shape coordinates;
+  int64_t found = 0;
+  for (int64_t i = 0; i < node[0].elements(); ++i) {
+    if (values.real(i) == 0) continue;
+    ++found;
+    for (const Index& coordinate : unflatten(i, shape))
+      coordinates.push_back(coordinate.constant());
+  }
+  return node.builder.integers(coordinates).reshape({found, count(shape)}).transpose({1, 0});
+}
+
+}  // namespace
+
+OnnxConverters onnxConstantConverters() {
+  return {
+      {"Constant", convertConstant},
+      {"ConstantOfShape", convertConstantOfShape},
+      {"EyeLike", convertEyeLike},
+      {"NonZero", convertNonZero},
+      {"Range", convertRange},
+      {"Shape", convertShape},
+      {"Size",
+       [](OnnxNode& node) { return node.builder.integers({node[0].elements()}).reshape({}); }},
+  };
+}
+
+}  // namespace hone

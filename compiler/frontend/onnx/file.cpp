@@ -1,0 +1,224 @@
+// An ONNX file as a whole: its summary, its inputs and its outputs.
+
+#include "compiler/frontend/model.h"
+#include "compiler/frontend/onnx/walker.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kNewestOpset = 27;
+
+/// Gives every input a static shape, from the model, from the flag, or from a shared symbol.
+class InputBinder {
+ public:
+  InputBinder(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given)
+      : given_(given) {
+    std::vector<std::string> names;
+    for (const onnx::ValueInfoProto* input : inputs) {
+      names.push_back(input->name());
+      if (given.contains(input->name())) learnSymbols(*input, given.at(input->name()));
+    }
+    requireKnownInputs(given, names);
+  }
+
+  Shape bind(const onnx::ValueInfoProto& input) {
+    const auto& type = input.type().tensor_type();
+    const size_t unboundBefore = unbound_.size();
+    Shape shape;
+    if (given_.contains(input.name())) {
+      shape = given_.at(input.name());
+    } else if (!type.has_shape()) {
+      unbound_.push_back(fmt::format("the shape of {}", quote(input.name())));
+      shape = {1};
+    } else {
+      for (const auto& dim : type.shape().dim())
+        shape.push_back(extentOf(input, dim, count(shape)));
+    }
+    if (unbound_.size() > unboundBefore || given_.contains(input.name())) {
+      suggestion_.push_back(input.name() + ":" + print(shape));
+    }
+    return shape;
+  }
+
+  void requireAllBound() const {
+    require(unbound_.empty(), "nothing fixes {}; add, with your sizes: --input-shapes {}",
+            join(unbound_, ", "), shellWord(join(suggestion_, " ")));
+  }
+
+ private:
+  using Dimension = onnx::TensorShapeProto::Dimension;
+
+  static bool isFixed(const Dimension& dim) { return dim.has_dim_value() && dim.dim_value() >= 0; }
+
+  int64_t extentOf(const onnx::ValueInfoProto& input, const Dimension& dim, int axis) {
+    if (isFixed(dim)) return dim.dim_value();
+    if (symbols_.contains(dim.dim_param())) return symbols_.at(dim.dim_param());
+    unbound_.push_back(
+        fmt::format("dimension {} of {}",
+                    dim.dim_param().empty() ? std::to_string(axis) : quote(dim.dim_param()),
+                    quote(input.name())));
+    return 1;
+  }
+
+  void learnSymbols(const onnx::ValueInfoProto& input, const Shape& shape) {
+    if (!input.type().tensor_type().has_shape()) return;
+    const auto& dims = input.type().tensor_type().shape().dim();
+    require(dims.size() == count(shape), "--input-shapes: {} has {} dimensions, not {}",
+            quote(input.name()), dims.size(), shape.size());
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      require(!isFixed(dims[axis]) || dims[axis].dim_value() == shape[axis],
+              "--input-shapes: the model fixes dimension {} of {} at {}, not {}; export it with a "
+              "dynamic axis to change that",
+              axis, quote(input.name()), dims[axis].dim_value(), shape[axis]);
+      const std::string& symbol = dims[axis].dim_param();
+      if (!symbol.empty() && symbol != "?") symbols_.emplace(symbol, shape[axis]);
+    }
+  }
+
+  const InputShapes& given_;
+  std::map<std::string, int64_t> symbols_;
+  std::vector<std::string> unbound_;
+  std::vector<std::string> suggestion_;
+};
+
+ModelSummary::Port describe(const onnx::ValueInfoProto& port) {
+  if (!port.type().has_tensor_type())
+    return {port.name(), port.type().value_case() != 0 ? "not a tensor" : "?"};
+  const auto& type = port.type().tensor_type();
+  std::vector<std::string> extents;
+  for (const auto& dim : type.shape().dim()) {
+    const bool isFixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    extents.push_back(isFixed                   ? std::to_string(dim.dim_value())
+                      : dim.dim_param().empty() ? "?"
+                                                : printable(dim.dim_param()));
+  }
+  return {port.name(), fmt::format("{}[{}]", onnxTypeName(type.elem_type()),
+                                   type.has_shape() ? join(extents, ",") : "...")};
+}
+
+/// Counts the operators of a model, and those of each function that it calls once.
+class OperatorCounter {
+ public:
+  OperatorCounter(const onnx::ModelProto& model, bool inBranches, ModelSummary& summary)
+      : functions_(functionsOf(model)), inBranches_(inBranches), summary_(summary) {
+    for (pending_ = {&model.graph().node()}; !pending_.empty(); pending_.pop_front()) {
+      for (const onnx::NodeProto& node : *pending_.front()) add(node);
+    }
+  }
+
+ private:
+  void add(const onnx::NodeProto& node) {
+    const std::string type = typeOf(node);
+    const auto function = functions_.find(type);
+    const bool isCall = function != functions_.end();
+    if (isCall && !summary_.operators.contains(type)) pending_.push_back(&function->second->node());
+    summary_.addUse(type, isCall || findOnnxConverter(type) != nullptr, labelOf(node));
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.has_g() && (inBranches_ || type != "If"))
+        pending_.push_back(&attribute.g().node());
+    }
+  }
+
+  OnnxFunctions functions_;
+  bool inBranches_;
+  ModelSummary& summary_;
+  std::deque<const google::protobuf::RepeatedPtrField<onnx::NodeProto>*> pending_;
+};
+
+class OnnxFile : public ModelFile {
+ public:
+  OnnxFile(const std::string& bytes, std::string path) : path_(std::move(path)) {
+    require(model_.ParseFromString(bytes) && model_.has_graph(),
+            "this is not an ONNX or TFLite model, or it is cut short; export or download it again");
+    require(model_.opset_import_size() > 0,
+            "the model names no opset; the file is cut short or damaged, so export it again");
+    opset_ = defaultOpset(model_.opset_import()).value_or(kNewestOpset);
+  }
+
+  ModelSummary summary() const override {
+    ModelSummary summary{fmt::format("ONNX, opset {}", opset_)};
+    for (const onnx::ValueInfoProto* input : inputs()) summary.inputs.push_back(describe(*input));
+    for (const auto& output : model_.graph().output()) summary.outputs.push_back(describe(output));
+    const OperatorCounter counter(model_, true, summary);
+    return summary;
+  }
+
+  Model import(const InputShapes& shapes) && override {
+    // A branch that is not taken may hold anything.
+    ModelSummary certain;
+    const OperatorCounter counter(model_, false, certain);
+    const auto refuse = [&] { summary().requireSupported(); };
+    if (!certain.unsupported().empty()) refuse();
+    require(opset_ >= kOldestOpset,
+            "opset {} is too old; raise it to {} or later with onnx.version_converter", opset_,
+            kOldestOpset);
+    onnx::GraphProto& proto = *model_.mutable_graph();
+    require(proto.output_size() > 0, "the model has no outputs; export it again");
+    require(proto.sparse_initializer_size() == 0,
+            "sparse initializers are not supported; store them densely");
+
+    Graph graph;
+    Builder builder(graph);
+    OnnxTensorReader tensors(path_);
+    OnnxWalker walker(builder, tensors, functionsOf(model_), refuse);
+    OnnxWalker::Scope scope{.opset = opset_};
+    addInputs(builder, walker, scope, shapes);
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      walker.addInitializer(scope, tensor);
+      std::string().swap(*tensor.mutable_raw_data());  // Keeps one copy of the weights, not two.
+    }
+    walker.convertNodes(scope, proto.node());
+    for (const auto& output : proto.output()) {
+      const Value value = scope.find(output.name());
+      const int declared = output.type().tensor_type().elem_type();
+      const bool isHalf =
+          value.dtype() == DType::Float32 &&
+          (declared != 0 ? declared == onnx::TensorProto::FLOAT16 : walker.isHalf(value));
+      graph.addOutput(output.name(), (isHalf ? value.cast(DType::Float16) : value).id());
+    }
+    if (opset_ > kNewestOpset)
+      walker.warnings.push_back(
+          fmt::format("opset {} is read as {}, the newest that hone knows", opset_, kNewestOpset));
+    return {removeDeadNodes(graph), std::move(walker.warnings), tensors.dataFiles()};
+  }
+
+ private:
+  /// An input that has an initializer is a constant.
+  std::vector<const onnx::ValueInfoProto*> inputs() const {
+    std::unordered_set<std::string_view> constants;
+    for (const onnx::TensorProto& tensor : model_.graph().initializer())
+      constants.insert(tensor.name());
+    std::vector<const onnx::ValueInfoProto*> found;
+    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
+      if (!constants.contains(input.name())) found.push_back(&input);
+    }
+    return found;
+  }
+
+  void addInputs(Builder& builder, OnnxWalker& walker, OnnxWalker::Scope& scope,
+                 const InputShapes& shapes) const {
+    InputBinder binder(inputs(), shapes);
+    for (const onnx::ValueInfoProto* input : inputs()) {
+      withContext("input " + quote(input->name()), [&] {
+        require(input->type().has_tensor_type(), "only tensors are supported");
+        const DType dtype = onnxDType(input->type().tensor_type().elem_type());
+        walker.define(scope, input->name(),
+                      builder[builder.graph.addInput(input->name(), {dtype, binder.bind(*input)})]);
+      });
+    }
+    binder.requireAllBound();
+  }
+
+  std::string path_;
+  onnx::ModelProto model_;
+  int64_t opset_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ModelFile> parseOnnx(const std::string& bytes, const std::string& path) {
+  return std::make_unique<OnnxFile>(bytes, path);
+}
+
+}  // namespace hone

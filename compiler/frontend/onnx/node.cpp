@@ -1,0 +1,124 @@
+#include "compiler/frontend/onnx/node.h"
+
+#include "compiler/frontend/model.h"
+
+namespace hone {
+namespace {
+
+const std::vector<std::pair<std::string, OnnxConverters>>& registry() {
+  static const std::vector<std::pair<std::string, OnnxConverters>> kFamilies{
+      {"Elementwise", onnxElementwiseConverters()},
+      {"Activations", onnxActivationConverters()},
+      {"Reductions", onnxReductionConverters()},
+      {"Normalization", onnxNormalizationConverters()},
+      {"Constants", onnxConstantConverters()},
+      {"Shapes", onnxShapeConverters()},
+      {"Indexing", onnxIndexingConverters()},
+      {"Convolution and pooling", onnxWindowConverters()},
+      {"Resampling", onnxResamplingConverters()},
+      {"Products", onnxProductConverters()},
+      {"Attention", onnxAttentionConverters()},
+      {"Recurrent", onnxRecurrentConverters()},
+      {"Control flow", onnxControlConverters()},
+      {"Quantized", onnxQuantizedConverters()},
+  };
+  return kFamilies;
+}
+
+const DTypeInfo* findType(int64_t number) {
+  for (const DTypeInfo& type : allDTypes()) {
+    if (static_cast<int64_t>(type.dtype) == number) return &type;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::string onnxTypeName(int64_t number) {
+  if (const DTypeInfo* type = findType(number)) return std::string(type->name);
+  const std::map<int64_t, std::string> names{{8, "string"},        {14, "complex64"},
+                                             {15, "complex128"},   {16, "bfloat16"},
+                                             {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+                                             {19, "float8e5m2"},   {20, "float8e5m2fnuz"},
+                                             {21, "uint4"},        {22, "int4"}};
+  return names.contains(number) ? names.at(number) : fmt::format("type {}", number);
+}
+
+DType onnxDType(int64_t number) {
+  const DTypeInfo* type = findType(number);
+  require(type != nullptr, "elements of {} are not supported; export the model in float32 or int8",
+          onnxTypeName(number));
+  return type->dtype;
+}
+
+Value OnnxNode::operator[](int position) const {
+  require(has(position), "input {} is missing", position);
+  return inputs[position];
+}
+
+Tensor OnnxNode::constant(int position) const {
+  const Value value = (*this)[position];
+  require(value.elements() <= kMostNodes, "input {} lists more than the limit of {} values",
+          position, kMostNodes);
+  require(value.isKnown(),
+          "input {} decides a shape, but depends on the model's inputs; make it a constant",
+          position);
+  return value.tensor();
+}
+
+Shape OnnxNode::constantIntegers(int position) const {
+  require(!isFloat((*this)[position].dtype()), "input {} must hold integers", position);
+  return constant(position).integers();
+}
+
+int64_t OnnxNode::constantInteger(int position) const {
+  const Shape values = constantIntegers(position);
+  require(values.size() == 1, "input {} must be one number", position);
+  return values[0];
+}
+
+std::optional<Shape> OnnxNode::listOperand(const std::string& name, int position, int64_t since) {
+  if (opset < since) return attribute<Shape>(name);
+  return has(position) ? std::optional(constantIntegers(position)) : std::nullopt;
+}
+
+std::string OnnxNode::choice(const std::string& name, const std::vector<std::string>& options) {
+  std::string value = attribute<std::string>(name).value_or(options[0]);
+  require(contains(options, value), "{}={} is not supported; use one of {}", name, quote(value),
+          join(options, ", "));
+  return value;
+}
+
+void OnnxNode::requireAllAttributesRead() const {
+  for (const auto& [name, value] : attributes_)
+    require(read_.contains(name), "attribute {} is not supported", quote(name));
+}
+
+Value OnnxNode::convertAs(std::string_view type, Values others) {
+  std::swap(inputs, others);
+  const OnnxResults results = (*findOnnxConverter(type))(*this);
+  std::swap(inputs, others);
+  return results.values.at(0);
+}
+
+void OnnxNode::failOnAttribute(const std::string& name) {
+  fail("attribute {} is missing or has the wrong type", quote(name));
+}
+
+const OnnxConverter* findOnnxConverter(std::string_view type) {
+  for (const auto& [family, converters] : registry()) {
+    if (const auto found = converters.find(type); found != converters.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+std::vector<OperatorFamily> onnxOperators() {
+  std::vector<OperatorFamily> families;
+  for (const auto& [name, converters] : registry()) {
+    families.push_back({name});
+    for (const auto& [type, converter] : converters) families.back().operators.emplace_back(type);
+  }
+  return families;
+}
+
+}  // namespace hone

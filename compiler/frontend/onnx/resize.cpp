@@ -1,0 +1,171 @@
+#include "compiler/frontend/compose/resample.h"
+#include "compiler/frontend/onnx/resampling.h"
+
+namespace hone {
+namespace {
+
+/// Scales and coordinates are float32, as in ONNX Runtime, which decides where ties fall.
+struct AxisResize {
+  int64_t axis = 0;
+  int64_t from = 0;
+  int64_t to = 0;
+  float scale = 1;
+  float length = 0;  ///< The new extent before rounding.
+  float roiStart = 0;
+  float roiEnd = 1;
+};
+
+class Resizer {
+ public:
+  explicit Resizer(OnnxNode& node) : node_(node), isOld_(node.opset < 11) {
+    mode_ = node.choice("mode", {"nearest", "linear", "cubic"});
+    if (isOld_) return;
+    transform_ =
+        node.choice("coordinate_transformation_mode",
+                    {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+    rounding_ =
+        node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+    cubic_ = node.real("cubic_coeff_a", -0.75F);
+    excludesOutside_ = node.flag("exclude_outside");
+    antialias_ = node.flag("antialias");
+    extrapolation_ = node.real("extrapolation_value", 0);
+  }
+
+  Value run() {
+    const DType dtype = node_[0].dtype();
+    Value result = mode_ == "nearest" || isFloat(dtype) ? node_[0] : node_[0].cast(DType::Float32);
+    Value outside;
+    for (const AxisResize& one : axes()) {
+      if (one.scale == 1 && one.from == one.to && one.roiStart == 0 && one.roiEnd == 1) continue;
+      result = resample(result, one.axis, one.to, [&](int64_t i) { return tapsOf(one, i); });
+      if (transform_ != "tf_crop_and_resize") continue;
+      Shape flags(one.to);
+      for (int64_t i = 0; i < one.to; ++i)
+        flags[i] =
+            sourceOf(one, i) < 0 || sourceOf(one, i) > static_cast<float>(one.from - 1) ? 1 : 0;
+      const Value here = node_.builder.integers(flags, DType::Bool).along(one.axis, result.rank());
+      outside = outside ? maximum(outside, here) : here;
+    }
+    return (outside ? select(outside, extrapolation_, result) : result).cast(dtype);
+  }
+
+ private:
+  std::vector<double> listAt(int position) const {
+    return node_.has(position) && node_[position].elements() > 0 ? node_.constant(position).reals()
+                                                                 : std::vector<double>();
+  }
+
+  std::vector<AxisResize> axes() {
+    const Value x = node_[0];
+    const Shape axes = node_.attribute<Shape>("axes").value_or(axisRange(0, x.rank()));
+    normalizeAxes(axes, x.rank());
+    std::vector<double> scales = listAt(isOld_ ? 1 : 2);
+    if (const auto old = node_.attribute<std::vector<float>>("scales"))
+      scales.assign(old->begin(), old->end());
+    const std::vector<double> sizes = listAt(3);
+    const std::vector<double> roi =
+        transform_ == "tf_crop_and_resize" ? listAt(1) : std::vector<double>();
+    require((sizes.empty() ? scales : sizes).size() == axes.size() &&
+                (roi.empty() || roi.size() == 2 * axes.size()),
+            "scales, sizes or roi do not fit {} axes", axes.size());
+    const std::string policy =
+        node_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+    if (!sizes.empty()) {
+      scales = sizes;
+      for (size_t i = 0; i < axes.size(); ++i)
+        scales[i] /= static_cast<double>(std::max<int64_t>(x.extent(axes[i]), 1));
+      if (policy != "stretch")
+        scales.assign(axes.size(),
+                      policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
+    }
+    std::vector<AxisResize> all;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      AxisResize one{axes[i], x.extent(axes[i]), 0, static_cast<float>(scales[i])};
+      one.length = !sizes.empty() && policy == "stretch" ? static_cast<float>(sizes[i])
+                                                         : one.scale * static_cast<float>(one.from);
+      require(one.length >= 0 && one.length <= (1 << 24),
+              "a new extent of {} is not within the limit of {}", one.length, 1 << 24);
+      one.to = static_cast<int64_t>(one.length + (sizes.empty() ? 0.0 : 0.5));
+      if (!roi.empty()) {
+        one.roiStart = static_cast<float>(roi[i]);
+        one.roiEnd = static_cast<float>(roi[axes.size() + i]);
+      }
+      all.push_back(one);
+    }
+    return all;
+  }
+
+  float sourceOf(const AxisResize& one, int64_t position) const {
+    const auto x = static_cast<float>(position);
+    const auto last = static_cast<float>(one.from - 1);
+    if (transform_ == "asymmetric") return x / one.scale;
+    if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5F) / one.scale;
+    if (transform_ == "align_corners") return one.to == 1 ? 0 : x * last / (one.length - 1);
+    if (transform_ == "tf_crop_and_resize") {
+      if (one.to == 1) return 0.5F * (one.roiStart + one.roiEnd) * last;
+      return one.roiStart * last + x * (one.roiEnd - one.roiStart) * last / (one.length - 1);
+    }
+    if (transform_ == "pytorch_half_pixel" && one.to == 1) return 0;
+    const float offset = transform_ == "half_pixel_symmetric"
+                             ? (last + 1) / 2 * (1 - static_cast<float>(one.to) / one.length)
+                             : 0;
+    return offset + (x + 0.5F) / one.scale - 0.5F;
+  }
+
+  double nearest(const AxisResize& one, double source) const {
+    if (isOld_ ? one.scale < 1 : rounding_ == "ceil") return std::ceil(source);
+    if (isOld_ || rounding_ == "floor") return std::floor(source);
+    return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
+  }
+
+  double weightAt(double distance) const {
+    if (mode_ == "linear") return std::max(1 - distance, 0.0);
+    if (distance <= 1) return ((cubic_ + 2) * distance - cubic_ - 3) * distance * distance + 1;
+    return distance < 2 ? cubic_ * (((distance - 5) * distance + 8) * distance - 4) : 0;
+  }
+
+  std::vector<Tap> tapsOf(const AxisResize& one, int64_t position) const {
+    const double source = sourceOf(one, position);
+    require(std::abs(source) < static_cast<double>(kMaxElements),
+            "the roi or the scale is out of range");
+    if (mode_ == "nearest") return {{static_cast<int64_t>(nearest(one, source))}};
+    const double density = antialias_ ? std::min(one.scale, 1.0F) : 1;
+    const double reach = std::ceil((mode_ == "linear" ? 1 : 2) / density);
+    require(reach <= 1 << 20, "the filter is wider than the limit of {} elements", 1 << 21);
+    std::vector<Tap> taps(2 * static_cast<size_t>(reach));
+    auto at = static_cast<int64_t>(std::floor(source) - reach);
+    double total = 0;
+    for (Tap& tap : taps) {
+      ++at;
+      const bool dropped = excludesOutside_ && (at < 0 || at >= one.from);
+      tap = {at, dropped ? 0 : weightAt(std::abs(static_cast<double>(at) - source) * density)};
+      total += tap.weight;
+    }
+    for (Tap& tap : taps) tap.weight /= total;
+    return taps;
+  }
+
+  OnnxNode& node_;
+  bool isOld_;
+  std::string mode_;
+  std::string transform_ = "asymmetric";
+  std::string rounding_;
+  double cubic_ = -0.75;
+  bool excludesOutside_ = false;
+  bool antialias_ = false;
+  float extrapolation_ = 0;
+};
+
+}  // namespace
+
+OnnxConverters onnxResamplingConverters() {
+  const auto resize = [](OnnxNode& node) { return Resizer(node).run(); };
+  const auto upsample = [](OnnxNode& node) {
+    node.opset = std::min<int64_t>(node.opset, 10);
+    return Resizer(node).run();
+  };
+  return {{"GridSample", convertGridSample}, {"Resize", resize}, {"Upsample", upsample}};
+}
+
+}  // namespace hone

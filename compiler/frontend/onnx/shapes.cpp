@@ -1,0 +1,145 @@
+#include "compiler/frontend/compose/shapes.h"
+
+#include "compiler/frontend/onnx/node.h"
+
+namespace hone {
+namespace {
+
+Value convertReshape(OnnxNode& node) {
+  const Shape& from = node[0].shape();
+  Shape shape = node.constantIntegers(1);
+  if (!node.flag("allowzero")) {
+    for (size_t axis = 0; axis < std::min(shape.size(), from.size()); ++axis) {
+      if (shape[axis] == 0) shape[axis] = from[axis];
+    }
+  }
+  return node[0].reshape(shape);
+}
+
+Value convertFlatten(OnnxNode& node) {
+  const Shape& shape = node[0].shape();
+  const int64_t axis = node.integer("axis", 1);
+  const auto cut =
+      shape.begin() + (axis == count(shape) ? axis : normalizeAxis(axis, count(shape)));
+  return node[0].reshape({elementCount({shape.begin(), cut}), elementCount({cut, shape.end()})});
+}
+
+Value convertSqueeze(OnnxNode& node) {
+  return squeezeAxes(node[0], node.listOperand("axes", 1, 13).value_or(Shape()));
+}
+
+Value convertUnsqueeze(OnnxNode& node) {
+  const Shape axes = node.listOperand("axes", 1, 13).value_or(Shape());
+  Value result = node[0];
+  for (const int64_t axis : normalizeAxes(axes, result.rank() + count(axes)))
+    result = result.unsqueeze(axis);
+  return result;
+}
+
+Value convertTranspose(OnnxNode& node) {
+  Shape reversed = axisRange(0, node[0].rank());
+  std::ranges::reverse(reversed);
+  return node[0].transpose(node.attribute<Shape>("perm").value_or(reversed));
+}
+
+Value convertExpand(OnnxNode& node) {
+  return node[0].broadcast(broadcastShapes(node[0].shape(), node.constantIntegers(1)));
+}
+
+Value convertSlice(OnnxNode& node) {
+  const Shape starts = node.listOperand("starts", 1, 10).value_or(Shape());
+  const Shape ends = node.listOperand("ends", 2, 10).value_or(Shape());
+  const Shape axes = node.listOperand("axes", 3, 10).value_or(axisRange(0, count(starts)));
+  const Shape steps = node.listOperand("steps", 4, 10).value_or(Shape(starts.size(), 1));
+  require(
+      ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
+      "starts, ends, axes and steps differ in length");
+  Value result = node[0];
+  normalizeAxes(axes, result.rank());
+  for (int i = 0; i < count(axes); ++i)
+    result = sliceRange(result, axes[i], starts[i], ends[i], steps[i]);
+  return result;
+}
+
+Values convertSplit(OnnxNode& node) {
+  const int64_t axis = node.integer("axis", 0);
+  const int64_t pieces = node.integer("num_outputs", node.outputCount);
+  Shape sizes = node.listOperand("split", 1, 13).value_or(Shape());
+  require(pieces == node.outputCount && (sizes.empty() || count(sizes) == pieces),
+          "the pieces are not as many as the outputs");
+  for (int64_t left = node[0].extent(axis); count(sizes) < pieces; left -= sizes.back())
+    sizes.push_back(std::min(ceilDiv(node[0].extent(axis), pieces), left));
+  return splitInto(node[0], axis, sizes);
+}
+
+Value convertPad(OnnxNode& node) {
+  const std::map<std::string, PadMode> modes{{"constant", PadMode::Constant},
+                                             {"edge", PadMode::Edge},
+                                             {"reflect", PadMode::Reflect},
+                                             {"wrap", PadMode::Wrap}};
+  const PadMode mode = modes.at(node.choice("mode", {"constant", "edge", "reflect", "wrap"}));
+  Value result = node[0];
+  const Shape pads = node.listOperand("pads", 1, 11).value_or(Shape());
+  const Shape axes = node.has(3) ? node.constantIntegers(3) : axisRange(0, result.rank());
+  require(pads.size() == 2 * axes.size(), "pads {} do not fit {} axes", print(pads), axes.size());
+  const Value fill = node.has(2) && node[2].elements() > 0 ? node[2].reshape({})
+                                                           : result.like(node.real("value", 0));
+  for (size_t i = 0; i < axes.size(); ++i)
+    result = padAxis(result, axes[i], pads[i], pads[axes.size() + i], mode, fill);
+  return result;
+}
+
+Value convertCenterCropPad(OnnxNode& node) {
+  Value result = node[0];
+  const Shape shape = node.constantIntegers(1);
+  const Shape axes = node.attribute<Shape>("axes").value_or(axisRange(0, result.rank()));
+  require(shape.size() == axes.size(), "the shape {} does not fit {} axes", print(shape),
+          axes.size());
+  checkShape(shape);
+  const Value zero = result.like(0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t growth = shape[i] - result.extent(axes[i]);
+    result = padAxis(result, axes[i], growth / 2, growth - growth / 2, PadMode::Constant, zero);
+  }
+  return result;
+}
+
+Value convertDepthToSpace(OnnxNode& node) {
+  const bool channelsFirst = node.choice("mode", {"DCR", "CRD"}) == "CRD";
+  return depthToSpace(node[0].moveAxis(1, -1), node.required<int64_t>("blocksize"), channelsFirst)
+      .moveAxis(-1, 1);
+}
+
+Value convertSpaceToDepth(OnnxNode& node) {
+  return spaceToDepth(node[0].moveAxis(1, -1), node.required<int64_t>("blocksize")).moveAxis(-1, 1);
+}
+
+Value convertConcat(OnnxNode& node) {
+  Values parts;
+  for (int i = 0; i < count(node.inputs); ++i) parts.push_back(node[i]);
+  return concat(parts, node.required<int64_t>("axis"));
+}
+
+}  // namespace
+
+OnnxConverters onnxShapeConverters() {
+  return {
+      {"CenterCropPad", convertCenterCropPad},
+      {"Concat", convertConcat},
+      {"DepthToSpace", convertDepthToSpace},
+      {"Expand", convertExpand},
+      {"Flatten", convertFlatten},
+      {"Identity", [](OnnxNode& node) { return node[0]; }},
+      {"Pad", convertPad},
+      {"Reshape", convertReshape},
+      {"Slice", convertSlice},
+      {"SpaceToDepth", convertSpaceToDepth},
+      {"Split", convertSplit},
+      {"Squeeze", convertSqueeze},
+      {"Tile", [](OnnxNode& node) { return tile(node[0], node.constantIntegers(1)); }},
+      {"Transpose", convertTranspose},
+      {"Unsqueeze", convertUnsqueeze},
+  };
+}
+
+}  // namespace hone

@@ -1,0 +1,107 @@
+#include "compiler/frontend/onnx/tensors.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "compiler/frontend/onnx/node.h"
+#include "compiler/support/files.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Stored, class Field>
+Tensor fromField(const TensorType& type, const Field& values) {
+  require(values.size() == type.elements(), "{} needs {} values, but {} are stored", print(type),
+          type.elements(), values.size());
+  Tensor tensor(type);
+  std::copy(values.begin(), values.end(), tensor.data<Stored>());
+  return tensor;
+}
+
+Tensor readListed(const onnx::TensorProto& proto, const TensorType& type) {
+  switch (type.dtype) {
+    case DType::Float32:
+      return fromField<float>(type, proto.float_data());
+    case DType::Float64:
+      return fromField<double>(type, proto.double_data());
+    case DType::Int64:
+      return fromField<int64_t>(type, proto.int64_data());
+    case DType::UInt64:
+      return fromField<uint64_t>(type, proto.uint64_data());
+    case DType::UInt32:
+      return fromField<uint32_t>(type, proto.uint64_data());
+    case DType::Int32:
+      return fromField<int32_t>(type, proto.int32_data());
+    default:
+      return info(type.dtype).bytes == 2 ? fromField<uint16_t>(type, proto.int32_data())
+                                         : fromField<uint8_t>(type, proto.int32_data());
+  }
+}
+
+bool isWithin(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
+}
+
+}  // namespace
+
+std::string OnnxTensorReader::locate(const std::string& location) const {
+  const fs::path relative(location);
+  const auto refuse = [&] {
+    fail("its data file {} is outside the model's folder; save the two together", quote(location));
+  };
+  if (relative.is_absolute() || contains(relative, "..") || contains(location, '\0')) refuse();
+  const fs::path folder = fs::absolute(modelPath_).parent_path();
+  std::error_code problem;
+  const fs::path file = fs::canonical(folder / relative, problem);
+  require(!problem && fs::is_regular_file(file),
+          "its data file {} is missing; put it beside the model", quote(location));
+  // A download cache links both the model and its data into one other folder.
+  if (!isWithin(file, fs::canonical(folder)) &&
+      !isWithin(file, fs::weakly_canonical(modelPath_).parent_path()))
+    refuse();
+  return file;
+}
+
+Tensor OnnxTensorReader::readExternal(const onnx::TensorProto& proto, const TensorType& type) {
+  std::map<std::string, std::string> fields{{"offset", "0"},
+                                            {"length", std::to_string(type.bytes())}};
+  for (const auto& field : proto.external_data()) fields[field.key()] = field.value();
+  const std::string path = locate(fields["location"]);
+  const std::string name = quote(fields["location"]);
+  if (!contains(dataFiles_, path)) dataFiles_.push_back(path);
+  const int64_t offset = parseInteger(fields["offset"]).value_or(-1);
+  require(offset >= 0 && parseInteger(fields["length"]) == type.bytes(),
+          "its place in {} does not fit {}; export the model again", name, print(type));
+
+  std::ifstream file(path, std::ios::binary);
+  require(file.is_open(), "cannot open its data file {}: {}", name, systemError());
+  constexpr std::string_view kPointer = "version https://git-lfs";
+  std::string start(kPointer.size(), '\0');
+  file.read(start.data(), std::ssize(start));
+  require(start != kPointer, "its data file {} is a Git LFS pointer; run 'git lfs pull'", name);
+  require(static_cast<int64_t>(fs::file_size(path)) - offset >= type.bytes(),
+          "its data file {} is cut short; download or export it again", name);
+  Tensor tensor(type);
+  file.clear();
+  if (!file.seekg(offset).read(tensor.data<char>(), type.bytes()))
+    fail("cannot read {}: {}", name, systemError());
+  return tensor;
+}
+
+Tensor OnnxTensorReader::read(const onnx::TensorProto& proto) {
+  const TensorType type{onnxDType(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
+  checkShape(type.shape);
+  Tensor tensor = proto.data_location() == onnx::TensorProto::EXTERNAL ? readExternal(proto, type)
+                  : proto.has_raw_data() ? Tensor(type, proto.raw_data())
+                                         : readListed(proto, type);
+  for (int64_t i = 0; type.dtype == DType::Bool && i < type.elements(); ++i)
+    tensor.data<uint8_t>()[i] = tensor.integer(i) != 0 ? 1 : 0;
+  return tensor;
+}
+
+}  // namespace hone

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/support/tensor.h"
+
+namespace onnx {
+class TensorProto;
+}
+
+namespace hone {
+
+/// Reads the tensors of one model, from its own file or from data files in its folder.
+class OnnxTensorReader {
+ public:
+  explicit OnnxTensorReader(std::string modelPath) : modelPath_(std::move(modelPath)) {}
+
+  Tensor read(const onnx::TensorProto& proto);
+  const std::vector<std::string>& dataFiles() const { return dataFiles_; }
+
+ private:
+  std::string locate(const std::string& location) const;
+  Tensor readExternal(const onnx::TensorProto& proto, const TensorType& type);
+
+  std::string modelPath_;
+  std::vector<std::string> dataFiles_;
+};
+
+}  // namespace hone

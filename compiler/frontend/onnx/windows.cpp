@@ -1,0 +1,223 @@
+// ONNX's convolutions and pools. They are channels-first, and the core operators channels-last.
+
+#include "compiler/frontend/compose/windows.h"
+
+#include "compiler/frontend/compose/math.h"
+#include "compiler/frontend/onnx/node.h"
+#include "compiler/ops/integer_product.h"
+
+namespace hone {
+namespace {
+
+Value dataOf(const OnnxNode& node) {
+  spatialShape(node[0]);
+  return node[0].moveAxis(1, -1);
+}
+
+Value channelsFirst(const Value& x) { return x.moveAxis(-1, 1); }
+
+Window statedWindow(OnnxNode& node, const Value& x, const Shape& size) {
+  const auto list = [&](const std::string& name, size_t length, int64_t fallback) {
+    const Shape values = node.attribute<Shape>(name).value_or(Shape());
+    return values.empty() ? Shape(length, fallback) : values;
+  };
+  require(node.attribute<Shape>("kernel_shape").value_or(size) == size,
+          "kernel_shape disagrees with the weights' {}", print(size));
+  return {x, size, list("strides", size.size(), 1), list("dilations", size.size(), 1),
+          list("pads", 2 * size.size(), 0)};
+}
+
+std::string autoPad(OnnxNode& node) {
+  return node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
+}
+
+Window windowOf(OnnxNode& node, const Value& x, const Shape& size) {
+  Window window = statedWindow(node, x, size);
+  const std::string mode = autoPad(node);
+  if (mode.starts_with("SAME")) window.padToSame(spatialShape(x), mode == "SAME_UPPER");
+  if (mode == "VALID") window.pads.assign(window.pads.size(), 0);
+  return window;
+}
+
+Shape windowSize(const Value& weights) {
+  spatialShape(weights);
+  return {weights.shape().begin() + 2, weights.shape().end()};
+}
+
+Value windowFirst(const Value& weights) { return weights.moveAxis(1, -1).moveAxis(0, -1); }
+
+Attrs convAttrs(OnnxNode& node, const Value& x) {
+  return windowOf(node, x, windowSize(node[1])).convAttrs(node.integer("group", 1));
+}
+
+Value withBias(OnnxNode& node, const Value& x) {
+  if (!node.has(2)) return x;
+  const int64_t channels = x.extent(-1);
+  require(node[2].rank() == 1 && node[2].extent(0) >= channels,
+          "a bias of shape {} does not fit {} channels", print(node[2].shape()), channels);
+  // PyTorch's exporter can share one bias between layers of different widths.
+  if (node[2].extent(0) > channels) {
+    node.warning = fmt::format("the bias has {} values for {} channels; the first {} are used",
+                               node[2].extent(0), channels, channels);
+  }
+  return x + node[2].slice(0, 0, channels);
+}
+
+Value convertConv(OnnxNode& node) {
+  const Value x = dataOf(node);
+  return channelsFirst(withBias(node, x.op("conv", {windowFirst(node[1])}, convAttrs(node, x))));
+}
+
+Value convertConvInteger(OnnxNode& node) {
+  const Value x = dataOf(node);
+  return channelsFirst(integerProduct("conv", convAttrs(node, x), {x, node.optional(2)},
+                                      {windowFirst(node[1]), node.optional(3)}));
+}
+
+Value convertConvTranspose(OnnxNode& node) {
+  const Value x = dataOf(node);
+  Window window = statedWindow(node, x, windowSize(node[1]));
+  const int spatial = window.rank();
+  const std::string mode = autoPad(node);
+  const Shape extra = node.attribute<Shape>("output_padding").value_or(Shape(spatial, 0));
+  const Shape wanted = node.attribute<Shape>("output_shape").value_or(Shape());
+  require(count(extra) == spatial && (wanted.empty() || count(wanted) >= spatial),
+          "output_padding or output_shape does not fit the input");
+  checkShape(extra);
+  checkShape(wanted);
+  Shape extents;
+  for (int axis = 0; axis < spatial; ++axis) {
+    const int64_t whole =
+        (x.extent(axis + 1) - 1) * window.strides[axis] + window.span(axis) + extra[axis];
+    if (mode == "VALID") window.setPadding(axis, 0, true);
+    int64_t extent = whole - window.pads[axis] - window.pads[spatial + axis];
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      extent = wanted.empty() ? x.extent(axis + 1) * window.strides[axis]
+                              : wanted[count(wanted) - spatial + axis];
+      window.setPadding(axis, std::max<int64_t>(whole - extent, 0), mode == "SAME_UPPER");
+    }
+    extents.push_back(extent);
+  }
+  // The weights are [input channels, filters of a group, window...].
+  const int64_t groups = node.integer("group", 1);
+  require(groups > 0, "group must be positive");
+  Shape shape = node[1].shape();
+  shape[0] /= groups;
+  shape.insert(shape.begin(), groups);
+  Shape flat = window.size;
+  flat.insert(flat.end(), {shape[1], -1});
+  const Value weights =
+      node[1].reshape(shape).moveAxis(1, -1).moveAxis(0, -1).moveAxis(0, -1).reshape(flat);
+  const auto convolve = [&](const Value& phases, const Attrs& attrs) {
+    return x.op("conv", {phases}, attrs);
+  };
+  return channelsFirst(
+      withBias(node, convTranspose(x, weights, window, groups, extents, convolve)));
+}
+
+/// Adds the end padding that ceil_mode implies. No window may start beyond the input.
+Window withCeilMode(OnnxNode& node, const Value& x, Window window) {
+  if (!node.flag("ceil_mode")) return window;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    int64_t& after = window.pads[window.rank() + axis];
+    const int64_t inputEnd = x.extent(axis + 1) + window.pads[axis];
+    const int64_t lastStart = roundUp(inputEnd + after - window.span(axis), window.strides[axis]);
+    if (lastStart < inputEnd) after = lastStart + window.span(axis) - inputEnd;
+  }
+  return window;
+}
+
+Window poolWindow(OnnxNode& node, const Value& x) {
+  return windowOf(node, x, node.required<Shape>("kernel_shape"));
+}
+
+/// Where in the flat channels-first input each maximum lies. The earliest one in its window counts.
+Value positionsOfMaxima(const Value& x, const Value& maxima, const Window& window,
+                        bool columnMajor) {
+  Shape shape = channelsFirst(x).shape();
+  Shape order = axisRange(0, x.rank());
+  if (columnMajor) {
+    std::reverse(shape.begin() + 2, shape.end());
+    std::reverse(order.begin() + 2, order.end());
+  }
+  Values padded{x, x.builder().iota(x.elements()).reshape(shape).transpose(order).moveAxis(1, -1)};
+  const Values fills{x.like(0), padded[1].like(-1)};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    for (const int i : {0, 1})
+      padded[i] =
+          padded[i].pad(axis + 1, window.pads[axis], window.pads[window.rank() + axis], fills[i]);
+  }
+  checkShape(window.size);
+  Value found = fills[1];
+  for (int64_t tap = elementCount(window.size) - 1; tap >= 0; --tap) {
+    Values under = padded;
+    const Indices offsets = unflatten(tap, window.size);
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      for (Value& one : under)
+        one = one.slice(axis + 1, offsets[axis].constant() * window.dilations[axis],
+                        maxima.extent(axis + 1), window.strides[axis]);
+    }
+    found = select(minimum(equal(under[0], maxima), lessEqual(0.0, under[1])), under[1], found);
+  }
+  return found;
+}
+
+Values convertMaxPool(OnnxNode& node) {
+  const bool columnMajor = node.flag("storage_order");
+  const Value x = dataOf(node);
+  const Window window = withCeilMode(node, x, poolWindow(node, x));
+  const Value maxima = x.op("max_pool", {}, window.poolAttrs());
+  if (node.outputCount == 1) return {channelsFirst(maxima)};
+  return {channelsFirst(maxima), channelsFirst(positionsOfMaxima(x, maxima, window, columnMajor))};
+}
+
+Value convertAveragePool(OnnxNode& node) {
+  const Value x = dataOf(node);
+  const Window stated = poolWindow(node, x);
+  const Window window = withCeilMode(node, x, stated);
+  const Shape counted = node.flag("count_include_pad") ? stated.pads : Shape(stated.pads.size(), 0);
+  const Value sum = x.op("sum_pool", {}, window.poolAttrs());
+  return channelsFirst(sum * (1 / windowSizes(x, window, counted, x.dtype())));
+}
+
+Value lpNorm(OnnxNode& node, const std::function<Value(const Value&)>& sum) {
+  const auto p = static_cast<double>(node.integer("p", 2));
+  const Value x = dataOf(node);
+  return channelsFirst(power(sum(power(x.op("abs"), x.like(p))), x.like(1 / p)));
+}
+
+Value convertLpPool(OnnxNode& node) {
+  return lpNorm(node, [&](const Value& x) {
+    return x.op("sum_pool", {}, withCeilMode(node, x, poolWindow(node, x)).poolAttrs());
+  });
+}
+
+Value overImage(const Value& x, std::string_view op) {
+  return x.reduce(op, axisRange(1, x.rank() - 1));
+}
+
+Value convertGlobalLpPool(OnnxNode& node) {
+  return lpNorm(node, [](const Value& x) { return overImage(x, "reduce_sum"); });
+}
+
+OnnxConverter globalPool(std::string_view op) {
+  return [=](OnnxNode& node) { return channelsFirst(overImage(dataOf(node), op)); };
+}
+
+}  // namespace
+
+OnnxConverters onnxWindowConverters() {
+  return {
+      {"AveragePool", convertAveragePool},
+      {"Conv", convertConv},
+      {"ConvInteger", convertConvInteger},
+      {"ConvTranspose", convertConvTranspose},
+      {"GlobalAveragePool", globalPool("reduce_mean")},
+      {"GlobalLpPool", convertGlobalLpPool},
+      {"GlobalMaxPool", globalPool("reduce_max")},
+      {"LpPool", convertLpPool},
+      {"MaxPool", convertMaxPool},
+  };
+}
+
+}  // namespace hone

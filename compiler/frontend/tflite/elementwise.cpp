@@ -1,0 +1,157 @@
+#include "compiler/frontend/compose/math.h"
+#include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/nonlinear.h"
+
+namespace hone {
+namespace {
+
+TfliteConversion unary(std::string_view op) {
+  return [=](const TfliteNode& node) { return node[0].op(op); };
+}
+
+TfliteConversion function(Value (*of)(const Value&)) {
+  return [=](const TfliteNode& node) { return of(node[0]); };
+}
+
+TfliteConversion pair(std::string_view op, bool swapped = false) {
+  return [=](const TfliteNode& node) {
+    return binary(op, node[swapped ? 1 : 0], node[swapped ? 0 : 1]);
+  };
+}
+
+template <class Options>
+TfliteConversion activated(std::string_view op) {
+  return [=](const TfliteNode& node) {
+    return activate(binary(op, node[0], node[1]), node.options<Options>().activation());
+  };
+}
+
+float scaleOf(const TfliteNode& node, int position) {
+  return node.input(position).quantization.scale();
+}
+
+/// The scale that a sum or a difference brings both inputs to, before they gain bits of fraction.
+double commonScale(const TfliteNode& node) {
+  return 2 * std::max(scaleOf(node, 0), scaleOf(node, 1));
+}
+
+Value onCommonScale(const TfliteNode& node, std::string_view op, int fractionBits) {
+  const auto term = [&](int position) {
+    const Value shifted = centred(node.input(position));
+    // The input with the larger scale is only halved, which is exact.
+    if (2 * scaleOf(node, position) == commonScale(node))
+      return shifted * (1 << (fractionBits - 1));
+    return rescale(shifted * (1 << fractionBits), scaleOf(node, position) / commonScale(node));
+  };
+  const Value first = term(0);
+  return binary(op, first, term(1));
+}
+
+template <class Options>
+TfliteConversion quantizedSum(std::string_view op) {
+  return [=](const TfliteNode& node) {
+    return requantize(onCommonScale(node, op, 20),
+                      {commonScale(node) / 0x1p20 / node.output().quantization.scale()},
+                      {node.output(), node.options<Options>().activation()});
+  };
+}
+
+Value quantizedSquaredDifference(const TfliteNode& node) {
+  const Value difference = onCommonScale(node, "sub", 7);
+  return requantize(
+      difference * difference,
+      {commonScale(node) * commonScale(node) / 0x1p14 / node.output().quantization.scale()},
+      node.output());
+}
+
+Value quantizedMul(const TfliteNode& node) {
+  const Value first = centred(node.input(0));
+  return requantize(first * centred(node.input(1)),
+                    {scaleOf(node, 0) * scaleOf(node, 1) / node.output().quantization.scale()},
+                    {node.output(), node.options<tfl::Mul>().activation()});
+}
+
+Value quantizedAbs(const TfliteNode& node) {
+  return requantize(centred(node.input(0)).op("abs"),
+                    {scaleOf(node, 0) / node.output().quantization.scale()}, node.output());
+}
+
+Value convertQuantize(const TfliteNode& node) {
+  const float scale = node.output().quantization.scale();
+  if (!isFloat(node[0].dtype()))
+    return requantize(centred(node.input(0)), {double{scaleOf(node, 0)} / scale}, node.output());
+  return ((node[0] / scale).op("round_away") + node.output().quantization.zero())
+      .cast(node.output().dtype);
+}
+
+Value convertAddN(const TfliteNode& node) {
+  Value sum = node[0];
+  for (int i = 1; i < count(node.inputs); ++i) sum = sum + node[i];
+  return sum;
+}
+
+Value convertFloorDiv(const TfliteNode& node) {
+  if (isFloat(node[0].dtype())) return (node[0] / node[1]).op("floor");
+  return (node[0] - floorRemainder(node[0], node[1])) / node[1];
+}
+
+/// A vector of conditions chooses whole rows.
+Value convertSelect(const TfliteNode& node) {
+  const bool byRows = node[0].rank() == 1 && node[1].rank() > 1;
+  return select(byRows ? node[0].along(0, node[1].rank()) : node[0], node[1], node[2]);
+}
+
+Value convertSquaredDifference(const TfliteNode& node) {
+  const Value difference = node[0] - node[1];
+  return difference * difference;
+}
+
+}  // namespace
+
+TfliteConverters tfliteElementwiseConverters() {
+  return {
+      {"ABS", {unary("abs"), quantizedAbs}},
+      {"ADD", {activated<tfl::Add>("add"), quantizedSum<tfl::Add>("add")}},
+      {"ADD_N", {convertAddN}},
+      {"BITWISE_XOR", {pair("xor")}},
+      {"CAST",
+       forAnyType([](const TfliteNode& node) { return node[0].cast(node.output().dtype); })},
+      {"CEIL", {function(ceiling)}},
+      {"COS", {unary("cos")}},
+      {"DENSIFY", forAnyType([](const TfliteNode& node) { return node[0]; })},
+      {"DEQUANTIZE", forAnyType([](const TfliteNode& node) { return node.real(0); })},
+      {"DIV", {activated<tfl::Div>("div")}},
+      {"EQUAL", {pair("equal")}},
+      {"FLOOR", {unary("floor")}},
+      {"FLOOR_DIV", {convertFloorDiv}},
+      {"FLOOR_MOD", {[](const TfliteNode& node) { return floorRemainder(node[0], node[1]); }}},
+      {"GREATER", {pair("less", true)}},
+      {"GREATER_EQUAL", {pair("less_equal", true)}},
+      {"LESS", {pair("less")}},
+      {"LESS_EQUAL", {pair("less_equal")}},
+      {"LOGICAL_AND", {pair("min")}},
+      {"LOGICAL_NOT", {function(logicalNot)}},
+      {"LOGICAL_OR", {pair("max")}},
+      {"MAXIMUM", forAnyType(pair("max"))},
+      {"MINIMUM", forAnyType(pair("min"))},
+      {"MUL", {activated<tfl::Mul>("mul"), quantizedMul}},
+      {"NEG", {function(negate)}},
+      {"NOT_EQUAL", {[](const TfliteNode& node) { return logicalNot(equal(node[0], node[1])); }}},
+      {"POW", {[](const TfliteNode& node) { return power(node[0], node[1]); }}},
+      {"QUANTIZE", forAnyType(convertQuantize)},
+      {"RIGHT_SHIFT", {pair("shift_right")}},
+      {"ROUND", {unary("round_even")}},
+      {"RSQRT", {function([](const Value& x) { return 1 / x.op("sqrt"); }), quantizedRsqrt}},
+      {"SELECT", forAnyType(convertSelect)},
+      {"SELECT_V2",
+       forAnyType([](const TfliteNode& node) { return select(node[0], node[1], node[2]); })},
+      {"SIGN", {function(sign)}},
+      {"SIN", {unary("sin")}},
+      {"SQRT", {unary("sqrt")}},
+      {"SQUARE", {function([](const Value& x) { return x * x; })}},
+      {"SQUARED_DIFFERENCE", {convertSquaredDifference, quantizedSquaredDifference}},
+      {"SUB", {activated<tfl::Sub>("sub"), quantizedSum<tfl::Sub>("sub")}},
+  };
+}
+
+}  // namespace hone

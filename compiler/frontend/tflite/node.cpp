@@ -1,0 +1,101 @@
+#include "compiler/frontend/tflite/node.h"
+
+#include "compiler/frontend/model.h"
+
+namespace hone {
+namespace {
+
+const std::vector<std::pair<std::string, TfliteConverters>>& registry() {
+  static const std::vector<std::pair<std::string, TfliteConverters>> kFamilies{
+      {"Elementwise", tfliteElementwiseConverters()},
+      {"Activations", tfliteActivationConverters()},
+      {"Layers", tfliteLayerConverters()},
+      {"Reductions", tfliteReductionConverters()},
+      {"Shapes and indexing", tfliteShapeConverters()},
+      {"Resampling", tfliteResizeConverters()},
+      {"Sequences and control flow", tfliteSequenceConverters()},
+  };
+  return kFamilies;
+}
+
+}  // namespace
+
+float Quantization::scale() const {
+  require(scales.size() == 1, "an operand has {} scales where one is needed", scales.size());
+  return scales[0];
+}
+
+double Quantization::zero() const {
+  scale();
+  return static_cast<double>(zeros[0]);
+}
+
+const TfliteOperand& TfliteNode::input(int position) const {
+  require(has(position), "input {} is missing", position);
+  return inputs[position];
+}
+
+Value TfliteNode::real(int position) const {
+  const auto& [value, dtype, quantization] = input(position);
+  if (!quantization) return dtype == DType::Float16 ? value.cast(DType::Float32) : value;
+  const auto spread = [&](const Value& list) {
+    return list.elements() == 1
+               ? list.reshape({})
+               : list.along(input(position).quantization.axis, input(position).value.rank());
+  };
+  const Value scales =
+      builder.constant(Tensor::ofFloats({count(quantization.scales)}, quantization.scales));
+  return value.op("dequantize",
+                  {spread(scales), spread(builder.integers(quantization.zeros, dtype))});
+}
+
+Shape TfliteNode::integers(int position) const {
+  const Value value = (*this)[position];
+  require(!isFloat(value.dtype()) && value.elements() <= kMostNodes,
+          "input {} must be a list of integers", position);
+  require(value.isKnown(),
+          "input {} decides a shape, but depends on the model's inputs; make it a constant",
+          position);
+  return value.tensor().integers();
+}
+
+int64_t TfliteNode::integer(int position) const {
+  const Shape values = integers(position);
+  require(values.size() == 1, "input {} must be one number", position);
+  return values[0];
+}
+
+Value activate(const Value& x, tfl::Activation activation) {
+  switch (activation) {
+    case tfl::Activation::NONE:
+      return x;
+    case tfl::Activation::RELU:
+      return x.op("relu");
+    case tfl::Activation::RELU_N1_TO_1:
+      return clamp(x, -1, 1);
+    case tfl::Activation::RELU6:
+      return clamp(x, 0.0, 6);
+    default:
+      fail("fused activation {} is not supported", static_cast<int>(activation));
+  }
+}
+
+const TfliteConverter* findTfliteConverter(std::string_view name) {
+  for (const auto& [family, converters] : registry()) {
+    if (const auto found = converters.find(name); found != converters.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+std::vector<OperatorFamily> tfliteOperators() {
+  std::vector<OperatorFamily> families;
+  for (const auto& [name, converters] : registry()) {
+    families.push_back({name});
+    for (const auto& [type, converter] : converters)
+      families.back().operators.push_back(std::string(type) +
+                                          (converter.quantized ? "" : " (not quantized)"));
+  }
+  return families;
+}
+
+}  // namespace hone

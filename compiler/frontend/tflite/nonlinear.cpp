@@ -1,0 +1,139 @@
+#include "compiler/frontend/tflite/nonlinear.h"
+
+#include <gemmlowp/fixedpoint/fixedpoint.h>
+
+#include <bit>
+#include <numbers>
+
+#include "compiler/frontend/tflite/fixed_point.h"
+
+namespace hone {
+namespace {
+
+template <int kIntegerBits>
+using Fixed = gemmlowp::FixedPoint<int32_t, kIntegerBits>;
+
+/// `exp(-distance * scale)` for each distance from a row's maximum, with 31 bits of fraction.
+Shape exponentials(double scale) {
+  constexpr int kIntegerBits = 5;
+  require(scale * 0x1p26 > 1, "beta times the input's scale is {}, which is too small", scale);
+  // A Multiplier stays below 2^30, so two bits are taken out first.
+  Multiplier multiplier(std::min(scale * 0x1p26, 0x1p31 - 1) / 4);
+  multiplier.shift += 2;
+  const int64_t farthest = (int64_t{31} << (31 - kIntegerBits)) >> multiplier.shift;
+  Shape table(256);
+  for (int distance = 0; distance < count(table) && distance <= farthest; ++distance) {
+    const auto argument =
+        Fixed<kIntegerBits>::FromRaw(scaled(-distance, multiplier.significand, multiplier.shift));
+    table[distance] = gemmlowp::exp_on_negative_values(argument).raw();
+  }
+  return table;
+}
+
+Value saturatingShiftLeft(const Value& x, int bits) {
+  return clamp(x.cast(DType::Int64) * (1 << bits), INT32_MIN, INT32_MAX).cast(DType::Int32);
+}
+
+/// `1 / (2 * half)` for a `half` from 0.5 to 1, by three Newton steps from 48/17 - 32/17 * half.
+Value reciprocal(const Value& half) {
+  constexpr double kOne = 1 << 29;
+  Value estimate =
+      binary("mul_high", half, std::round(-32 * kOne / 17)) + std::round(48 * kOne / 17);
+  for (int step = 0; step < 3; ++step)
+    estimate =
+        estimate + saturatingShiftLeft(
+                       binary("mul_high", estimate, kOne - binary("mul_high", half, estimate)), 2);
+  return saturatingShiftLeft(estimate, 1);
+}
+
+struct ShortMultiplier {
+  explicit ShortMultiplier(float real) {
+    const Multiplier precise(real);
+    significand = static_cast<int16_t>(
+        std::min<int64_t>((precise.significand + int64_t{0x8000}) >> 16, INT16_MAX));
+    shift = precise.shift;
+  }
+
+  int16_t times(int16_t value) const {
+    return gemmlowp::SaturatingRoundingDoublingHighMul(value, significand);
+  }
+
+  int16_t significand;
+  int shift;
+};
+
+int16_t shiftedLeft(int16_t value, int bits) {
+  return static_cast<int16_t>(std::clamp<int64_t>(int64_t{value} << bits, INT16_MIN, INT16_MAX));
+}
+
+/// `2^20 / sqrt(value)`, by five Newton steps on the value brought between 1/4 and 1.
+int32_t inverseRoot(int32_t value) {
+  if (value == 1) return scaled(1, INT32_MAX, 20);
+  const int pairs = (std::countl_zero(static_cast<uint32_t>(value)) - 1) / 2 - 1;
+  const auto half =
+      gemmlowp::SaturatingRoundingMultiplyByPOT<-1>(Fixed<3>::FromRaw((value << 2 * pairs) >> 1));
+  Fixed<3> estimate = Fixed<3>::One();
+  for (int step = 0; step < 5; ++step) {
+    const Fixed<3> cube = gemmlowp::Rescale<3>(estimate * estimate * estimate);
+    estimate = gemmlowp::Rescale<3>(Fixed<3>::FromDouble(1.5) * estimate - half * cube);
+  }
+  const int32_t root = (estimate * Fixed<0>::FromDouble(std::numbers::sqrt2 / 2)).raw();
+  return scaled(1, root << std::max(pairs - 11, 0), 20 - std::max(11 - pairs, 0));
+}
+
+}  // namespace
+
+Value quantizedSoftmax(const TfliteNode& node) {
+  const QuantizedRange range(node.output());
+  requireBytes(node.input(0));
+  const double scale =
+      double{node.options<tfl::Softmax>().beta()} * node.input(0).quantization.scale();
+  const Value distances =
+      node[0].reduce("reduce_max", {-1}).cast(DType::Int32) - node[0].cast(DType::Int32);
+  Shape table = exponentials(scale);
+  const Value terms = node.builder.integers(table, DType::Int32).gather(0, distances);
+  // The sum has 12 integer bits, and is at least 1.
+  for (int64_t& term : table) term = gemmlowp::RoundingDivideByPOT(static_cast<int32_t>(term), 12);
+  const Value sum =
+      node.builder.integers(table, DType::Int32).gather(0, distances).reduce("reduce_sum", {-1});
+  const Value bitsOverOne =
+      binary("shift_right",
+             sum.cast(DType::Float64)
+                 .op("bitcast", {}, {{"to", {static_cast<int64_t>(DType::Int64)}}}),
+             52)
+          .cast(DType::Int32) -
+      (1023 + 19);
+  const Value shares =
+      binary("mul_high", reciprocal(binary("shift_left", sum, 11 - bitsOverOne)), terms);
+  // Shifted in two steps, so that rounding cannot overflow.
+  const Value result =
+      binary("shift_right", binary("shift_right", shares, bitsOverOne + 22) + 1, 1);
+  return range.clampAndNarrow(result + range.lowest);
+}
+
+Value quantizedHardSwish(const TfliteNode& node) {
+  const float fineScale = node.input(0).quantization.scale() / 128;
+  const ShortMultiplier toOutput(fineScale / node.output().quantization.scale());
+  const ShortMultiplier toGate(fineScale / (3.0F / 32768));
+  require(toOutput.shift <= 0, "the output's scale is too small for the input's");
+  return tabulate(node.input(0), node.output(), [&](int32_t value) {
+    const auto fine = static_cast<int16_t>(value * 128);
+    const int32_t gate =
+        toGate.shift > 0
+            ? shiftedLeft(toGate.times(shiftedLeft(fine, toGate.shift - 1)), 1)
+            : gemmlowp::RoundingDivideByPOT<int32_t>(toGate.times(fine), -toGate.shift);
+    return gemmlowp::RoundingDivideByPOT(((gate + 32768) >> 1) * toOutput.times(fine) / 32768,
+                                         -toOutput.shift);
+  });
+}
+
+Value quantizedRsqrt(const TfliteNode& node) {
+  const Multiplier multiplier(
+      1.0 / (std::sqrt(node.input(0).quantization.scale()) * node.output().quantization.scale()));
+  return tabulate(node.input(0), node.output(), [&](int32_t value) {
+    return value <= 0 ? INT32_MAX
+                      : scaled(inverseRoot(value), multiplier.significand, multiplier.shift - 20);
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace hone {
+
+/// Integers wrap, and dividing one by zero gives zero. A float cast to an integer saturates, with
+/// NaN as zero. Min and Max keep a NaN in their first operand and ignore one in their second.
+/// Float sums may be reordered and fused with products; Exp may flush results below 2e-38.
+/// Float16 is only moved and cast.
+enum class ScalarOp : uint8_t {
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Rem,  ///< Has the sign of the dividend.
+  Min,
+  Max,
+  Equal,
+  Less,
+  LessEqual,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,  ///< Shifts read their amount as unsigned, and may shift every bit out.
+  ShiftRight,
+  MulHigh,   ///< `(a * b + 2^30) >> 31` on int32: the product of two fixed-point numbers.
+  DotPairs,  ///< The int32 sum of the products of the signed halves of two words.
+  DotQuads,  ///< The same for quarters, which are unsigned in an unsigned word.
+  Abs,
+  Floor,
+  RoundEven,
+  RoundAway,
+  Sqrt,
+  Exp,
+  Log,
+  Erf,
+  Tanh,
+  Pow,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
+  Select,
+  Cast,
+  Bitcast,
+};
+
+struct ScalarOpInfo {
+  std::string_view name;
+  int instructions = 1;  ///< Roughly, for one vector.
+  /// What an operation on one float computes. The C library has it under `name`.
+  double (*function)(double) = nullptr;
+};
+
+const ScalarOpInfo& info(ScalarOp op);
+
+inline std::string_view nameOf(ScalarOp op) { return info(op).name; }
+
+/// Whether `op` costs many cycles, so that its result is worth keeping.
+inline bool isCostly(ScalarOp op) { return info(op).instructions >= 8; }
+
+inline bool isDot(ScalarOp op) { return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads; }
+
+}  // namespace hone

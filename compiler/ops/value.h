@@ -1,0 +1,115 @@
+#pragma once
+
+#include "compiler/ops/builder.h"
+
+namespace hone {
+
+class Builder;
+
+/// A node of a growing graph, with which a decomposition reads like the formula that it stands for.
+/// An axis may count from the end. One that is out of range is an Error, as is using no value.
+class Value {
+ public:
+  Value() = default;
+  Value(Builder& builder, NodeId id) : builder_(&builder), id_(id) {}
+
+  explicit operator bool() const { return builder_ != nullptr; }
+  Builder& builder() const;
+  NodeId id() const { return id_; }
+  const Node& node() const;
+  const Shape& shape() const { return node().type.shape; }
+  DType dtype() const { return node().type.dtype; }
+  int rank() const { return node().type.rank(); }
+  int64_t elements() const { return node().type.elements(); }
+  int64_t extent(int64_t axis) const;
+
+  /// Whether it depends on no input, so that tensor() can give it.
+  bool isKnown() const;
+  Tensor tensor() const;
+
+  /// The core operator `name`, with this as its first operand.
+  Value op(std::string_view name, const std::vector<Value>& others = {}, Attrs attrs = {}) const;
+  /// A scalar of this value's type.
+  Value like(double number) const;
+  Value cast(DType to) const;
+
+  /// One extent may be -1, for what the others leave.
+  Value reshape(Shape to) const;
+  Value transpose(const Shape& order) const;
+  Value moveAxis(int64_t from, int64_t to) const;
+  Value broadcast(const Shape& to) const;
+  Value unsqueeze(int64_t axis) const;
+  Value squeeze(int64_t axis) const;
+  /// With leading axes of 1, up to `axes` of them.
+  Value withRank(int axes) const;
+  /// These elements as a vector that broadcasts along `axis` of a tensor with `axes` axes.
+  Value along(int64_t axis, int axes) const;
+  Value slice(int64_t axis, int64_t first, int64_t length, int64_t step = 1) const;
+  Value reversed(int64_t axis) const { return slice(axis, extent(axis) - 1, extent(axis), -1); }
+  Value stretch(int64_t axis, int64_t factor) const;
+  Value pad(int64_t axis, int64_t before, int64_t after, const Value& fill) const;
+  Value gather(int64_t axis, const Value& indices) const;
+  /// The reduced axes stay, with an extent of 1, unless `keep` is false.
+  Value reduce(std::string_view name, const Shape& axes, bool keep = true) const;
+
+ private:
+  Builder* builder_ = nullptr;
+  NodeId id_ = -1;
+};
+
+using Values = std::vector<Value>;
+
+/// Unrolled loops and expanded functions can ask for any number of nodes.
+constexpr int kMostNodes = 1 << 21;
+
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph(graph), constants(graph) {}
+
+  Value operator[](NodeId id);
+  Value constant(Tensor data) { return (*this)[graph.addConstant(std::move(data))]; }
+  Value scalar(DType dtype, double number);
+  Value integers(const Shape& values, DType dtype = DType::Int64);
+  /// `0, 1, ..., length - 1`.
+  Value iota(int64_t length, DType dtype = DType::Int64);
+
+  Graph& graph;
+  ConstantValues constants;
+};
+
+/// A value, or a number that takes the type of the other operand.
+class Operand {
+ public:
+  Operand(const Value& value) : value_(value) {}
+  Operand(double number) : number_(number) {}
+  Value beside(const Operand& other) const {
+    return number_ ? other.value_.like(*number_) : value_;
+  }
+
+ private:
+  Value value_;
+  std::optional<double> number_;
+};
+
+Value binary(std::string_view op, const Operand& a, const Operand& b);
+inline Value operator+(const Operand& a, const Operand& b) { return binary("add", a, b); }
+inline Value operator-(const Operand& a, const Operand& b) { return binary("sub", a, b); }
+inline Value operator*(const Operand& a, const Operand& b) { return binary("mul", a, b); }
+inline Value operator/(const Operand& a, const Operand& b) { return binary("div", a, b); }
+inline Value minimum(const Operand& a, const Operand& b) { return binary("min", a, b); }
+inline Value maximum(const Operand& a, const Operand& b) { return binary("max", a, b); }
+inline Value equal(const Operand& a, const Operand& b) { return binary("equal", a, b); }
+inline Value less(const Operand& a, const Operand& b) { return binary("less", a, b); }
+inline Value lessEqual(const Operand& a, const Operand& b) { return binary("less_equal", a, b); }
+inline Value clamp(const Value& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
+Value select(const Value& condition, const Operand& then, const Operand& otherwise);
+Value concat(const Values& parts, int64_t axis);
+
+/// An axis in `[0, rank)`, from one that may count from the end.
+int64_t normalizeAxis(int64_t axis, int64_t rank);
+/// Normalized, sorted and distinct axes.
+Shape normalizeAxes(Shape axes, int64_t rank);
+
+}  // namespace hone

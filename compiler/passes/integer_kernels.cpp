@@ -1,0 +1,80 @@
+#include "compiler/ops/integer_product.h"
+#include "compiler/passes/passes.h"
+
+namespace hone {
+namespace {
+
+/// The operands of a "dequantize".
+struct Quantized {
+  Value integers;
+  Value scale;
+  Value zero;
+
+  bool isPerTensor() const { return scale.elements() == 1 && zero.elements() == 1; }
+  bool isPerColumn() const {
+    return std::ranges::all_of(Values{scale, zero}, [](const Value& one) {
+      return one.elements() == 1 || one.elements() == one.extent(-1);
+    });
+  }
+};
+
+/// `value` as dequantized bytes. What only moves or selects elements is done on the bytes.
+std::optional<Quantized> asQuantized(const Value& value, int depthLeft = 16) {
+  const Node& node = value.node();
+  Builder& builder = value.builder();
+  if (node.op == "dequantize") {
+    Quantized found{builder[node.inputs[0]], builder[node.inputs[1]], builder[node.inputs[2]]};
+    if (found.isPerTensor())
+      found = {found.integers, found.scale.reshape({}), found.zero.reshape({})};
+    return info(found.integers.dtype()).bytes == 1 ? std::optional(found) : std::nullopt;
+  }
+  const bool pools = node.op == "max_pool";
+  if (depthLeft == 0 || node.inputs.size() != 1 || !(pools || isView(node))) return std::nullopt;
+  std::optional<Quantized> source = asQuantized(builder[node.inputs[0]], depthLeft - 1);
+  if (!source) return std::nullopt;
+  const auto moved = [&](const Value& one) {
+    return one.withRank(source->integers.rank()).op(node.op, {}, node.attrs);
+  };
+  if (!source->isPerTensor()) {
+    if (node.op != "transpose") return std::nullopt;
+    return Quantized{moved(source->integers), moved(source->scale), moved(source->zero)};
+  }
+  if (pools && !(source->scale.isKnown() && source->scale.tensor().real(0) > 0))
+    return std::nullopt;
+  return Quantized{moved(source->integers), source->scale, source->zero};
+}
+
+bool isSameNumber(const Value& a, const Value& b) {
+  return a.dtype() == b.dtype() && a.isKnown() && b.isKnown() &&
+         a.tensor().bytes() == b.tensor().bytes();
+}
+
+std::optional<Value> onIntegers(Builder& builder, const Node& node) {
+  const bool multiplies = node.op == "conv" || node.op == "matmul";
+  if (!multiplies && node.op != "quantize") return std::nullopt;
+  const std::optional<Quantized> data = asQuantized(builder[node.inputs[0]]);
+  if (!data || !data->isPerTensor()) return std::nullopt;
+  if (!multiplies) {
+    const bool undoes = isSameNumber(data->scale, builder[node.inputs[1]]) &&
+                        isSameNumber(data->zero, builder[node.inputs[2]]);
+    return undoes ? std::optional(data->integers) : std::nullopt;
+  }
+  const std::optional<Quantized> weights = asQuantized(builder[node.inputs[1]]);
+  if (!weights || !weights->isPerColumn()) return std::nullopt;
+  const Value product = integerProduct(node.op, node.attrs, {data->integers, data->zero},
+                                       {weights->integers, weights->zero});
+  return product.cast(DType::Float32) * (data->scale * weights->scale);
+}
+
+}  // namespace
+
+Graph useIntegerKernels(const Graph& graph, const PassContext& /*context*/) {
+  std::optional<Builder> builder;
+  return rewriteGraph(graph, [&](Graph& rewritten, Node node, NodeId) {
+    if (!builder) builder.emplace(rewritten);
+    const std::optional<Value> result = onIntegers(*builder, node);
+    return result ? result->id() : rewritten.add(std::move(node));
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,138 @@
+// Rewrites a sum of products of narrow integers into one over words that hold several terms each.
+
+#include <numeric>
+
+#include "compiler/schedule/primitives.h"
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+const ExprNode* narrowLoad(const Expr& factor) {
+  if (factor->kind != ExprKind::Apply || factor->op != ScalarOp::Cast) return nullptr;
+  const ExprNode& read = *factor->args[0];
+  return read.kind == ExprKind::Load && isNarrowInteger(read.type) ? &read : nullptr;
+}
+
+/// The one index of `read` that advances with `axis`, or -1.
+int positionAlong(const ExprNode& read, int axis) {
+  const auto uses = [&](const Index& index) { return index.uses(axis); };
+  const auto found = std::ranges::find_if(read.indices, uses);
+  if (std::ranges::count_if(read.indices, uses) != 1 || found->stride(axis) <= 0) return -1;
+  return static_cast<int>(found - read.indices.begin());
+}
+
+/// Adds a stage of words that each hold `terms` elements of `read` along `axis`, as `convert` makes
+/// them, and returns the read of it. `axis` counts words from then on.
+Expr packWords(Program& program, const std::string& name, const ExprNode& read, Var axis, int terms,
+               DType word, const std::function<Expr(Expr)>& convert) {
+  const int position = positionAlong(read, axis.id);
+  const int64_t stride = *read.indices[position].stride(axis.id);
+  const Index first = read.indices[position].substitute({{axis.id, Index(axis) * terms}});
+  // Words start as far apart as all reads allow; those of a sliding window overlap.
+  int64_t spacing = std::gcd(stride * terms, first.constant());
+  for (const Index::Term& term : first.terms()) spacing = std::gcd(spacing, term.scale);
+  Shape shape = program[read.tensor].type.shape;
+  const int64_t extent = std::exchange(shape[position], ceilDiv(shape[position], spacing));
+  const Var part = program.newLookupVar(terms);
+  Indices source = axesOver(shape);
+  source[position] = source[position] * spacing + Index(part) * stride;
+  const Expr element = guard({{source[position], 0, extent}}, load(read.type, read.tensor, source),
+                             zeroOf(read.type));
+  Indices indices = read.indices;
+  indices[position] = first / spacing;
+  return load(word, program.compute(name, shape, pack(word, part, convert(element))), indices);
+}
+
+/// One term a word: the weight's upper half is zero, so the data's does not count.
+Expr singleTerm(Program& program, const Stage& stage, const ExprNode& weights) {
+  const Shape shape = program[weights.tensor].type.shape;
+  const Expr weight = cast(DType::Int16, load(weights.type, weights.tensor, axesOver(shape)));
+  const int words = program.compute(stage.name + ".weights", shape,
+                                    cast(DType::Int32, cast(DType::UInt16, weight)));
+  return call(ScalarOp::DotPairs,
+              {stage.body->args[0], load(DType::Int32, words, weights.indices)});
+}
+
+/// The sum of the weights that each result of `stage` takes.
+Expr sumOfWeights(Program& program, const Stage& stage) {
+  Shape shape = stage.type.shape;
+  for (int axis = 0; axis < stage.rank(); ++axis)
+    shape[axis] = usesVar(stage.body->args[1], axis) ? shape[axis] : 1;
+  const int sums = program.reduce(stage.name + ".sums", shape, ScalarOp::Add, stage.reduction,
+                                  stage.body->args[1]);
+  return program.at(sums, axesOver(shape));
+}
+
+}  // namespace
+
+std::optional<NarrowProduct> narrowProductOf(const Stage& stage) {
+  if (!stage.reduces() || stage.reducer != ScalarOp::Add || stage.type.dtype != DType::Int32 ||
+      stage.body->kind != ExprKind::Apply || stage.body->op != ScalarOp::Mul) {
+    return std::nullopt;
+  }
+  NarrowProduct product{narrowLoad(stage.body->args[0]), narrowLoad(stage.body->args[1])};
+  if (product.data == nullptr || product.weights == nullptr) return std::nullopt;
+  int axis = stage.axisCount() - 1;
+  while (axis > stage.rank() && stage.extent(axis) == 1) --axis;
+  const int position = positionAlong(*product.weights, axis);
+  if (position >= 0 && positionAlong(*product.data, axis) >= 0 &&
+      product.weights->indices[position] == Index(Var{axis, stage.extent(axis)})) {
+    product.axis = axis;
+  }
+  return product;
+}
+
+int useDotProduct(const StepCall& step) {
+  step.requireUnscheduled();
+  Program& program = step.program();
+  const Stage whole = step.stage();
+  const std::optional<NarrowProduct> product = narrowProductOf(whole);
+  require(product.has_value(), "the stage is not a sum of products of 8-bit or 16-bit integers");
+  const int terms = step.number(0);
+  const DType dataPart = terms != 4 ? DType::Int16 : step.number(2) ? DType::UInt8 : DType::Int8;
+  const DType weightPart = step.number(1) == 1 ? DType::Int8 : DType::Int16;
+  require(contains(std::vector<Shape>{{1, 2, 0}, {2, 1, 0}, {2, 2, 0}, {4, 1, 0}, {4, 1, 1}},
+                   step.numbers),
+          "there is no such form of dot product");
+  require((weightPart != DType::Int8 || product->weights->type == DType::Int8) &&
+              info(product->data->type).bytes <= info(dataPart).bytes,
+          "the operands are too wide for this form");
+  if (terms == 1) {
+    const Expr term = singleTerm(program, whole, *product->weights);
+    step.stage().body = term;
+    return step.id;
+  }
+  require(
+      product->axis >= 0 && program[product->weights->tensor]
+                                    .type.shape[positionAlong(*product->weights, product->axis)] ==
+                                whole.extent(product->axis),
+      "no reduction axis can be packed");
+
+  // Bytes of the other signedness are shifted by 128, which the sum of the weights takes back.
+  const bool shifts = terms == 4 && dataPart != product->data->type;
+  const Var axis{product->axis, ceilDiv(whole.extent(product->axis), terms)};
+  const Expr data =
+      packWords(program, whole.name + ".words", *product->data, axis, terms,
+                dataPart == DType::UInt8 ? DType::UInt32 : DType::Int32, [&](Expr element) {
+                  element = cast(dataPart, element);
+                  return shifts ? call(ScalarOp::Xor, {element, literal(dataPart, 128)}) : element;
+                });
+  const Expr weights = packWords(program, whole.name + ".weights", *product->weights, axis, terms,
+                                 terms * step.number(1) == 2 ? DType::Int16 : DType::Int32,
+                                 [&](const Expr& element) { return cast(weightPart, element); });
+  Shape reduction = whole.reduction;
+  reduction[axis.id - whole.rank()] = axis.extent;
+  Expr body = call(terms == 2 ? ScalarOp::DotPairs : ScalarOp::DotQuads, {data, weights});
+  if (shifts) {
+    const int shifted = program.reduce(whole.name + ".shifted", whole.type.shape, ScalarOp::Add,
+                                       std::exchange(reduction, {}), body);
+    body =
+        program.at(shifted, axesOver(whole.type.shape)) +
+        sumOfWeights(program, whole) * literal(DType::Int32, dataPart == DType::UInt8 ? -128 : 128);
+  }
+  step.redefine(reduction, body);
+  return step.id;
+}
+
+}  // namespace hone
