@@ -6,7 +6,9 @@ import tarfile
 import tempfile
 import weakref
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +17,17 @@ from peers.workloads import Array, Workload
 Engine = Callable[[], list[Array]]
 
 
-def onnx_runtime(workload: Workload, threads: int) -> Engine:
+def onnx_session(workload: Workload, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(workload.path, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(workload.path, options, ["CPUExecutionProvider"])
+
+
+def onnx_runtime(workload: Workload, threads: int) -> Engine:
+    session = onnx_session(workload, threads)
     return lambda: list(session.run(None, workload.inputs))
 
 
@@ -74,11 +80,12 @@ class HonePackage:
         params = bytes(folder / "mod.params")
         self.check(self.library.hone_default_create(params, 0, ctypes.byref(self.model)))
         weakref.finalize(self, self.library.hone_default_destroy, self.model)
+        self.bare = partial(self.library.hone_default_run, self.model, *self.pointers)
 
     def check(self, status: int) -> None:
         if status:
             raise RuntimeError(self.library.hone_default_error(status).decode())
 
     def __call__(self) -> list[Array]:
-        self.check(self.library.hone_default_run(self.model, *self.pointers))
+        self.check(self.bare())
         return self.outputs

@@ -11,11 +11,13 @@ from peers.workloads import Workload
 
 
 def hone(command: str, workload: Workload, threads: int, *flags: object) -> None:
+    shapes = " ".join(f"{name}:{list(array.shape)}" for name, array in workload.inputs.items())
     words = [
         os.environ["HONE"],
         command,
         workload.path,
         f"--target=llvm -num-cores={threads}",
+        f"--input-shapes={shapes}",
         *flags,
     ]
     result = subprocess.run(list(map(str, words)), capture_output=True, text=True)

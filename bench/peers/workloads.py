@@ -20,10 +20,7 @@ class Workload:
     name: str
     folder: Path
     inputs: dict[str, Array]
-
-    @property
-    def path(self) -> Path:
-        return self.folder / "model.onnx"
+    path: Path
 
 
 def download_trained_model() -> Path:
@@ -70,7 +67,8 @@ def prepare(name: str, model: onnx.ModelProto, work: Path) -> Workload:
             axis.dim_value = axis.dim_value or (SEQUENCE_LENGTH if number else 1)
     trim_long_biases(model.graph)
     random = np.random.default_rng(0)
-    workload = Workload(name, work / name, {v.name: make_input(v, random) for v in values})
+    inputs = {value.name: make_input(value, random) for value in values}
+    workload = Workload(name, work / name, inputs, work / name / "model.onnx")
     workload.folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, workload.path)
     return workload

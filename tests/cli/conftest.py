@@ -50,18 +50,20 @@ def save_model(path, nodes, inputs, constants=None, outputs=("y",), opset=20):
     return path
 
 
-def reference(model, inputs):
+def reference(model, inputs, optimize=True):
     options = onnxruntime.SessionOptions()
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options).run(None, inputs)
 
 
-def assert_close(got, want):
+def assert_close(got, want, tolerance=1e-4, least=0):
     assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in want]
     for ours, theirs in zip(got, want, strict=True):
         if theirs.dtype.kind == "f":
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * scale)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale + least)
         else:
             np.testing.assert_array_equal(ours, theirs)
 

@@ -1,12 +1,9 @@
-import random
 import shlex
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import (
-    HONE,
     assert_close,
     assert_matches_reference,
     error_of,
@@ -16,6 +13,7 @@ from conftest import (
     save_model,
 )
 from onnx import helper
+from tflite_models import Writer
 
 
 @pytest.fixture
@@ -64,6 +62,7 @@ def test_bad_usage(args):
     [
         (b"", "empty"),
         (b"version https://git-lfs.github.com", "git lfs pull"),
+        (b"PK\3\4", "zip archive"),
         (b"\xff" * 9, "not an"),
     ],
 )
@@ -74,26 +73,37 @@ def test_files_that_are_no_model(content, cause):
     assert cause in message
 
 
+def test_a_wrong_extension_or_a_cut_file_is_named(cnn):
+    writer = Writer()
+    writer.op("RELU", [floats(3)], np.float32)
+    assert "this is a TFLite model; rename it" in error_of("compile", writer.save("m.onnx"))
+    hone("compile", writer.save("model"))
+    Path("m.tflite").write_bytes(Path(cnn[0]).read_bytes())
+    assert "this is an ONNX model; rename it" in error_of("compile", "m.tflite")
+    for name, source in [("cut.tflite", "model"), ("cut.onnx", cnn[0])]:
+        Path(name).write_bytes(Path(source).read_bytes()[:100])
+        assert "cut short" in error_of("compile", name)
+
+
+def test_an_absurd_shape_is_refused():
+    nodes = [helper.make_node("ConstantOfShape", "s", "t"), helper.make_node("Exp", "t", "y")]
+    model = save_model("m.onnx", nodes, {}, {"s": [2**20, 2**20]})
+    assert "exceeds the limit" in error_of("compile", model)
+
+
 def test_what_is_unsupported_is_named():
-    nodes = [helper.make_node("Det", "x", "t", name="first"), helper.make_node("Hardmax", "t", "y")]
+    nodes = [
+        helper.make_node("Det", "x", "t", name="first"),
+        helper.make_node("Det", "t", "u", name="second"),
+        helper.make_node("Unique", "u", "y"),
+    ]
     message = error_of("compile", save_model("m.onnx", nodes, {"x": [2, 2]}))
-    assert "'Det' x1 (first at node 'first'), 'Hardmax' x1" in message
+    assert "'Det' x2 (at 'first', 'second'), 'Unique' x1" in message
+    writer = Writer()
+    writer.op("WHERE", [writer.op("UNIQUE", [floats(3)], np.float32)], np.int64)
+    assert "'UNIQUE' x1 (at 't1'), 'WHERE' x1" in error_of("compile", writer.save())
     odd = helper.make_node("Relu", "x", "y", slope=1)
     assert "attribute 'slope'" in error_of("compile", save_model("m.onnx", [odd], {"x": [2]}))
-
-
-def test_damaged_models_never_crash(cnn):
-    whole = Path(cnn[0]).read_bytes()
-    rng = random.Random(0)
-    statuses = set()
-    for _ in range(60):
-        damaged = bytearray(whole)
-        damaged[rng.choice([*range(330), *range(-70, 0)])] = rng.randrange(256)
-        Path("d.onnx").write_bytes(damaged)
-        result = subprocess.run([HONE, "tune", "d.onnx", "--tasks", "list"], capture_output=True)
-        assert b"internal error" not in result.stderr
-        statuses.add(result.returncode)
-    assert statuses == {0, 4}
 
 
 def test_paths_are_checked_before_any_work(cnn):

@@ -19,13 +19,15 @@ Tensor runOperator(const std::string& op, const std::vector<Tensor>& operands) {
 }
 
 TEST(VectorMath, AgreesWithTheCLibraryOverTheWholeRange) {
-  std::vector<float> values{0, 88.7F, 88.8F, -87, -104, 1e30F, -1e30F, INFINITY, -INFINITY, NAN};
+  std::vector<float> values{0,      88.7F,    88.8F,     -87, -104,  1e30F,
+                            -1e30F, INFINITY, -INFINITY, NAN, 1e-44F};
   for (int i = -4000; i < 1300; ++i) {
     const auto magnitude = static_cast<float>(std::exp2(i / 200.0));
     values.insert(values.end(), {magnitude, -magnitude});
   }
   const std::map<std::string, double (*)(double)> functions{
       {"exp", [](double x) { return std::exp(x); }},
+      {"log", [](double x) { return std::log(x); }},
       {"erf", [](double x) { return std::erf(x); }},
       {"tanh", [](double x) { return std::tanh(x); }},
       {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }}};

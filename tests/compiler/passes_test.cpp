@@ -194,6 +194,18 @@ TEST(Recognize, SpelledOutNormalizationsBecomeOneKernel) {
               testing::Each(testing::Not(testing::ContainsRegex("layer_norm|softmax"))));
 }
 
+TEST(Simplify, OnlyZerosBecomeAConvolutionsPadding) {
+  for (const float fill : {0.0F, 1.0F}) {
+    TestGraph g;
+    const NodeId padded = g.op("pad", {g.input({1, 3, 5, 6}), scalar(g, fill)},
+                               {{"before", {0, 0, 1, 2}}, {"after", {0, 0, 0, 1}}});
+    const Graph graph = g.returning(channelsFirstConv(g, padded, 4));
+    EXPECT_FALSE(kernelsOf(graph).empty());
+    EXPECT_EQ(std::ranges::count(simplifyGraph(graph, PassContext()).nodes(), "pad", &Node::op),
+              fill);
+  }
+}
+
 TEST(FoldConstants, LeavesOnlyWhatDependsOnAnInput) {
   TestGraph g;
   const NodeId x = g.input({3, 3});
@@ -216,6 +228,16 @@ TEST(Prepare, KeepsTheResultOfRandomGraphs) {
           [&] { return g.op("add", {a, b}); },
           [&] { return g.op("mul", {a, g.weights({3, 1})}); },
           [&] { return g.op("matmul", {a, b}); },
+          [&] {
+            const NodeId padded =
+                g.op("pad", {a, scalar(g, 2)}, {{"before", {0, 1, 2}}, {"after", {1, 0, 0}}});
+            const NodeId larger = g.op("stretch", {padded}, {{"factors", {2, 1, 1}}});
+            return g.op("slice", {larger},
+                        {{"starts", {3, 0, 4}}, {"steps", {2, 1, -2}}, {"shape", {3, 3, 3}}});
+          },
+          [&] {
+            return g.op("gather", {a, g.input({3}, DType::Int32)}, {{"axis", {random.below(3)}}});
+          },
           [&] { return g.op("softmax", {a}, axis); },
           [&] { return g.op("sub", {b, g.op("reduce_max", {a}, axis)}); },
           [&] {

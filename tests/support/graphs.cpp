@@ -57,7 +57,11 @@ testing::AssertionResult isClose(const Tensor& got, const Tensor& want, double t
   for (int64_t i = 0; i < elements; ++i) {
     const double a = got.real(i);
     const double b = want.real(i);
-    if (a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance * largest)
+    const bool same = isFloat(want.type().dtype) ? a == b : got.integer(i) == want.integer(i);
+    if (!same && !isFloat(want.type().dtype))
+      return testing::AssertionFailure()
+             << "element " << i << " is " << got.integer(i) << " instead of " << want.integer(i);
+    if (same || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance * largest)
       continue;
     return testing::AssertionFailure() << "element " << i << " is " << a << " instead of " << b;
   }

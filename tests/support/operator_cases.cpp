@@ -1,6 +1,7 @@
 #include "tests/support/operator_cases.h"
 
 #include "compiler/support/error.h"
+#include "compiler/support/result.h"
 
 namespace hone::test {
 namespace {
@@ -37,6 +38,19 @@ class CaseMaker {
     return extents;
   }
 
+  /// An input whose integers, which are small, spread over the whole of their type.
+  NodeId wide(const Shape& extents, DType dtype) {
+    const NodeId x = g_.input(extents, dtype);
+    if (isFloat(dtype) || dtype == DType::Bool) return x;
+    return g_.op("mul", {x, scalarOfType(g_, dtype, 0x5851f42d4c957f2d)});
+  }
+
+  NodeId quantization(std::string_view op, const Shape& extents) {
+    const DType bytes = random_.pick<DType>({DType::Int8, DType::UInt8});
+    return g_.op(op, {g_.input(extents, op == "quantize" ? DType::Float32 : bytes),
+                      scalar(g_, 0x1p-8F), g_.input(broadcastable(extents), bytes)});
+  }
+
   NodeId elementwise(const OpDef& def) {
     const Shape extents = shape();
     const DType any = allDTypes()[random_.below(count(allDTypes()))].dtype;
@@ -46,12 +60,22 @@ class CaseMaker {
       const DType next = allDTypes()[random_.below(count(allDTypes()))].dtype;
       return g_.op("cast", {narrow}, {{"to", {static_cast<int64_t>(next)}}});
     }
-    const DType dtype =
-        def.arity == 2 && any != DType::Bool && random_.chance(0.5) ? any : DType::Float32;
-    std::vector<NodeId> inputs{g_.input(extents, def.name == "select" ? DType::Bool : dtype)};
+    if (def.name.ends_with("quantize")) return quantization(def.name, extents);
+    if (def.name == "bitcast")
+      return g_.op("bitcast", {g_.input(extents)}, {{"to", {static_cast<int64_t>(DType::Int32)}}});
+    const auto accepts = [&](DType candidate) {
+      const OpTypes types{std::vector<TensorType>(def.arity, {candidate, {}}), {}};
+      return def.name == "select" || attempt([&] { return def.infer(types); });
+    };
+    DType dtype = random_.chance(0.5) ? any : DType::Float32;
+    while (!accepts(dtype)) dtype = allDTypes()[random_.below(count(allDTypes()))].dtype;
+    if (def.name == "batch_norm") dtype = DType::Float32;
+    std::vector<NodeId> inputs{def.name == "select" ? g_.input(extents, DType::Bool)
+                                                    : wide(extents, dtype)};
     while (count(inputs) < def.arity) {
-      inputs.push_back(def.name == "batch_norm" ? g_.weights({extents.back()}, 0.5)
-                                                : g_.input(broadcastable(extents), dtype));
+      inputs.push_back(def.name == "batch_norm"        ? g_.weights({extents.back()}, 0.5)
+                       : def.name.starts_with("shift") ? g_.input(extents, dtype)
+                                                       : wide(broadcastable(extents), dtype));
     }
     return g_.op(def.name, inputs);
   }
@@ -60,6 +84,10 @@ class CaseMaker {
     const Shape from = shape();
     const NodeId x = g_.input(op == "broadcast" ? broadcastable(from) : from);
     if (op == "broadcast") return g_.op(op, {x}, {{"shape", from}});
+    if (op == "stretch") return g_.op(op, {x}, {{"factors", {1, small(), small()}}});
+    if (op == "pad")
+      return g_.op(op, {x, scalar(g_, 2)},
+                   {{"before", {0, small(), small() - 1}}, {"after", {1, 0, large()}}});
     if (op == "slice") {
       return g_.op(op, {x},
                    {{"starts", {0, from[1] - 1, from[2] / 3}},

@@ -1,0 +1,69 @@
+#include "tests/support/kernel_checker.h"
+
+namespace hone::test {
+namespace {
+
+/// A product of bytes, or of bytes and 9-bit weights, in any of the shapes that pack differently.
+Graph integerLayer(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const DType dtype = random.pick<DType>({DType::Int8, DType::UInt8});
+  const auto weights = [&](const Shape& shape) {
+    const NodeId bytes = g.addConstant(Tensor::random({DType::Int8, shape}, random));
+    if (random.chance(0.7)) return bytes;
+    Shape wide = g[bytes].data.integers();
+    for (int64_t& value : wide) value *= 2;
+    return g.addConstant(Tensor::ofIntegers({DType::Int16, shape}, wide));
+  };
+  const auto depth = random.pick<int64_t>({1, 2, 3, 6, 16, 37});
+  const auto columns = random.pick<int64_t>({1, 5, 16, 43});
+  if (random.chance(0.3)) {
+    const NodeId right =
+        random.chance(0.5) ? weights({depth, columns}) : g.input({2, depth, columns}, DType::Int8);
+    return g.returning(g.op("matmul", {g.input({2, 1 + random.below(20), depth}, dtype), right}));
+  }
+  const auto groups = random.pick<int64_t>({1, 1, 3, 11});
+  const int64_t perGroup = groups == 11 ? 1 : depth;
+  const Shape filter{1 + random.below(3), 1 + random.below(5), perGroup,
+                     groups * (groups == 11 ? 1 : columns)};
+  return g.returning(g.op(
+      "conv",
+      {g.input({1, 5, 13, groups * perGroup}, dtype), weights(filter), scalarOfType(g, dtype, 77)},
+      {{"strides", {1, 1 + random.below(2)}},
+       {"dilations", {1, 1 + random.below(2)}},
+       {"pads", {1, random.below(2), 0, random.below(3)}},
+       {"groups", {groups}}}));
+}
+
+// The rules see the features of each processor. The code is generated for this one, which does with
+// plain arithmetic what it has no instruction for.
+TEST(DotProducts, EveryFormEqualsTheInterpreter) {
+  const std::vector<std::string> processors{"-mtriple=x86_64-linux-gnu -mcpu=znver3",
+                                            "-mtriple=x86_64-linux-gnu -mcpu=cascadelake",
+                                            "-mtriple=aarch64-linux-gnu -mcpu=neoverse-n1"};
+  std::set<Shape> forms;
+  Runner runner;
+  for (int seed = 0; seed < seedCount(60); ++seed) {
+    SCOPED_TRACE(seed);
+    const Graph function = integerLayer(seed);
+    const SearchSpace space(toProgram(function),
+                            parseTarget("llvm -num-cores=2 " + processors[seed % 3]));
+    const std::vector<Candidate> candidates{*space.sample(Sampler()),
+                                            *space.sample(Sampler({}, seed, 1))};
+    for (const Candidate& candidate : candidates) {
+      for (const Step& step : candidate.trace.steps) {
+        if (step.primitive == "dot") forms.insert(step.numbers);
+      }
+    }
+    expectInterpreterResult(function, hostTarget(2), candidates, runner);
+  }
+  EXPECT_EQ(forms.size(), 5);
+}
+
+TEST(DotProducts, FloatsAreRefused) {
+  EXPECT_THAT(replay(toProgram(denseLayer(2, 4, 8)), *parseTrace("dot matmul 2 2 0")).reason(),
+              testing::HasSubstr("not a sum of products of 8-bit"));
+}
+
+}  // namespace
+}  // namespace hone::test
