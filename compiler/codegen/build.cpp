@@ -179,7 +179,9 @@ std::string describeFunction(const Graph& function) {
   std::vector<std::string> names;
   for (const Node& node : function.nodes()) {
     if (node.kind != Node::Kind::Operator || isView(node)) continue;
-    if (!isChain || findOp(node.op).fusion == Fusion::Heavy) names.push_back(node.op);
+    const bool isHeavy = findOp(node.op).fusion == Fusion::Heavy;
+    if (!isChain || isHeavy)
+      names.insert(isHeavy && !isChain ? names.begin() : names.end(), node.op);
   }
   if (isChain) return join(names, ">");
   if (names.empty()) return function.nodes().back().op;

@@ -21,7 +21,8 @@ void buildModel(const Graph& fused, const PassContext& context, const Target& ta
                 const TraceSource& traceFor, const std::string& moduleName,
                 const std::string& folder);
 
-/// The operators of a fused function, such as `conv+add+relu`. Views go unnamed beside others.
+/// The operators of a fused function, the heavy one first, such as `conv+add+relu`. Views go
+/// unnamed beside others.
 /// A chain is named by its heavy operators, such as `conv>conv`.
 std::string describeFunction(const Graph& function);
 

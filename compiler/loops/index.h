@@ -121,6 +121,8 @@ struct Bound {
   Index index;
   int64_t begin = 0;
   int64_t end = 0;
+
+  bool operator==(const Bound&) const = default;
 };
 
 using Bounds = std::vector<Bound>;

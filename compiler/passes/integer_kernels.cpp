@@ -18,6 +18,20 @@ struct Quantized {
   }
 };
 
+/// A parameter with one value for each position on an axis of `from`, for a reshape of that to
+/// `to`. None unless the axis stays whole.
+Value reshapedAlong(const Value& parameter, const Shape& from, const Shape& to) {
+  if (parameter.elements() == 1) return parameter.reshape({});
+  const Shape own = parameter.withRank(count(from)).shape();
+  const auto axis = std::ranges::find(own, parameter.elements()) - own.begin();
+  for (int other = 0; other < count(to) && axis < count(from); ++other) {
+    if (to[other] == from[axis] && elementCount({to.begin(), to.begin() + other}) ==
+                                       elementCount({from.begin(), from.begin() + axis}))
+      return parameter.along(other, count(to));
+  }
+  return {};
+}
+
 /// `value` as dequantized bytes. What only moves or selects elements is done on the bytes.
 std::optional<Quantized> asQuantized(const Value& value, int depthLeft = 16) {
   const Node& node = value.node();
@@ -36,8 +50,13 @@ std::optional<Quantized> asQuantized(const Value& value, int depthLeft = 16) {
     return one.withRank(source->integers.rank()).op(node.op, {}, node.attrs);
   };
   if (!source->isPerTensor()) {
-    if (node.op != "transpose") return std::nullopt;
-    return Quantized{moved(source->integers), moved(source->scale), moved(source->zero)};
+    if (node.op != "transpose" && node.op != "reshape") return std::nullopt;
+    const auto follow = [&](const Value& one) {
+      return node.op == "transpose" ? moved(one)
+                                    : reshapedAlong(one, source->integers.shape(), value.shape());
+    };
+    const Quantized result{moved(source->integers), follow(source->scale), follow(source->zero)};
+    return result.scale && result.zero ? std::optional(result) : std::nullopt;
   }
   if (pools && !(source->scale.isKnown() && source->scale.tensor().real(0) > 0))
     return std::nullopt;

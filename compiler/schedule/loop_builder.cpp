@@ -10,17 +10,32 @@ namespace {
 constexpr int64_t kWidestVector = 64;
 constexpr size_t kMostCuts = 8;
 
+/// Takes off the statements of `body` the conditions that all have, and that do not depend on
+/// `var`.
+Bounds takeInvariantBounds(Block& body, Var var) {
+  Bounds invariant = body[0].bounds;
+  std::erase_if(invariant, [&](const Bound& bound) {
+    return bound.index.uses(var.id) || std::ranges::any_of(body, [&](const Stmt& stmt) {
+             return !contains(stmt.bounds, bound);
+           });
+  });
+  if (invariant.empty()) return invariant;
+  Block rest;
+  for (Stmt& condition : body) {
+    std::erase_if(condition.bounds, [&](const Bound& bound) { return contains(invariant, bound); });
+    if (condition.bounds.empty()) {
+      append(rest, std::move(condition.body));
+    } else {
+      rest.push_back(std::move(condition));
+    }
+  }
+  body = std::move(rest);
+  return invariant;
+}
+
 /// Wraps `body` in a loop, and moves the conditions that do not depend on it outside.
 Stmt makeLoop(LoopKind kind, Var var, Block body) {
-  Bounds invariant;
-  if (kind != LoopKind::Parallel && body.size() == 1 && body[0].kind == Stmt::Kind::If) {
-    Bounds varying;
-    for (Bound& bound : body[0].bounds) {
-      (bound.index.uses(var.id) ? varying : invariant).push_back(std::move(bound));
-    }
-    body[0].bounds = std::move(varying);
-    if (body[0].bounds.empty()) body = Block(std::move(body[0].body));
-  }
+  Bounds invariant = kind == LoopKind::Parallel ? Bounds() : takeInvariantBounds(body, var);
   Stmt loop{.kind = Stmt::Kind::For, .loop = kind, .var = var, .body = std::move(body)};
   if (invariant.empty()) return loop;
   Stmt condition{.kind = Stmt::Kind::If, .bounds = std::move(invariant)};

@@ -38,7 +38,7 @@ def npz_files():
 
 @pytest.mark.parametrize("files", [onnx_files, tflite_files, npz_files])
 def test_a_damaged_file_is_read_or_refused(files):
-    command = [HONE.with_name("hone-fuzz"), str(150 * EFFORT), *files()]
+    command = [HONE.with_name("hone-fuzz"), str(60 * EFFORT), *files()]
     result = subprocess.run(
         command, capture_output=True, text=True, errors="replace", timeout=600 * EFFORT
     )

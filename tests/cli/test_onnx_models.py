@@ -241,5 +241,6 @@ def test_published_model(expected):
     assert_close(
         run_package("module.tar", inputs),
         list(np.load(expected).values()),
-        0.08 if is_loose else 1e-3, 1e-6,
+        0.08 if is_loose else 1e-3,
+        1e-6,
     )

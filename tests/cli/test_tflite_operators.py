@@ -28,7 +28,10 @@ CASES = [
     *each("ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU", X * 3),
     *each("RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN SQUARE TANH ZEROS_LIKE", X * 3),
     *each("LOG RSQRT SQRT", abs(X)),
-    *(case(kind.upper(), X, Y, kind=kind, fusedActivationFunction=2) for kind in ["Add", "Sub", "Mul", "Div"]),
+    *(
+        case(kind.upper(), X, Y, kind=kind, fusedActivationFunction=2)
+        for kind in ["Add", "Sub", "Mul", "Div"]
+    ),
     *each("FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM PRELU SQUARED_DIFFERENCE", X, Y),
     *each("FLOOR_DIV FLOOR_MOD BITWISE_XOR", INTEGERS, DIVISORS, out=I32),
     *each(

@@ -118,6 +118,8 @@ def arithmetic(m):
         yield m.writer.op(
             name, [a, b], m.result(0.08), name.title(), fusedActivationFunction=m.between(0, 1)
         )
+    for name in ["EQUAL", "LESS"]:
+        yield m.writer.op(name, [a, b], bool)
     yield m.writer.op("PRELU", [a, m.data(67, scale=0.005)], m.result())
     if m.dtype == np.int8:
         yield m.writer.op("SQUARED_DIFFERENCE", [a, b], m.result(0.3))
@@ -148,6 +150,9 @@ def reductions(m):
         )
     for axes, keep in [([1, 2], True), ([1, 2], False), ([3], True)]:
         yield m.writer.op("MEAN", [x, const(axes)], m.result(0.01), "Reducer", keepDims=keep)
+    for width in (2, 40, 900):
+        result = Operand(m.dtype, 1 / 128, m.lowest + 128)
+        yield m.writer.op("L2_NORMALIZATION", [m.data(50, width)], result, "L2Norm")
     for width, scale in [(2, 0.02), (13, 0.1), (300, 0.3), (400, 0.03)]:
         yield m.writer.op(
             "SOFTMAX",
@@ -202,7 +207,9 @@ def write(family, dtype, seed=0, path="m.tflite"):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_operators(family, dtype, seed):
     for output in assert_matches_reference(*write(family, dtype, seed)):
-        assert len(np.unique(output)) > 2, "a saturated result would check nothing"
+        assert len(np.unique(output)) > 2 or output.dtype == bool, (
+            "a saturated result would check nothing"
+        )
 
 
 @pytest.mark.parametrize("family", [convolutions, depthwise, products])
@@ -210,6 +217,38 @@ def test_tuned_operators(family):
     model, inputs = write(family, np.int8)
     hone("tune", model, "--trials", 40, "-o", "t.db")
     assert_matches_reference(model, inputs, "--tuning-records", "t.db", "--require-tuned")
+
+
+@pytest.mark.parametrize(("memory_scale", "clip"), [(2**-11, 10), (2**-14, 0.7)])
+def test_lstm(memory_scale, clip):
+    m = Maker(np.int8, 0)
+    x, y = m.data(2, 9, 7), Operand(np.int8, 1 / 140, 5)
+    weights = [m.data(11, depth, scale=0.005) for depth in (7, 11) for _ in range(4)]
+    biases = [const(m.random.integers(-3000, 3000, 11), np.int32) for _ in range(4)]
+    state = [
+        Operand(np.zeros((2, 11), np.int8), y.scale, y.zero, variable=True),
+        Operand(np.zeros((2, 11), np.int16), memory_scale, variable=True),
+    ]
+    operands = [
+        x,
+        *(const(w.value.clip(-127), scale=w.scale) for w in weights),
+        *[None] * 3,
+        *biases,
+        None,
+        None,
+        *state,
+        *[None] * 4,
+    ]
+    m.writer.op(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        operands,
+        y,
+        "UnidirectionalSequenceLSTM",
+        fusedActivationFunction=4,
+        cellClip=clip,
+    )
+    m.writer.graph.operators[0].intermediates = [m.writer.index(m.like(y)) for _ in range(5)]
+    assert len(np.unique(assert_matches_reference(m.writer.save(), m.writer.feeds)[0])) > 50
 
 
 def test_what_cannot_be_exact_is_refused():

@@ -12,6 +12,11 @@ using Activation = std::function<Value(const Value&)>;
 /// output.
 using Cell = std::function<Values(const Value& input, const Values& state)>;
 
+/// Swaps the batch and the time of a sequence, unless `isAlready`. It is its own inverse.
+inline Value timeFirst(const Value& x, bool isAlready) {
+  return x.transpose(isAlready ? Shape{0, 1, 2} : Shape{1, 0, 2});
+}
+
 /// Runs `cell` over `inputs`, which are `[time, batch, features]`. Returns the outputs, stacked
 /// over time, and then the last state. Past its length, if there are `lengths`, a sequence keeps
 /// its state and puts out zeros.

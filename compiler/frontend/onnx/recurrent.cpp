@@ -126,10 +126,7 @@ Cell lstmCell(Direction& direction) {
 Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
   const std::string way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const bool batchFirst = node.flag("layout");
-  const auto timeFirst = [&](const Value& x) {
-    return x.transpose(batchFirst ? Shape{1, 0, 2} : Shape{0, 1, 2});
-  };
-  const Value x = timeFirst(node[kData]);
+  const Value x = timeFirst(node[kData], !batchFirst);
   const int64_t hidden = node[kRecurrence].extent(2);
   require(node.integer("hidden_size", hidden) == hidden, "hidden_size disagrees with the weights");
   Activations activations(node);
@@ -145,8 +142,9 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
     const Cell cell = makeCell(direction);
     Values state;
     for (int input = kInitialOutput; count(state) < states; ++input) {
-      state.push_back(node.has(input) ? timeFirst(node[input]).slice(0, number, 1).squeeze(0)
-                                      : x.like(0).broadcast({x.extent(1), hidden}));
+      state.push_back(node.has(input)
+                          ? timeFirst(node[input], !batchFirst).slice(0, number, 1).squeeze(0)
+                          : x.like(0).broadcast({x.extent(1), hidden}));
     }
     const Value inputs = x.op("matmul", {direction.own(kWeights).transpose({1, 0})}) +
                          (biases[0] + direction.recurrenceBias);
@@ -155,7 +153,7 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
     for (int i = 0; i <= states; ++i) results[i].push_back(own[i]);
   }
   Values outputs{stack(results[0], 1).moveAxis(2, batchFirst ? 0 : 2)};
-  for (int i = 1; i <= states; ++i) outputs.push_back(timeFirst(stack(results[i], 0)));
+  for (int i = 1; i <= states; ++i) outputs.push_back(timeFirst(stack(results[i], 0), !batchFirst));
   return outputs;
 }
 

@@ -41,8 +41,9 @@ TfliteConverter rectifier(float low, float high) {
 Value leaky(const TfliteNode& node, const Value& negative, float factor) {
   const Value x = centred(node.input(0));
   const QuantizedRange range(node.output());
-  const Value below = rescale(negative, scaleRatio(node, std::abs(factor))) * (factor < 0 ? -1 : 1);
-  return range.clampAndNarrow(select(less(x, 0.0), below, rescale(x, scaleRatio(node))) +
+  const Value below =
+      rescale(negative, {scaleRatio(node, std::abs(factor))}) * (factor < 0 ? -1 : 1);
+  return range.clampAndNarrow(select(less(x, 0.0), below, rescale(x, {scaleRatio(node)})) +
                               range.zero);
 }
 

@@ -13,10 +13,8 @@ TfliteConversion function(Value (*of)(const Value&)) {
   return [=](const TfliteNode& node) { return of(node[0]); };
 }
 
-TfliteConversion pair(std::string_view op, bool swapped = false) {
-  return [=](const TfliteNode& node) {
-    return binary(op, node[swapped ? 1 : 0], node[swapped ? 0 : 1]);
-  };
+TfliteConversion pair(std::string_view op) {
+  return [=](const TfliteNode& node) { return binary(op, node[0], node[1]); };
 }
 
 template <class Options>
@@ -41,7 +39,7 @@ Value onCommonScale(const TfliteNode& node, std::string_view op, int fractionBit
     // The input with the larger scale is only halved, which is exact.
     if (2 * scaleOf(node, position) == commonScale(node))
       return shifted * (1 << (fractionBits - 1));
-    return rescale(shifted * (1 << fractionBits), scaleOf(node, position) / commonScale(node));
+    return rescale(shifted * (1 << fractionBits), {scaleOf(node, position) / commonScale(node)});
   };
   const Value first = term(0);
   return binary(op, first, term(1));
@@ -69,6 +67,15 @@ Value quantizedMul(const TfliteNode& node) {
   return requantize(first * centred(node.input(1)),
                     {scaleOf(node, 0) * scaleOf(node, 1) / node.output().quantization.scale()},
                     {node.output(), node.options<tfl::Mul>().activation()});
+}
+
+/// Quantized operands are compared as multiples of 1/256.
+TfliteConverter comparison(Value (*compare)(const Value&, const Value&)) {
+  const auto real = [](const TfliteNode& node, int position) {
+    return rescale(centred(node.input(position)) * 256, {scaleOf(node, position)});
+  };
+  return {[=](const TfliteNode& node) { return compare(node[0], node[1]); },
+          [=](const TfliteNode& node) { return compare(real(node, 0), real(node, 1)); }};
 }
 
 Value quantizedAbs(const TfliteNode& node) {
@@ -121,14 +128,14 @@ TfliteConverters tfliteElementwiseConverters() {
       {"DENSIFY", forAnyType([](const TfliteNode& node) { return node[0]; })},
       {"DEQUANTIZE", forAnyType([](const TfliteNode& node) { return node.real(0); })},
       {"DIV", {activated<tfl::Div>("div")}},
-      {"EQUAL", {pair("equal")}},
+      {"EQUAL", comparison([](const Value& a, const Value& b) { return equal(a, b); })},
       {"FLOOR", {unary("floor")}},
       {"FLOOR_DIV", {convertFloorDiv}},
       {"FLOOR_MOD", {[](const TfliteNode& node) { return floorRemainder(node[0], node[1]); }}},
-      {"GREATER", {pair("less", true)}},
-      {"GREATER_EQUAL", {pair("less_equal", true)}},
-      {"LESS", {pair("less")}},
-      {"LESS_EQUAL", {pair("less_equal")}},
+      {"GREATER", comparison([](const Value& a, const Value& b) { return less(b, a); })},
+      {"GREATER_EQUAL", comparison([](const Value& a, const Value& b) { return lessEqual(b, a); })},
+      {"LESS", comparison([](const Value& a, const Value& b) { return less(a, b); })},
+      {"LESS_EQUAL", comparison([](const Value& a, const Value& b) { return lessEqual(a, b); })},
       {"LOGICAL_AND", {pair("min")}},
       {"LOGICAL_NOT", {function(logicalNot)}},
       {"LOGICAL_OR", {pair("max")}},
@@ -136,7 +143,8 @@ TfliteConverters tfliteElementwiseConverters() {
       {"MINIMUM", forAnyType(pair("min"))},
       {"MUL", {activated<tfl::Mul>("mul"), quantizedMul}},
       {"NEG", {function(negate)}},
-      {"NOT_EQUAL", {[](const TfliteNode& node) { return logicalNot(equal(node[0], node[1])); }}},
+      {"NOT_EQUAL",
+       comparison([](const Value& a, const Value& b) { return logicalNot(equal(a, b)); })},
       {"POW", {[](const TfliteNode& node) { return power(node[0], node[1]); }}},
       {"QUANTIZE", forAnyType(convertQuantize)},
       {"RIGHT_SHIFT", {pair("shift_right")}},

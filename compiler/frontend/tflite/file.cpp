@@ -140,6 +140,8 @@ class Walker {
     const Shape outputs = listOf(op.outputs());
     require(!outputs.empty(), "it has no output");
     for (const int64_t index : outputs) node.outputs.push_back(operand(scope, index, false));
+    for (const int64_t index : listOf(op.intermediates()))
+      node.intermediates.push_back(operand(scope, index, false).quantization);
     const TfliteConverter& converter = *findTfliteConverter(typeOf(model_, op));
     const bool isQuantized =
         node.output().quantization || (node.has(0) && node.input(0).quantization);

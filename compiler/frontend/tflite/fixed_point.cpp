@@ -65,7 +65,9 @@ int32_t scaled(int32_t value, int32_t significand, int shift) {
   return gemmlowp::RoundingDivideByPOT(product, std::clamp(-shift, 0, 31));
 }
 
-Value rescale(const Value& x, double multiplier) { return multiply(x, {multiplier}, 0, true); }
+Value rescale(const Value& x, const std::vector<Multiplier>& multipliers) {
+  return multiply(x, multipliers, 0, true);
+}
 
 Value centred(const TfliteOperand& operand) {
   requireBytes(operand);

@@ -21,8 +21,8 @@ struct Multiplier {
 /// `value * multiplier` with TFLite's two roundings, at compile time.
 int32_t scaled(int32_t value, int32_t significand, int shift);
 
-/// The same at run time, for int32 values.
-Value rescale(const Value& x, double multiplier);
+/// The same at run time, for int32 values, by one multiplier or by one for each column.
+Value rescale(const Value& x, const std::vector<Multiplier>& multipliers);
 
 /// An operand's bytes as int32, less their zero point.
 Value centred(const TfliteOperand& operand);
@@ -40,7 +40,7 @@ struct QuantizedRange {
   double highest;
 };
 
-/// Rescales int32 values, by one multiplier or by one for each column, into a result's bytes.
+/// Rescales into a result's bytes.
 Value requantize(const Value& x, const std::vector<Multiplier>& multipliers,
                  const QuantizedRange& range);
 

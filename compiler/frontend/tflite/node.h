@@ -66,6 +66,7 @@ struct TfliteNode {
   std::vector<TfliteOperand> inputs;
   std::vector<TfliteOperand> outputs;
   std::function<Values(int subgraph, const Values& inputs)> call;
+  std::vector<Quantization> intermediates;
 };
 
 struct TfliteResults {

@@ -2,7 +2,6 @@
 
 #include <gemmlowp/fixedpoint/fixedpoint.h>
 
-#include <bit>
 #include <numbers>
 
 #include "compiler/frontend/tflite/fixed_point.h"
@@ -66,19 +65,36 @@ int16_t shiftedLeft(int16_t value, int bits) {
   return static_cast<int16_t>(std::clamp<int64_t>(int64_t{value} << bits, INT16_MIN, INT16_MAX));
 }
 
-/// `2^20 / sqrt(value)`, by five Newton steps on the value brought between 1/4 and 1.
-int32_t inverseRoot(int32_t value) {
-  if (value == 1) return scaled(1, INT32_MAX, 20);
-  const int pairs = (std::countl_zero(static_cast<uint32_t>(value)) - 1) / 2 - 1;
-  const auto half =
-      gemmlowp::SaturatingRoundingMultiplyByPOT<-1>(Fixed<3>::FromRaw((value << 2 * pairs) >> 1));
-  Fixed<3> estimate = Fixed<3>::One();
+/// `floor(log2(x))` of positive int32 values: the exponent of the same number as a double.
+Value highestBit(const Value& x) {
+  const Value bits =
+      x.cast(DType::Float64).op("bitcast", {}, {{"to", {static_cast<int64_t>(DType::Int64)}}});
+  return binary("shift_right", bits, 52).cast(DType::Int32) - 1023;
+}
+
+/// `x * 2^bits / sqrt(square)`. The root takes five Newton steps, with three integer bits, on the
+/// square brought between 1/4 and 1.
+Value overRoot(const Value& x, const Value& square, int bits) {
+  constexpr double kOne = 1 << 28;
+  const auto times = [](const Operand& a, const Operand& b) { return binary("mul_high", a, b); };
+  const Value pairs = binary("shift_right", 28 - highestBit(maximum(square, 1)), 1);
+  const Value normal = binary("shift_right", binary("shift_left", square, maximum(pairs * 2, 0.0)),
+                              maximum(pairs * -2, 0.0) + 1);
+  const Value half = binary("shift_right", normal + 1, 1);
+  Value estimate = square.like(kOne);
   for (int step = 0; step < 5; ++step) {
-    const Fixed<3> cube = gemmlowp::Rescale<3>(estimate * estimate * estimate);
-    estimate = gemmlowp::Rescale<3>(Fixed<3>::FromDouble(1.5) * estimate - half * cube);
+    const Value cube = saturatingShiftLeft(times(times(estimate, estimate), estimate), 6);
+    estimate = saturatingShiftLeft(times(estimate, 1.5 * kOne) - times(half, cube), 3);
   }
-  const int32_t root = (estimate * Fixed<0>::FromDouble(std::numbers::sqrt2 / 2)).raw();
-  return scaled(1, root << std::max(pairs - 11, 0), 20 - std::max(11 - pairs, 0));
+  const Value root = binary("shift_left", times(estimate, std::round(std::numbers::sqrt2 * 0x1p30)),
+                            maximum(pairs - 11, 0.0));
+  const Value isOne = lessEqual(square, 1);
+  const Value shift = select(isOne, 0.0, minimum(pairs - 11, 0.0)) + bits;
+  const Value product =
+      times(binary("shift_left", x, maximum(shift, 0.0)), select(isOne, INT32_MAX, root));
+  const Value right = maximum(shift * -1, 0.0);
+  const Value nudge = binary("shift_left", 1, right - 1) + binary("shift_right", product, 31);
+  return select(less(shift, 0.0), binary("shift_right", product + nudge, right), product);
 }
 
 }  // namespace
@@ -96,13 +112,7 @@ Value quantizedSoftmax(const TfliteNode& node) {
   for (int64_t& term : table) term = gemmlowp::RoundingDivideByPOT(static_cast<int32_t>(term), 12);
   const Value sum =
       node.builder.integers(table, DType::Int32).gather(0, distances).reduce("reduce_sum", {-1});
-  const Value bitsOverOne =
-      binary("shift_right",
-             sum.cast(DType::Float64)
-                 .op("bitcast", {}, {{"to", {static_cast<int64_t>(DType::Int64)}}}),
-             52)
-          .cast(DType::Int32) -
-      (1023 + 19);
+  const Value bitsOverOne = highestBit(sum) - 19;
   const Value shares =
       binary("mul_high", reciprocal(binary("shift_left", sum, 11 - bitsOverOne)), terms);
   // Shifted in two steps, so that rounding cannot overflow.
@@ -130,10 +140,21 @@ Value quantizedHardSwish(const TfliteNode& node) {
 Value quantizedRsqrt(const TfliteNode& node) {
   const Multiplier multiplier(
       1.0 / (std::sqrt(node.input(0).quantization.scale()) * node.output().quantization.scale()));
+  const Value squares = node.builder.iota(256, DType::Int32);
+  const Tensor roots = overRoot(squares.like(1), squares, 20).tensor();
   return tabulate(node.input(0), node.output(), [&](int32_t value) {
     return value <= 0 ? INT32_MAX
-                      : scaled(inverseRoot(value), multiplier.significand, multiplier.shift - 20);
+                      : scaled(roots.data<int32_t>()[value], multiplier.significand,
+                               multiplier.shift - 20);
   });
+}
+
+Value quantizedL2Norm(const TfliteNode& node) {
+  const Value x = centred(node.input(0));
+  const Value squares = (x * x).reduce("reduce_sum", {-1});
+  const Value result = node[0].dtype() == DType::Int8 ? overRoot(x, squares, 7)
+                                                      : overRoot(x * 128, squares, 0) + 128;
+  return QuantizedRange(node.output()).clampAndNarrow(result);
 }
 
 }  // namespace hone

@@ -8,6 +8,7 @@ namespace hone {
 
 Value quantizedSoftmax(const TfliteNode& node);
 Value quantizedHardSwish(const TfliteNode& node);
+Value quantizedL2Norm(const TfliteNode& node);
 Value quantizedRsqrt(const TfliteNode& node);
 
 }  // namespace hone

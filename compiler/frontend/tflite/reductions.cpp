@@ -3,6 +3,7 @@
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/compose/ordering.h"
 #include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/nonlinear.h"
 
 namespace hone {
 namespace {
@@ -60,6 +61,7 @@ Value convertCumsum(const TfliteNode& node) {
 Value convertL2Norm(const TfliteNode& node) {
   require(node.options<tfl::L2Norm>().activation() == tfl::Activation::NONE,
           "a fused activation is not supported");
+  if (node.input(0).quantization) return quantizedL2Norm(node);
   return node[0] / maximum((node[0] * node[0]).reduce("reduce_sum", {-1}).op("sqrt"), 1e-6);
 }
 
@@ -77,7 +79,7 @@ TfliteConverters tfliteReductionConverters() {
       {"ARG_MAX", argument(true)},
       {"ARG_MIN", argument(false)},
       {"CUMSUM", {convertCumsum}},
-      {"L2_NORMALIZATION", {convertL2Norm}},
+      {"L2_NORMALIZATION", forAnyType(convertL2Norm)},
       {"LOCAL_RESPONSE_NORMALIZATION", {convertResponseNorm}},
       {"MEAN",
        {reduction("reduce_mean"), [](const TfliteNode& node) { return quantizedSum(node, true); }}},

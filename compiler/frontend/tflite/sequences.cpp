@@ -1,59 +1,17 @@
 // Recurrent layers, branches and loops, which are unrolled at compile time.
 
-#include "compiler/frontend/compose/recurrent.h"
 #include "compiler/frontend/compose/shapes.h"
-#include "compiler/frontend/tflite/node.h"
+#include "compiler/frontend/tflite/lstm.h"
 
 namespace hone {
 namespace {
-
-Activation activationOf(tfl::Activation kind) {
-  return [=](const Value& x) {
-    return kind == tfl::Activation::TANH ? x.op("tanh") : activate(x, kind);
-  };
-}
-
-Value timeFirst(const Value& x, bool isAlready) {
-  return x.transpose(isAlready ? Shape{0, 1, 2} : Shape{1, 0, 2});
-}
-
-Value convertLstm(const TfliteNode& node) {
-  enum Input : uint8_t {
-    kWeights = 1,
-    kRecurrence = 5,
-    kPeepholes = 9,
-    kBias = 12,
-    kProjection = 16,
-    kState = 18,
-    kNorms = 20
-  };
-  const auto& options = node.options<tfl::SequenceLstm>();
-  require(
-      node.has(kWeights) && !node.has(kProjection) && !node.has(kNorms + 1) && !options.diagonal(),
-      "coupled gates, projection, layer norm and diagonal weights are not supported");
-  // The file has the gates in the order input, forget, cell, output.
-  const auto gates = [&](int first) {
-    return concat(
-        {node.real(first), node.real(first + 3), node.real(first + 1), node.real(first + 2)}, 0);
-  };
-  LstmCell cell{gates(kRecurrence).transpose({1, 0})};
-  if (node.has(kPeepholes))
-    cell.peepholes = {node.real(kPeepholes), node.real(kPeepholes + 2), node.real(kPeepholes + 1)};
-  cell.gate = [](const Value& x) { return x.op("sigmoid"); };
-  cell.candidate = cell.output = activationOf(options.activation());
-  cell.memoryLimit = options.cell_clip();
-  const Value x = timeFirst(node[0], options.time_major());
-  const Value inputs = x.op("matmul", {gates(kWeights).transpose({1, 0})}) + gates(kBias);
-  const auto initial = [&](int position) { return node[position].reshape({x.extent(1), -1}); };
-  return timeFirst(unroll(cell, inputs, {initial(kState), initial(kState + 1)}, false)[0],
-                   options.time_major());
-}
 
 Value convertRnn(const TfliteNode& node) {
   const auto& options = node.options<tfl::SequenceRnn>();
   const Value recurrence = node.real(2).transpose({1, 0});
   const Cell cell = [&](const Value& input, const Values& state) {
-    return Values{activationOf(options.activation())(state[0].op("matmul", {recurrence}) + input)};
+    return Values{
+        recurrentActivation(options.activation())(state[0].op("matmul", {recurrence}) + input)};
   };
   const Value inputs =
       timeFirst(node[0], options.time_major()).op("matmul", {node.real(1).transpose({1, 0})}) +
@@ -99,7 +57,7 @@ TfliteConverters tfliteSequenceConverters() {
   return {
       {"IF", forAnyType(convertIf)},
       {"REVERSE_SEQUENCE", forAnyType(convertReverseSequence)},
-      {"UNIDIRECTIONAL_SEQUENCE_LSTM", {convertLstm}},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", forAnyType(convertSequenceLstm)},
       {"UNIDIRECTIONAL_SEQUENCE_RNN", {convertRnn}},
       {"WHILE", forAnyType(convertWhile)},
   };

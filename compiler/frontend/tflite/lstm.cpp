@@ -1,0 +1,144 @@
+#include "compiler/frontend/tflite/lstm.h"
+
+#include <gemmlowp/fixedpoint/fixedpoint.h>
+
+#include "compiler/frontend/compose/shapes.h"
+#include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/ops/integer_product.h"
+
+namespace hone {
+namespace {
+
+enum Input : uint8_t {
+  kWeights = 1,
+  kRecurrence = 5,
+  kPeepholes = 9,
+  kBias = 12,
+  kProjection = 16,
+  kOutput = 18,
+  kMemory = 19,
+  kNorms = 20
+};
+
+/// The input, output, forget and cell gates, by their place among the file's operands.
+constexpr std::array kGates{0, 3, 1, 2};
+
+/// The operands of all gates from `first` on, with the gates along the last axis.
+Value joined(const TfliteNode& node, int first, bool asFloats) {
+  Values parts;
+  for (const int gate : kGates)
+    parts.push_back(asFloats ? node.real(first + gate) : node[first + gate]);
+  return concat(parts, 0).moveAxis(0, -1);
+}
+
+/// A cell, and its inputs for all steps.
+using Layer = std::pair<Cell, Value>;
+
+Layer floatLayer(const TfliteNode& node, const Value& x) {
+  const auto& options = node.options<tfl::SequenceLstm>();
+  LstmCell cell{joined(node, kRecurrence, true)};
+  if (node.has(kPeepholes))
+    cell.peepholes = {node.real(kPeepholes), node.real(kPeepholes + 2), node.real(kPeepholes + 1)};
+  cell.gate = [](const Value& sum) { return sum.op("sigmoid"); };
+  cell.candidate = cell.output = recurrentActivation(options.activation());
+  cell.memoryLimit = options.cell_clip();
+  return {cell, x.op("matmul", {joined(node, kWeights, true)}) + joined(node, kBias, true)};
+}
+
+template <int kIntegerBits>
+using Fixed = gemmlowp::FixedPoint<int16_t, kIntegerBits>;
+using ShortFunction = int16_t (*)(int16_t);
+
+int16_t logistic(int16_t x) { return gemmlowp::logistic(Fixed<3>::FromRaw(x)).raw(); }
+
+template <int kIntegerBits>
+int16_t tanh(int16_t x) {
+  return gemmlowp::tanh(Fixed<kIntegerBits>::FromRaw(x)).raw();
+}
+
+/// A function of int32 values in the range of an int16, as a table.
+Activation lookUp(Builder& builder, ShortFunction function) {
+  Shape results;
+  for (int x = INT16_MIN; x <= INT16_MAX; ++x) results.push_back(function(static_cast<int16_t>(x)));
+  return [table = builder.integers(results, DType::Int16)](const Value& x) {
+    return table.gather(0, x - INT16_MIN).cast(DType::Int32);
+  };
+}
+
+Value saturated(const Value& x) { return clamp(x, INT16_MIN, INT16_MAX); }
+
+Value shiftedRight(const Value& x, int bits) {
+  return binary("shift_right", x + binary("shift_right", x, 31) + (1 << (bits - 1)), bits);
+}
+
+/// What brings each gate's products with `data` to 12 bits of fraction.
+std::vector<Multiplier> gateMultipliers(const TfliteNode& node, int first, int data) {
+  std::vector<Multiplier> multipliers;
+  for (const int gate : kGates) {
+    const float real = node.input(first + gate).quantization.scale() *
+                       node.input(data).quantization.scale() * 0x1p12F;
+    multipliers.insert(multipliers.end(), node[first + gate].extent(0), real);
+  }
+  return multipliers;
+}
+
+Layer integerLayer(const TfliteNode& node, const Value& x) {
+  constexpr std::array<ShortFunction, 7> kTanhs{tanh<0>, tanh<1>, tanh<2>, tanh<3>,
+                                                tanh<4>, tanh<5>, tanh<6>};
+  constexpr size_t kHidden = 4;
+  const float memoryScale = node.input(kMemory).quantization.scale();
+  const auto integerBits =
+      static_cast<int>(std::clamp(15 + std::round(std::log2(memoryScale)), -1.0F, 7.0F));
+  require(x.dtype() == DType::Int8 && node[kMemory].dtype() == DType::Int16 &&
+              !node.has(kPeepholes) && node.intermediates.size() == kHidden + 1 &&
+              integerBits >= 0 && integerBits < count(kTanhs),
+          "only int8 data with an int16 memory and no peepholes is supported");
+  const Quantization hidden = node.intermediates[kHidden];
+  const auto zeroOf = [&](int position) {
+    return x.like(node.input(position).quantization.zero());
+  };
+  const Value recurrence = joined(node, kRecurrence, false);
+  const Value excess = integerProduct(
+      "matmul", {}, {x.like(0).broadcast({1, recurrence.extent(0)}), zeroOf(kOutput)},
+      {recurrence});
+  const std::vector<Multiplier> multipliers = gateMultipliers(node, kRecurrence, kOutput);
+  const float clip = node.options<tfl::SequenceLstm>().cell_clip();
+  const float limit = clip > 0 ? std::floor(std::min(clip / memoryScale, 32767.0F)) : 0;
+  const Activation gate = lookUp(node.builder, logistic);
+  const Activation candidate = lookUp(node.builder, tanh<3>);
+  const Activation shown = lookUp(node.builder, kTanhs.at(integerBits));
+  const Cell cell = [=](const Value& input, const Values& state) {
+    const Values sums = splitEvenly(
+        saturated(rescale(state[0].op("matmul", {recurrence}) + excess, multipliers) + input), -1,
+        4);
+    const Value kept = shiftedRight(gate(sums[2]) * state[1].cast(DType::Int32), 15);
+    const Value admitted = gate(sums[0]);
+    Value memory = saturated(kept + shiftedRight(admitted * candidate(sums[3]), 15 + integerBits));
+    if (limit > 0) memory = clamp(memory, -limit, limit);
+    memory = memory.cast(DType::Int16);
+    const Value open = gate(sums[1]);
+    const Value output = rescale(open * shown(memory.cast(DType::Int32)),
+                                 {static_cast<float>(0x1p-30 / hidden.scale())});
+    return Values{clamp(output + hidden.zero(), INT8_MIN, INT8_MAX).cast(DType::Int8), memory};
+  };
+  const Value products = integerProduct(
+      "matmul", {}, {x, zeroOf(0)}, {joined(node, kWeights, false)}, joined(node, kBias, false));
+  return {cell, saturated(rescale(products, gateMultipliers(node, kWeights, 0)))};
+}
+
+}  // namespace
+
+Value convertSequenceLstm(const TfliteNode& node) {
+  const auto& options = node.options<tfl::SequenceLstm>();
+  require(
+      node.has(kWeights) && !node.has(kProjection) && !node.has(kNorms + 1) && !options.diagonal(),
+      "coupled gates, projection, layer norm and diagonal weights are not supported");
+  const Value x = timeFirst(node[0], options.time_major());
+  const auto [cell, inputs] =
+      node.input(0).quantization ? integerLayer(node, x) : floatLayer(node, x);
+  const Values state{node[kOutput].reshape({x.extent(1), -1}),
+                     node[kMemory].reshape({x.extent(1), -1})};
+  return timeFirst(unroll(cell, inputs, state, false)[0], options.time_major());
+}
+
+}  // namespace hone
