@@ -6,7 +6,13 @@ namespace hone {
 
 int Program::add(Stage stage) {
   const std::string stem = stage.name;
-  for (int number = 2; find(stage.name) >= 0; ++number) {
+  const auto isNumbered = [&](const Stage& other) {
+    return other.name.starts_with(stem) &&
+           other.name.find_last_not_of("0123456789") == stem.size() &&
+           other.name[stem.size()] == '_';
+  };
+  for (auto number = 2 + std::ranges::count_if(stages_, isNumbered); find(stage.name) >= 0;
+       ++number) {
     stage.name = fmt::format("{}_{}", stem, number);
   }
   stages_.push_back(std::move(stage));

@@ -63,7 +63,9 @@ class Partitioner {
   Partitioner(const Graph& graph, int maxNodes)
       : tree_(postDominatorTree(graph)), maxNodes_(maxNodes) {
     for (const Node& node : graph.nodes()) {
-      groups_.push_back({.kind = kindOf(node), .onlyViews = isView(node)});
+      // A concat weighs on its function as much as joining its parts in pairs would.
+      const int size = node.op == "concat" ? std::max(count(node.inputs) - 1, 1) : 1;
+      groups_.push_back({.kind = kindOf(node), .size = size, .onlyViews = isView(node)});
     }
   }
 

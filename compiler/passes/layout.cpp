@@ -6,9 +6,14 @@ namespace {
 
 NodeId sinkViews(Graph& graph, Node node);
 
-NodeId sourceOf(const Graph& graph, NodeId id) {
-  while (graph[id].op == "reshape" || graph[id].op == "transpose") id = graph[id].inputs[0];
-  return id;
+/// What lies behind the views of `id`. None behind very many: an operator that crossed them would
+/// rebuild them all, which is quadratic along a chain.
+std::optional<NodeId> sourceOf(const Graph& graph, NodeId id) {
+  constexpr int kMostViews = 8;
+  for (int views = 0; views <= kMostViews; ++views, id = graph[id].inputs[0]) {
+    if (graph[id].op != "reshape" && graph[id].op != "transpose") return id;
+  }
+  return std::nullopt;
 }
 
 /// Whether only the first operand has the result's axes. The attributes then name one of them, or
@@ -18,15 +23,19 @@ bool movesAlongAxes(const Graph& graph, const Node& node) {
          (node.op == "gather" && graph[node.inputs[1]].type.rank() == 1);
 }
 
+std::vector<NodeId> laidOutOperands(const Graph& graph, const Node& node) {
+  return movesAlongAxes(graph, node) ? std::vector{node.inputs[0]} : node.inputs;
+}
+
 /// The operand whose layout an operator adopts: the full-sized one that is computed last, since
 /// only that one can take the operator as its epilogue.
 std::optional<NodeId> leadingOperand(const Graph& graph, const Node& node) {
-  if (movesAlongAxes(graph, node)) return node.inputs[0];
   std::optional<NodeId> leader;
-  for (const NodeId input : node.inputs) {
-    if (graph[sourceOf(graph, input)].isConstant()) continue;
+  for (const NodeId input : laidOutOperands(graph, node)) {
+    const std::optional<NodeId> source = sourceOf(graph, input);
+    if (!source || graph[*source].isConstant()) continue;
     if (isElementwise(node) && graph.shape(input) != node.type.shape) continue;
-    if (!leader || sourceOf(graph, input) > sourceOf(graph, *leader)) leader = input;
+    if (!leader || source > sourceOf(graph, *leader)) leader = input;
   }
   return leader;
 }
@@ -64,7 +73,7 @@ NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
 
 NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
   const bool moves = movesAlongAxes(graph, node);
-  for (NodeId& input : std::span(node.inputs).first(moves ? 1 : node.inputs.size())) {
+  for (NodeId& input : std::span(node.inputs).first(laidOutOperands(graph, node).size())) {
     Shape shape = graph.shape(input);
     if (shape.empty()) continue;
     shape.insert(shape.begin(), order.size() - shape.size(), 1);

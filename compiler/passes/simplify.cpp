@@ -88,19 +88,28 @@ NodeId simplifyConv(Graph& graph, Node node) {
   return graph.add(std::move(node));
 }
 
+/// Many parts are joined in a tree, since scheduling a function is quadratic in its operands.
+NodeId simplifyConcat(Graph& graph, std::vector<NodeId> parts, const Attrs& attrs) {
+  constexpr int kMostParts = 64;
+  std::erase_if(parts, [&](NodeId part) { return graph[part].type.elements() == 0; });
+  if (count(parts) <= kMostParts)
+    return parts.size() == 1 ? parts[0] : addOp(graph, "concat", parts, attrs);
+  std::vector<NodeId> joined;
+  for (int first = 0; first < count(parts); first += kMostParts)
+    joined.push_back(simplifyConcat(
+        graph, {parts.begin() + first, parts.begin() + std::min(first + kMostParts, count(parts))},
+        attrs));
+  return simplifyConcat(graph, joined, attrs);
+}
+
 NodeId simplifyNode(Graph& graph, Node node, NodeId /*original*/) {
   if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
   if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
   if (node.op == "gather") return simplifyGather(graph, node);
   if (node.op == "matmul") return simplifyMatmul(graph, node);
   if (node.op == "conv") return simplifyConv(graph, std::move(node));
-  if (node.op == "concat") {
-    std::erase_if(node.inputs, [&](NodeId part) { return graph[part].type.elements() == 0; });
-  }
-  const bool copies = node.op == "copy" || node.op == "concat";
-  if (copies && node.inputs.size() == 1 && graph[node.inputs[0]].type == node.type) {
-    return node.inputs[0];
-  }
+  if (node.op == "concat") return simplifyConcat(graph, node.inputs, node.attrs);
+  if (node.op == "copy") return node.inputs[0];
   return graph.add(std::move(node));
 }
 

@@ -16,11 +16,20 @@ bool isCostly(const Stage& stage) {
 
 /// How the running stages read one stage.
 struct Uses {
-  double count = 0;  ///< Elements read, over the stage's own.
-  int places = 0;    ///< Loads, each of which inlining would replace by a copy of the stage.
+  double count = 0;   ///< Elements read, over the stage's own.
+  int places = 0;     ///< Loads, each of which inlining would replace by a copy of the stage.
+  int divisions = 0;  ///< The most in the indices of one load.
+  bool indirect = false;
   bool inReduction = false;
   bool broadcast = false;  ///< A reduction reads one element for a whole vector of results.
 };
+
+int divisionsIn(const Index& index) {
+  int divisions = 0;
+  for (const Index::Term& term : index.terms())
+    divisions += term.dividend ? 1 + divisionsIn(*term.dividend) : 0;
+  return divisions;
+}
 
 Uses usesOf(const Draft& draft, int id) {
   Uses uses;
@@ -28,7 +37,16 @@ Uses usesOf(const Draft& draft, int id) {
     const Stage& stage = draft.stage(reader);
     uses.count += static_cast<double>(stage.type.elements()) *
                   static_cast<double>(elementCount(stage.reduction));
-    uses.places += static_cast<int>(std::ranges::count(loadsOf(stage.body), id, &ExprNode::tensor));
+    for (const ExprNode* read : loadsOf(stage.body)) {
+      if (read->tensor != id) continue;
+      ++uses.places;
+      int divisions = 0;
+      for (const Index& index : read->indices) {
+        divisions += divisionsIn(index);
+        uses.indirect = uses.indirect || index.isIndirect();
+      }
+      uses.divisions = std::max(uses.divisions, divisions);
+    }
     if (!stage.reduces()) continue;
     uses.inReduction = true;
     for (const Read& read : readsOf(draft.program(), reader)) {
@@ -44,10 +62,13 @@ bool shouldInline(Draft& draft, int id) {
   const Stage& stage = draft.stage(id);
   const bool guarded = !boundsOf(stage).empty();
   const Uses uses = usesOf(draft, id);
-  // Along a chain of such stages, the copies would multiply.
+  // Along a chain of such stages, the copies would multiply, as would the divisions of reshapes.
   constexpr int kMostCopies = 16;
-  if (uses.places > (guarded ? 2 : kMostCopies)) return false;
+  constexpr int kMostDivisions = 32;
+  if (uses.places > (guarded ? 2 : kMostCopies) || uses.divisions > kMostDivisions) return false;
   if (isCostly(stage)) return uses.count <= 1 && stage.body->kind != ExprKind::Pack;
+  // A gather may take its lanes one by one, and would then do the same to this arithmetic.
+  if (uses.indirect && uses.count > 1 && stage.body->kind == ExprKind::Apply) return false;
   if (!guarded) return true;
   // A copy is cheap beside a dense convolution, but not beside a grouped one or a pool.
   constexpr double kFewReads = 300;

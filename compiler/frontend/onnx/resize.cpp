@@ -93,6 +93,8 @@ class Resizer {
       }
       all.push_back(one);
     }
+    // The last pass writes the most when upsampling, and along an outer axis it moves whole rows.
+    std::ranges::reverse(all);
     return all;
   }
 
