@@ -27,7 +27,8 @@ std::string nameOf(const Graph& function) {
   if (const auto anchor = std::ranges::find_if(function.nodes(), isAnchor);
       anchor != function.nodes().end()) {
     operands = print(function.shape(anchor->inputs[0]));
-    if (anchor->inputs.size() == 2) operands += "x" + print(function.shape(anchor->inputs[1]));
+    if (anchor->op == "conv" || anchor->op == "matmul")
+      operands += "x" + print(function.shape(anchor->inputs[1]));
     if (anchor->attrs.contains("strides") && anchor->attrs.at("strides")[0] > 1) {
       operands += fmt::format("/{}", anchor->attrs.at("strides")[0]);
     }

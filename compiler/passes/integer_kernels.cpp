@@ -80,6 +80,12 @@ std::optional<Value> onIntegers(Builder& builder, const Node& node) {
   }
   const std::optional<Quantized> weights = asQuantized(builder[node.inputs[1]]);
   if (!weights || !weights->isPerColumn()) return std::nullopt;
+  const Shape& shape = weights->integers.shape();
+  // The sum of more terms could leave an int32, where the model's floats would not overflow.
+  constexpr int64_t kMostTerms = 1 << 15;
+  if (elementCount({node.op == "conv" ? shape.begin() : shape.end() - 2, shape.end() - 1}) >
+      kMostTerms)
+    return std::nullopt;
   const Value product = integerProduct(node.op, node.attrs, {data->integers, data->zero},
                                        {weights->integers, weights->zero});
   return product.cast(DType::Float32) * (data->scale * weights->scale);

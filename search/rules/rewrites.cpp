@@ -109,10 +109,10 @@ void inlineCheapStages(Draft& draft) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
     if (draft.winograd && id >= draft.winograd->padded) continue;
-    const bool onlyMoves = stage.body->kind == ExprKind::Load;
+    const bool needsNoTable = stage.body->kind == ExprKind::Load || loadsOf(stage.body).empty();
     const bool feedsWinograd =
         draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
-    inlineIf(id, constant[id] ? onlyMoves : feedsWinograd || shouldInline(draft, id));
+    inlineIf(id, constant[id] ? needsNoTable : feedsWinograd || shouldInline(draft, id));
   }
 }
 

@@ -244,3 +244,20 @@ def test_published_model(expected):
         0.08 if is_loose else 1e-3,
         1e-6,
     )
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_thousands_of_nodes(joined):
+    """A chain of views, or one concat of everything, would not finish if it were not cut up."""
+    nodes, steps = [], [floats(8, 16)]
+    for i in range(1000):
+        nodes += [
+            make_node("Neg", [f"t{i}"], [f"n{i}"]),
+            make_node("Reshape", [f"n{i}", "shape"], [f"r{i}"]),
+            make_node("Transpose", [f"r{i}"], [f"t{i + 1}"]),
+        ]
+        steps.append(-steps[-1].reshape(16, 8).T)
+    first = 0 if joined else 1000
+    nodes.append(make_node("Concat", [f"t{i}" for i in range(first, 1001)], "y", axis=0))
+    hone("compile", save_model("m.onnx", nodes, {"t0": steps[0]}, {"shape": [16, 8]}))
+    assert_close(run_package("module.tar", {"t0": steps[0]}), [np.concatenate(steps[first:])])

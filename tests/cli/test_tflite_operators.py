@@ -212,10 +212,16 @@ def test_operator(name, inputs, out, options):
     assert_matches_reference(writer.save(), writer.feeds)
 
 
-def test_int8_weights_with_float_data_are_dequantized():
+@pytest.mark.parametrize("stored", [np.int8, np.uint8])
+def test_int8_weights_with_float_data_are_dequantized(stored):
     integers, scales = (floats(5, 7) * 40).astype(np.int8), F32([1, 2, 3, 4, 5]) / 64
     writer = Writer()
-    writer.op("FULLY_CONNECTED", [X[0], const(integers, scale=scales), None], F32, "FullyConnected")
+    writer.op(
+        "FULLY_CONNECTED",
+        [X[0], const(integers.view(stored), scale=scales), None],
+        F32,
+        "FullyConnected",
+    )
     hone("compile", writer.save())
     assert_close(run_package("module.tar", writer.feeds), [X[0] @ (integers.T * scales)])
 

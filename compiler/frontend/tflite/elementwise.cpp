@@ -126,7 +126,7 @@ TfliteConverters tfliteElementwiseConverters() {
       {"CEIL", {function(ceiling)}},
       {"COS", {unary("cos")}},
       {"DENSIFY", forAnyType([](const TfliteNode& node) { return node[0]; })},
-      {"DEQUANTIZE", forAnyType([](const TfliteNode& node) { return node.real(0); })},
+      {"DEQUANTIZE", forAnyType([](const TfliteNode& node) { return node.input(0).real(); })},
       {"DIV", {activated<tfl::Div>("div")}},
       {"EQUAL", comparison([](const Value& a, const Value& b) { return equal(a, b); })},
       {"FLOOR", {unary("floor")}},

@@ -21,7 +21,7 @@ class Layer {
         isPrecise_(isPrecise) {
     const Quantization& ofWeights = node.input(1).quantization;
     if (!input_.quantization) {
-      weights = node.real(1);
+      weights = node.weights(1);
       return;
     }
     requireBytes(input_);

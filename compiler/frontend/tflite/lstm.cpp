@@ -27,7 +27,7 @@ constexpr std::array kGates{0, 3, 1, 2};
 Value joined(const TfliteNode& node, int first, bool asFloats) {
   Values parts;
   for (const int gate : kGates)
-    parts.push_back(asFloats ? node.real(first + gate) : node[first + gate]);
+    parts.push_back(asFloats ? node.weights(first + gate) : node[first + gate]);
   return concat(parts, 0).moveAxis(0, -1);
 }
 
@@ -38,7 +38,8 @@ Layer floatLayer(const TfliteNode& node, const Value& x) {
   const auto& options = node.options<tfl::SequenceLstm>();
   LstmCell cell{joined(node, kRecurrence, true)};
   if (node.has(kPeepholes))
-    cell.peepholes = {node.real(kPeepholes), node.real(kPeepholes + 2), node.real(kPeepholes + 1)};
+    cell.peepholes = {node.weights(kPeepholes), node.weights(kPeepholes + 2),
+                      node.weights(kPeepholes + 1)};
   cell.gate = [](const Value& sum) { return sum.op("sigmoid"); };
   cell.candidate = cell.output = recurrentActivation(options.activation());
   cell.memoryLimit = options.cell_clip();

@@ -35,18 +35,26 @@ const TfliteOperand& TfliteNode::input(int position) const {
   return inputs[position];
 }
 
-Value TfliteNode::real(int position) const {
-  const auto& [value, dtype, quantization] = input(position);
+Value TfliteOperand::real() const {
   if (!quantization) return dtype == DType::Float16 ? value.cast(DType::Float32) : value;
   const auto spread = [&](const Value& list) {
-    return list.elements() == 1
-               ? list.reshape({})
-               : list.along(input(position).quantization.axis, input(position).value.rank());
+    return list.elements() == 1 ? list.reshape({}) : list.along(quantization.axis, value.rank());
   };
+  Builder& builder = value.builder();
   const Value scales =
       builder.constant(Tensor::ofFloats({count(quantization.scales)}, quantization.scales));
   return value.op("dequantize",
                   {spread(scales), spread(builder.integers(quantization.zeros, dtype))});
+}
+
+Value TfliteNode::weights(int position) const {
+  TfliteOperand operand = input(position);
+  if (operand.dtype == DType::UInt8 && operand.quantization) {
+    operand.dtype = DType::Int8;
+    operand.value = operand.value.cast(DType::Int8);
+    std::ranges::fill(operand.quantization.zeros, 0);
+  }
+  return operand.real();
 }
 
 Shape TfliteNode::integers(int position) const {

@@ -33,6 +33,8 @@ struct Quantization {
 };
 
 struct TfliteOperand {
+  /// Its floats, whether it is stored so or quantized.
+  Value real() const;
   Value value;
   DType dtype = DType::Float32;
   Quantization quantization;
@@ -45,8 +47,8 @@ struct TfliteNode {
   Value operator[](int position) const { return input(position).value; }
   const TfliteOperand& output() const { return outputs.front(); }
 
-  /// The input as floats, whether it is stored so or quantized.
-  Value real(int position) const;
+  /// Weights for float data, as floats. Old converters wrote their signed bytes as uint8.
+  Value weights(int position) const;
   /// The values of an input that decides a shape, and so must not depend on the model's inputs.
   Shape integers(int position) const;
   int64_t integer(int position) const;

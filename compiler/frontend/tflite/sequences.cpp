@@ -8,13 +8,13 @@ namespace {
 
 Value convertRnn(const TfliteNode& node) {
   const auto& options = node.options<tfl::SequenceRnn>();
-  const Value recurrence = node.real(2).transpose({1, 0});
+  const Value recurrence = node.weights(2).transpose({1, 0});
   const Cell cell = [&](const Value& input, const Values& state) {
     return Values{
         recurrentActivation(options.activation())(state[0].op("matmul", {recurrence}) + input)};
   };
   const Value inputs =
-      timeFirst(node[0], options.time_major()).op("matmul", {node.real(1).transpose({1, 0})}) +
+      timeFirst(node[0], options.time_major()).op("matmul", {node.weights(1).transpose({1, 0})}) +
       node[3];
   return timeFirst(unroll(cell, inputs, {node[4]}, false)[0], options.time_major());
 }

@@ -136,7 +136,7 @@ Value convertGather(const TfliteNode& node) {
 }
 
 Value convertEmbeddingLookup(const TfliteNode& node) {
-  return (isFloat(node.output().dtype) ? node.real(1) : node[1]).gather(0, node[0]);
+  return (isFloat(node.output().dtype) ? node.weights(1) : node[1]).gather(0, node[0]);
 }
 
 Value convertReverse(const TfliteNode& node) {
