@@ -37,7 +37,7 @@ NANS = np.where(X > 1, np.nan, X).astype(np.float32)
 INTEGERS = (X * 9).astype(np.int64)
 CHANNEL = [Const(np.abs(floats(6, seed=seed))) for seed in range(4)]
 HUGE = (INTEGERS * (2**57 + 1)).astype(np.uint64)
-LENGTHS = np.int32([5, 2, 3])
+LENGTHS = np.int32([5, 2, 0])
 BYTES = (X * 40).astype(np.int8)
 HEADS = floats(2, 4, 5, 8)
 TRANSFORMS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]

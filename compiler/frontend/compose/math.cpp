@@ -95,6 +95,8 @@ Value reduceAnyType(const Value& x, std::string_view op, const Shape& axes, bool
 
 Value localResponseNorm(const Value& x, int64_t before, int64_t after, double bias, double alpha,
                         double beta) {
+  before = std::min(before, x.extent(-1));
+  after = std::min(after, x.extent(-1));
   const Value squares = (x * x).pad(-1, before, after, x.like(0));
   Value sum = squares.slice(-1, 0, x.extent(-1));
   for (int64_t tap = 1; tap <= before + after; ++tap)

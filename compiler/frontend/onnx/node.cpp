@@ -82,6 +82,12 @@ std::optional<Shape> OnnxNode::listOperand(const std::string& name, int position
   return has(position) ? std::optional(constantIntegers(position)) : std::nullopt;
 }
 
+bool OnnxNode::flag(const std::string& name, bool fallback) {
+  const int64_t value = integer(name, fallback ? 1 : 0);
+  require(value == 0 || value == 1, "{} is {}, but must be 0 or 1", name, value);
+  return value == 1;
+}
+
 std::string OnnxNode::choice(const std::string& name, const std::vector<std::string>& options) {
   std::string value = attribute<std::string>(name).value_or(options[0]);
   require(contains(options, value), "{}={} is not supported; use one of {}", name, quote(value),

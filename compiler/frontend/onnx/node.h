@@ -68,9 +68,8 @@ class OnnxNode {
   int64_t integer(const std::string& name, int64_t fallback) {
     return attribute<int64_t>(name).value_or(fallback);
   }
-  bool flag(const std::string& name, bool fallback = false) {
-    return integer(name, fallback ? 1 : 0) != 0;
-  }
+  /// Fails on anything but 0 and 1, which runtimes read in different ways.
+  bool flag(const std::string& name, bool fallback = false);
   float real(const std::string& name, float fallback) {
     return attribute<float>(name).value_or(fallback);
   }

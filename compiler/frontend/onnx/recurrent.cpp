@@ -150,7 +150,12 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
                          (biases[0] + direction.recurrenceBias);
     const Values own =
         unroll(cell, inputs, state, way == "reverse" || number == 1, node.optional(kLengths));
-    for (int i = 0; i <= states; ++i) results[i].push_back(own[i]);
+    for (int i = 0; i <= states; ++i) {
+      // As in ONNX Runtime, an empty sequence ends in zeros rather than in its initial state.
+      const bool isMasked = i > 0 && node.has(kLengths);
+      results[i].push_back(isMasked ? select(less(0.0, node[kLengths].along(0, 2)), own[i], 0.0)
+                                    : own[i]);
+    }
   }
   Values outputs{stack(results[0], 1).moveAxis(2, batchFirst ? 0 : 2)};
   for (int i = 1; i <= states; ++i) outputs.push_back(timeFirst(stack(results[i], 0), !batchFirst));

@@ -67,9 +67,9 @@ Value convertL2Norm(const TfliteNode& node) {
 
 Value convertResponseNorm(const TfliteNode& node) {
   const auto& options = node.options<tfl::ResponseNorm>();
-  const int64_t radius = std::min<int64_t>(options.radius(), node[0].extent(-1));
-  return localResponseNorm(node[0], radius, radius, options.bias(), options.alpha(),
-                           options.beta());
+
+  return localResponseNorm(node[0], options.radius(), options.radius(), options.bias(),
+                           options.alpha(), options.beta());
 }
 
 }  // namespace
