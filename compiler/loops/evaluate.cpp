@@ -148,7 +148,7 @@ void reinterpret(Signature types, const Run& from, Run& to, int length) {
 template <class Integer>
 void applyToRun(ScalarOp op, Signature types, const Run& a, const Run& b, Run& out, int length) {
   withStorageType(types.result, [&]<class T>(T) {
-    const auto each = [&](auto function) {
+    const auto each = [&]([[maybe_unused]] auto function) {
       for (int i = 0; i < length; ++i) {
         const auto x = static_cast<Integer>(a.integers[i]);
         if constexpr (std::is_integral_v<T>) {
