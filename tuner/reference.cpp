@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "compiler/loops/interpreter.h"
 #include "compiler/support/text.h"
@@ -35,20 +36,47 @@ bool isQuantized(const Program& program) {
                              [&](int id) { return isNarrowInteger(program[id].type.dtype); });
 }
 
-/// Whether the result is a step function of a float, whose last bits depend on the schedule.
-bool hasSteps(const Program& program) {
+/// Whether `node` is a step function of a float, whose last bits depend on the schedule.
+bool isStep(const ExprNode& node) {
   using enum ScalarOp;
-  bool steps = false;
-  for (const int id : program.ancestors(program.output())) {
-    if (!program[id].isComputed()) continue;
-    forEachNode(program[id].body, [&](const ExprNode& node) {
-      if (node.kind != ExprKind::Apply || !isFloat(node.args[0]->type)) return;
-      steps = steps || node.op == Floor || node.op == RoundEven || node.op == RoundAway ||
-              node.op == Rem || (node.op == Cast && !isFloat(node.type));
-    });
-  }
-  return steps;
+  if (node.kind != ExprKind::Apply || !isFloat(node.args[0]->type)) return false;
+  return node.op == Floor || node.op == RoundEven || node.op == RoundAway || node.op == Rem ||
+         (node.op == Cast && !isFloat(node.type));
 }
+
+/// Moves every rounding in a program by one step.
+class StepShifter {
+ public:
+  explicit StepShifter(double direction) : direction_(direction) {}
+
+  /// Nothing if the program does not round.
+  std::optional<Program> shift(Program program) {
+    for (const int id : program.ancestors(program.output())) {
+      if (program[id].isComputed()) program[id].body = shift(program[id].body);
+    }
+    return rounded_.empty() ? std::nullopt : std::optional(std::move(program));
+  }
+
+ private:
+  Expr shift(const Expr& original) {
+    if (const auto found = done_.find(original); found != done_.end()) return found->second;
+    ExprNode node = *original;
+    for (Expr& argument : node.args) argument = shift(argument);
+    const bool followsRounding = std::ranges::any_of(
+        original->args, [&](const Expr& arg) { return rounded_.contains(arg); });
+    const bool moves = isStep(node) && !(node.op == ScalarOp::Cast && followsRounding);
+    if (moves || followsRounding) rounded_.insert(original);
+    if (moves && node.op != ScalarOp::Rem)
+      node.args[0] = node.args[0] + literal(node.args[0]->type, direction_);
+    Expr result = std::make_shared<const ExprNode>(node);
+    if (moves && node.op == ScalarOp::Rem) result = result + node.args[1];
+    return done_[original] = result;
+  }
+
+  double direction_;
+  std::map<Expr, Expr> done_;
+  std::set<Expr> rounded_;
+};
 
 Tensor inverted(const Tensor& tensor) {
   Tensor result(tensor.type());
@@ -61,7 +89,8 @@ Tensor inverted(const Tensor& tensor) {
 
 Reference::Reference(const Program& program, std::string key, uint64_t seed,
                      const std::vector<Tensor>& constants)
-    : key_(std::move(key)) {
+    : program_(program), key_(std::move(key)) {
+  const bool quantized = isQuantized(program);
   // NaNs would hide errors, so a program with a root in it gets positive operands.
   for (const double lowest : {-1.0, 0.25}) {
     Random random(seed);
@@ -69,7 +98,7 @@ Reference::Reference(const Program& program, std::string key, uint64_t seed,
     for (const int id : program.operands()) {
       const size_t position = operands_.size();
       const bool isTaken = position < constants.size() && constants[position].defined() &&
-                           (!isFloat(program[id].type.dtype) || isQuantized(program));
+                           (!isFloat(program[id].type.dtype) || quantized);
       operands_.push_back(isTaken ? constants[position]
                                   : Tensor::random(program[id].type, random, lowest));
     }
@@ -78,7 +107,19 @@ Reference::Reference(const Program& program, std::string key, uint64_t seed,
     typicalSize_ = magnitude;
     if (finite == expected_.type().elements()) break;
   }
-  if (hasSteps(program)) allowedSteps_ = expected_.type().elements() / kElementsPerStep;
+}
+
+double Reference::largestStep() const {
+  if (largestStep_) return *largestStep_;
+  double largest = 0;
+  for (const double direction : {-1, 1}) {
+    const std::optional<Program> shifted = StepShifter(direction).shift(program_);
+    if (!shifted) break;
+    const Tensor moved = interpret(*shifted, operands_);
+    for (int64_t i = 0; i < moved.type().elements(); ++i)
+      largest = std::max(largest, std::abs(moved.real(i) - expected_.real(i)));
+  }
+  return largestStep_.emplace(largest);
 }
 
 Tensor Reference::valueOf(const Program& program, int stage, const std::string& key) {
@@ -129,7 +170,9 @@ std::string Reference::mismatch(std::string_view output) const {
       continue;
     const bool isUnwritten =
         std::ranges::equal(ours, theirs, [](char a, char b) { return a == static_cast<char>(~b); });
-    if (isUnwritten || ++steps > allowedSteps_)
+    const bool isOneStep = ++steps <= elements / kElementsPerStep && !isUnwritten &&
+                           std::abs(got - want) <= (1 + kHalfTolerance) * largestStep();
+    if (!isOneStep)
       return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
   }
   return "";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "search/space.h"
 #include "tuner/runner.h"
@@ -26,12 +27,16 @@ class Reference {
  private:
   Tensor valueOf(const Program& program, int stage, const std::string& key);
 
+  /// The most that an element changes when each rounding of a float falls on its other side.
+  double largestStep() const;
+
+  Program program_;
   std::string key_;
   std::vector<Tensor> operands_;
   Tensor expected_;
   double typicalSize_ = 0;
-  int64_t allowedSteps_ = 0;  ///< Elements that may have fallen on the other side of a rounding.
-  std::map<std::string, Tensor> derived_;  ///< Compile-time stages, before their layout.
+  mutable std::optional<double> largestStep_;  ///< Seldom needed, and costs two interpretations.
+  std::map<std::string, Tensor> derived_;      ///< Compile-time stages, before their layout.
 };
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
+#include "compiler/support/text.h"
 
 namespace hone {
 namespace {
@@ -25,7 +26,7 @@ struct Signature {
 constexpr Signature kTflite{4, "TFL3"};
 
 constexpr auto kOtherFiles = std::to_array<Signature>({
-    {0, "version https://git-lfs", "a Git LFS pointer, not the model; run 'git lfs pull'"},
+    {0, kGitLfsPrefix, "a Git LFS pointer, not the model; run 'git lfs pull'"},
     {0, "PK\3\4", "a zip archive, as PyTorch, Keras and NumPy write; unpack it, or export to ONNX"},
     {0, "\x89HDF", "an HDF5 file, as Keras writes; convert it to TFLite or ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; unpack it"},

@@ -53,6 +53,20 @@ std::optional<int64_t> parseInteger(std::string_view text) {
   return value;
 }
 
+std::string lowerCase(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  constexpr std::string_view kSpace = " \t\r\n";
+  if (text.starts_with(kMark)) text.remove_prefix(kMark.size());
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 std::string printable(std::string_view name) {
   std::string text;
   for (const char letter : name) {

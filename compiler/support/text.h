@@ -16,6 +16,14 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 std::optional<int64_t> parseInteger(std::string_view text);
 
+std::string lowerCase(std::string text);
+
+/// How a Git LFS pointer starts, which a clone may hold in place of a large file.
+constexpr std::string_view kGitLfsPrefix = "version https://git-lfs";
+
+/// `text` without a UTF-8 byte-order mark in front and white space around it.
+std::string_view trimmed(std::string_view text);
+
 /// `name` with control characters escaped, so that it is safe on a terminal.
 std::string printable(std::string_view name);
 /// The same in single quotes.

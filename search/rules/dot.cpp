@@ -1,4 +1,3 @@
-#include "compiler/ops/op.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
 

@@ -60,13 +60,14 @@ Uses usesOf(const Draft& draft, int id) {
 
 bool shouldInline(Draft& draft, int id) {
   const Stage& stage = draft.stage(id);
+  if (stage.body->kind == ExprKind::Pack) return false;
   const bool guarded = !boundsOf(stage).empty();
   const Uses uses = usesOf(draft, id);
   // Along a chain of such stages, the copies would multiply, as would the divisions of reshapes.
   constexpr int kMostCopies = 16;
   constexpr int kMostDivisions = 32;
   if (uses.places > (guarded ? 2 : kMostCopies) || uses.divisions > kMostDivisions) return false;
-  if (isCostly(stage)) return uses.count <= 1 && stage.body->kind != ExprKind::Pack;
+  if (isCostly(stage)) return uses.count <= 1;
   // A gather may take its lanes one by one, and would then do the same to this arithmetic.
   if (uses.indirect && uses.count > 1 && stage.body->kind == ExprKind::Apply) return false;
   if (!guarded) return true;

@@ -38,6 +38,7 @@ TEST(Reference, AFewRoundedFloatsMayFallTheOtherWayButNoneStayUnwritten) {
       g.op("quantize", {g.input({kElements}), scalar(g, 0.01F), scalarOfType(g, DType::Int8, 3)}));
   EXPECT_EQ(verdict(function, 4, next), "");
   EXPECT_NE(verdict(function, 5, next), "");
+  EXPECT_NE(verdict(function, 1, [](char byte) { return static_cast<char>(byte ^ 2); }), "");
   EXPECT_NE(verdict(function, 1, [](char byte) { return static_cast<char>(~byte); }), "");
 }
 

@@ -1,12 +1,12 @@
 #include "compiler/frontend/onnx/node.h"
 
-#include "compiler/frontend/model.h"
+#include "compiler/frontend/registry.h"
 
 namespace hone {
 namespace {
 
-const std::vector<std::pair<std::string, OnnxConverters>>& registry() {
-  static const std::vector<std::pair<std::string, OnnxConverters>> kFamilies{
+const ConverterRegistry<OnnxConverters>& registry() {
+  static const ConverterRegistry<OnnxConverters> kRegistry{{
       {"Elementwise", onnxElementwiseConverters()},
       {"Activations", onnxActivationConverters()},
       {"Reductions", onnxReductionConverters()},
@@ -21,8 +21,8 @@ const std::vector<std::pair<std::string, OnnxConverters>>& registry() {
       {"Recurrent", onnxRecurrentConverters()},
       {"Control flow", onnxControlConverters()},
       {"Quantized", onnxQuantizedConverters()},
-  };
-  return kFamilies;
+  }};
+  return kRegistry;
 }
 
 const DTypeInfo* findType(int64_t number) {
@@ -111,20 +111,10 @@ void OnnxNode::failOnAttribute(const std::string& name) {
   fail("attribute {} is missing or has the wrong type", quote(name));
 }
 
-const OnnxConverter* findOnnxConverter(std::string_view type) {
-  for (const auto& [family, converters] : registry()) {
-    if (const auto found = converters.find(type); found != converters.end()) return &found->second;
-  }
-  return nullptr;
-}
+const OnnxConverter* findOnnxConverter(std::string_view type) { return registry().find(type); }
 
 std::vector<OperatorFamily> onnxOperators() {
-  std::vector<OperatorFamily> families;
-  for (const auto& [name, converters] : registry()) {
-    families.push_back({name});
-    for (const auto& [type, converter] : converters) families.back().operators.emplace_back(type);
-  }
-  return families;
+  return registry().list([](const OnnxConverter&) { return ""; });
 }
 
 }  // namespace hone

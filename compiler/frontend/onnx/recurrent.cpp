@@ -31,10 +31,7 @@ class Activations {
         clip_(node.attribute<float>("clip")) {}
 
   Activation next(const std::string& fallback, bool clips = true) {
-    std::string name = take(names_, fallback);
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    const Activation plain = named(name);
+    const Activation plain = named(lowerCase(take(names_, fallback)));
     if (!clips || !clip_) return plain;
     return [plain, limit = *clip_](const Value& x) { return plain(clamp(x, -limit, limit)); };
   }

@@ -80,10 +80,10 @@ Tensor OnnxTensorReader::readExternal(const onnx::TensorProto& proto, const Tens
 
   std::ifstream file(path, std::ios::binary);
   require(file.is_open(), "cannot open its data file {}: {}", name, systemError());
-  constexpr std::string_view kPointer = "version https://git-lfs";
-  std::string start(kPointer.size(), '\0');
+  std::string start(kGitLfsPrefix.size(), '\0');
   file.read(start.data(), std::ssize(start));
-  require(start != kPointer, "its data file {} is a Git LFS pointer; run 'git lfs pull'", name);
+  require(start != kGitLfsPrefix, "its data file {} is a Git LFS pointer; run 'git lfs pull'",
+          name);
   require(static_cast<int64_t>(fs::file_size(path)) - offset >= type.bytes(),
           "its data file {} is cut short; download or export it again", name);
   Tensor tensor(type);

@@ -39,8 +39,7 @@ std::string typeOf(const tfl::Model& model, const tfl::Operator& op) {
 
 ModelSummary::Port describe(const tfl::Subgraph& graph, int64_t index) {
   const tfl::Tensor& tensor = entry(graph.tensors(), index, "tensor");
-  std::string type = tfl::EnumNameTensorType(tensor.type());
-  for (char& letter : type) letter = static_cast<char>(std::tolower(letter));
+  std::string type = lowerCase(tfl::EnumNameTensorType(tensor.type()));
   type += print(listOf(tensor.shape()));
   if (const Shape signature = listOf(tensor.signature()); contains(signature, -1))
     type += ", resizable as " + print(signature);

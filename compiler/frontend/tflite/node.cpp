@@ -1,12 +1,12 @@
 #include "compiler/frontend/tflite/node.h"
 
-#include "compiler/frontend/model.h"
+#include "compiler/frontend/registry.h"
 
 namespace hone {
 namespace {
 
-const std::vector<std::pair<std::string, TfliteConverters>>& registry() {
-  static const std::vector<std::pair<std::string, TfliteConverters>> kFamilies{
+const ConverterRegistry<TfliteConverters>& registry() {
+  static const ConverterRegistry<TfliteConverters> kRegistry{{
       {"Elementwise", tfliteElementwiseConverters()},
       {"Activations", tfliteActivationConverters()},
       {"Layers", tfliteLayerConverters()},
@@ -14,8 +14,8 @@ const std::vector<std::pair<std::string, TfliteConverters>>& registry() {
       {"Shapes and indexing", tfliteShapeConverters()},
       {"Resampling", tfliteResizeConverters()},
       {"Sequences and control flow", tfliteSequenceConverters()},
-  };
-  return kFamilies;
+  }};
+  return kRegistry;
 }
 
 }  // namespace
@@ -88,22 +88,12 @@ Value activate(const Value& x, tfl::Activation activation) {
   }
 }
 
-const TfliteConverter* findTfliteConverter(std::string_view name) {
-  for (const auto& [family, converters] : registry()) {
-    if (const auto found = converters.find(name); found != converters.end()) return &found->second;
-  }
-  return nullptr;
-}
+const TfliteConverter* findTfliteConverter(std::string_view name) { return registry().find(name); }
 
 std::vector<OperatorFamily> tfliteOperators() {
-  std::vector<OperatorFamily> families;
-  for (const auto& [name, converters] : registry()) {
-    families.push_back({name});
-    for (const auto& [type, converter] : converters)
-      families.back().operators.push_back(std::string(type) +
-                                          (converter.quantized ? "" : " (not quantized)"));
-  }
-  return families;
+  return registry().list([](const TfliteConverter& converter) {
+    return converter.quantized ? "" : " (not quantized)";
+  });
 }
 
 }  // namespace hone

@@ -86,9 +86,8 @@ Tensor readNibbles(const TensorType& type, std::string_view bytes) {
 }  // namespace
 
 DType tfliteDType(tfl::TensorType type) {
-  std::string name =
-      tfl::EnumNameTensorType(type == tfl::TensorType::INT4 ? tfl::TensorType::INT8 : type);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  const std::string name = lowerCase(
+      tfl::EnumNameTensorType(type == tfl::TensorType::INT4 ? tfl::TensorType::INT8 : type));
   const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
   require(found != allDTypes().end(),
           "elements of {} are not supported; convert the model to float32 or int8",
