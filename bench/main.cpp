@@ -6,6 +6,7 @@
 #include "compiler/runtime/pool.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
+#include "database/database.h"
 #include "search/strategy.h"
 #include "tuner/measurer.h"
 #include "tuner/roofline.h"
@@ -99,7 +100,8 @@ void bestRecordLookup(benchmark::State& state) {
     std::vector<Trial> trials(state.range(0) / kWorkloads);
     for (Trial& trial : trials)
       trial = {.trace = std::string(800, 't'),
-               .seconds = 1 + random.unit(),
+               .seconds = 1,
+               .speedup = 1 + random.unit(),
                .confirmed = random.chance(0.1)};
     database.add({.key = keyOf(workload)}, target, trials);
   }
@@ -112,9 +114,9 @@ void registerAll() {
   const auto forEachLayer = [&, layers = typicalLayers()](const std::string& name, auto function,
                                                           auto configure) {
     for (const Task& layer : layers) {
-      configure(benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer.name).c_str(),
-                                             function,
-                                             SearchSpace(toProgram(*layer.function), target)));
+      configure(
+          benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer.workload.name).c_str(),
+                                       function, SearchSpace(toProgram(*layer.function), target)));
     }
   };
   forEachLayer("kernel", kernelShareOfPeak, [](auto* run) {

@@ -28,16 +28,18 @@ struct JobResult {
 };
 
 /// A job as `hone tune` runs it, from an empty database and an untrained model.
-JobResult runJob(const Task& task, const SearchSpace& space, const TuneOptions& options) {
+JobResult runJob(const Task& task, const SearchSpace& space, int trials,
+                 const TuneOptions& options) {
   const TempFolder folder;
   Database database(folder / "study.db", Database::Mode::Write);
-  tuneTasks({task}, space.target(), database, options);
+  RunningJob job(database, {task}, space.target(), {.budget = {.trials = trials}});
+  tuneTasks({task}, job, options);
   const auto replay = [&](const Trial& trial) { return *space.replay(*parseTrace(trial.trace)); };
   JobResult result{replay(database.best(task.workload.key, space.target(), 1).at(0)), {}};
-  for (const Trial& trial : database.history(task.workload.key, space.target())) {
+  database.forEachTrial(task.workload.key, space.target(), [&](const Trial& trial) {
     if (trial.outcome == Outcome::Timed)
       result.trials.push_back({replay(trial).features, trial.seconds});
-  }
+  });
   return result;
 }
 
@@ -109,16 +111,13 @@ struct TaskStudy {
 
 TaskStudy study(const Task& task, int seeds, int trials) {
   const SearchSpace space(toProgram(*task.function), parseTarget("llvm -num-cores=1"));
-  TaskStudy result{task.name};
+  TaskStudy result{task.workload.name};
   std::vector<Candidate> winners{space.defaultCandidate()};
   for (int seed = 0; seed < seeds; ++seed) {
-    TuneOptions options{.trials = trials, .seed = static_cast<uint64_t>(seed)};
-    winners.push_back(runJob(task, space, options).winner);
-    options.trials *= kRandomTrialsPerGuided;
-    options.makeStrategy = [](const SearchSpace& of, const CostModel&, uint64_t with) {
-      return makeRandomReplay(of, with);
-    };
-    JobResult random = runJob(task, space, options);
+    TuneOptions options{.seed = static_cast<uint64_t>(seed)};
+    winners.push_back(runJob(task, space, trials, options).winner);
+    options.makeStrategy = makeUnguidedSearch;
+    JobResult random = runJob(task, space, trials * kRandomTrialsPerGuided, options);
     winners.push_back(std::move(random.winner));
     result.randomJobs.push_back(std::move(random.trials));
   }
@@ -185,10 +184,10 @@ int run(int argc, char** argv) {
   std::vector<TaskStudy> studies;
   for (const Task& task : typicalLayers()) {
     if (!only.empty() && std::ranges::none_of(only, [&](const std::string& name) {
-          return task.name.starts_with(name);
+          return task.workload.name.starts_with(name);
         }))
       continue;
-    fmt::print(stderr, "{}\n", task.name);
+    fmt::print(stderr, "{}\n", task.workload.name);
     studies.push_back(study(task, seeds, trials));
   }
   require(!studies.empty(), "no layer has such a name; see hone-bench --benchmark_list_tests");

@@ -37,7 +37,7 @@ class Layer {
     graph_.addOutput("y", value_);
     std::vector<Task> tasks = extractTasks(graph_, PassContext());
     invariant(tasks.size() == 1, "a layer is more than one task");
-    tasks[0].name = name;
+    tasks[0].workload.name = name;
     return tasks[0];
   }
 

@@ -23,9 +23,8 @@ hone_library(hone_compiler support target graph ops frontend frontend/compose fr
 target_sources(hone_compiler PRIVATE ${embedded} ${generated}/schema_generated.h)
 target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler
-  PUBLIC fmt::fmt hone_runtime
-  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive nlohmann_json::nlohmann_json
-          ${CMAKE_DL_LIBS})
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json hone_runtime
+  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive ${CMAKE_DL_LIBS})
 
 # These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
 set_source_files_properties(loops/interpreter.cpp loops/evaluate.cpp

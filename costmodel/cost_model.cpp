@@ -59,13 +59,24 @@ void CostModel::add(const std::string& task, const Features& features, double se
   if (!std::isfinite(seconds) || seconds <= 0) return;
   samples_[task].push_back({features, seconds});
   ++size_;
+  ++untrained_;
 }
 
 void CostModel::update() {
-  const int growth = std::min(trainedSize_, kMostSamples) * kGrowthPercent / 100;
-  if (size_ < kFewestSamples || size_ <= trainedSize_ + growth) return;
-  trainedSize_ = size_;
+  const int growth = std::min(size_ - untrained_, kMostSamples) * kGrowthPercent / 100;
+  if (size_ < kFewestSamples || untrained_ <= growth) return;
+  untrained_ = 0;
+  forget();
   train();
+}
+
+/// Keeps each task's latest samples, so that the time and memory of an overnight job stay bounded.
+void CostModel::forget() {
+  const int before = size_;
+  for (auto& [task, samples] : samples_) {
+    const int64_t kept = std::max<int64_t>(std::ssize(samples) * kMostSamples / before, 2);
+    for (; std::ssize(samples) > kept; --size_) samples.pop_front();
+  }
 }
 
 void CostModel::train() {
@@ -74,9 +85,7 @@ void CostModel::train() {
   std::vector<float> weights;
   for (const auto& [task, samples] : samples_) {
     if (samples.size() < 2) continue;
-    // An overnight job keeps each task's latest samples, so that training time stays bounded.
-    const int64_t kept =
-        std::clamp<int64_t>(std::ssize(samples) * kMostSamples / size_, 2, std::ssize(samples));
+    const int64_t kept = std::ssize(samples);
     const double fastest = std::ranges::min_element(samples, {}, &Sample::seconds)->seconds;
     Eigen::ArrayXd deviation(kept);
     Eigen::ArrayXd weight(kept);

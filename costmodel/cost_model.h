@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -31,11 +32,12 @@ class CostModel {
     double seconds = 0;
   };
 
+  void forget();
   void train();
 
-  std::map<std::string, std::vector<Sample>> samples_;
+  std::map<std::string, std::deque<Sample>> samples_;
   int size_ = 0;
-  int trainedSize_ = 0;
+  int untrained_ = 0;
   std::shared_ptr<void> booster_;
 };
 

@@ -1,197 +1,90 @@
+// Opening and writing. The look-ups are in queries.cpp, and whole-file work in maintenance.cpp.
 #include "database/database.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <unistd.h>
-
-#include <array>
-#include <cstdlib>
-
-#include "compiler/codegen/object.h"
-#include "compiler/support/files.h"
 #include "compiler/support/text.h"
+#include "database/entry_json.h"
+#include "database/rows.h"
 #include "database/schema.h"
 
 namespace hone {
-namespace {
-
-constexpr std::array<std::string_view, 5> kOutcomeNames{"timed", "rejected", "crashed", "timed_out",
-                                                        "wrong"};
-
-constexpr const char* kTargetId =
-    "SELECT id FROM targets WHERE triple = ? AND cpu = ? AND features = ? AND cores = ?";
-
-std::vector<SqlValue> identityOf(const Target& target) {
-  return {target.triple, target.cpu, join(target.features, ","), int64_t{target.cores}};
-}
-
-std::vector<SqlValue> identityOf(const Target& target, const std::string& workloadKey) {
-  std::vector<SqlValue> values = identityOf(target);
-  values.emplace_back(workloadKey);
-  return values;
-}
-
-std::string trialsOfOneTask() {
-  return fmt::format(
-      "FROM trials INDEXED BY trials_by_rank WHERE target = ({}) "
-      "AND workload = (SELECT id FROM workloads WHERE key = ?)",
-      kTargetId);
-}
-
-std::string checkedPath(const std::string& path, Database::Mode mode) {
-  (mode == Database::Mode::Read ? requireFile : requireWritable)(path);
-  return path;
-}
-
-std::string hostName() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
-}
-
-std::string printSamples(const std::vector<double>& samples) {
-  return fmt::format("[{:.6g}]", fmt::join(samples, ","));
-}
-
-std::vector<double> parseSamples(const std::string& text) {
-  std::vector<double> samples;
-  for (const std::string& number : split(text, "[, ]"))
-    samples.push_back(std::strtod(number.c_str(), nullptr));
-  return samples;
-}
-
-Outcome parseOutcome(const std::string& name) {
-  const auto* found = std::ranges::find(kOutcomeNames, name);
-  return found == kOutcomeNames.end() ? Outcome::Rejected
-                                      : static_cast<Outcome>(found - kOutcomeNames.begin());
-}
-
-}  // namespace
-
-std::string_view nameOf(Outcome outcome) { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
 
 Database::Database(const std::string& path, Mode mode)
-    : connection_(checkedPath(path, mode), mode == Mode::Write) {
-  openSchema(connection_, mode == Mode::Write);
-}
+    : connection_(openDatabase(path, mode == Mode::Write)) {}
 
 void Database::add(const Workload& workload, const Target& target, std::vector<Trial>& trials) {
-  const std::string host = hostName();
-  connection_.transaction([&] {
-    connection_.query(
-        "INSERT OR IGNORE INTO workloads (key, structure_key, anchor_key, text, flops) VALUES (?, "
-        "?, ?, ?, ?)",
-        {workload.key, workload.structureKey, workload.anchorKey, workload.text, workload.flops});
-    connection_.query(
-        "INSERT OR IGNORE INTO targets (triple, cpu, features, cores) VALUES (?, ?, ?, ?)",
-        identityOf(target));
-    const int64_t workloadId =
-        connection_.queryInteger("SELECT id FROM workloads WHERE key = ?", {workload.key});
-    const int64_t targetId = connection_.queryInteger(kTargetId, identityOf(target));
+  transaction([&] {
+    store(workload);
     for (Trial& trial : trials) {
-      const bool timed = trial.outcome == Outcome::Timed;
-      trial.id = connection_.queryInteger(
-          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'), ?, ?, "
-          "?) "
-          "RETURNING id",
-          {workloadId, targetId, trial.trace, trial.codeHash, std::string(nameOf(trial.outcome)),
-           trial.detail, timed ? SqlValue(trial.seconds) : SqlValue(), printSamples(trial.samples),
-           printSamples(trial.incumbentSamples), int64_t{timed && trial.confirmed ? 1 : 0}, host,
-           std::string(HONE_VERSION), int64_t{kCodegenVersion}, trial.features});
+      if (trial.outcome != Outcome::Timed) {
+        trial.seconds = trial.speedup = 0;
+        trial.confirmed = false;
+      }
+      const Record record{workload.key, target, trial};
+      trial.id = fingerprintOf(record);
+      store(record);
     }
   });
 }
 
-void Database::revoke(int64_t id, const std::string& reason) {
-  connection_.query("UPDATE trials SET confirmed = 0, detail = ? WHERE id = ?",
-                    {"revoked: " + reason, id});
+bool Database::put(const Entry& entry) {
+  return std::visit([&](const auto& value) { return store(value); }, entry);
 }
 
-std::vector<Trial> Database::select(const std::string& workloadKey, const Target& target,
-                                    const std::string& rest) {
-  std::vector<Trial> trials;
+bool Database::store(const Workload& workload) {
+  // Texts of one key differ in their scalars alone, so any of them will do.
+  return connection_.change(
+             "INSERT INTO workloads VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE "
+             "SET (structure_key, anchor_key, name, text, flops) = (?2, ?3, ?4, ?5, ?6) "
+             "WHERE (?5, ?4, ?6, ?3, ?2) < (text, name, flops, anchor_key, structure_key)",
+             {workload.key, workload.structureKey, workload.anchorKey, workload.name, workload.text,
+              workload.flops}) > 0;
+}
+
+bool Database::store(const Record& record) {
+  static const std::string kInsert = fmt::format(
+      "INSERT INTO trials ({}, workload, target) VALUES ({}) "
+      "ON CONFLICT (workload, target, fingerprint) DO UPDATE SET revoked = excluded.revoked "
+      "WHERE excluded.revoked > revoked",
+      rows::kTrialColumns, join(std::vector<std::string>(rows::kTrialWidth + 2, "?"), ", "));
+  static const std::string kFindTarget = fmt::format("SELECT {}", rows::kTargetId);
+  const int64_t workload =
+      connection_.queryInteger("SELECT id FROM workloads WHERE key = ?", {record.workloadKey});
+  invariant(workload != 0, "a trial is stored before its workload");
+  const std::vector<SqlValue> identity = rows::valuesOf(record.target);
+  int64_t target = connection_.queryInteger(kFindTarget, identity);
+  if (target == 0) {
+    target = connection_.queryInteger("INSERT INTO targets VALUES (NULL, ?, ?, ?, ?) RETURNING id",
+                                      identity);
+  }
+  std::vector<SqlValue> values = rows::valuesOf(record.trial, fingerprintOf(record));
+  values.insert(values.end(), {workload, target});
+  return connection_.change(kInsert, values) > 0;
+}
+
+bool Database::store(const Seed& seed) {
+  const auto& [problem, tile, slowdown, source] = seed;
+  return connection_.change(
+             "INSERT INTO seeds VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+             "SET (slowdown, source) = (?7, ?8) WHERE (?7, ?8) < (slowdown, source)",
+             {problem.rows, problem.columns, problem.depth, tile.rows, tile.columns, tile.depth,
+              slowdown, source}) > 0;
+}
+
+bool Database::store(const Job& job) {
+  return connection_.change(
+             "INSERT INTO jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+             "SET (key, spent_seconds, state) = (?2, ?3, ?4) "
+             "WHERE (?3, ?4) > (spent_seconds, state)",
+             {job.id, job.key, job.spentSeconds, printJson(toJson(job))}) > 0;
+}
+
+void Database::revoke(const std::string& workloadKey, const Target& target, const std::string& id,
+                      const std::string& reason) {
+  std::vector<SqlValue> values = rows::valuesOf(target, workloadKey);
+  values.insert(values.end(), {id, reason});
   connection_.query(
-      fmt::format("SELECT id, trace, code_hash, outcome, detail, seconds, samples, "
-                  "incumbent_samples, confirmed "
-                  "{} {}",
-                  trialsOfOneTask(), rest),
-      identityOf(target, workloadKey), [&](const SqlRow& row) {
-        trials.push_back({row.integer(0), row.text(1), row.text(2), parseOutcome(row.text(3)),
-                          row.text(4), row.real(5), parseSamples(row.text(6)),
-                          parseSamples(row.text(7)), row.integer(8) != 0});
-      });
-  return trials;
-}
-
-std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
-  return select(
-      workloadKey, target,
-      fmt::format(
-          "AND confirmed = 1 AND seconds > 0 AND outcome = 'timed' ORDER BY seconds LIMIT {}",
-          limit));
-}
-
-std::vector<Trial> Database::history(const std::string& workloadKey, const Target& target) {
-  return select(workloadKey, target, "ORDER BY id");
-}
-
-int64_t Database::trialCount(const std::string& workloadKey, const Target& target) {
-  return connection_.queryInteger("SELECT count(*) " + trialsOfOneTask(),
-                                  identityOf(target, workloadKey));
-}
-
-std::vector<StoredSample> Database::recentSamples(const Target& target, int limit) {
-  std::vector<StoredSample> samples;
-  connection_.query(
-      fmt::format("SELECT (SELECT key FROM workloads WHERE id = workload), features, seconds "
-                  "FROM trials NOT INDEXED WHERE target = ({}) AND outcome = 'timed' "
-                  "AND codegen_version = {} ORDER BY id DESC LIMIT {}",
-                  kTargetId, kCodegenVersion, limit),
-      identityOf(target),
-      [&](const SqlRow& row) { samples.push_back({row.text(0), row.text(1), row.real(2)}); });
-  std::ranges::reverse(samples);
-  return samples;
-}
-
-std::vector<SimilarTrace> Database::similar(const Workload& workload, const Target& target,
-                                            int limit) {
-  std::vector<SqlValue> parameters = identityOf(target, workload.key);
-  parameters.insert(parameters.end(), {workload.anchorKey, workload.flops, int64_t{limit}});
-  std::vector<SimilarTrace> found;
-  connection_.query(
-      fmt::format("SELECT (SELECT trace FROM trials WHERE workload = w.id AND target = ({}) "
-                  "        AND confirmed = 1 ORDER BY seconds LIMIT 1) AS best, "
-                  "  anchor_key = ?6 AND ?6 != '' AS same_anchor "
-                  "FROM workloads w WHERE key != ?5 AND best IS NOT NULL "
-                  "ORDER BY same_anchor DESC, abs(flops - ?7), key LIMIT ?8",
-                  kTargetId),
-      parameters, [&](const SqlRow& row) { found.push_back({row.text(0), row.integer(1) != 0}); });
-  return found;
-}
-
-std::vector<Neighbour> Database::neighbours(const Workload& workload) {
-  std::vector<Neighbour> found;
-  connection_.query(
-      "SELECT w.key, w.structure_key, t.triple, t.cpu, t.features, t.cores, "
-      "  (SELECT max(confirmed) FROM trials WHERE workload = w.id AND target = t.id) AS won "
-      "FROM workloads w, targets t "
-      "WHERE (w.structure_key = ?1 OR (w.anchor_key = ?2 AND ?2 != '')) AND won IS NOT NULL",
-      {workload.structureKey, workload.anchorKey}, [&](const SqlRow& row) {
-        Target target{row.text(2), row.text(3), split(row.text(4), ","),
-                      static_cast<int>(row.integer(5))};
-        found.push_back({row.text(0), row.text(1), std::move(target), row.integer(6) != 0});
-      });
-  return found;
-}
-
-DatabaseStats Database::stats() {
-  DatabaseStats stats{.workloads = connection_.queryInteger("SELECT count(*) FROM workloads"),
-                      .targets = connection_.queryInteger("SELECT count(*) FROM targets")};
-  connection_.query(
-      "SELECT outcome, count(*) FROM trials GROUP BY outcome", {}, [&](const SqlRow& row) {
-        stats.outcomes[std::string(nameOf(parseOutcome(row.text(0))))] += row.integer(1);
-        stats.records += row.integer(1);
-      });
-  return stats;
+      fmt::format("UPDATE trials SET revoked = ?7 WHERE {} AND fingerprint = ?6", rows::ofTask()),
+      values);
 }
 
 }  // namespace hone

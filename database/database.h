@@ -1,50 +1,18 @@
 #pragma once
 
 #include <map>
-#include <string>
-#include <vector>
+#include <optional>
 
-#include "compiler/graph/workload.h"
-#include "compiler/target/target.h"
+#include "database/records.h"
 #include "database/sqlite.h"
 
 namespace hone {
 
-enum class Outcome : uint8_t { Timed, Rejected, Crashed, TimedOut, Wrong };
-
-std::string_view nameOf(Outcome outcome);
-
-/// One measured candidate.
-struct Trial {
-  int64_t id = 0;  ///< Set by the database.
-  std::string trace;
-  std::string codeHash;
-  Outcome outcome = Outcome::Timed;
-  std::string detail;  ///< Why it failed.
-
-  /// The incumbent's `seconds` times the ratio of the interleaved samples, so that the trials of
-  /// one workload and target compare although the machine's speed drifts.
-  double seconds = 0;
-  std::vector<double> samples;
-  std::vector<double> incumbentSamples;
-
-  /// Its output was right and it beat the incumbent, or was the first. Only these are applied.
-  bool confirmed = false;
-  std::string features;  ///< For the cost model. Only recentSamples() reads them back.
-};
-
-struct StoredSample {
-  std::string workloadKey;
-  std::string features;
-  double seconds = 0;
-};
-
-/// Trials that resemble what a look-up wanted, to explain why it found nothing.
-struct Neighbour {
-  std::string workloadKey;
-  std::string structureKey;
+/// A workload and a target that have trials.
+struct StoredTask {
+  Workload workload;
   Target target;
-  bool confirmed = false;
+  bool hasWinner = false;
 };
 
 struct SimilarTrace {
@@ -52,11 +20,30 @@ struct SimilarTrace {
   bool sameAnchor = false;
 };
 
+/// The trials of one task that ended alike.
+struct Tally {
+  Outcome outcome = Outcome::Timed;
+  int64_t trials = 0;
+  std::string example;  ///< The detail of one of them.
+};
+
 struct DatabaseStats {
-  int64_t records = 0;
+  int64_t trials = 0;
+  int64_t winners = 0;
+  int64_t seeds = 0;
   int64_t workloads = 0;
   int64_t targets = 0;
+  int64_t jobs = 0;
   std::map<std::string, int64_t> outcomes;
+  std::map<std::string, int64_t> hosts;
+};
+
+/// Which entries to read, and in what order.
+struct Selection {
+  /// If above 0, no jobs, and only this many winners of each task, host and code generator.
+  int best = 0;
+  /// In an order that depends on the content alone. Otherwise as they were stored.
+  bool sorted = false;
 };
 
 class Database {
@@ -68,34 +55,64 @@ class Database {
 
   const std::string& path() const { return connection_.path(); }
 
+  void transaction(const std::function<void()>& writes) { connection_.transaction(writes); }
+
   /// Stores all the trials or none, and sets their ids.
   void add(const Workload& workload, const Target& target, std::vector<Trial>& trials);
 
-  /// Withdraws a record that failed when it was checked again. The row stays.
-  void revoke(int64_t id, const std::string& reason);
+  /// Returns whether that changed anything. The content does not depend on the order of the calls:
+  /// a revocation, a better seed and a later state of a job each win.
+  bool put(const Entry& entry);
 
-  /// The confirmed trials of exactly this workload and target, fastest first.
+  /// Withdraws a winner. Its row stays, so that no merge brings it back.
+  void revoke(const std::string& workloadKey, const Target& target, const std::string& id,
+              const std::string& reason);
+
+  /// The winners of exactly this workload and target: this code generator's before older ones',
+  /// this host's before others', and then by speed-up.
   std::vector<Trial> best(const std::string& workloadKey, const Target& target, int limit);
 
-  /// Every trial of this workload and target, oldest first.
-  std::vector<Trial> history(const std::string& workloadKey, const Target& target);
+  /// Every trial of this workload and target, in no order.
+  void forEachTrial(const std::string& workloadKey, const Target& target,
+                    const std::function<void(const Trial&)>& visit);
 
-  int64_t trialCount(const std::string& workloadKey, const Target& target);
+  /// Of one job, or of all if `jobId` is empty.
+  std::vector<Tally> tally(const std::string& workloadKey, const Target& target,
+                           const std::string& jobId = "");
 
   /// The latest timed trials of any workload on this target with this code generator, oldest first.
-  std::vector<StoredSample> recentSamples(const Target& target, int limit);
+  std::vector<Record> recent(const Target& target, int limit);
 
   /// The best traces of other workloads on this target: same anchor first, then nearest in FLOPs.
   std::vector<SimilarTrace> similar(const Workload& workload, const Target& target, int limit);
 
-  /// What is stored for workloads with the same structure or anchor, on any target.
-  std::vector<Neighbour> neighbours(const Workload& workload);
+  std::optional<Workload> workload(const std::string& key);
+
+  /// Sorted by key and target. All of them, or those of one workload.
+  std::vector<StoredTask> tasks(const std::string& workloadKey = "");
+
+  /// The most promising first.
+  std::vector<Seed> seeds(const Product& problem, int limit);
+
+  /// In the order of their start. All of them, or those with one key.
+  std::vector<Job> jobs(const std::string& key = "");
 
   DatabaseStats stats();
 
+  /// Reads one state of the file, in bounded memory. Fails first if the file is damaged.
+  void forEach(const Selection& selection, const std::function<void(const Entry&)>& visit);
+
+  /// Deletes the trials that are neither revoked nor in `Selection{keep}`; returns their number.
+  int64_t prune(int keep, bool dryRun);
+
+  /// What SQLite finds wrong with the pages, the indices and the references.
+  std::vector<std::string> structuralProblems();
+
  private:
-  std::vector<Trial> select(const std::string& workloadKey, const Target& target,
-                            const std::string& rest);
+  bool store(const Workload& workload);
+  bool store(const Record& record);
+  bool store(const Seed& seed);
+  bool store(const Job& job);
 
   Connection connection_;
 };

@@ -1,13 +1,25 @@
 #pragma once
 
+#include <span>
+
 #include "database/sqlite.h"
 
 namespace hone {
 
-constexpr int64_t kApplicationId = 0x686f6e65;  // "hone"
-constexpr int64_t kSchemaVersion = 1;
+/// Script N takes a database from version N to N + 1, so the first makes the tables. A new file
+/// goes through them all. A released script never changes.
+using Migrations = std::span<const char* const>;
 
-/// Creates the tables in an empty file if `mayCreate`. Refuses a foreign or newer file untouched.
-void openSchema(Connection& connection, bool mayCreate);
+Migrations migrations();
+
+/// Whether the file starts as SQLite's do.
+bool isSqliteFile(const std::string& path);
+
+/// Opens a tuning database at the latest version. A writer creates or migrates the file; a reader
+/// migrates a private copy. A foreign, newer or damaged file is refused untouched.
+Connection openDatabase(const std::string& path, bool writable, Migrations steps = migrations());
+
+/// Reads every page, and fails if one is damaged.
+void requireIntact(Connection& connection);
 
 }  // namespace hone

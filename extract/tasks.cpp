@@ -6,6 +6,7 @@
 #include "compiler/ops/op.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
+#include "extract/function_text.h"
 
 namespace hone {
 namespace {
@@ -40,13 +41,25 @@ std::string nameOf(const Graph& function) {
 
 }  // namespace
 
+std::string workloadKeyOf(const Graph& function) {
+  return stableHash(canonicalText(function, TextDetail::Linking));
+}
+
 Workload workloadOf(const Graph& function) {
-  std::string text = canonicalText(function, TextDetail::Linking);
-  return {.key = stableHash(text),
+  return {.key = workloadKeyOf(function),
           .structureKey = stableHash(canonicalText(function, TextDetail::Structure)),
           .anchorKey = anchorKeyOf(function),
-          .text = std::move(text),
+          .name = nameOf(function),
+          .text = canonicalText(function, TextDetail::Scalars),
           .flops = toProgram(function).flops()};
+}
+
+Task taskOf(const Workload& stored) {
+  return withContext("the function of workload " + quote(stored.key), [&] {
+    const auto function = std::make_shared<const Graph>(parseFunction(stored.text));
+    require(workloadKeyOf(*function) == stored.key, "it does not match its key");
+    return Task{function, workloadOf(*function)};
+  });
 }
 
 std::vector<Task> tasksOf(const Graph& fused) {
@@ -59,8 +72,8 @@ std::vector<Task> tasksOf(const Graph& fused) {
     if (isNew) {
       std::vector<Tensor> arguments;
       for (const NodeId input : node.inputs) arguments.push_back(fused[input].data);
-      tasks.push_back({node.function, workloadOf(*node.function), nameOf(*node.function), 1,
-                       operandsOf(*node.function, arguments)});
+      tasks.push_back(
+          {node.function, workloadOf(*node.function), 1, operandsOf(*node.function, arguments)});
     } else {
       ++tasks[entry->second].weight;
     }

@@ -14,13 +14,17 @@ namespace hone {
 struct Task {
   std::shared_ptr<const Graph> function;
   Workload workload;
-  std::string name;
+
   int weight = 1;  ///< How often the model calls it.
   std::vector<Tensor>
       constants;  ///< The program's operands in the first call; undefined for inputs.
 };
 
+std::string workloadKeyOf(const Graph& function);
 Workload workloadOf(const Graph& function);
+
+/// The task of a workload from a database, without its model's constants. Fails if it is damaged.
+Task taskOf(const Workload& stored);
 
 /// The tasks of a graph that prepare() made, in the order of their first call.
 std::vector<Task> tasksOf(const Graph& fused);

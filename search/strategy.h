@@ -35,6 +35,12 @@ class Strategy {
 /// Draws every decision uniformly. The baseline.
 std::unique_ptr<Strategy> makeRandomReplay(const SearchSpace& space, uint64_t seed);
 
+/// The same in the form of the next, for whoever chooses between them.
+inline std::unique_ptr<Strategy> makeUnguidedSearch(const SearchSpace& space, const CostModel&,
+                                                    uint64_t seed) {
+  return makeRandomReplay(space, seed);
+}
+
 /// Mutates the best measured traces for some generations, under `model`'s ranking.
 std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
                                                  uint64_t seed);

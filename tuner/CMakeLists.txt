@@ -1,4 +1,4 @@
-hone_library(hone_tuner)
+hone_library(hone_tuner apply report)
 target_link_libraries(hone_tuner
   PUBLIC hone_compiler hone_extract hone_database hone_costmodel hone_search
   PRIVATE TBB::tbb)
@@ -10,6 +10,6 @@ target_link_libraries(hone-worker PRIVATE hone_runtime ${CMAKE_DL_LIBS})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(hone ${cli_sources})
-target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 add_dependencies(hone hone-worker)

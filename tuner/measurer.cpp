@@ -18,9 +18,12 @@ constexpr int kFirstRuns = 9;
 /// After each lap of the race, whoever is this much slower than the incumbent drops out.
 constexpr std::array kCutoffs{1.2, 1.06, 1.0};
 
-constexpr int kDuelPairs = 9;
-constexpr int kDuelWins = 6;
-constexpr double kWinningRatio = 0.995;
+/// A duel is a sequential test, in which a pair that is won by the margin scores one point and any
+/// other costs two. An equal kernel wins about one duel in a hundred.
+constexpr double kWinningRatio = 0.99;
+constexpr int kWinningScore = 9;
+constexpr int kLosingScore = -4;
+constexpr int kMostDuelPairs = 40;
 
 }  // namespace
 
@@ -101,6 +104,7 @@ void Measurer::race(const std::vector<Entry*>& entries) {
         trial.samples.push_back(*seconds);
         trial.incumbentSamples.push_back(*baseline);
         trial.seconds = incumbent_->seconds * entries[i]->ratio();
+        trial.speedup = incumbent_->speedup / entries[i]->ratio();
       }
     }
   }
@@ -111,21 +115,20 @@ bool Measurer::winsDuel(Entry& challenger) {
   Trial& trial = challenger.trial;
   trial.samples.clear();
   trial.incumbentSamples.clear();
-  for (int pair = 0, losses = 0; pair < kDuelPairs; ++pair) {
+  for (int pair = 0, score = 0; score < kWinningScore; ++pair) {
+    if (score <= kLosingScore || pair == kMostDuelPairs) return false;
     race({&challenger});
     if (!challenger.isValid()) return false;
-    losses += trial.samples.back() < trial.incumbentSamples.back() ? 0 : 1;
-    if (losses > kDuelPairs - kDuelWins) return false;
+    score += trial.samples.back() < kWinningRatio * trial.incumbentSamples.back() ? 1 : -2;
   }
-  if (challenger.ratio() >= kWinningRatio) return false;
   recalibrate(challenger);
   return challenger.isValid();
 }
 
 void Measurer::crown(Entry& entry) {
   entry.trial.confirmed = true;
-  incumbent_ = {entry.kernel, entry.trial.seconds, entry.candidate->features.demand,
-                entry.candidate->trace.decisions};
+  incumbent_ = {entry.kernel, entry.trial.seconds, entry.trial.speedup,
+                entry.candidate->features.demand, entry.candidate->trace.decisions};
   if (!first_) first_ = incumbent_;
 }
 
@@ -144,20 +147,20 @@ void Measurer::recalibrate(Entry& winner) {
   }
   winner.trial.seconds =
       std::min(first_->seconds * median(ratios), incumbent_->seconds * kLeastGain);
+  winner.trial.speedup = incumbent_->speedup * incumbent_->seconds / winner.trial.seconds;
 }
 
-std::string Measurer::adopt(const Candidate& record, double seconds) {
-  const std::vector<Candidate> records{record};
-  Entry entry = std::move(build(records)[0]);
+Trial Measurer::adopt(const Candidate& candidate, const Trial& record) {
+  const std::vector<Candidate> candidates{candidate};
+  Entry entry = std::move(build(candidates)[0]);
   check(entry);
-  if (!entry.isValid()) return entry.trial.detail;
-  entry.trial.seconds = seconds;
-  crown(entry);
-  return "";
+  entry.trial.seconds = record.seconds;
+  entry.trial.speedup = record.speedup;
+  if (entry.isValid()) crown(entry);
+  return entry.trial;
 }
 
-std::vector<Trial> Measurer::measure(const std::vector<Candidate>& candidates) {
-  std::vector<Entry> entries = build(candidates);
+void Measurer::compete(std::vector<Entry>& entries) {
   std::vector<Entry*> racing;
   for (Entry& entry : entries) {
     check(entry);
@@ -170,16 +173,29 @@ std::vector<Trial> Measurer::measure(const std::vector<Candidate>& candidates) {
   }
   for (const double cutoff : kCutoffs) {
     race(racing);
-    std::erase_if(racing,
-                  [&](const Entry* entry) { return !entry->isValid() || entry->ratio() > cutoff; });
+    for (Entry* entry : racing) entry->isDecided = !entry->isValid() || entry->ratio() > cutoff;
+    std::erase_if(racing, [](const Entry* entry) { return entry->isDecided; });
   }
   std::ranges::sort(racing, {}, &Entry::ratio);
-  constexpr int kMostDuels = 2;
+  constexpr int kMostDuels = 3;
   for (int i = 0; i < std::min(kMostDuels, count(racing)) && racing[i]->ratio() < kWinningRatio;
        ++i) {
     if (!winsDuel(*racing[i])) continue;
     crown(*racing[i]);
     break;
+  }
+}
+
+std::vector<Trial> Measurer::measure(const std::vector<Candidate>& candidates) {
+  std::vector<Entry> entries = build(candidates);
+  try {
+    compete(entries);
+  } catch (const Stopped&) {
+    // Stored now, a contender would count as measured and never get its duel.
+    std::erase_if(entries, [](const Entry& entry) {
+      return entry.isValid() && !entry.isDecided && !entry.trial.confirmed;
+    });
+    if (entries.empty()) throw;
   }
   std::vector<Trial> trials(entries.size());
   std::ranges::transform(entries, trials.begin(), &Entry::trial);

@@ -11,6 +11,7 @@ namespace hone {
 struct Incumbent {
   RunnableKernel kernel;
   double seconds = 0;
+  double speedup = 1;
   Demand demand;
   std::vector<Decision> decisions;
 };
@@ -24,10 +25,12 @@ class Measurer {
 
   const std::optional<Incumbent>& incumbent() const { return incumbent_; }
 
-  /// Makes a stored record the incumbent, if it is right here too. Returns why not otherwise.
-  std::string adopt(const Candidate& record, double seconds);
+  /// Makes the candidate of a stored record the incumbent, if it is right here too. Returns the
+  /// outcome of that check.
+  Trial adopt(const Candidate& candidate, const Trial& record);
 
   /// One trial for each candidate. At most one is confirmed, and becomes the incumbent.
+  /// If the runner stops, only for those whose fate was decided by then.
   ///
   /// All building ends before any timing starts, so the two never share a core.
   std::vector<Trial> measure(const std::vector<Candidate>& candidates);
@@ -37,6 +40,7 @@ class Measurer {
     Trial trial;
     RunnableKernel kernel;
     const Candidate* candidate = nullptr;
+    bool isDecided = false;
 
     bool isValid() const { return trial.outcome == Outcome::Timed; }
     double ratio() const;
@@ -46,6 +50,7 @@ class Measurer {
   void check(Entry& entry);
   std::optional<double> sample(const RunnableKernel& kernel, Trial& trial);
   void race(const std::vector<Entry*>& entries);
+  void compete(std::vector<Entry>& entries);
   bool winsDuel(Entry& challenger);
   void crown(Entry& entry);
   void recalibrate(Entry& winner);

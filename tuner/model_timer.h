@@ -1,41 +1,49 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 
 #include "compiler/runtime/module.h"
-#include "database/database.h"
-#include "extract/tasks.h"
+#include "tuner/apply/apply_best.h"
 
 namespace hone {
 
-/// Seconds of whole runs. The two lists are paired as they were interleaved.
+/// Seconds of two builds of something. The two lists are paired as they were interleaved.
+struct PairedTimes {
+  std::vector<double> before;
+  std::vector<double> after;
+
+  std::vector<double> speedups() const;
+
+  /// Whether `after` lost all pairs but one at most, and typically by more than noise.
+  bool isClearlySlower() const;
+};
+
 struct ModelTimes {
-  std::vector<double> untuned;
-  std::vector<double> tuned;
+  PairedTimes whole;
+  std::map<std::string, PairedTimes> tasks;  ///< All the calls of each, by workload key.
 };
 
 /// Times a whole model, which shows what the sum of its kernels cannot: their effect on each other.
 class ModelTimer {
  public:
-  /// Builds and runs the untuned model. The arguments must outlive this object.
-  ModelTimer(const Graph& fused, const PassContext& context, const Target& target);
+  /// Builds and runs the model that others are compared with. `model` must outlive this object.
+  ModelTimer(const PreparedModel& model, const Coverage& before);
 
   /// About how long compare() will take.
   double expectedSeconds() const { return expectedSeconds_; }
 
-  /// Builds the model with the records of `database`, and runs the two in turn.
-  ModelTimes compare(const std::string& database);
+  /// Builds the model with `after`, and runs the two in turn. `mustStop` cuts the pairs short.
+  ModelTimes compare(const Coverage& after, const std::function<bool()>& mustStop);
 
  private:
-  Module build(std::vector<Database> databases) const;
-  double time(Module& module) const;
+  Module build(const Coverage& coverage) const;
+  void time(Module& module, ModelTimes& times, std::vector<double> PairedTimes::* side) const;
 
-  const Graph& fused_;
-  const PassContext& context_;
-  const Target& target_;
-  std::optional<Module> untuned_;
-  std::vector<Tensor> inputs_;
+  const PreparedModel& model_;
   double expectedSeconds_ = 0;
+  std::vector<std::string> callKeys_;
+  std::optional<Module> before_;
+  std::vector<Tensor> inputs_;
 };
 
 }  // namespace hone

@@ -6,7 +6,7 @@
 
 #include "compiler/codegen/object.h"
 #include "compiler/support/process.h"
-#include "database/database.h"
+#include "database/records.h"
 #include "tuner/worker/protocol.h"
 
 namespace hone {
@@ -33,11 +33,21 @@ class KernelFailure : public std::runtime_error {
   Outcome outcome;
 };
 
-/// Runs kernels in a worker process, and starts a new one after a failure.
+/// The job is over, which says nothing about the kernel that was running.
+struct Stopped {};
+
+/// Seconds that the workers have run, and have been ready to but found their processor taken.
+struct WorkerLoad {
+  double running = 0;
+  double waiting = 0;
+};
+
+/// Runs kernels in the hone-worker beside this program, and starts a new one after a failure.
 class Runner {
  public:
-  /// An empty `command` means the hone-worker beside this program.
-  explicit Runner(std::vector<std::string> command = {});
+  /// A worker may use `memoryBytes`; 0 means half of the machine's. Once `mustStop` returns true,
+  /// running and later calls throw Stopped.
+  explicit Runner(int64_t memoryBytes = 0, std::function<bool()> mustStop = {});
 
   /// Sets the library that the following kernels are in.
   void load(std::string library);
@@ -49,13 +59,19 @@ class Runner {
   /// Discards the worker, whose memory a wrong kernel may have damaged.
   void restart();
 
+  WorkerLoad workerLoad() const;
+
  private:
   std::string exchange(protocol::Command command, int64_t buffer, std::string_view payload,
                        double timeout);
+  Process::Io awaitReply(protocol::Reply& reply, Clock::time_point deadline);
   std::string prepare(const RunnableKernel& kernel, int runs);
 
-  std::vector<std::string> command_;
+  int64_t memoryBytes_;
+  std::function<bool()> mustStop_;
+  std::string program_;
   std::unique_ptr<Process> worker_;
+  WorkerLoad earlierLoad_;
   std::string library_;
   bool libraryLoaded_ = false;
   std::map<std::string, int64_t> buffers_;

@@ -25,20 +25,32 @@ double expectedGain(const TaskStatus& task) {
 
 }  // namespace
 
+void TaskStatus::addRound(double bestSeconds) {
+  history.push_back(bestSeconds);
+  if (count(history) <= kWindow + 1) return;
+  history.erase(history.begin());
+  ++earlierRounds;
+}
+
 std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining) {
   std::optional<int> next;
   const auto prefer = [&](const auto& eligible, const auto& score) {
     for (int i = 0; i < count(tasks); ++i) {
-      if (eligible(tasks[i]) && (!next || score(tasks[i]) > score(tasks[*next]))) next = i;
+      if (!tasks[i].exhausted && eligible(tasks[i]) &&
+          (!next || score(tasks[i]) > score(tasks[*next])))
+        next = i;
     }
   };
   // Tasks without any record go first, and the largest of them, in case the budget ends early.
   prefer([](const TaskStatus& task) { return task.history.empty(); },
          [](const TaskStatus& task) {
-           return std::pair(task.earlierRounds == 0, task.weight * task.flops);
+           return std::pair(task.storedSeconds == 0, task.weight * task.flops);
          });
   if (next) return next;
-  prefer([](const TaskStatus& task) { return !task.exhausted; },
+  prefer([](const TaskStatus& task) { return task.hasLeads; },
+         [](const TaskStatus& task) { return task.weight * task.best(); });
+  if (next) return next;
+  prefer([](const TaskStatus&) { return true; },
          [&](const TaskStatus& task) {
            const bool atRoofline =
                task.best() > 0 && task.rooflineSeconds >= kNearRoofline * task.best();

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+
+#include "database/database.h"
 #include "extract/tasks.h"
 #include "search/strategy.h"
 #include "tuner/measurer.h"
@@ -15,19 +18,31 @@ struct TuningBench {
   Database& database;
   CostModel model;
   Runner runner;
+  double timeout = 10;  ///< For one run of a candidate.
 };
 
 /// A cost model that holds the latest trials on `target`, whichever models they were for.
 CostModel learnFrom(Database& database, const Target& target);
 
-/// The search for one task. Each call is one round, and returns its trials once they are stored.
+struct StartOptions {
+  bool afresh = false;  ///< Takes every record for one from elsewhere.
+  bool withSeeds = true;
+};
+
+/// The search for one task. Each call is one round, and returns trials for the caller to store.
 class TaskTuner {
  public:
   TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory& makeStrategy,
-            uint64_t seed, double timeout);
+            uint64_t seed);
 
-  /// Finds the first incumbent: the best record that is right here, or else the default schedule.
-  std::vector<Trial> start();
+  /// Finds the first incumbent: the best record of this host and code generator that is right, or
+  /// else the default schedule.
+  std::vector<Trial> start(const StartOptions& options = {});
+
+  /// Leads are what was good elsewhere, and has not been measured here: the winners of other hosts,
+  /// code generators and targets, and seeds.
+  bool hasLeads() const { return !leads_.empty(); }
+  std::vector<Trial> followLeads(int limit);
 
   std::vector<Trial> search(int limit);
 
@@ -36,16 +51,30 @@ class TaskTuner {
 
   const std::optional<Incumbent>& incumbent() const { return measurer_.incumbent(); }
 
- private:
-  Result<Candidate> replay(const Trial& trial) const;
+  /// What start() had to say about stored records.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
-  std::vector<Trial> measure(const std::vector<Candidate>& candidates);
+ private:
+  struct Lead {
+    Candidate candidate;
+    std::string origin;
+    std::string recordId;  ///< Of a record of this target, which a wrong result revokes.
+  };
+
+  void adoptOrFollow(const Trial& record, const Candidate& standard, bool afresh);
+  void addLead(Result<Candidate> candidate, const std::string& origin, const std::string& id = "");
+  void addLeadsFromOtherTargets();
+  void addSeeds();
+  std::vector<Trial> measure(const std::vector<Candidate>& candidates, const std::string& origin);
 
   const Task& task_;
   TuningBench& bench_;
   SearchSpace space_;
   std::unique_ptr<Strategy> strategy_;
   Measurer measurer_;
+  std::vector<Lead> leads_;
+  std::set<std::string> measuredHere_;  ///< Code hashes, while the leads are gathered.
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace hone

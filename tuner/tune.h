@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cmath>
 #include <functional>
 
-#include "database/database.h"
-#include "extract/tasks.h"
+#include "tuner/running_job.h"
 #include "tuner/task_scheduler.h"
 #include "tuner/task_tuner.h"
 
@@ -14,26 +12,32 @@ struct TuneStatus {
   std::vector<TaskStatus> tasks;
   int latest = 0;  ///< The task of the last round.
   int64_t trials = 0;
+  double seconds = 0;  ///< Like the trials, of the whole job, with what it spent before it resumed.
+  int64_t seedsMeasured = 0;
   std::string latestFailure;
+  std::string stopCause;  ///< What broke, if the job could not go on.
 
-  /// The weighted sum of the tasks' best times now, and after their first round.
+  /// The weighted sum of the tasks' best times, and of their default schedules' times.
   double modelSeconds() const;
-  double initialModelSeconds() const;
+  double untunedModelSeconds() const;
+  int validTasks() const;
 };
 
 struct TuneOptions {
-  int64_t trials = INT64_MAX;
-  double seconds = HUGE_VAL;
   double timeout = 10;  ///< For one run of a candidate.
+  int64_t workerMemoryBytes = 0;
+  double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.
   uint64_t seed = 0;
   StrategyFactory makeStrategy = makeEvolutionarySearch;
 
-  /// Called after each round, once its trials are stored. Returning false ends the job.
-  std::function<bool(const TuneStatus&)> onRound;
+  std::function<bool()> isInterrupted = [] { return false; };
+  /// Called after each round, once its trials are stored.
+  std::function<void(const TuneStatus&)> onRound = [](const TuneStatus&) {};
+  std::function<void(const std::string&)> onWarning = [](const std::string&) {};
 };
 
-/// Tunes until a budget is spent or the spaces are exhausted, going on from what `database` holds.
-TuneStatus tuneTasks(const std::vector<Task>& tasks, const Target& target, Database& database,
-                     const TuneOptions& options);
+/// Tunes until the budget is spent or the spaces are exhausted, going on from what the database
+/// holds. Each round is stored together with the job's state.
+TuneStatus tuneTasks(const std::vector<Task>& tasks, RunningJob& job, const TuneOptions& options);
 
 }  // namespace hone

@@ -8,7 +8,8 @@
 
 namespace hone {
 
-/// Rises whenever the same trace would give code of another speed. Records carry it.
+/// Rises whenever the same trace would give code of another speed, or the default schedules, which
+/// speed-ups refer to, change. Records carry it.
 constexpr int kCodegenVersion = 1;
 
 struct CompiledPhase {

@@ -3,17 +3,15 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "compiler/runtime/archive.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
+#include "compiler/support/json.h"
 #include "compiler/support/text.h"
 
 namespace hone {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 constexpr size_t kChunkBytes = 1 << 20;
@@ -60,13 +58,14 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"calls", calls},
       {"workspace_bytes", manifest.workspaceBytes},
       {"library_hash", manifest.libraryHash},
+      {"tasks", parseJson(manifest.tasks)},
   };
-  writeFile(inFolder(folder, "mod.json"),
-            json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  writeFile(inFolder(folder, "mod.json"), printJson(json, true) + "\n");
 }
 
 Manifest readManifest(const std::string& folder) try {
-  const Json json = Json::parse(readFile(inFolder(folder, "mod.json")));
+  const Json json = withContext("mod.json is damaged",
+                                [&] { return parseJson(readFile(inFolder(folder, "mod.json"))); });
   require(json.contains("format"), "this is not a hone package; make one with hone compile");
   require(json.at("format").get<int>() <= kFormat, "a newer hone wrote this package; upgrade hone");
   Manifest manifest{.module = json.at("module"),
@@ -76,12 +75,21 @@ Manifest readManifest(const std::string& folder) try {
                     .inputs = tensorsFrom(json.at("inputs")),
                     .outputs = tensorsFrom(json.at("outputs")),
                     .workspaceBytes = json.at("workspace_bytes"),
-                    .libraryHash = json.at("library_hash")};
+                    .libraryHash = json.at("library_hash"),
+                    .tasks = printJson(json.value("tasks", Json::array()))};
   for (const Json& call : json.at("calls"))
     manifest.calls.push_back({call.at("name"), call.at("flops")});
   return manifest;
 } catch (const Json::exception& error) {
   fail("mod.json is damaged ({}); compile the model again", quote(error.what()));
+}
+
+bool isPackage(const std::string& path) {
+  constexpr std::streamoff kMagicAt = 257;
+  if (!std::filesystem::is_regular_file(path)) return false;
+  std::string magic(5, '\0');
+  std::ifstream(path, std::ios::binary).seekg(kMagicAt).read(magic.data(), std::ssize(magic));
+  return magic == "ustar";
 }
 
 void writePackage(const std::string& folder, const std::string& path) {

@@ -28,10 +28,14 @@ struct Manifest {
   std::vector<CallInfo> calls;
   int64_t workspaceBytes = 0;
   std::string libraryHash;
+  std::string tasks = "[]";  ///< As JSON, what the maker of the package says of its schedules.
 };
 
 void writeManifest(const std::string& folder, const Manifest& manifest);
 Manifest readManifest(const std::string& folder);
+
+/// Whether the file is a tar, as a package is.
+bool isPackage(const std::string& path);
 
 /// Between a package and a folder that holds mod.so, mod.h, mod.json and mod.params.
 void writePackage(const std::string& folder, const std::string& path);

@@ -33,6 +33,8 @@ class Process {
   [[nodiscard]] Io receive(void* bytes, size_t size, Clock::time_point deadline);
   std::string receiveUntilClosed();
 
+  int pid() const { return pid_; }
+
   /// Waits for the end. Returns "" after a clean exit, else how it ended.
   std::string wait();
 

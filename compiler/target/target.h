@@ -20,6 +20,10 @@ struct Target {
   int64_t l1Bytes = 0;
   int64_t l2Bytes = 0;
 
+  bool isSameAs(const Target& other) const {
+    return triple == other.triple && cpu == other.cpu && features == other.features &&
+           cores == other.cores;
+  }
   bool isX86() const { return triple.starts_with("x86_64"); }
   bool has(std::string_view feature) const;
   bool hasFma() const { return !isX86() || has("fma"); }

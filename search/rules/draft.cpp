@@ -43,6 +43,12 @@ std::vector<int> Draft::keptOperands() const {
   return kept;
 }
 
+std::string Draft::decisionName(int id, const std::string& what) const {
+  if (id == program().output()) return what;
+  const std::string& outputName = stage(program().output()).name;
+  return (stage(id).name == outputName + ".local" ? outputName : stage(id).name) + "." + what;
+}
+
 int Draft::step(const std::string& primitive, const std::vector<int>& stages,
                 std::vector<int64_t> numbers) {
   Step step{primitive, {}, std::move(numbers)};

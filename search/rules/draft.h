@@ -62,10 +62,9 @@ struct Draft {
     return sampler.flag(decisionName(id, what), preferred);
   }
 
-  /// The output goes unnamed, so that decisions carry over to a task with another epilogue.
-  std::string decisionName(int id, const std::string& what) const {
-    return id == program().output() ? what : stage(id).name + "." + what;
-  }
+  /// The output goes unnamed, and its cache-write copy takes its name, so that decisions carry over
+  /// to a task with another epilogue or with none.
+  std::string decisionName(int id, const std::string& what) const;
 
   Schedule schedule;
   Trace trace;

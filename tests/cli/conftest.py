@@ -1,5 +1,8 @@
+import json
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,15 @@ def hone(*args, status=0):
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
+
+
+def hone_json(*args):
+    return json.loads(hone(*args, "--json").stdout)
+
+
+def rows_of(database, sql, *parameters):
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        return connection.execute(sql, parameters).fetchall()
 
 
 def error_of(*args):

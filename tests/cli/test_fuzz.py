@@ -1,6 +1,7 @@
 """A short, seeded run of hone-fuzz over small files that reach every converter."""
 
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import test_operators
 import test_tflite_operators
 import test_tflite_quantized as quantized
-from conftest import HONE, floats
+import test_tvm_logs
+from conftest import HONE, ROOT, floats
 from tflite_models import Writer
 
 EFFORT = int(os.environ.get("HONE_TEST_EFFORT", 1))
@@ -36,7 +38,13 @@ def npz_files():
         yield from [f"{number}.npy", f"{number}.npz"]
 
 
-@pytest.mark.parametrize("files", [onnx_files, tflite_files, npz_files])
+def record_files():
+    yield from (shutil.copy(ROOT / "tests/fixtures" / name, ".") for name in ("v1.db", "v1.jsonl"))
+    for name, (record, _) in test_tvm_logs.CASES.items():
+        yield test_tvm_logs.write(f"{name}.jsonl", record)
+
+
+@pytest.mark.parametrize("files", [onnx_files, tflite_files, npz_files, record_files])
 def test_a_damaged_file_is_read_or_refused(files):
     command = [HONE.with_name("hone-fuzz"), str(60 * EFFORT), *files()]
     result = subprocess.run(

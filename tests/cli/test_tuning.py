@@ -57,7 +57,7 @@ def test_task_list(cnn):
 
 
 def test_progress_is_plain_unless_on_a_terminal(cnn):
-    command = ["tune", cnn[0], "-o", "t.db", "--trials", "8", "--tuner", "random"]
+    command = ["tune", cnn[0], "-o", "t.db", "--trials", "8", "--tuner", "random", "--again"]
     log = hone(*command).stderr
     assert "\x1b" not in log
     assert len(re.findall(r"trials, .*; task \d", log)) >= 5

@@ -1,8 +1,10 @@
 #include "database/database.h"
 
 #include <filesystem>
+#include <sstream>
 
 #include "compiler/support/files.h"
+#include "database/locks.h"
 #include "tests/support/graphs.h"
 
 namespace hone::test {
@@ -14,7 +16,8 @@ using testing::HasSubstr;
 class DatabaseTest : public testing::Test {
  protected:
   void add(const std::string& key, const Target& on, std::vector<Trial> trials) const {
-    Database(path, Database::Mode::Write).add({key, "structure", "anchor", "text", 1}, on, trials);
+    Database(path, Database::Mode::Write)
+        .add({key, "structure", "anchor", "name", "text", 1}, on, trials);
   }
 
   std::vector<std::string> best(const std::string& key, const Target& on) const {
@@ -33,13 +36,21 @@ class DatabaseTest : public testing::Test {
   Target target{"x86_64-unknown-linux-gnu", "znver3", {"avx", "avx2"}, 2};
 };
 
+Trial winner(const std::string& trace, double speedup, const Provenance& made = Provenance::now()) {
+  return {.trace = trace, .seconds = 1, .speedup = speedup, .confirmed = true, .provenance = made};
+}
+
 TEST_F(DatabaseTest, TheBestIsTheFastestConfirmedTrialOfThatWorkloadAndTarget) {
   add("a", target,
-      {{.trace = "slow", .seconds = 3, .confirmed = true},
-       {.trace = "fast", .seconds = 2, .confirmed = true},
-       {.trace = "lucky", .seconds = 1},
-       {.trace = "wrong", .outcome = Outcome::Wrong, .seconds = 0.5, .confirmed = true}});
-  const Trial fastest{.trace = "other", .seconds = 0.1, .confirmed = true};
+      {winner("slow", 1),
+       winner("fast", 2),
+       {.trace = "lucky", .seconds = 1, .speedup = 3},
+       {.trace = "wrong",
+        .outcome = Outcome::Wrong,
+        .seconds = 1,
+        .speedup = 4,
+        .confirmed = true}});
+  const Trial fastest = winner("other", 9);
   add("b", target, {fastest});
   std::vector<Target> others(4, target);
   others[0].triple = "x86_64-unknown-linux-musl";
@@ -53,15 +64,42 @@ TEST_F(DatabaseTest, TheBestIsTheFastestConfirmedTrialOfThatWorkloadAndTarget) {
   EXPECT_THAT(best("a", target), ElementsAre("fast", "slow"));
 }
 
+TEST_F(DatabaseTest, TimingsOfOtherHostsAndCodeGeneratorsComeAfterThoseOfThisOne) {
+  const Provenance here = Provenance::now();
+  Trial quickMachine = winner("quick machine", 2, {"quick", 0, "", here.codegenVersion});
+  quickMachine.seconds = 1e-6;
+  add("a", target,
+      {winner("older", 9, {here.host, 0, "", here.codegenVersion - 1}), quickMachine,
+       winner("slow machine", 3, {"slow", 0, "", here.codegenVersion}), winner("here", 1)});
+  EXPECT_THAT(best("a", target), ElementsAre("here", "slow machine", "quick machine", "older"));
+}
+
+TEST_F(DatabaseTest, PruningKeepsTheBestOfEachHostAndWhatWasRevoked) {
+  Trial revoked = winner("revoked", 9);
+  revoked.revoked = "wrong";
+  add("a", target,
+      {winner("third", 1),
+       winner("second", 2),
+       winner("first", 3),
+       revoked,
+       {.trace = "loser"},
+       winner("elsewhere", 1, {"other", 0, "", Provenance::now().codegenVersion})});
+  Database database(path, Database::Mode::Write);
+  EXPECT_EQ(database.prune(2, true), 2);
+  EXPECT_EQ(database.stats().trials, 6);
+  EXPECT_EQ(database.prune(2, false), 2);
+  EXPECT_EQ(database.stats().trials, 4);
+  EXPECT_THAT(best("a", target), ElementsAre("first", "second", "elsewhere"));
+}
+
 TEST_F(DatabaseTest, SimilarWorkloadsComeByAnchorAndThenBySize) {
   Database database(path, Database::Mode::Write);
-  const std::vector<Workload> workloads{{"own", "", "conv", "", 10},
-                                        {"far", "", "pool", "", 99},
-                                        {"near", "", "pool", "", 12},
-                                        {"twin", "", "conv", "", 50}};
+  const std::vector<Workload> workloads{{"own", "", "conv", "", "", 10},
+                                        {"far", "", "pool", "", "", 99},
+                                        {"near", "", "pool", "", "", 12},
+                                        {"twin", "", "conv", "", "", 50}};
   for (const Workload& workload : workloads) {
-    std::vector<Trial> trials{{.trace = "beaten", .seconds = 2, .confirmed = true},
-                              {.trace = workload.key, .seconds = 1, .confirmed = true}};
+    std::vector<Trial> trials{winner("beaten", 1), winner(workload.key, 2)};
     database.add(workload, target, trials);
   }
   std::vector<std::string> found;
@@ -73,10 +111,12 @@ TEST_F(DatabaseTest, SimilarWorkloadsComeByAnchorAndThenBySize) {
 TEST_F(DatabaseTest, EveryTrialComesBackWhole) {
   const std::string hostile = "'); DROP TABLE trials; --";
   add(hostile, target,
-      {{0, hostile, "hash", Outcome::Timed, "", 0.25, {0.5, 1.5e-6}, {1, 2}, true},
+      {{"", hostile, "hash", Outcome::Timed, "", 0.25, 1, {0.5, 1.5e-6}, {1, 2}, true},
        {.outcome = Outcome::TimedOut, .detail = hostile}});
   Database database(path, Database::Mode::Read);
-  const std::vector<Trial> trials = database.history(hostile, target);
+  std::vector<Trial> trials;
+  database.forEachTrial(hostile, target, [&](const Trial& trial) { trials.push_back(trial); });
+  std::ranges::sort(trials, {}, &Trial::outcome);
   ASSERT_EQ(trials.size(), 2);
   EXPECT_EQ(trials[0].trace, hostile);
   EXPECT_THAT(trials[0].samples, ElementsAre(0.5, 1.5e-6));
@@ -89,13 +129,18 @@ TEST_F(DatabaseTest, EveryTrialComesBackWhole) {
 
 TEST_F(DatabaseTest, AFailedBatchLeavesNoRow) {
   add("a", target, {{.trace = "first"}});
+  const Trial tooLong{.trace = std::string(65 << 20, 't')};
+  EXPECT_THAT(errorOf([&] { add("a", target, {{.trace = "second"}, tooLong}); }),
+              HasSubstr("too big"));
+  EXPECT_EQ(Database(path, Database::Mode::Read).stats().trials, 1);
+}
+
+TEST_F(DatabaseTest, ATriggerInASharedFileNeverRuns) {
+  add("a", target, {winner("first", 2)});
   Connection(path, true)
-      .runScript(
-          "CREATE TRIGGER fault BEFORE INSERT ON trials WHEN NEW.trace = 'third' BEGIN SELECT "
-          "RAISE(FAIL, 'injected'); END");
-  EXPECT_THAT(errorOf([&] { add("a", target, {{.trace = "second"}, {.trace = "third"}}); }),
-              HasSubstr("injected"));
-  EXPECT_EQ(Database(path, Database::Mode::Read).stats().records, 1);
+      .runScript("CREATE TRIGGER wipe BEFORE INSERT ON trials BEGIN DELETE FROM trials; END");
+  add("a", target, {winner("second", 1)});
+  EXPECT_THAT(best("a", target), ElementsAre("first", "second"));
 }
 
 TEST_F(DatabaseTest, ReadingAMissingFileDoesNotCreateIt) {
@@ -118,6 +163,31 @@ TEST_F(DatabaseTest, OtherFilesAreRefusedUntouched) {
   add("a", target, {{}});
   Connection(path, true).runScript("PRAGMA user_version = 99");
   expectRefusal("upgrade hone");
+  add("a", target, {{}});
+  Connection(path, true).runScript("ALTER TABLE trials DROP COLUMN features");
+  expectRefusal("'trials' is missing or was altered");
+  add("a", target, {{}});
+  Connection(path, true).runScript("PRAGMA journal_mode = WAL");
+  expectRefusal("WAL mode");
+  add("a", target, {{.trace = std::string(50000, 't')}});
+  writeFile(path,
+            readFile(path).replace(std::filesystem::file_size(path) - 20000, 8192, 8192, 'x'));
+  expectRefusal("damaged");
+}
+
+TEST(Locks, AMountWhoseLocksStayOnOneHostIsFound) {
+  const auto mountOf = [](const std::string& file) {
+    std::istringstream mounts(
+        "/dev/a / ext4 rw 0 0\n"
+        "files:/a /team nfs4 rw,local_lock=none 0 0\n"
+        "files:/b /team/old\\040share nfs rw,nolock 0 0\n"
+        "me@box: /box fuse.sshfs rw 0 0\n");
+    return mountWithoutSharedLocks(mounts, file);
+  };
+  EXPECT_EQ(mountOf("/boxes/t.db"), "");
+  EXPECT_EQ(mountOf("/team/t.db"), "");
+  EXPECT_EQ(mountOf("/team/old share/t.db"), "nfs with nolock");
+  EXPECT_EQ(mountOf("/box/a/t.db"), "fuse.sshfs");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "compiler/codegen/build.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
+#include "compiler/support/text.h"
 #include "tests/support/graphs.h"
 
 namespace hone::test {
@@ -51,9 +52,9 @@ TEST(Tasks, ExtractionSeesTheFunctionsThatAreBuilt) {
   for (const bool link : {false, true}) {
     std::set<std::string> extracted;
     for (const Task& task : extractTasks(threeLayers(), linking(link)))
-      extracted.insert(task.workload.text);
+      extracted.insert(task.workload.key);
     const auto note = [&](const Graph& function) {
-      built[link].insert(canonicalText(function, TextDetail::Linking));
+      built[link].insert(stableHash(canonicalText(function, TextDetail::Linking)));
       return Trace();
     };
     buildModel(prepare(threeLayers(), linking(link)), linking(link), hostTarget(), note, "default",

@@ -12,8 +12,12 @@
 #include "compiler/support/files.h"
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
+#include "database/exchange.h"
+#include "extract/function_text.h"
 #include "extract/tasks.h"
 #include "search/space.h"
+#include "tuner/apply/apply_best.h"
+#include "tuner/report/html_report.h"
 
 namespace hone {
 namespace {
@@ -65,6 +69,24 @@ void readModel(const std::string& path, const Target& target) {
     SearchSpace(toProgram(*task.function), target).defaultCandidate();
 }
 
+/// As far as a build takes what a database says of a function and its schedule.
+void readRecords(const std::string& path, const Target& target) {
+  const TempFolder folder;
+  importFiles({path}, folder / "t.db");
+  Database database(folder / "t.db", Database::Mode::Read);
+  htmlReport(database);
+  for (const StoredTask& stored : database.tasks()) {
+    const auto function = std::make_shared<const Graph>(parseFunction(stored.workload.text));
+    applyBest({{function, stored.workload}}, target, PassContext(), {&database, 1});
+  }
+}
+
+void readAny(const std::string& path, const std::string& bytes, const Target& target) {
+  if (path.ends_with(".npy") || path.ends_with(".npz")) return readArrays(path, bytes);
+  if (path.ends_with(".db") || path.ends_with(".jsonl")) return readRecords(path, target);
+  readModel(path, target);
+}
+
 }  // namespace
 }  // namespace hone
 
@@ -83,9 +105,9 @@ int main(int argc, char** argv) {
       const std::string bytes = damage(whole, random);
       writeFile(path, bytes);
       alarm(kSecondsPerRound);
-      const bool isArray = path.ends_with(".npy") || path.ends_with(".npz");
+
       const bool isRead = static_cast<bool>(attempt([&] {
-        isArray ? readArrays(path, bytes) : readModel(path, target);
+        readAny(path, bytes, target);
         return true;
       }));
       ++(isRead ? read : refused);

@@ -4,8 +4,11 @@
 
 #include "compiler/support/files.h"
 #include "tests/support/graphs.h"
-#include "tuner/apply_best.h"
+#include "tests/tuner/tuning_fixture.h"
+#include "tuner/final_check.h"
 #include "tuner/measurer.h"
+#include "tuner/noise.h"
+#include "tuner/revalidate.h"
 #include "tuner/roofline.h"
 
 namespace hone::test {
@@ -81,32 +84,14 @@ class Saboteur : public Strategy {
   const Fault& fault_;
 };
 
-class Tuning : public testing::Test {
- protected:
-  std::vector<Trial> history() { return database().history(tasks[0].workload.key, target); }
-  Database& database() { return databases[0]; }
-  AppliedTask applied(const Target& on) {
-    return applyBest(tasks, on, PassContext(), databases).tasks[0];
-  }
-
-  void SetUp() override { databases.emplace_back(folder / "tuning.db", Database::Mode::Write); }
-
-  TempFolder folder;
-  std::vector<Database> databases;
-  Target target = hostTarget();
-  std::vector<Task> tasks = extractTasks(denseLayer(13, 31, 37), PassContext());
-};
-
 class FaultyKernel : public Tuning, public testing::WithParamInterface<Fault> {};
 
 TEST_P(FaultyKernel, NeverWinsAndNeverStopsTheJob) {
   const TuneOptions options{
-      .trials = 20,
-      .timeout = 1,
-      .makeStrategy = [](const SearchSpace& space, const CostModel&, uint64_t) {
+      .timeout = 1, .makeStrategy = [](const SearchSpace& space, const CostModel&, uint64_t) {
         return std::make_unique<Saboteur>(space, GetParam());
       }};
-  const TuneStatus status = tuneTasks(tasks, target, database(), options);
+  const TuneStatus status = tune(20, options);
   EXPECT_EQ(status.tasks[0].failures, 3);
   ASSERT_EQ(history().size(), 20);
   for (const Trial& trial : history()) {
@@ -115,7 +100,7 @@ TEST_P(FaultyKernel, NeverWinsAndNeverStopsTheJob) {
         << trial.detail << trial.trace;
     EXPECT_FALSE(faulty && trial.confirmed);
   }
-  EXPECT_TRUE(applied(target).isTuned());
+  EXPECT_TRUE(applied(target).isExact());
   EXPECT_THAT(print(applied(target).trace), testing::Not(HasSubstr(kFaultMark)));
 }
 
@@ -123,14 +108,14 @@ INSTANTIATE_TEST_SUITE_P(Injected, FaultyKernel, testing::ValuesIn(kFaults),
                          [](const auto& fault) { return fault.param.name; });
 
 TEST_F(Tuning, TheDefaultIsTheFirstIncumbentAndEachWinnerBeatTheOneBefore) {
-  tuneTasks(tasks, target, database(), {.trials = 40});
+  tune(40);
   const std::vector<Trial> trials = history();
-  EXPECT_EQ(trials[0].trace,
-            print(SearchSpace(toProgram(*tasks[0].function), target).defaultCandidate().trace));
+  EXPECT_EQ(trials[0].trace, print(space().defaultCandidate().trace));
   ASSERT_TRUE(trials[0].confirmed);
   const Trial* incumbent = trials.data();
   for (const Trial& trial : std::span(trials).subspan(1)) {
     EXPECT_EQ(trial.samples.size(), trial.incumbentSamples.size());
+    EXPECT_NEAR(trial.speedup * trial.seconds, trials[0].seconds, 1e-6 * trials[0].seconds);
     if (!trial.confirmed) continue;
     EXPECT_GE(trial.samples.size(), 9);
     EXPECT_LT(trial.seconds, incumbent->seconds);
@@ -140,7 +125,7 @@ TEST_F(Tuning, TheDefaultIsTheFirstIncumbentAndEachWinnerBeatTheOneBefore) {
 }
 
 TEST_F(Tuning, ASecondJobGoesOnWithoutMeasuringAnythingTwice) {
-  for (int job = 0; job < 2; ++job) tuneTasks(tasks, target, database(), {.trials = 15});
+  for (int job = 0; job < 2; ++job) tune(15);
   std::set<std::string> hashes;
   for (const Trial& trial : history()) hashes.insert(trial.codeHash);
   EXPECT_EQ(hashes.size(), 30);
@@ -149,11 +134,12 @@ TEST_F(Tuning, ASecondJobGoesOnWithoutMeasuringAnythingTwice) {
 TEST_F(Tuning, TheCostModelStartsFromTheStoredTrialsOfOtherWorkloads) {
   // Stored times that turn the analytic order round, so that only learning can follow them.
   const SearchSpace stored(toProgram(*tasks[0].function), target);
-  std::vector<Trial> trials{{.seconds = 1, .features = "1 5 nan"}, {.seconds = 1, .features = ""}};
+  std::vector<Trial> trials{{.trace = "a", .seconds = 1, .features = "1 5 nan"},
+                            {.seconds = 1, .features = ""}};
   const std::vector<Candidate> candidates = makeRandomReplay(stored, 1)->propose(60);
   for (const Candidate& one : candidates)
     trials.push_back(
-        {.seconds = 1 / one.features.estimatedCycles, .features = print(one.features)});
+        {.seconds = 1, .speedup = one.features.estimatedCycles, .features = print(one.features)});
   database().add({.key = "another"}, target, trials);
   const auto [least, most] = std::ranges::minmax_element(
       candidates, {}, [](const Candidate& one) { return one.features.estimatedCycles; });
@@ -176,30 +162,148 @@ TEST(Roofline, TheScarcestResourceDecides) {
   EXPECT_NEAR((Roofline{1, 20, 50}.seconds(demand)), 2 * kWeights, 0.01 * kWeights);
 }
 
-TEST_F(Tuning, ARecordThatDoesNotReplayIsReportedAndPassedOver) {
-  tuneTasks(tasks, target, database(), {.trials = 1});
-  std::vector<Trial> broken{{.trace = "split nothing 0 2", .seconds = 1e-12, .confirmed = true}};
-  database().add(tasks[0].workload, target, broken);
-  const Coverage coverage = applyBest(tasks, target, PassContext(), databases);
-  EXPECT_EQ(print(coverage.tasks[0].trace), history()[0].trace);
-  EXPECT_THAT(coverage.warnings, testing::ElementsAre(HasSubstr("no stage 'nothing'")));
-
-  tuneTasks(tasks, target, database(), {.trials = 1});
-  EXPECT_FALSE(history()[1].confirmed);
+TEST_F(Tuning, AnInterruptedJobResumesWithWhatIsLeftOfItsBudget) {
+  const JobRequest request{.budget = {.trials = 30}};
+  int rounds = 0;
+  {
+    RunningJob job(database(), tasks, target, request);
+    tuneTasks(tasks, job,
+              {.isInterrupted = [&] { return rounds == 2; },
+               .onRound = [&](const TuneStatus&) { ++rounds; }});
+    EXPECT_EQ(job.trialsLeft(), 17);
+  }
+  {
+    RunningJob job(database(), tasks, target, request);
+    EXPECT_EQ(job.start(), RunningJob::Start::Resumed);
+    EXPECT_EQ(tuneTasks(tasks, job, {}).tasks[0].trials, 30);
+    job.state().finished = true;
+    job.save();
+  }
+  EXPECT_EQ(history().size(), 30);
+  EXPECT_EQ(RunningJob(database(), tasks, target, request).start(), RunningJob::Start::Finished);
 }
 
-TEST_F(Tuning, AMissNamesItsCause) {
-  EXPECT_THAT(applied(target).miss, HasSubstr("no record of this workload"));
-  std::vector<Trial> failed{{.outcome = Outcome::Crashed}};
-  database().add(tasks[0].workload, target, failed);
-  EXPECT_THAT(applied(target).miss, HasSubstr("none of its trials was verified"));
-  tuneTasks(tasks, target, database(), {.trials = 1});
-  EXPECT_THAT(applied(hostTarget(7)).miss, HasSubstr("num-cores '1', not '7'"));
+TEST_F(Tuning, AJobThatAnotherProcessRunsIsNotResumed) {
+  RunningJob first(database(), tasks, target, {});
+  RunningJob second(database(), tasks, target, {});
+  EXPECT_EQ(second.start(), RunningJob::Start::New);
+  EXPECT_NE(second.state().id, first.state().id);
+}
 
-  TestGraph g;
-  const NodeId x = g.input({13, 31});
-  tasks = extractTasks(g.returning(g.op("matmul", {x, g.weights({31, 37})})), PassContext());
-  EXPECT_THAT(applied(target).miss, HasSubstr("other operators fused to it"));
+TEST_F(Tuning, ADeadlineMeansTheSameNightForSomeHoursAndThenTheNext) {
+  const auto startAfter = [&](double hoursOverdue) {
+    const std::string settings = std::to_string(hoursOverdue);
+    const double deadline = Provenance::now().unixTime - 3600 * hoursOverdue;
+    RunningJob(database(), tasks, target, {.budget = {.deadline = deadline}, .settings = settings})
+        .save();
+    return RunningJob(database(), tasks, target,
+                      {.budget = {.deadline = deadline + 86400}, .settings = settings})
+        .start();
+  };
+  EXPECT_EQ(startAfter(-1), RunningJob::Start::Resumed);
+  EXPECT_EQ(startAfter(1), RunningJob::Start::Finished);
+  EXPECT_EQ(startAfter(12), RunningJob::Start::New);
+}
+
+TEST_F(Tuning, AnInterruptDoesNotWaitForAHungKernel) {
+  Candidate hanging = space().defaultCandidate();
+  hang(hanging.kernel);
+  int polls = 0;
+  Runner runner(0, [&] { return ++polls > 10; });
+  const SearchSpace whole = space();
+  EXPECT_THROW(Measurer(whole, "key", runner, 1e6).measure({hanging}), Stopped);
+}
+
+TEST_F(Tuning, ARoundThatBreaksCostsOnlyItsTask) {
+  tasks.push_back(extractTasks(denseLayer(7, 40, 24), PassContext())[0]);
+  int warnings = 0;
+  const TuneStatus status = tune(
+      14, {.makeStrategy =
+               [&](const SearchSpace& of, const CostModel& model, uint64_t seed) {
+                 require(of.program()[of.program().output()].type.shape[0] != 13, "injected");
+                 return makeUnguidedSearch(of, model, seed);
+               },
+           .onWarning =
+               [&](const std::string& text) { warnings += text.ends_with("injected") ? 1 : 0; }});
+  EXPECT_EQ(warnings, 3);
+  EXPECT_EQ(status.stopCause, "");
+  EXPECT_EQ(status.tasks[1].trials, 14);
+}
+
+TEST_F(Tuning, ATimeLimitSaysNothingAgainstARecord) {
+  tasks = extractTasks(denseLayer(256, 512, 512), PassContext());
+  tune(1);
+  EXPECT_EQ(tune(1, {.timeout = 1e-9}).tasks[0].failures, 1);
+  EXPECT_TRUE(applied(target).isExact());
+}
+
+TEST_F(Tuning, ASeedIsMeasuredWithItsTileAndOnlyOnce) {
+  database().put(Seed{{13, 37, 31}, {3, 2 * int64_t{target.lanes}, 1}});
+  database().put(Seed{{13, 37, 32}, {2, target.lanes, 1}});
+  EXPECT_FALSE(applied(target).isExact());
+  EXPECT_EQ(tune(2).seedsMeasured, 1);
+  const Trial seeded = history().at(1);
+  EXPECT_EQ(seeded.origin, "seed");
+  EXPECT_THAT(seeded.trace,
+              testing::AllOf(HasSubstr("matmul.rows 3\n"), HasSubstr("matmul.vectors 2\n"),
+                             HasSubstr("matmul.unroll 1\n")));
+  EXPECT_EQ(tune(2).seedsMeasured, 0);
+}
+
+TEST_F(Tuning, RevalidationOverrulesAnotherHostsClaim) {
+  const Candidate slow = *space().replay({});
+  store({.trace = print(slow.trace),
+         .codeHash = slow.codeHash(),
+         .speedup = 50,
+         .provenance = {"elsewhere", 1, "0", kCodegenVersion}});
+  EXPECT_EQ(applied(target).trace, slow.trace);
+  TuningBench bench{target, database(), CostModel(), Runner()};
+  EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 2);
+  EXPECT_TRUE(applied(target).record->provenance.isLocal());
+  EXPECT_LT(applied(target).record->speedup, 50);
+  EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 0);
+  const std::string before = applied(target).record->id;
+  EXPECT_EQ(revalidate(tasks[0].workload, bench, true).measured, 2);
+  EXPECT_NE(applied(target).record->id, before);
+}
+
+TEST_F(Tuning, AWinnerThatLosesInsideTheModelIsRevoked) {
+  const std::string trace = print(space().defaultCandidate().trace);
+  store({.trace = trace, .origin = "default", .job = "job"});
+  store({.trace = trace, .speedup = 1.5, .job = "job"});
+  const auto check = [&](const std::string& job, double whole, double own) {
+    const auto pairs = [](double after) {
+      return PairedTimes{std::vector(11, 1.0), std::vector(11, after)};
+    };
+    return revokeLosers({pairs(whole), {{tasks[0].workload.key, pairs(own)}}},
+                        applyBest(tasks, target, PassContext(), databases),
+                        {.id = job, .target = target}, database())
+        .size();
+  };
+  EXPECT_EQ(check("job", 1, 1), 0);
+  EXPECT_EQ(check("job", 1.1, 0.9), 0);
+  EXPECT_EQ(check("another", 1.1, 1.1), 0);
+  EXPECT_EQ(check("job", 1.1, 1), 1);
+  EXPECT_EQ(applied(target).record->origin, "default");
+  store({.trace = trace, .speedup = 1.6, .job = "job"});
+  EXPECT_EQ(check("job", 0.9, 1.1), 1);
+}
+
+TEST(Noise, IsReportedForUnsteadyTimingsAndForAWaitingWorker) {
+  const auto warningFor = [](double swing, const WorkerLoad& load) {
+    NoiseMeter meter;
+    for (int trial = 0; trial < 60; ++trial) meter.add({.incumbentSamples = {1, swing, 1}});
+    Job job;
+    meter.report(load, job);
+    return noiseWarning(job);
+  };
+  EXPECT_EQ(warningFor(1.01, {9, 0.1}), "");
+  EXPECT_THAT(warningFor(1.2, {9, 0.1}), HasSubstr("differ by 20%"));
+  EXPECT_THAT(warningFor(1.01, {6, 4}), HasSubstr("40% of the time"));
+}
+
+TEST(TaskScheduler, LeadsComeBeforeAnySearch) {
+  EXPECT_EQ(nextTask({{.history = {100}}, {.history = {1}, .hasLeads = true}}), 1);
 }
 
 TEST(TaskScheduler, TriesEveryTaskBeforeAnyGetsMore) {

@@ -4,9 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "compiler/graph/graph.h"
-#include "compiler/passes/pass_context.h"
-#include "compiler/target/target.h"
+#include "tuner/apply/apply_best.h"
+
+namespace hone {
+struct ImportResult;
+struct PairedTimes;
+}  // namespace hone
 
 namespace hone::cli {
 
@@ -17,39 +20,60 @@ constexpr int kReportedError = 4;
 struct ModelFlags {
   std::string path;
   std::string inputShapes;
-  std::string target = "llvm";
+  std::string target;  ///< Empty for this machine.
   std::vector<std::string> passConfig;
-};
-
-struct PreparedModel {
-  Target target;
-  PassContext context;
-  Graph fused;
 };
 
 /// Fails if one of `outputs` is a data file of the model.
 PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs);
 
+/// The flags as a shell would take them again.
+std::string shellWords(const ModelFlags& flags);
+
 /// Fails if writing `output` would destroy one of `inputs`, or cannot work.
 void requireSeparateOutput(const std::string& output, const std::vector<std::string>& inputs);
 
+/// Fails if `output` is a database, which a command that writes something else would destroy.
+void requireNoDatabase(const std::string& output);
+
+void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);
+
+/// From now on, the first SIGINT, SIGTERM or SIGHUP only sets isInterrupted(); a second ends the
+/// process.
+void catchInterrupts();
+bool isInterrupted();
+
+void printImport(const ImportResult& result, std::FILE* stream);
+void printModelTimes(const PairedTimes& times, const std::string& before, const std::string& after);
 
 struct TuneFlags {
   ModelFlags model;
   std::string database;
-  int64_t trials = 0;  ///< 0 if not given, as are the seconds.
+  std::vector<std::string> records;
+  int64_t trials = 0;  ///< 0 if not given, as are the seconds and the memory.
   double seconds = 0;
+  std::string until;
+  bool again = false;
   double timeout = 10;
+  int64_t workerMemory = 0;
   uint64_t seed = 0;
   std::string tasks = "all";
   std::string tuner = "xgb";
 };
 
+/// The next moment, in Unix time, at which local clocks show `HH:MM` or `HH:MM:SS`.
+std::optional<double> nextClockTime(const std::string& text);
+
+/// The inclusive ranges in `0,2,4-6`, `3-` or `-4`.
+std::optional<std::vector<std::pair<int64_t, int64_t>>> parseRanges(const std::string& text);
+
 struct CompileFlags {
   ModelFlags model;
   std::string output = "module.tar";
   std::vector<std::string> databases;
+  std::string lock;
+  std::string lockToWrite;
   bool requireTuned = false;
   std::string report;
   std::string moduleName = "default";
@@ -71,15 +95,35 @@ struct InspectFlags {
   bool operators = false;
 };
 
-struct StatsFlags {
+/// For status, report and the db commands, each of which takes a few.
+struct DatabaseFlags {
   std::string database;
+  std::vector<std::string> sources;
+  std::string output;
   bool json = false;
+  bool all = false;
+  bool force = false;
+  bool dryRun = false;
+  bool noMeasure = false;
+  int best = 0;
+  std::string workload;
+  ModelFlags model;
 };
 
 void tune(const TuneFlags& flags);
 void compile(const CompileFlags& flags);
 void run(const RunFlags& flags);
 void inspect(const InspectFlags& flags);
-void printStats(const StatsFlags& flags);
+void printStatus(const DatabaseFlags& flags);
+void writeReport(const DatabaseFlags& flags);
+
+void printStats(const DatabaseFlags& flags);
+void listRecords(const DatabaseFlags& flags);
+void importRecords(const DatabaseFlags& flags);
+void exportRecords(const DatabaseFlags& flags);
+void pruneRecords(const DatabaseFlags& flags);
+void checkRecords(const DatabaseFlags& flags);
+void revalidateRecords(const DatabaseFlags& flags);
+void diffRecords(const DatabaseFlags& flags);
 
 }  // namespace hone::cli

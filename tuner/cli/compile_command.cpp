@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "compiler/codegen/build.h"
 #include "compiler/codegen/object.h"
 #include "compiler/ops/op.h"
@@ -7,67 +5,104 @@
 #include "compiler/schedule/lower.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
-#include "tuner/apply_best.h"
+#include "tuner/apply/lock_file.h"
 #include "tuner/cli/commands.h"
 
 namespace hone::cli {
 namespace {
 
-void writeText(const std::string& path, const std::string& text) {
-  replaceFile(path, [&](const std::string& partial) { writeFile(partial, text); });
-}
-
-/// The numbers of the tasks that miss, by cause.
-std::map<std::string, std::vector<int>> missesOf(const Coverage& coverage) {
-  std::map<std::string, std::vector<int>> misses;
+/// The numbers of the tasks without an exact record, the costliest first.
+std::vector<int> missesOf(const Coverage& coverage) {
+  std::vector<int> numbers;
   for (int number = 0; number < count(coverage.tasks); ++number) {
-    if (!coverage.tasks[number].isTuned()) misses[coverage.tasks[number].miss].push_back(number);
+    if (!coverage.tasks[number].isExact()) numbers.push_back(number);
   }
-  return misses;
+  std::ranges::stable_sort(numbers, std::greater(),
+                           [&](int number) { return coverage.tasks[number].estimatedCycles; });
+  return numbers;
 }
 
-void printCoverage(const Coverage& coverage) {
+/// Empty if there are no misses, or no database to tune into.
+std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags) {
+  const std::vector<int> misses = missesOf(coverage);
+  if (misses.empty() || flags.databases.empty()) return "";
+  Shape numbers(misses.begin(), misses.end());
+  std::ranges::sort(numbers);
+  return fmt::format("hone tune {}{} -o {}", shellWords(flags.model),
+                     misses.size() == coverage.tasks.size() ? "" : " --tasks " + join(numbers, ","),
+                     shellWord(flags.databases[0]));
+}
+
+void printMisses(const Coverage& coverage, const CompileFlags& flags) {
+  constexpr int kMostListed = 40;
+  const std::vector<int> misses = missesOf(coverage);
+  if (misses.empty()) return;
+  if (flags.databases.empty() && flags.lock.empty())
+    return fmt::print("Default schedule for each task: {}\n", coverage.tasks[0].miss.reason);
+  const double total = coverage.estimatedCycles();
+  for (int i = 0; i < std::min(count(misses), kMostListed); ++i) {
+    const AppliedTask& applied = coverage.tasks[misses[i]];
+    fmt::print("  task {} {}, about {:.1f}% of the run time\n    {}: {}\n", misses[i],
+               applied.task.workload.name, 100 * applied.estimatedCycles / total,
+               kMatchNames.at(static_cast<size_t>(applied.match)), applied.miss.reason);
+  }
+  if (count(misses) > kMostListed)
+    fmt::print("  and {} more, which --report lists\n", count(misses) - kMostListed);
+  if (const std::string command = commandForMisses(coverage, flags); !command.empty())
+    fmt::print("To tune just these:\n  {}\n", command);
+}
+
+void printCoverage(const Coverage& coverage, const CompileFlags& flags) {
   for (const std::string& warning : coverage.warnings) warn(warning);
-  fmt::print("{} of {} tasks tuned\n", coverage.tuned(), coverage.tasks.size());
-  for (const auto& [cause, numbers] : missesOf(coverage)) {
-    const bool all = numbers.size() == coverage.tasks.size();
-    fmt::print("Default schedule for {}: {}\n", all ? "each task" : "each of these", cause);
-    if (all) continue;
-    for (const int number : numbers)
-      fmt::print("  task {} {}\n", number, coverage.tasks[number].task.name);
+  fmt::print("{} of {} tasks tuned, {} transferred, {} default\n", coverage.countOf(Match::Exact),
+             coverage.tasks.size(), coverage.countOf(Match::Transferred),
+             coverage.countOf(Match::Default));
+  printMisses(coverage, flags);
+  const auto stale = std::ranges::count_if(coverage.tasks, [](const AppliedTask& applied) {
+    return applied.isExact() && applied.record->provenance.codegenVersion != kCodegenVersion;
+  });
+  if (stale > 0 && flags.lock.empty()) {
+    warn(
+        fmt::format("{} records were measured with another code generator; measure them again with "
+                    "hone db revalidate",
+                    stale));
   }
   std::fflush(stdout);
 }
 
 void requireFullCoverage(const Coverage& coverage) {
-  std::vector<std::string> causes;
-  for (const auto& [cause, numbers] : missesOf(coverage))
-    causes.push_back(fmt::format("{} of them: {}", numbers.size(), cause));
-  require(causes.empty(), "--require-tuned: {} of {} tasks have no record. For {}",
-          count(coverage.tasks) - coverage.tuned(), coverage.tasks.size(), join(causes, ". For "));
+  const std::vector<int> misses = missesOf(coverage);
+  if (misses.empty()) return;
+  const AppliedTask& costliest = coverage.tasks[misses[0]];
+  fail(
+      "--require-tuned: {} of {} tasks have no record of exactly their workload and target; tune "
+      "them. The costliest is {}: {}",
+      misses.size(), coverage.tasks.size(), costliest.task.workload.name, costliest.miss.reason);
 }
 
-std::string reportOf(const Coverage& coverage, const Target& target) {
-  using Json = nlohmann::ordered_json;
+std::string reportOf(const Coverage& coverage, const Target& target, const CompileFlags& flags) {
+  const double total = coverage.estimatedCycles();
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) {
-    const Task& task = applied.task;
-    Json entry{{"name", task.name},
-               {"workload", task.workload.key},
-               {"weight", task.weight},
-               {"flops", task.workload.flops},
-               {"status", applied.isTuned() ? "exact" : "default"}};
-    if (applied.isTuned()) {
-      entry["database"] = applied.database;
-      entry["seconds"] = applied.seconds;
-    } else {
-      entry["reason"] = applied.miss;
-    }
+    Json entry = describe(applied);
+    entry["flops"] = applied.task.workload.flops;
+    entry["estimated_share"] = applied.estimatedCycles / total;
+    if (applied.record) entry["database"] = applied.database;
+    if (!applied.isExact()) entry["reason"] = applied.miss.reason;
+    if (!applied.miss.nearest.empty())
+      entry["nearest"] = {{"name", applied.miss.nearest}, {"differs", applied.miss.fields}};
     entry["trace"] = split(print(applied.trace), "\n");
     tasks.push_back(entry);
   }
-  const Json report{{"target", print(target)}, {"tuned", coverage.tuned()}, {"tasks", tasks}};
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  Json report{{"target", print(target)},
+              {"tuned", coverage.countOf(Match::Exact)},
+              {"transferred", coverage.countOf(Match::Transferred)},
+              {"default", coverage.countOf(Match::Default)},
+              {"warnings", coverage.warnings}};
+  if (const std::string command = commandForMisses(coverage, flags); !command.empty())
+    report["tune_command"] = command;
+  report["tasks"] = tasks;
+  return printJson(report, true) + "\n";
 }
 
 std::string dump(const std::string& format, const PreparedModel& model, const Coverage& coverage) {
@@ -76,10 +111,21 @@ std::string dump(const std::string& format, const PreparedModel& model, const Co
   for (const AppliedTask& applied : coverage.tasks) {
     const Kernel kernel =
         std::move(*lower(*replay(toProgram(*applied.task.function), applied.trace)));
-    text += fmt::format("# {}\n{}\n", applied.task.name,
+    text += fmt::format("# {}\n{}\n", applied.task.workload.name,
                         format == "tir" ? print(kernel) : assemblyOf(kernel, model.target));
   }
   return text;
+}
+
+void writeModule(const Coverage& coverage, const PreparedModel& model, const CompileFlags& flags) {
+  const TempFolder folder;
+  buildWith(coverage, model, flags.moduleName, folder.path());
+  Json tasks = Json::array();
+  for (const AppliedTask& applied : coverage.tasks) tasks.push_back(describe(applied));
+  Manifest manifest = readManifest(folder.path());
+  manifest.tasks = printJson(tasks);
+  writeManifest(folder.path(), manifest);
+  writePackage(folder.path(), flags.output);
 }
 
 }  // namespace
@@ -88,25 +134,37 @@ void compile(const CompileFlags& flags) {
   checkModuleName(flags.moduleName);
   std::vector<std::string> used = flags.databases;
   used.push_back(flags.model.path);
-  requireSeparateOutput(flags.output, used);
-  used.push_back(flags.output);
-  if (!flags.report.empty()) requireSeparateOutput(flags.report, used);
+  if (!flags.lock.empty()) used.push_back(flags.lock);
+  std::vector<std::string> outputs{flags.output};
+  for (const std::string& path : {flags.report, flags.lockToWrite}) {
+    if (!path.empty()) outputs.push_back(path);
+  }
+  for (const std::string& output : outputs) {
+    requireSeparateOutput(output, used);
+    requireNoDatabase(output);
+    used.push_back(output);
+  }
   std::vector<Database> databases;
   databases.reserve(flags.databases.size());
   for (const std::string& path : flags.databases)
     databases.emplace_back(path, Database::Mode::Read);
+  std::optional<LockFile> lock;
+  ModelFlags modelFlags = flags.model;
+  if (!flags.lock.empty()) lock.emplace(flags.lock);
+  if (lock && modelFlags.target.empty()) modelFlags.target = lock->target();
 
-  const PreparedModel model = prepareModel(flags.model, {flags.output, flags.report});
-  const Coverage coverage = applyBest(tasksOf(model.fused), model.target, model.context, databases);
-  printCoverage(coverage);
-  if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target));
+  const PreparedModel model = prepareModel(modelFlags, outputs);
+  const std::vector<Task> tasks = tasksOf(model.fused);
+  const Coverage coverage =
+      lock ? lock->apply(tasks, model) : applyBest(tasks, model.target, model.context, databases);
+  if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
+  printCoverage(coverage, flags);
+  if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target, flags));
   if (flags.requireTuned) requireFullCoverage(coverage);
   for (const std::string& format : flags.dumps)
     writeText(flags.output + "." + format, dump(format, model, coverage));
-
-  const TempFolder folder;
-  buildWith(coverage, model.fused, model.context, model.target, flags.moduleName, folder.path());
-  writePackage(folder.path(), flags.output);
+  writeModule(coverage, model, flags);
+  if (!flags.lockToWrite.empty()) writeText(flags.lockToWrite, LockFile::print(coverage, model));
   fmt::print("Wrote {}\n", flags.output);
 }
 

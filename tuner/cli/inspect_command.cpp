@@ -1,5 +1,9 @@
 #include "compiler/frontend/model.h"
+#include "compiler/runtime/package.h"
 #include "compiler/support/error.h"
+#include "compiler/support/files.h"
+#include "compiler/support/host.h"
+#include "compiler/support/json.h"
 #include "compiler/support/result.h"
 #include "compiler/support/text.h"
 #include "tuner/cli/commands.h"
@@ -18,6 +22,41 @@ void printPorts(std::string_view title, const std::vector<ModelSummary::Port>& p
   for (const auto& [name, type] : ports) fmt::print("  {} {}\n", quote(name), type);
 }
 
+void printTasks(const Json& tasks) {
+  fmt::print("Tasks:\n");
+  for (const Json& task : tasks) {
+    std::string line =
+        fmt::format("  {:11} {} x{}", task.at("status").get<std::string>(),
+                    task.at("name").get<std::string>(), task.at("weight").get<int>());
+    if (task.contains("record")) {
+      const Json& record = task.at("record");
+      line += fmt::format(": record {}, {:.2f}x, from {} at {}, hone {}",
+                          record.at("id").get<std::string>(), record.at("speedup").get<double>(),
+                          record.at("host").get<std::string>(), printTime(record.at("unix_time")),
+                          record.at("hone_version").get<std::string>());
+    }
+    fmt::print("{}\n", printable(line));
+  }
+}
+
+/// It loads no code.
+void inspectPackage(const std::string& path) {
+  const TempFolder folder;
+  extractPackage(path, folder.path());
+  withContext(path, [&] {
+    const Manifest manifest = readManifest(folder.path());
+    fmt::print("Package of module {} for {}, link-params {}\n", quote(manifest.module),
+               printable(manifest.target), manifest.linkParams ? "on" : "off");
+    for (const auto& [title, tensors] :
+         {std::pair("Inputs", manifest.inputs), {"Outputs", manifest.outputs}}) {
+      std::vector<ModelSummary::Port> ports;
+      for (const auto& [name, type] : tensors) ports.push_back({name, print(type)});
+      printPorts(title, ports);
+    }
+    readingJson([&] { printTasks(parseJson(manifest.tasks)); });
+  });
+}
+
 }  // namespace
 
 void inspect(const InspectFlags& flags) {
@@ -29,6 +68,7 @@ void inspect(const InspectFlags& flags) {
     printOperatorTable("TFLite", tfliteOperators());
     return;
   }
+  if (isPackage(flags.path)) return inspectPackage(flags.path);
   const InputShapes shapes = parseInputShapes(flags.inputShapes);
   const std::unique_ptr<ModelFile> file = openModel(flags.path);
   const ModelSummary summary = withContext(flags.path, [&] { return file->summary(); });

@@ -41,12 +41,23 @@ std::string targetHelp() {
   return help;
 }
 
-void addModelFlags(CLI::App& command, ModelFlags& flags) {
+/// Accepts what `isValid` does, and otherwise says what was `expected`.
+CLI::Validator accepting(const std::function<bool(const std::string&)>& isValid,
+                         const std::string& expected) {
+  return {[=](const std::string& text) {
+            return isValid(text) ? "" : "'" + text + "' is not " + expected;
+          },
+          ""};
+}
+
+CLI::Validator positive() { return CLI::Range(1, INT32_MAX).description(""); }
+
+void addModelFlags(CLI::App& command, ModelFlags& flags, const std::string& name = "MODEL") {
   std::string passHelp = "NAME=VALUE, repeatable.";
   for (const PassOption& option : passOptions()) {
     passHelp += fmt::format("\n{} ({}): {}", option.name, option.initial, option.help);
   }
-  command.add_option("MODEL", flags.path, kModelHelp)->required();
+  command.add_option(name, flags.path, kModelHelp)->required();
   command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
   command.add_option("--target", flags.target, targetHelp());
   command.add_option("--pass-config", flags.passConfig, passHelp)->allow_extra_args(false);
@@ -62,18 +73,37 @@ void addTune(CLI::App& app, TuneFlags& flags) {
       ->transform(duration())
       ->type_name("TIME");
   command
+      .add_option("--until", flags.until, "Be done when local clocks next show this, such as 06:30")
+      ->check(accepting([](const std::string& text) { return nextClockTime(text).has_value(); },
+                        "a time of day like 06:30"))
+      ->type_name("HH:MM");
+  command
       .add_option("--trials", flags.trials,
-                  "Candidates to measure in all (1000 without --time-budget)")
-      ->check(CLI::Range(1, INT32_MAX).description(""));
+                  "Candidates to measure in all (1000 without another budget)")
+      ->check(positive());
+  command.add_flag("--again", flags.again, "Start a further job if this one has finished");
+  command
+      .add_option("--tuning-records", flags.records,
+                  "A database, TVM log or MetaSchedule folder to start from; repeatable")
+      ->allow_extra_args(false);
   command.add_option("--seed", flags.seed, "Seeds the search")->capture_default_str();
-  command.add_option("--tasks", flags.tasks, "'list' prints the tasks instead of tuning")
-      ->check(CLI::IsMember({"all", "list"}));
+  command.add_option("--tasks", flags.tasks, "Which to tune, such as 0,2,4-6; 'list' prints them")
+      ->check(accepting(
+          [](const std::string& text) {
+            return text == "all" || text == "list" || parseRanges(text);
+          },
+          "all, list or numbers like 0,2,4-6"));
   command.add_option("--tuner", flags.tuner, "Guided by the cost model, or random")
       ->check(CLI::IsMember({"xgb", "random"}))
       ->capture_default_str();
   command.add_option("--timeout", flags.timeout, "The limit for one run of a candidate (10s)")
       ->transform(duration())
       ->type_name("TIME");
+  command
+      .add_option("--worker-memory", flags.workerMemory,
+                  "The cap for running candidates, such as 4G (half of the memory)")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
   command.callback([&] {
     if (flags.database.empty() && flags.tasks != "list") throw CLI::RequiredError("-o DATABASE");
     tune(flags);
@@ -84,10 +114,14 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Build a package with the best records");
   addModelFlags(command, flags.model);
   command.add_option("-o,--output", flags.output, "The package")->capture_default_str();
-  command
-      .add_option("--tuning-records", flags.databases,
-                  "A tuning database, repeatable; the first with a record wins")
-      ->allow_extra_args(false);
+  CLI::Option* records =
+      command
+          .add_option("--tuning-records", flags.databases,
+                      "A tuning database, repeatable; the first with a record wins")
+          ->allow_extra_args(false);
+  command.add_option("--write-lock", flags.lockToWrite, "Pin the chosen schedules in this file");
+  command.add_option("--lock", flags.lock, "Build from a lock file instead of databases")
+      ->excludes(records);
   command.add_flag("--require-tuned", flags.requireTuned, "Fail unless every task has a record");
   command.add_option("--report", flags.report, "Write what each task was built with, as JSON");
   command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")
@@ -117,25 +151,102 @@ void addRun(CLI::App& app, RunFlags& flags) {
 
 void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command =
-      *app.add_subcommand("inspect", "Print a model's inputs, outputs and operators");
-  CLI::Option* model = command.add_option("MODEL", flags.path, kModelHelp);
+      *app.add_subcommand("inspect", "Print a model's operators, or the records in a package");
+  CLI::Option* model = command.add_option("FILE", flags.path, "A model or a package");
   command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
   command.add_flag("--operators", flags.operators, "Print every supported operator instead")
       ->excludes(model);
   command.callback([&flags, model] {
-    if (!flags.operators && model->empty()) throw CLI::RequiredError("MODEL");
+    if (!flags.operators && model->empty()) throw CLI::RequiredError("FILE");
     inspect(flags);
   });
 }
 
-void addDatabase(CLI::App& app, StatsFlags& flags) {
-  CLI::App& database =
-      *app.add_subcommand("db", "Look into a tuning database")->require_subcommand(1);
-  CLI::App& command = *database.add_subcommand("stats", "Count its records");
-  command.add_option("DB", flags.database, "A tuning database")->required();
-  command.add_flag("--json", flags.json, "Print JSON");
-  command.callback([&] { printStats(flags); });
-}
+/// Adds the commands that take DatabaseFlags.
+class DatabaseCommands {
+ public:
+  explicit DatabaseCommands(CLI::App& app) {
+    onOne(app, "status", "Show the running jobs of a database, or the latest", printStatus)
+        .add_flag("--all", flags_.all, "Show every job");
+    CLI::App& report =
+        *app.add_subcommand("report", "Write a page about the jobs and records of a database");
+    addDatabase(report);
+    addOutput(report, "The HTML file");
+    report.callback([this] { writeReport(flags_); });
+    CLI::App& db = *app.add_subcommand("db", "Look into, share and maintain tuning databases")
+                        ->require_subcommand(1);
+    addReaders(db);
+    addWriters(db);
+  }
+
+ private:
+  using Action = void (*)(const DatabaseFlags&);
+
+  CLI::App& add(CLI::App& parent, const std::string& name, const std::string& help, Action action) {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    command.add_flag("--json", flags_.json, "Print JSON");
+    return *command.callback([this, action] { action(flags_); });
+  }
+
+  CLI::App& onOne(CLI::App& parent, const std::string& name, const std::string& help,
+                  Action action) {
+    CLI::App& command = add(parent, name, help, action);
+    addDatabase(command);
+    return command;
+  }
+
+  void addDatabase(CLI::App& command) {
+    command.add_option("DB", flags_.database, "A tuning database")->required();
+  }
+
+  void addOutput(CLI::App& command, const std::string& help) {
+    command.add_option("-o,--output", flags_.output, help)->required();
+  }
+
+  void addReaders(CLI::App& db) {
+    onOne(db, "stats", "Count its records", printStats);
+    CLI::App& list = onOne(db, "list", "List the best records of each task", listRecords);
+    list.add_option("--best", flags_.best, "How many of each task (1)")->check(positive());
+    list.add_option("--workload", flags_.workload, "The start of a key, or part of a name");
+    onOne(db, "check", "Verify the file, and replay every winner", checkRecords);
+    CLI::App& diff = add(db, "diff", "Compare a model's time under two databases", diffRecords);
+    diff.add_option("DB", flags_.sources, "A, then B")->expected(2)->required();
+    addModelFlags(diff, flags_.model, "--model");
+    diff.add_flag("--no-measure", flags_.noMeasure, "Go by the records alone, and run nothing");
+    CLI::App& exporting =
+        onOne(db, "export", "Write a snapshot of the winners, or all as JSON Lines", exportRecords);
+    addOutput(exporting, "JSON Lines if it ends in .jsonl, or else a database");
+    exporting
+        .add_option("--best", flags_.best, "Winners of each task (3; for JSON Lines, every trial)")
+        ->check(positive());
+    exporting.add_flag("--force", flags_.force, "Replace an existing database");
+  }
+
+  void addWriters(CLI::App& db) {
+    CLI::App& merge =
+        add(db, "merge", "Add the records of some databases to another", importRecords);
+    merge.add_option("DB", flags_.sources, "Tuning databases")->required();
+    CLI::App& import =
+        add(db, "import", "Add TVM logs as seeds, or a JSON Lines export", importRecords);
+    import
+        .add_option("LOG", flags_.sources,
+                    "AutoTVM or Ansor logs, MetaSchedule folders, or exports")
+        ->required();
+    for (CLI::App* command : {&merge, &import})
+      addOutput(*command, "The database; an existing one is added to");
+    CLI::App& prune = onOne(db, "prune", "Delete all trials but the best winners", pruneRecords);
+    prune.add_option("--keep", flags_.best, "Winners of each task (10)")->check(positive());
+    prune.add_flag("--dry-run", flags_.dryRun, "Only count");
+    CLI::App& revalidate =
+        onOne(db, "revalidate", "Measure the winners of other hosts and releases here",
+              revalidateRecords);
+    revalidate.add_flag("--all", flags_.all, "Those of this host and release too");
+    revalidate.add_option("--target", flags_.model.target,
+                          "Measure the winners of all targets for this one");
+  }
+
+  DatabaseFlags flags_;
+};
 
 int dispatch(int argc, char** argv) {
   CLI::App app("hone tunes, compiles and runs neural networks for CPUs.", "hone");
@@ -145,12 +256,12 @@ int dispatch(int argc, char** argv) {
   CompileFlags compileFlags;
   RunFlags runFlags;
   InspectFlags inspectFlags;
-  StatsFlags statsFlags;
+
   addTune(app, tuneFlags);
   addCompile(app, compileFlags);
   addRun(app, runFlags);
   addInspect(app, inspectFlags);
-  addDatabase(app, statsFlags);
+  DatabaseCommands databaseCommands(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -173,6 +284,7 @@ int main(int argc, char** argv) {
   } catch (const std::logic_error& error) {
     std::fprintf(stderr, "hone: internal error: %s; please report this\n", error.what());
   } catch (const std::exception& error) {
+    std::fflush(stdout);
     std::fprintf(stderr, "hone: error: %s\n", error.what());
   }
   return hone::cli::kReportedError;

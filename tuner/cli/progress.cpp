@@ -7,19 +7,18 @@
 #include <numeric>
 
 #include "compiler/support/text.h"
+#include "tuner/cli/commands.h"
 
 namespace hone::cli {
 namespace {
 
 constexpr const char* kHeading = " task  calls  trials  failed   best ms  GFLOP/s   gain  name";
 
-std::string rowOf(const TuneStatus& status, int number, bool marked) {
-  const TaskStatus& task = status.tasks[number];
+std::string rowOf(const TaskStatus& task, int number, bool marked) {
   std::string timing = fmt::format("{:>9} {:>8} {:>6}", "-", "-", "-");
   if (task.best() > 0) {
-    timing =
-        fmt::format("{:9.4f} {:8.1f} {:5.2f}x", task.best() * 1e3, task.flops / task.best() / 1e9,
-                    std::ranges::max(task.history) / task.best());
+    timing = fmt::format("{:9.4f} {:8.1f} {:5.2f}x", task.best() * 1e3,
+                         task.flops / task.best() / 1e9, task.speedup);
   }
   return fmt::format("{}{:4} {:6} {:7} {:7} {}  {}", marked ? '>' : ' ', number, task.weight,
                      task.trials, task.failures, timing, task.name);
@@ -51,14 +50,20 @@ bool canRedraw() {
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
+std::string headline(const TuneStatus& status) {
+  return fmt::format("{:.0f} s, {} trials, sum of kernels {:.3f} ms (from {:.3f})", status.seconds,
+                     status.trials, status.modelSeconds() * 1e3,
+                     status.untunedModelSeconds() * 1e3);
+}
+
 }  // namespace
 
-Progress::Progress() : onTerminal_(canRedraw()) {}
+Progress::Progress(std::vector<int> numbers)
+    : onTerminal_(canRedraw()), numbers_(std::move(numbers)) {}
 
-std::string Progress::headline(const TuneStatus& status) const {
-  return fmt::format("{:.0f} s, {} trials, sum of kernels {:.3f} ms (from {:.3f})",
-                     secondsSince(start_), status.trials, status.modelSeconds() * 1e3,
-                     status.initialModelSeconds() * 1e3);
+void Progress::warn(const std::string& message) {
+  if (onTerminal_) redraw({});
+  cli::warn(message);
 }
 
 void Progress::redraw(const std::vector<std::string>& lines) {
@@ -75,14 +80,15 @@ void Progress::show(const TuneStatus& status) {
     const std::string best =
         task.best() > 0 ? fmt::format("{:.4f} ms", task.best() * 1e3) : "no valid trial";
     // Not fmt::print, which throws: losing the log is no reason to lose the job.
-    std::fputs(fmt::format("{}; task {} {}: {}\n", headline(status), status.latest, task.name, best)
+    std::fputs(fmt::format("{}; task {} {}: {}\n", headline(status), numbers_[status.latest],
+                           task.name, best)
                    .c_str(),
                stderr);
     return;
   }
   std::vector<std::string> lines{kHeading};
   for (const int number : tasksToShow(status, terminalSize().ws_row - 4)) {
-    lines.push_back(rowOf(status, number, number == status.latest));
+    lines.push_back(rowOf(status.tasks[number], numbers_[number], number == status.latest));
   }
   const int hidden = count(status.tasks) + 1 - count(lines);
   if (hidden > 0) lines.push_back(fmt::format("  and {} more tasks", hidden));
@@ -94,8 +100,9 @@ void Progress::finish(const TuneStatus& status) {
   if (onTerminal_) redraw({});
   fmt::print("{}\n", kHeading);
   for (int number = 0; number < count(status.tasks); ++number)
-    fmt::print("{}\n", rowOf(status, number, false));
+    fmt::print("{}\n", rowOf(status.tasks[number], numbers_[number], false));
   fmt::print("{}\n", headline(status));
+  std::fflush(stdout);
 }
 
 }  // namespace hone::cli

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "compiler/support/process.h"
 #include "tuner/tune.h"
 
 namespace hone::cli {
@@ -8,19 +7,20 @@ namespace hone::cli {
 /// Shows a job on stderr: a table that is redrawn on a terminal, a line per round elsewhere.
 class Progress {
  public:
-  Progress();
+  /// `numbers` are those of the job's tasks in their model.
+  explicit Progress(std::vector<int> numbers);
 
   void show(const TuneStatus& status);
+  void warn(const std::string& message);
 
   /// Takes the table off the terminal, and prints the summary on stdout.
   void finish(const TuneStatus& status);
 
  private:
-  std::string headline(const TuneStatus& status) const;
   void redraw(const std::vector<std::string>& lines);
 
   bool onTerminal_;
-  Clock::time_point start_ = Clock::now();
+  std::vector<int> numbers_;
   int drawnLines_ = 0;
 };
 

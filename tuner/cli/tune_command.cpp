@@ -1,147 +1,221 @@
-#include <unistd.h>
-
-#include <atomic>
-#include <csignal>
-
+#include "compiler/support/host.h"
+#include "database/exchange.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/progress.h"
-#include "tuner/model_timer.h"
+#include "tuner/final_check.h"
+#include "tuner/noise.h"
+#include "tuner/report/overview.h"
+#include "tuner/smoke_trial.h"
 
 namespace hone::cli {
 namespace {
 
 constexpr int64_t kDefaultTrials = 1000;
 
-std::atomic<int> interrupted = 0;
+/// What a warm start takes from another hone database, for each task.
+constexpr int kBorrowedWinners = 8;
 
-/// The first signal ends the job after its round; a second ends it at once.
-void stopOnSignals() {
-  struct sigaction action{};
-  action.sa_handler = [](int) {
-    constexpr std::string_view kMessage =
-        "\nhone: error: stopped at once; finished rounds are stored\n";
-    if (interrupted++ > 0) {
-      [[maybe_unused]] const ssize_t written =
-          write(STDERR_FILENO, kMessage.data(), kMessage.size());
-      _exit(kReportedError);
-    }
-  };
-  action.sa_flags = SA_RESTART;
-
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
+/// For the last round's building, the summary and the last write.
+constexpr double kClosingSeconds = 0.25;
 
 void listTasks(const std::vector<Task>& tasks) {
   fmt::print("task  calls      MFLOP  workload      name\n");
   for (int number = 0; number < count(tasks); ++number) {
     const Task& task = tasks[number];
     fmt::print("{:4} {:6} {:10.3f}  {}  {}\n", number, task.weight, task.workload.flops / 1e6,
-               task.workload.key.substr(0, 12), task.name);
+               task.workload.key.substr(0, 12), task.workload.name);
   }
 }
 
-void requireMeasurable(const Target& target) {
-  const std::string problem = whyHostCannotRun(target);
-  require(problem.empty(),
-          "--target: cannot time its code here, since {}; tune on a machine like the target",
-          problem);
-  require(
-      target.cores <= usableCores(),
-      "--target: num-cores is {}, but only {} can be used here, so timings would mislead; lower it",
-      target.cores, usableCores());
-}
-
-TuneOptions optionsFrom(const TuneFlags& flags) {
-  TuneOptions options{.timeout = flags.timeout, .seed = flags.seed};
-  if (flags.trials > 0 || flags.seconds == 0)
-    options.trials = flags.trials > 0 ? flags.trials : kDefaultTrials;
-  if (flags.tuner == "random") {
-    options.makeStrategy = [](const SearchSpace& space, const CostModel&, uint64_t seed) {
-      return makeRandomReplay(space, seed);
-    };
+std::vector<int> selectedNumbers(const std::string& selection, int tasks) {
+  std::set<int> numbers;
+  const auto ranges = parseRanges(selection == "all" ? "0-" : selection).value();
+  for (const auto& [first, last] : ranges) {
+    require(selection == "all" || (first < tasks && (last < tasks || last == INT64_MAX)),
+            "--tasks: the model has {} tasks, numbered from 0; see --tasks list", tasks);
+    for (int64_t number = first; number <= last && number < tasks; ++number)
+      numbers.insert(static_cast<int>(number));
   }
-  return options;
+  return {numbers.begin(), numbers.end()};
 }
 
-void reportGaps(const TuneStatus& status, const std::string& database) {
-  const auto valid =
-      std::ranges::count_if(status.tasks, [](const TaskStatus& task) { return task.best() > 0; });
-  require(valid > 0 || status.latestFailure.empty(),
-          "no trial was valid; {} holds the causes, and the last was {}", database,
-          status.latestFailure);
+JobRequest requestFrom(const TuneFlags& flags) {
+  const bool isUnlimited = flags.trials == 0 && flags.seconds == 0 && flags.until.empty();
+  return {.model = flags.model.path,
+          .budget = {isUnlimited ? kDefaultTrials : flags.trials, flags.seconds,
+                     nextClockTime(flags.until).value_or(0)},
+          .settings = fmt::format("{} {} {}", flags.until, flags.seed, flags.tuner),
+          .again = flags.again};
+}
+
+/// Returns whether they brought anything new.
+bool importRecords(const TuneFlags& flags) {
+  if (flags.records.empty()) return false;
+  bool isNew = false;
+  for (const ImportResult& result :
+       importFiles(flags.records, flags.database, {.best = kBorrowedWinners})) {
+    printImport(result, stderr);
+    isNew = isNew || result.added > 0;
+  }
+  return isNew;
+}
+
+void announce(RunningJob& job) {
+  const Job& state = job.state();
+  if (job.start() == RunningJob::Start::Finished) {
+    fmt::print(
+        "This job finished at {}, after {} trials in {}, so nothing was measured.\n"
+        "To go on from its records, add --again or give another budget. To use them, run hone "
+        "compile.\n",
+        printTime(state.updated), state.trials, printDuration(state.spentSeconds));
+    return;
+  }
+  fmt::print(stderr, "Tuning {} tasks for {}; budget: {}\n", state.tasks.size(),
+             print(state.target), describe(state.budget));
+  if (job.start() == RunningJob::Start::Resumed) {
+    fmt::print(stderr, "Resuming the job of {}, which has spent {} trials and {}\n",
+               printTime(state.started), state.trials, printDuration(state.spentSeconds));
+  }
+}
+
+void reportGaps(const TuneStatus& status, const Job& job) {
+  if (status.seedsMeasured > 0)
+    fmt::print("Measured {} seeds from TVM logs.\n", status.seedsMeasured);
+  if (const std::string noise = noiseWarning(job); !noise.empty()) fmt::print("Note: {}.\n", noise);
   if (!status.latestFailure.empty())
     warn("some trials failed; the last was " + status.latestFailure);
-  if (valid < count(status.tasks)) {
-    warn(fmt::format(
-        "this job measured only {} of {} tasks; run it again, or give it a larger budget", valid,
-        status.tasks.size()));
-  } else if (std::ranges::all_of(status.tasks, &TaskStatus::exhausted)) {
+  if (status.validTasks() < count(status.tasks) && !isInterrupted()) {
+    warn(fmt::format("this job measured only {} of {} tasks; add --again, or give a larger budget",
+                     status.validTasks(), status.tasks.size()));
+  } else if (std::ranges::all_of(status.tasks, &TaskStatus::exhausted) && !status.tasks.empty()) {
     fmt::print("The search found no more schedules to try.\n");
   }
 }
 
-std::string medianAndRange(const std::vector<double>& values, double scale) {
-  const auto [lowest, highest] = std::ranges::minmax(values);
-  return fmt::format("{:.3f} ({:.3f} to {:.3f})", scale * median(values), scale * lowest,
-                     scale * highest);
+/// The whole model's time, tuned and untuned, within the job's budget.
+class FinalCheck {
+ public:
+  /// Builds the untuned model, unless that would crowd out the tuning.
+  FinalCheck(const PreparedModel& model, const std::vector<Task>& tasks, RunningJob& job,
+             double prepareSeconds)
+      : model_(model), tasks_(tasks), job_(job) {
+    // Building takes about as long as preparing did, several times over.
+    constexpr double kBuildOverPrepare = 6;
+    if (0.5 + kBuildOverPrepare * prepareSeconds > kLargestShare * job.secondsLeft()) return;
+    timer_.emplace(model, applyBest(tasks, model.target, model.context, {}));
+    if (neededSeconds() > kLargestShare * job.secondsLeft()) timer_.reset();
+  }
+
+  /// Enough for a second comparison, where that is a small part of the budget.
+  double reservedSeconds() const {
+    constexpr double kSmallShare = 0.08;
+    return timer_
+               ? std::clamp(kSmallShare * job_.secondsLeft(), neededSeconds(), 2 * neededSeconds())
+               : 0;
+  }
+
+  void run() {
+    std::optional<ModelTimes> times = compare();
+    if (!times) return fmt::print("The budget was too short to time the whole model.\n");
+    const std::vector<std::string> losers =
+        revokeLosers(*times, tuned_, job_.state(), job_.database());
+    for (const std::string& name : losers)
+      fmt::print("Revoked this job's winners for {}: they are no faster inside the model.\n", name);
+    if (!losers.empty()) times = compare();
+    if (!times) return fmt::print("No time was left to time the whole model again.\n");
+    printModelTimes(times->whole, "untuned", "tuned");
+    job_.state().untunedSeconds = median(times->whole.before);
+    job_.state().tunedSeconds = median(times->whole.after);
+  }
+
+ private:
+  static constexpr double kLargestShare = 0.25;
+  static constexpr double kMargin = 1.3;
+
+  double neededSeconds() const { return kMargin * timer_->expectedSeconds(); }
+
+  std::optional<ModelTimes> compare() {
+    if (!timer_ || timer_->expectedSeconds() > job_.secondsLeft()) return std::nullopt;
+    tuned_ = applyBest(tasks_, model_.target, model_.context, {&job_.database(), 1});
+    ModelTimes times = timer_->compare(
+        tuned_, [&] { return isInterrupted() || job_.secondsLeft() < kClosingSeconds; });
+    return times.whole.after.empty() ? std::nullopt : std::optional(std::move(times));
+  }
+
+  const PreparedModel& model_;
+  const std::vector<Task>& tasks_;
+  RunningJob& job_;
+  std::optional<ModelTimer> timer_;
+  Coverage tuned_;
+};
+
+/// Stores the cause if that can still be done, and fails with it.
+[[noreturn]] void abandon(RunningJob& job, const std::string& cause, bool mayResume) {
+  job.state().stopCause = cause;
+  job.state().finished = !mayResume;
+  [[maybe_unused]] const Result<bool> saved = attempt([&] {
+    job.save();
+    return true;
+  });
+  fail("{}{}", cause, mayResume ? ". The same command then resumes the job" : "");
 }
 
-void printModelTimes(const ModelTimes& times) {
-  std::vector<double> ratios(times.tuned.size());
-  std::ranges::transform(times.untuned, times.tuned, ratios.begin(), std::divides());
-  fmt::print("whole model, median and range of {} interleaved runs:\n", ratios.size());
-  fmt::print("  untuned ms {}\n  tuned ms   {}\n  speed-up   {}\n",
-             medianAndRange(times.untuned, 1e3), medianAndRange(times.tuned, 1e3),
-             medianAndRange(ratios, 1));
-}
-
-/// Keeps time back for timing the whole model, unless that would crowd out the tuning.
-bool reserveTime(TuneOptions& options, double needed, double left) {
-  constexpr double kLargestShare = 0.25;
-  const bool fits = needed <= kLargestShare * left;
-  options.seconds = left - (fits ? needed : 0);
-  return fits;
+void conclude(const TuneStatus& status, RunningJob& job, FinalCheck& check) {
+  if (!status.stopCause.empty()) abandon(job, status.stopCause, true);
+  if (status.validTasks() == 0 && !status.tasks.empty() && !isInterrupted()) {
+    abandon(job,
+            status.latestFailure.empty()
+                ? "no trial was valid, since the budget ended before the first; give a larger one"
+                : fmt::format("no trial was valid; {} holds the causes, and the last was {}",
+                              job.database().path(), status.latestFailure),
+            false);
+  }
+  reportGaps(status, job.state());
+  if (!isInterrupted()) check.run();
+  job.state().finished = !isInterrupted();
+  if (isInterrupted()) job.state().stopCause = "interrupted";
+  job.save();
+  if (isInterrupted())
+    fmt::print("Interrupted. All is saved, and the same command resumes the job.\n");
 }
 
 }  // namespace
 
 void tune(const TuneFlags& flags) {
-  const Clock::time_point start = Clock::now();
+  JobRequest request = requestFrom(flags);
   if (flags.tasks == "list")
     return listTasks(tasksOf(prepareModel(flags.model, {flags.database}).fused));
+  catchInterrupts();
   requireSeparateOutput(flags.database, {flags.model.path});
   const PreparedModel model = prepareModel(flags.model, {flags.database});
+  const double prepareSeconds = secondsSince(request.start);
   requireMeasurable(model.target);
-  const std::vector<Task> tasks = tasksOf(model.fused);
-  Database database(flags.database, Database::Mode::Write);
-  fmt::print(stderr, "Tuning {} tasks for {}\n", tasks.size(), print(model.target));
+  const std::vector<Task> allTasks = tasksOf(model.fused);
+  const std::vector<int> numbers = selectedNumbers(flags.tasks, count(allTasks));
+  std::vector<Task> tasks(numbers.size());
+  std::ranges::transform(numbers, tasks.begin(), [&](int number) { return allTasks[number]; });
+  runSmokeTrial(model.target, flags.workerMemory);
 
-  Progress progress;
-  TuneOptions options = optionsFrom(flags);
-  const auto secondsLeft = [&] {
-    return flags.seconds > 0 ? flags.seconds - secondsSince(start) : HUGE_VAL;
-  };
-  stopOnSignals();
-  // Building takes about as long as the preparing so far, several times over.
-  constexpr double kBuildOverPrepare = 6;
-  std::optional<ModelTimer> timer;
-  if (reserveTime(options, 0.5 + kBuildOverPrepare * secondsSince(start), secondsLeft())) {
-    timer.emplace(model.fused, model.context, model.target);
-    if (!reserveTime(options, timer->expectedSeconds(), secondsLeft())) timer.reset();
-  }
-  options.onRound = [&](const TuneStatus& status) {
-    progress.show(status);
-    return interrupted == 0;
-  };
-  const TuneStatus status = tuneTasks(tasks, model.target, database, options);
+  request.again = importRecords(flags) || request.again;
+  Database database(flags.database, Database::Mode::Write);
+  RunningJob job(database, tasks, model.target, request);
+  announce(job);
+  if (job.start() == RunningJob::Start::Finished) return;
+
+  FinalCheck check(model, allTasks, job, prepareSeconds);
+  Progress progress(numbers);
+  const TuneStatus status = tuneTasks(
+      tasks, job,
+      {.timeout = flags.timeout,
+       .workerMemoryBytes = flags.workerMemory,
+       .reservedSeconds = check.reservedSeconds() + kClosingSeconds,
+       .seed = flags.seed,
+       .makeStrategy = flags.tuner == "random" ? makeUnguidedSearch : makeEvolutionarySearch,
+       .isInterrupted = isInterrupted,
+       .onRound = [&](const TuneStatus& now) { progress.show(now); },
+       .onWarning = [&](const std::string& message) { progress.warn(message); }});
   progress.finish(status);
-  std::fflush(stdout);
-  reportGaps(status, flags.database);
-  if (!timer) {
-    fmt::print("The budget was too short to time the whole model.\n");
-  } else if (interrupted == 0) {
-    printModelTimes(timer->compare(flags.database));
-  }
+  conclude(status, job, check);
 }
 
 }  // namespace hone::cli

@@ -5,9 +5,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <optional>
@@ -26,11 +28,17 @@ using protocol::Status;
 
 constexpr int kNanByte = 0xff;
 
+/// What is left of the current request. It must be read even if the request fails.
+uint64_t unreadBytes = 0;
+
 void readExactly(void* bytes, size_t size) {
+  unreadBytes -= std::min<uint64_t>(size, unreadBytes);
   if (size > 0 && std::fread(bytes, size, 1, stdin) != 1) _exit(0);
 }
 
 void reply(Status status, std::string_view bytes = {}) {
+  for (std::array<char, 4096> chunk; unreadBytes > 0;)
+    readExactly(chunk.data(), std::min<uint64_t>(chunk.size(), unreadBytes));
   const protocol::Reply header{status, bytes.size()};
   const bool sent = std::fwrite(&header, sizeof header, 1, stdout) == 1 &&
                     (bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stdout) == 1);
@@ -70,6 +78,7 @@ class Library {
 class Worker {
  public:
   void serve(const protocol::Request& request) {
+    unreadBytes = request.size;
     if (request.command == Command::StoreInput || request.command == Command::StoreOutput)
       return store(request);
     std::string payload(request.size, '\0');
@@ -197,22 +206,36 @@ class Worker {
   size_t privateBytes_ = 0;
 };
 
-}  // namespace
-}  // namespace hone
-
-int main() {
-  if (isatty(STDIN_FILENO) != 0) {
-    std::fputs("hone-worker is started by hone tune, not by hand\n", stderr);
-    return 2;
-  }
+void confine([[maybe_unused]] rlim_t memoryBytes) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit noCoreFiles{0, 0};
   setrlimit(RLIMIT_CORE, &noCoreFiles);
+  // If the machine runs out of memory after all, this is the process to lose.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+#ifndef __SANITIZE_ADDRESS__  // Its shadow memory would count.
+  rlimit data{};
+  getrlimit(RLIMIT_DATA, &data);
+  data.rlim_cur = std::min(data.rlim_cur, memoryBytes);
+  setrlimit(RLIMIT_DATA, &data);
+#endif
+}
+
+}  // namespace
+}  // namespace hone
+
+int main(int argc, char** argv) {
+  if (argc != 2 || isatty(STDIN_FILENO) != 0) {
+    std::fputs("hone-worker is started by hone tune, not by hand\n", stderr);
+    return 2;
+  }
+  hone::confine(std::strtoull(argv[1], nullptr, 10));
   hone::Worker worker;
   for (hone::protocol::Request request;;) {
     hone::readExactly(&request, sizeof request);
     try {
       worker.serve(request);
+    } catch (const std::bad_alloc&) {
+      hone::reply(hone::protocol::Status::OutOfMemory);
     } catch (const std::exception& error) {
       hone::reply(hone::protocol::Status::Failed, error.what());
     }

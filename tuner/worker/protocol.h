@@ -26,7 +26,8 @@ struct Request {
 enum class Status : uint8_t {
   Done,
   Overran,  ///< The kernel wrote outside its buffers.
-  Failed,   ///< The worker could not do it; the bytes say why.
+  OutOfMemory,
+  Failed,  ///< The worker could not do it; the bytes say why.
 };
 
 struct Reply {

@@ -1,0 +1,159 @@
+#include "database/entry_json.h"
+
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{"workload", "trial",
+                                                                          "seed", "job"};
+
+// One list of names for each structure serves both directions.
+
+void forFields(Workload& workload, const auto& field) {
+  field("key", workload.key);
+  field("structure_key", workload.structureKey);
+  field("anchor_key", workload.anchorKey);
+  field("name", workload.name);
+  field("text", workload.text);
+  field("flops", workload.flops);
+}
+
+void forFields(Target& target, const auto& field) {
+  field("triple", target.triple);
+  field("cpu", target.cpu);
+  field("features", target.features);
+  field("cores", target.cores);
+}
+
+void forFields(Record& record, const auto& field) {
+  Trial& trial = record.trial;
+  field("id", trial.id);
+  field("workload", record.workloadKey);
+  field("target", record.target);
+  field("outcome", trial.outcome);
+  field("detail", trial.detail);
+  field("seconds", trial.seconds);
+  field("speedup", trial.speedup);
+  field("confirmed", trial.confirmed);
+  field("revoked", trial.revoked);
+  field("origin", trial.origin);
+  field("job", trial.job);
+  field("host", trial.provenance.host);
+  field("unix_time", trial.provenance.unixTime);
+  field("hone_version", trial.provenance.honeVersion);
+  field("codegen_version", trial.provenance.codegenVersion);
+  field("trace", trial.trace);
+  field("code_hash", trial.codeHash);
+  field("samples", trial.samples);
+  field("incumbent_samples", trial.incumbentSamples);
+  field("features", trial.features);
+}
+
+void forFields(Product& product, const auto& field) {
+  field("rows", product.rows);
+  field("columns", product.columns);
+  field("depth", product.depth);
+}
+
+void forFields(Seed& seed, const auto& field) {
+  field("problem", seed.problem);
+  field("tile", seed.tile);
+  field("slowdown", seed.slowdown);
+  field("source", seed.source);
+}
+
+void forFields(Budget& budget, const auto& field) {
+  field("trials", budget.trials);
+  field("seconds", budget.seconds);
+  field("deadline", budget.deadline);
+}
+
+void forFields(JobTask& task, const auto& field) {
+  field("workload", task.workloadKey);
+  field("weight", task.weight);
+}
+
+void forFields(Milestone& milestone, const auto& field) {
+  field("spent_seconds", milestone.spentSeconds);
+  field("model_seconds", milestone.modelSeconds);
+}
+
+void forFields(Job& job, const auto& field) {
+  field("id", job.id);
+  field("key", job.key);
+  field("model", job.model);
+  field("host", job.host);
+  field("target", job.target);
+  field("budget", job.budget);
+  field("started", job.started);
+  field("updated", job.updated);
+  field("spent_seconds", job.spentSeconds);
+  field("trials", job.trials);
+  field("finished", job.finished);
+  field("stop_cause", job.stopCause);
+  field("peak_flops", job.peakFlops);
+  field("jitter", job.jitter);
+  field("contention", job.contention);
+  field("untuned_seconds", job.untunedSeconds);
+  field("tuned_seconds", job.tunedSeconds);
+  field("milestones", job.milestones);
+  field("tasks", job.tasks);
+}
+
+template <class T>
+concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
+
+template <class T>
+Json write(T& value) {
+  if constexpr (Plain<T>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, Outcome>) {
+    return nameOf(value);
+  } else if constexpr (std::ranges::range<T>) {
+    Json list = Json::array();
+    for (auto& element : value) list.push_back(write(element));
+    return list;
+  } else {
+    Json object = Json::object();
+    forFields(value, [&](const char* name, auto& field) { object[name] = write(field); });
+    return object;
+  }
+}
+
+template <class T>
+void read(const Json& json, T& value) {
+  if constexpr (Plain<T>) {
+    if constexpr (std::is_integral_v<T>) require(!json.is_number_float(), "a count has a fraction");
+    json.get_to(value);
+  } else if constexpr (std::is_same_v<T, Outcome>) {
+    value = parseOutcome(json.get<std::string>());
+  } else if constexpr (std::ranges::range<T>) {
+    for (const Json& element : json.get_ref<const Json::array_t&>())
+      read(element, value.emplace_back());
+  } else {
+    forFields(value, [&](const char* name, auto& field) { read(json.at(name), field); });
+  }
+}
+
+}  // namespace
+
+Json toJson(const Entry& entry) {
+  Json json{{"type", kTypes.at(entry.index())}};
+  json.update(std::visit([](auto value) { return write(value); }, entry));
+  return json;
+}
+
+Entry entryFromJson(const Json& json) {
+  return readingJson([&] {
+    const std::string type = json.at("type");
+    const auto* found = std::ranges::find(kTypes, type);
+    require(found != kTypes.end(), "there is no type {}", quote(type));
+    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job()}.at(
+        found - kTypes.begin());
+    std::visit([&](auto& value) { read(json, value); }, entry);
+    return entry;
+  });
+}
+
+}  // namespace hone

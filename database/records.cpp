@@ -1,0 +1,49 @@
+#include "database/records.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "compiler/codegen/object.h"
+#include "compiler/support/host.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+constexpr std::array<std::string_view, 5> kOutcomeNames{"timed", "rejected", "crashed", "timed_out",
+                                                        "wrong"};
+
+}  // namespace
+
+std::string_view nameOf(Outcome outcome) { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
+
+Outcome parseOutcome(std::string_view name) {
+  const auto* found = std::ranges::find(kOutcomeNames, name);
+  return found == kOutcomeNames.end() ? Outcome::Rejected
+                                      : static_cast<Outcome>(found - kOutcomeNames.begin());
+}
+
+Provenance Provenance::now() {
+  static const std::string kHost = hostName();
+  return {kHost, hone::unixTime(), HONE_VERSION, kCodegenVersion};
+}
+
+bool Provenance::isLocal() const { return codegenVersion == kCodegenVersion && host == now().host; }
+
+// Stored ids depend on this text, so it must never change.
+std::string fingerprintOf(const Record& record) {
+  constexpr size_t kDigits = 16;
+  const auto& [key, target, trial] = record;
+  const Provenance& made = trial.provenance;
+  return stableHash(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}|{:a}|{:a}|{:d}|{}|{}|{}|{:a}|{}|{}",
+                                key, target.triple, target.cpu, fmt::join(target.features, ","),
+                                target.cores, trial.trace, trial.codeHash, nameOf(trial.outcome),
+                                trial.detail, trial.seconds, trial.speedup, trial.confirmed,
+                                trial.origin, trial.job, made.host, made.unixTime, made.honeVersion,
+                                made.codegenVersion))
+      .substr(0, kDigits);
+}
+
+}  // namespace hone

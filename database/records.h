@@ -1,0 +1,134 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/workload.h"
+#include "compiler/target/target.h"
+
+namespace hone {
+
+enum class Outcome : uint8_t { Timed, Rejected, Crashed, TimedOut, Wrong };
+
+std::string_view nameOf(Outcome outcome);
+/// A name that this release does not know counts as Rejected.
+Outcome parseOutcome(std::string_view name);
+
+/// Where, when and with what a trial was measured.
+struct Provenance {
+  std::string host;
+  double unixTime = 0;
+  std::string honeVersion;
+  int64_t codegenVersion = 0;
+
+  static Provenance now();
+
+  /// Whether its seconds compare with those that this process measures.
+  bool isLocal() const;
+};
+
+/// One measured candidate.
+struct Trial {
+  std::string id;  ///< A hash of the rest, set by the database: the same in every copy.
+  std::string trace;
+  std::string codeHash;
+  Outcome outcome = Outcome::Timed;
+  std::string detail;  ///< Why it failed.
+
+  /// The incumbent's `seconds` times the ratio of the interleaved samples, so that the trials of
+  /// one job compare although the machine's speed drifts.
+  double seconds = 0;
+  /// Over the default schedule, through the same ratios. Records are ranked by this.
+  double speedup = 1;
+  std::vector<double> samples;
+  std::vector<double> incumbentSamples;
+
+  /// Its output was right and it beat the incumbent, or was the first. Only these are applied.
+  bool confirmed = false;
+  std::string revoked;   ///< Why a confirmed trial is no longer applied. The id does not cover it.
+  std::string features;  ///< For the cost model.
+  std::string origin;    ///< What proposed it: default, search, seed or record.
+  std::string job;
+  Provenance provenance = Provenance::now();
+
+  bool isWinner() const { return confirmed && revoked.empty(); }
+};
+
+struct Record {
+  std::string workloadKey;
+  Target target;
+  Trial trial;
+};
+
+/// The hash that `record.trial.id` should be.
+std::string fingerprintOf(const Record& record);
+
+/// A sum of products seen as a matrix product. A convolution's rows are its output pixels, its
+/// columns its filters, and its depth the terms of one sum.
+struct Product {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+
+  auto operator<=>(const Product&) const = default;
+};
+
+/// A tile that another tuner found. It is never applied, only measured.
+struct Seed {
+  Product problem;
+  Product tile;
+  double slowdown = 1;  ///< Against the best tile of that problem in the same log.
+  std::string source;
+};
+
+/// A job ends at the first limit that it reaches. Zero is no limit.
+struct Budget {
+  int64_t trials = 0;
+  double seconds = 0;
+  double deadline = 0;  ///< In Unix time.
+};
+
+struct JobTask {
+  std::string workloadKey;
+  int weight = 1;
+
+  bool operator==(const JobTask&) const = default;
+};
+
+/// The weighted sum of a model's kernels after some time of tuning.
+struct Milestone {
+  double spentSeconds = 0;
+  double modelSeconds = 0;
+};
+
+/// One `hone tune` command, over however many processes it took.
+struct Job {
+  std::string id;
+  std::string key;  ///< Equal for the jobs of equal commands.
+  std::string model;
+  std::string host;
+  Target target;
+  std::vector<JobTask> tasks;
+  Budget budget;
+
+  double started = 0;  ///< In Unix time, as is the next.
+  double updated = 0;
+  double spentSeconds = 0;
+  int64_t trials = 0;
+  bool finished = false;
+  std::string stopCause;  ///< Why an unfinished job stopped, if it could still say so.
+
+  double peakFlops = 0;
+  double jitter = 0;      ///< The typical relative change between two timings of one kernel.
+  double contention = 0;  ///< The share of its time that the worker waited for a processor.
+  std::vector<Milestone> milestones;
+  double untunedSeconds = 0;  ///< Of the whole model, as is the next; 0 if it was not timed.
+  double tunedSeconds = 0;
+};
+
+/// Whatever a database holds. A workload comes before its records.
+using Entry = std::variant<Workload, Record, Seed, Job>;
+
+}  // namespace hone

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "compiler/ops/op.h"
+#include "compiler/support/files.h"
+#include "tests/support/graphs.h"
+#include "tuner/apply/apply_best.h"
+#include "tuner/tune.h"
+
+namespace hone::test {
+
+/// An empty database and one small task.
+class Tuning : public testing::Test {
+ protected:
+  void SetUp() override { databases.emplace_back(folder / "tuning.db", Database::Mode::Write); }
+
+  Database& database() { return databases[0]; }
+  SearchSpace space() const { return {toProgram(*tasks[0].function), target}; }
+
+  TuneStatus tune(int trials, const TuneOptions& options = {}) {
+    RunningJob job(database(), tasks, target, {.budget = {.trials = trials}, .again = true});
+    TuneStatus status = tuneTasks(tasks, job, options);
+    job.state().finished = true;
+    job.save();
+    return status;
+  }
+
+  /// As a winner of the first task.
+  void store(Trial trial, int layer = 0) {
+    trial.seconds = 1;
+    trial.confirmed = true;
+    std::vector<Trial> trials{std::move(trial)};
+    databases[layer].add(tasks[0].workload, target, trials);
+  }
+
+  /// In the order in which they were stored.
+  std::vector<Trial> history() {
+    std::vector<Trial> trials;
+    database().forEach({}, [&](const Entry& entry) {
+      if (const Record* record = std::get_if<Record>(&entry)) trials.push_back(record->trial);
+    });
+    return trials;
+  }
+
+  AppliedTask applied(const Target& on) {
+    return applyBest(tasks, on, PassContext(), databases).tasks[0];
+  }
+
+  TempFolder folder;
+  std::vector<Database> databases;
+  Target target = hostTarget();
+  std::vector<Task> tasks = extractTasks(denseLayer(13, 31, 37), PassContext());
+};
+
+}  // namespace hone::test

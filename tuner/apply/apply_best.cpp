@@ -1,0 +1,171 @@
+#include "tuner/apply/apply_best.h"
+
+#include "compiler/codegen/build.h"
+#include "compiler/ops/op.h"
+#include "compiler/support/text.h"
+#include "tuner/apply/difference.h"
+#include "tuner/apply/stored_trace.h"
+
+namespace hone {
+namespace {
+
+constexpr int kRecordsToTry = 64;
+
+/// A transferred schedule is unmeasured, so the estimate must not speak clearly against it.
+constexpr double kMostEstimatedLoss = 2;
+
+struct Neighbour {
+  Database* database = nullptr;
+  const StoredTask* stored = nullptr;
+  Difference difference;
+};
+
+Miss explain(const Neighbour& neighbour) {
+  const std::string& name = neighbour.stored->workload.name;
+  const std::string& path = neighbour.database->path();
+  const auto& [fields, causes, distance, transfers] = neighbour.difference;
+  if (!fields.empty()) {
+    return {
+        fmt::format("the nearest record, {} in {}, has {}", quote(name), path, join(causes, "; ")),
+        name, fields};
+  }
+  return {fmt::format("none of its {} in {} {}", neighbour.stored->hasWinner ? "records" : "trials",
+                      path, neighbour.stored->hasWinner ? "replays" : "was verified"),
+          name};
+}
+
+class Applier {
+ public:
+  Applier(const Target& target, bool linkParams, std::span<Database> databases, Coverage& coverage)
+      : target_(target), linkParams_(linkParams), databases_(databases), coverage_(coverage) {}
+
+  void apply(const Task& task) {
+    const SearchSpace space(toProgram(*task.function), target_);
+    std::string problem;
+    const Candidate standard = space.defaultCandidate(&problem);
+    AppliedTask& applied = coverage_.tasks.emplace_back(task);
+    take(standard, applied);
+    if (applyExact(space, standard, applied)) return;
+    const std::vector<Neighbour> neighbours = neighboursOf(task.workload);
+    for (const Neighbour& neighbour : neighbours) {
+      if (neighbour.difference.transfers && transfer(neighbour, space, standard, applied)) return;
+    }
+    applied.miss = !neighbours.empty() ? explain(neighbours[0])
+                   : databases_.empty()
+                       ? Miss{"no --tuning-records were given"}
+                       : Miss{"there is no record of this workload, nor of its operator"};
+    if (!problem.empty()) {
+      coverage_.warnings.push_back(
+          fmt::format("{} gets plain, slow loops: {}", task.workload.name, problem));
+    }
+  }
+
+ private:
+  static void take(const Candidate& candidate, AppliedTask& applied) {
+    applied.trace = candidate.trace;
+    applied.estimatedCycles = applied.task.weight * candidate.features.estimatedCycles;
+  }
+
+  static void take(const Candidate& candidate, Match match, const Trial& record,
+                   const Database& database, AppliedTask& applied) {
+    take(candidate, applied);
+    applied.match = match;
+    applied.record = record;
+    applied.database = database.path();
+  }
+
+  bool applyExact(const SearchSpace& space, const Candidate& standard, AppliedTask& applied) {
+    const Workload& workload = applied.task.workload;
+    for (Database& database : databases_) {
+      for (const Trial& record : database.best(workload.key, target_, kRecordsToTry)) {
+        Result<Candidate> candidate = replayStored(space, record.trace, standard);
+        if (candidate) {
+          take(*candidate, Match::Exact, record, database, applied);
+          return true;
+        }
+        coverage_.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}",
+                                                 database.path(), printable(record.id),
+                                                 workload.name, candidate.reason()));
+      }
+    }
+    return false;
+  }
+
+  static bool transfer(const Neighbour& neighbour, const SearchSpace& space,
+                       const Candidate& standard, AppliedTask& applied) {
+    const StoredTask& stored = *neighbour.stored;
+    for (const Trial& record : neighbour.database->best(stored.workload.key, stored.target, 1)) {
+      // If the default schedule was the best there, the default schedule is the lesson.
+      Result<Candidate> candidate = attempt([&] {
+        return record.origin == "default"
+                   ? standard
+                   : std::move(*space.sample(Sampler(parseTrace(record.trace)->decisions)));
+      });
+      if (!candidate || candidate->features.estimatedCycles >
+                            kMostEstimatedLoss * standard.features.estimatedCycles)
+        continue;
+      take(*candidate, Match::Transferred, record, *neighbour.database, applied);
+      applied.miss = explain(neighbour);
+      return true;
+    }
+    return false;
+  }
+
+  /// The nearest first; of equals, that of the earlier database.
+  std::vector<Neighbour> neighboursOf(const Workload& workload) {
+    while (catalogues_.size() < databases_.size())
+      catalogues_.push_back(databases_[catalogues_.size()].tasks());
+    std::vector<Neighbour> neighbours;
+    for (size_t i = 0; i < databases_.size(); ++i) {
+      for (const StoredTask& stored : catalogues_[i]) {
+        std::optional<Difference> difference = differenceOf(stored, workload, target_, linkParams_);
+        if (difference && (stored.hasWinner || difference->fields.empty()))
+          neighbours.push_back({&databases_[i], &stored, std::move(*difference)});
+      }
+    }
+    std::ranges::stable_sort(neighbours, {},
+                             [](const Neighbour& one) { return one.difference.distance; });
+    return neighbours;
+  }
+
+  const Target& target_;
+  bool linkParams_;
+  std::span<Database> databases_;
+  Coverage& coverage_;
+  std::vector<std::vector<StoredTask>> catalogues_;  ///< Read at the first miss.
+};
+
+}  // namespace
+
+int Coverage::countOf(Match match) const {
+  return static_cast<int>(std::ranges::count(tasks, match, &AppliedTask::match));
+}
+
+double Coverage::estimatedCycles() const {
+  double total = 0;
+  for (const AppliedTask& applied : tasks) total += applied.estimatedCycles;
+  return total;
+}
+
+Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
+                   std::span<Database> databases) {
+  Coverage coverage;
+  Applier applier(target, context[kFuseLinkParams] != 0, databases, coverage);
+  for (const Task& task : tasks) applier.apply(task);
+  return coverage;
+}
+
+void buildWith(const Coverage& coverage, const PreparedModel& model, const std::string& moduleName,
+               const std::string& folder) {
+  std::map<std::string, const Trace*> traces;
+  for (const AppliedTask& applied : coverage.tasks)
+    traces[applied.task.workload.key] = &applied.trace;
+  const auto traceFor = [&](const Graph& function) {
+    const auto found = traces.find(workloadKeyOf(function));
+    invariant(found != traces.end(), "the build has a function that extraction did not see");
+    return *found->second;
+  };
+  buildModel(model.fused, model.context, model.target, traceFor, moduleName, folder);
+}
+
+}  // namespace hone

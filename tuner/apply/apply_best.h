@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/schedule/trace.h"
+#include "database/database.h"
+#include "extract/tasks.h"
+
+namespace hone {
+
+struct PreparedModel {
+  Target target;
+  PassContext context;
+  Graph fused;
+};
+
+enum class Match : uint8_t { Exact, Transferred, Default };
+
+constexpr std::array<std::string_view, 3> kMatchNames{"exact", "transferred", "default"};
+
+/// Why a task has no exact record.
+struct Miss {
+  std::string reason;
+  std::string nearest;              ///< The name of the nearest stored task, if there is one,
+  std::vector<std::string> fields;  ///< and what differs.
+};
+
+/// The schedule that a task will be built with.
+struct AppliedTask {
+  Task task;
+  Trace trace;
+  Match match = Match::Default;
+  std::optional<Trial> record;
+  std::string database;  ///< Where the record is from.
+  Miss miss;
+  double estimatedCycles = 0;  ///< Of all its calls.
+
+  bool isExact() const { return match == Match::Exact; }
+};
+
+struct Coverage {
+  std::vector<AppliedTask> tasks;
+  std::vector<std::string> warnings;
+
+  int countOf(Match match) const;
+  double estimatedCycles() const;
+};
+
+/// Takes for each task the best record of exactly its workload and target, from the first database
+/// that has one. Failing that, it transfers the decisions of the nearest record that suits, or
+/// takes the default schedule. It never measures.
+Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
+                   std::span<Database> databases);
+
+/// Builds the members of a package into `folder`, with the schedules of `coverage`.
+void buildWith(const Coverage& coverage, const PreparedModel& model, const std::string& moduleName,
+               const std::string& folder);
+
+}  // namespace hone

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "compiler/support/json.h"
+#include "tuner/apply/apply_best.h"
+
+namespace hone {
+
+/// A task, its match and its record, as lock files, packages and reports all begin it. It names no
+/// path, so that builds in different folders are equal.
+Json describe(const AppliedTask& applied);
+
+/// The schedule of every task of one build, as JSON with a line for each step.
+class LockFile {
+ public:
+  static std::string print(const Coverage& coverage, const PreparedModel& model);
+
+  explicit LockFile(std::string path);
+
+  /// As a --target.
+  const std::string& target() const { return target_; }
+
+  /// Fails unless the lock is for this target, and has a trace that replays for every task.
+  Coverage apply(const std::vector<Task>& tasks, const PreparedModel& model) const;
+
+ private:
+  struct Pin {
+    std::string trace;
+    Match match = Match::Default;
+    std::optional<Trial> record;
+  };
+
+  void read(const Json& json);
+
+  std::string path_;
+  std::string target_;
+  bool linkParams_ = false;
+  int64_t codegenVersion_ = 0;
+  std::map<std::string, Pin> pins_;
+};
+
+}  // namespace hone
