@@ -64,7 +64,7 @@ void candidatesBuilt(benchmark::State& state, const SearchSpace& space) {
 void candidatesMeasured(benchmark::State& state, const SearchSpace& space) {
   Runner runner;
   const CostModel model;
-  Measurer measurer(space, "layer", runner, kTimeout);
+  Measurer measurer(space, "layer", runner, {});
   measurer.measure({space.defaultCandidate()});
   const auto strategy = makeEvolutionarySearch(space, model, 1);
   int64_t trials = 0;

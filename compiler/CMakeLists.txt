@@ -1,6 +1,8 @@
 # The C runtime is embedded in hone, which compiles it into every model, and linked into the worker.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
 string(REGEX REPLACE "\\.c(;|$)" ".h\\1" runtime_headers "${runtime_sources}")
+list(APPEND runtime_headers
+  ${CMAKE_CURRENT_SOURCE_DIR}/runtime/kernel_prelude.h ${CMAKE_CURRENT_SOURCE_DIR}/runtime/static_plan.h)
 add_library(hone_runtime STATIC ${runtime_sources})
 target_link_libraries(hone_runtime PUBLIC Threads::Threads)
 
@@ -19,7 +21,7 @@ add_custom_command(OUTPUT ${generated}/schema_generated.h
   VERBATIM)
 
 hone_library(hone_compiler support target graph ops frontend frontend/compose frontend/onnx
-  frontend/tflite passes loops schedule codegen runtime)
+  frontend/tflite passes external loops schedule codegen runtime)
 target_sources(hone_compiler PRIVATE ${embedded} ${generated}/schema_generated.h)
 target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler

@@ -57,6 +57,9 @@ class Database {
 
   void transaction(const std::function<void()>& writes) { connection_.transaction(writes); }
 
+  /// Enlarges the cache to 64 MiB, which holds the indices of a million trials.
+  void expectManyWrites() { connection_.runScript("PRAGMA cache_size = -65536"); }
+
   /// Stores all the trials or none, and sets their ids.
   void add(const Workload& workload, const Target& target, std::vector<Trial>& trials);
 

@@ -178,6 +178,7 @@ std::vector<ImportResult> importFiles(const std::vector<std::string>& sources,
                                       const std::string& destination, const Selection& selection) {
   std::vector<Source> opened = openSources(sources);
   Database database(destination, Database::Mode::Write);
+  database.expectManyWrites();
   std::vector<ImportResult> results;
   database.transaction([&] {
     for (Source& source : opened) {

@@ -71,7 +71,7 @@ Connection::Connection(std::string name, const std::string& file, int flags)
     : path_(std::move(name)), handle_(nullptr, sqlite3_close_v2) {
   constexpr int kLongestRow = 64 << 20;
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(file.c_str(), &handle, flags, nullptr);
+  const int status = sqlite3_open_v2(file.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
   handle_.reset(handle);
   check(status);
   sqlite3_busy_handler(handle, waitForOtherProcess, nullptr);

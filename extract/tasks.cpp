@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "compiler/codegen/build.h"
+#include "compiler/frontend/ir_text.h"
 #include "compiler/ops/op.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
-#include "extract/function_text.h"
 
 namespace hone {
 namespace {

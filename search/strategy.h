@@ -45,6 +45,16 @@ inline std::unique_ptr<Strategy> makeUnguidedSearch(const SearchSpace& space, co
 std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
                                                  uint64_t seed);
 
+/// The same under the analytic estimate alone, which learns nothing.
+inline std::unique_ptr<Strategy> makeGeneticSearch(const SearchSpace& space, const CostModel&,
+                                                   uint64_t seed) {
+  static const CostModel kUntrained;
+  return makeEvolutionarySearch(space, kUntrained, seed);
+}
+
+/// Takes every combination of decisions in a fixed order.
+std::unique_ptr<Strategy> makeGridSearch(const SearchSpace& space, const CostModel&, uint64_t seed);
+
 /// The candidates of the samplers that give one, in order. Runs on all cores.
 std::vector<Candidate> sampleAll(const SearchSpace& space, const std::vector<Sampler>& samplers);
 

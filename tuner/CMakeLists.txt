@@ -13,3 +13,9 @@ add_executable(hone ${cli_sources})
 target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 add_dependencies(hone hone-worker)
+
+# hone looks for its configurations in ../share/hone/configs.
+file(GLOB configs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cli cli/configs/*.json)
+foreach(config IN LISTS configs)
+  configure_file(cli/${config} ${PROJECT_BINARY_DIR}/share/hone/${config} COPYONLY)
+endforeach()

@@ -27,12 +27,12 @@ constexpr int kMostDuelPairs = 40;
 
 }  // namespace
 
-Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout,
-                   const std::vector<Tensor>& constants)
+Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner,
+                   const Sampling& sampling, const std::vector<Tensor>& constants)
     : space_(space),
       reference_(space.program(), key, kOperandSeed, constants),
       runner_(runner),
-      timeout_(timeout) {}
+      sampling_(sampling) {}
 
 double Measurer::Entry::ratio() const {
   std::vector<double> ratios(trial.incumbentSamples.size());
@@ -52,6 +52,8 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
                    reference_.argumentsFor(candidate), target.cores},
                   &candidate};
+    for (RunArgument& argument : entries[i].kernel.arguments)
+      argument.cold = argument.cold && !sampling_.areConstantsCached;
   });
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;
@@ -64,7 +66,7 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
 
 void Measurer::check(Entry& entry) {
   try {
-    entry.trial.detail = reference_.mismatch(runner_.check(entry.kernel, timeout_));
+    entry.trial.detail = reference_.mismatch(runner_.check(entry.kernel, sampling_.timeout));
     if (entry.trial.detail.empty()) return;
     entry.trial.outcome = Outcome::Wrong;
     runner_.restart();
@@ -75,18 +77,38 @@ void Measurer::check(Entry& entry) {
 }
 
 std::optional<double> Measurer::sample(const RunnableKernel& kernel, Trial& trial) {
-  const double runs = incumbent_
-                          ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns)
-                          : kFirstRuns;
+  constexpr double kClockResolution = 1e-9;
+  constexpr double kMostRunsAtOnce = 1e5;
+  double runs = sampling_.runs > 0 ? sampling_.runs
+                : incumbent_
+                    ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns)
+                    : kFirstRuns;
   try {
-    constexpr double kClockResolution = 1e-9;
-    return std::max(median(runner_.time(kernel, static_cast<int>(runs), timeout_ * runs)),
-                    kClockResolution);
+    const Clock::time_point start = Clock::now();
+    for (;;) {
+      const double seconds =
+          std::max(median(runner_.time(kernel, static_cast<int>(runs), sampling_.timeout * runs)),
+                   kClockResolution);
+      const double missing = sampling_.leastSeconds - secondsSince(start);
+      if (missing <= 0) return seconds;
+      runs =
+          std::clamp(missing / seconds, runs, std::max(runs, std::min(4 * runs, kMostRunsAtOnce)));
+    }
   } catch (const KernelFailure& failure) {
     trial.outcome = failure.outcome;
     trial.detail = failure.what();
     return std::nullopt;
   }
+}
+
+void Measurer::timeFirst(Entry& entry) {
+  while (count(entry.trial.samples) < sampling_.samples) {
+    const std::optional<double> seconds = sample(entry.kernel, entry.trial);
+    if (!seconds) return;
+    entry.trial.samples.push_back(*seconds);
+  }
+  entry.trial.seconds = median(entry.trial.samples);
+  crown(entry);
 }
 
 /// Times the entries in turn with the incumbent, which runs again after every few of them.
@@ -165,11 +187,11 @@ void Measurer::compete(std::vector<Entry>& entries) {
   for (Entry& entry : entries) {
     check(entry);
     if (entry.isValid() && incumbent_) racing.push_back(&entry);
-    if (!entry.isValid() || incumbent_) continue;
-    if (const std::optional<double> seconds = sample(entry.kernel, entry.trial)) {
-      entry.trial.samples = {entry.trial.seconds = *seconds};
-      crown(entry);
-    }
+    if (entry.isValid() && !incumbent_) timeFirst(entry);
+  }
+  for (int lap = 1; lap < sampling_.samples; ++lap) {
+    race(racing);
+    std::erase_if(racing, [](const Entry* entry) { return !entry->isValid(); });
   }
   for (const double cutoff : kCutoffs) {
     race(racing);

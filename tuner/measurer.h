@@ -16,12 +16,21 @@ struct Incumbent {
   std::vector<Decision> decisions;
 };
 
+/// How kernels are timed. Zero leaves a choice to the measurer.
+struct Sampling {
+  double timeout = 10;              ///< For one run of a kernel, in seconds.
+  int runs = 0;                     ///< In one sample, which is their median.
+  int samples = 1;                  ///< That each candidate gets before it can drop out.
+  double leastSeconds = 0;          ///< Of one sample.
+  bool areConstantsCached = false;  ///< As in a model whose constants all fit the cache.
+};
+
 /// Builds, checks and times the candidates of one task.
 class Measurer {
  public:
-  /// `timeout` bounds one run of a kernel, in seconds. `constants` are as for a Reference.
-  Measurer(const SearchSpace& space, const std::string& key, Runner& runner, double timeout,
-           const std::vector<Tensor>& constants = {});
+  /// `constants` are as for a Reference.
+  Measurer(const SearchSpace& space, const std::string& key, Runner& runner,
+           const Sampling& sampling, const std::vector<Tensor>& constants = {});
 
   const std::optional<Incumbent>& incumbent() const { return incumbent_; }
 
@@ -49,6 +58,7 @@ class Measurer {
   std::vector<Entry> build(const std::vector<Candidate>& candidates);
   void check(Entry& entry);
   std::optional<double> sample(const RunnableKernel& kernel, Trial& trial);
+  void timeFirst(Entry& entry);
   void race(const std::vector<Entry*>& entries);
   void compete(std::vector<Entry>& entries);
   bool winsDuel(Entry& challenger);
@@ -58,7 +68,7 @@ class Measurer {
   const SearchSpace& space_;
   Reference reference_;
   Runner& runner_;
-  double timeout_;
+  Sampling sampling_;
   std::optional<Incumbent> incumbent_;
   std::optional<Incumbent> first_;
   int built_ = 0;

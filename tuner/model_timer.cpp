@@ -28,11 +28,16 @@ bool PairedTimes::isClearlySlower() const {
          std::ranges::count_if(ratios, [](double ratio) { return ratio >= 1; }) <= 1;
 }
 
+bool ModelTimer::canTime(const PreparedModel& model) {
+  return model.module.modules.empty() && whyHostCannotRun(model.target).empty() &&
+         model.target.cores <= usableCores();
+}
+
 ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before) : model_(model) {
   const Clock::time_point start = Clock::now();
   Module& module = before_.emplace(build(before));
   const double buildSeconds = secondsSince(start);
-  for (const Node& node : model.fused.nodes()) {
+  for (const Node& node : model.module.graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0)
       callKeys_.push_back(workloadKeyOf(*node.function));
   }
@@ -49,7 +54,7 @@ ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before) : mod
 
 Module ModelTimer::build(const Coverage& coverage) const {
   const TempFolder folder;
-  buildWith(coverage, model_, "default", folder.path());
+  buildWith(coverage, model_, {}, folder.path());
   return Module(folder.path());
 }
 

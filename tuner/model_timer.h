@@ -26,6 +26,9 @@ struct ModelTimes {
 /// Times a whole model, which shows what the sum of its kernels cannot: their effect on each other.
 class ModelTimer {
  public:
+  /// Whether it can be built and run on this machine.
+  static bool canTime(const PreparedModel& model);
+
   /// Builds and runs the model that others are compared with. `model` must outlive this object.
   ModelTimer(const PreparedModel& model, const Coverage& before);
 

@@ -25,7 +25,7 @@ void NoiseMeter::report(const WorkerLoad& load, Job& job) const {
 }
 
 std::string noiseWarning(const Job& job) {
-  constexpr double kMostJitter = 0.05;
+  constexpr double kMostJitter = 0.1;
   constexpr double kMostContention = 0.2;
   std::vector<std::string> signs;
   if (job.jitter > kMostJitter)

@@ -17,7 +17,6 @@ void requireMeasurable(const Target& target) {
 }
 
 void runSmokeTrial(const Target& target, int64_t workerMemoryBytes) {
-  constexpr double kTimeout = 10;
   Graph function;
   const NodeId square = function.addInput("", {DType::Float32, {32, 32}});
   function.addOutput("", addOp(function, "matmul", {square, square}));
@@ -25,7 +24,7 @@ void runSmokeTrial(const Target& target, int64_t workerMemoryBytes) {
   withContext("the smoke trial failed", [&] {
     Runner runner(workerMemoryBytes);
     const Trial trial =
-        Measurer(space, "smoke", runner, kTimeout).measure({space.defaultCandidate()}).at(0);
+        Measurer(space, "smoke", runner, {}).measure({space.defaultCandidate()}).at(0);
     require(trial.confirmed,
             "{}; check --worker-memory, and that hone-worker is of the same release as hone",
             trial.detail);

@@ -47,7 +47,7 @@ TaskTuner::TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory
       bench_(bench),
       space_(toProgram(*task.function), bench.target),
       strategy_(makeStrategy(space_, bench.model, seedFor(task, seed))),
-      measurer_(space_, task.workload.key, bench.runner, bench.timeout, task.constants) {}
+      measurer_(space_, task.workload.key, bench.runner, bench.sampling, task.constants) {}
 
 std::vector<Trial> TaskTuner::start(const StartOptions& options) {
   const std::string& key = task_.workload.key;

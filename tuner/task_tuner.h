@@ -18,7 +18,7 @@ struct TuningBench {
   Database& database;
   CostModel model;
   Runner runner;
-  double timeout = 10;  ///< For one run of a candidate.
+  Sampling sampling;
 };
 
 /// A cost model that holds the latest trials on `target`, whichever models they were for.

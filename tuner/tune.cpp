@@ -56,7 +56,7 @@ class Rounds {
         job_(job),
         options_(options),
         bench_{job.state().target, job.database(), learnFrom(job.database(), job.state().target),
-               Runner(options.workerMemoryBytes, [this] { return mustStop(); }), options.timeout},
+               Runner(options.workerMemoryBytes, [this] { return mustStop(); }), options.sampling},
         searches_(tasks.size()) {
     for (const Task& task : tasks) status_.tasks.push_back(statusOf(task, job));
     status_.trials = job.state().trials;
@@ -80,7 +80,8 @@ class Rounds {
  private:
   struct Search {
     std::unique_ptr<TaskTuner> tuner;
-    double secondsPerTrial = 1e-9;
+    double secondsPerTrial = 0;
+    int trialsSinceGain = 0;
     int brokenRounds = 0;
   };
 
@@ -147,18 +148,27 @@ class Rounds {
     TaskStatus& task = status_.tasks[number];
     if (!roofline_) measureMachine();
     bench_.model.update();
-    const double affordable = secondsLeft() / search.secondsPerTrial;
+    const double affordable = secondsLeft() / (search.secondsPerTrial > 0 ? search.secondsPerTrial
+                                                                          : slowestTrialSeconds_);
     isOver_ = affordable < 2;
     if (mustStop()) return std::nullopt;
-    const auto limit = static_cast<int>(
-        std::min({1.0 * kRoundTrials, affordable, static_cast<double>(job_.trialsLeft())}));
-    if (task.hasLeads) return search.tuner->followLeads(limit);
+    const int patience =
+        options_.earlyStopping > 0 ? options_.earlyStopping - search.trialsSinceGain : kRoundTrials;
+    const auto limit = static_cast<int>(std::min(
+        {1.0 * kRoundTrials, 1.0 * patience, affordable, static_cast<double>(job_.trialsLeft())}));
 
     const Clock::time_point begin = Clock::now();
     const bool refines = isRefining() && !task.refined;
-    std::vector<Trial> trials = refines ? search.tuner->refine(limit) : search.tuner->search(limit);
-    (refines ? task.refined : task.exhausted) = trials.empty();
-    search.secondsPerTrial = secondsSince(begin) / kRoundTrials;
+    std::vector<Trial> trials = task.hasLeads ? search.tuner->followLeads(limit)
+                                : refines     ? search.tuner->refine(limit)
+                                              : search.tuner->search(limit);
+    if (!task.hasLeads) (refines ? task.refined : task.exhausted) = trials.empty();
+    search.secondsPerTrial = secondsSince(begin) / std::max(limit, kRoundTrials / 2);
+    slowestTrialSeconds_ = std::max(slowestTrialSeconds_, search.secondsPerTrial);
+    search.trialsSinceGain =
+        std::ranges::any_of(trials, &Trial::confirmed) ? 0 : search.trialsSinceGain + count(trials);
+    if (options_.earlyStopping > 0 && search.trialsSinceGain >= options_.earlyStopping)
+      task.exhausted = true;
     return trials;
   }
 
@@ -232,6 +242,7 @@ class Rounds {
   std::optional<Roofline> roofline_;
   NoiseMeter noise_;
   TuneStatus status_;
+  double slowestTrialSeconds_ = 0.05;  ///< Stands for a task that has had no round yet.
   double startSeconds_ = 0;
   double startedFlops_ = 0;
   bool isOver_ = false;

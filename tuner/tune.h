@@ -24,7 +24,8 @@ struct TuneStatus {
 };
 
 struct TuneOptions {
-  double timeout = 10;  ///< For one run of a candidate.
+  Sampling sampling;
+  int earlyStopping = 0;  ///< If above 0, a task ends after this many trials without a gain.
   int64_t workerMemoryBytes = 0;
   double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.
   uint64_t seed = 0;

@@ -5,7 +5,7 @@
 namespace hone {
 
 int64_t Arena::allocate(int64_t bytes) {
-  bytes = roundUp(std::max<int64_t>(bytes, 1), kCacheLineBytes);
+  bytes = roundUp(std::max<int64_t>(bytes, 1), alignment_);
   auto best = free_.end();
   for (auto gap = free_.begin(); gap != free_.end(); ++gap) {
     const bool canGrow = gap->first + gap->second == size_ && best == free_.end();

@@ -8,7 +8,9 @@ namespace hone {
 /// Plans one block of memory at compile time. Released ranges are merged and used again.
 class Arena {
  public:
-  /// Returns an offset that is aligned to a cache line.
+  explicit Arena(int64_t alignment) : alignment_(alignment) {}
+
+  /// Returns an aligned offset.
   int64_t allocate(int64_t bytes);
   void release(int64_t offset);
   int64_t size() const { return size_; }
@@ -16,6 +18,7 @@ class Arena {
  private:
   std::map<int64_t, int64_t> used_;  // Sizes by offset.
   std::map<int64_t, int64_t> free_;
+  int64_t alignment_;
   int64_t size_ = 0;
 };
 

@@ -3,8 +3,8 @@
 #include <fstream>
 
 #include "compiler/codegen/arena.h"
-#include "compiler/codegen/linker.h"
 #include "compiler/codegen/model_source.h"
+#include "compiler/codegen/package_members.h"
 #include "compiler/loops/interpreter.h"
 #include "compiler/ops/op.h"
 #include "compiler/schedule/lower.h"
@@ -17,8 +17,8 @@ namespace {
 /// Streams constants to a file as they are packed, so that only one is in memory at a time.
 class ConstantWriter {
  public:
-  explicit ConstantWriter(std::string path)
-      : path_(std::move(path)), file_(path_, std::ios::binary) {
+  ConstantWriter(std::string path, int64_t alignment)
+      : alignment_(alignment), path_(std::move(path)), file_(path_, std::ios::binary) {
     file_ << std::string(HONE_PARAMS_HEADER_BYTES, ' ');
   }
 
@@ -27,7 +27,7 @@ class ConstantWriter {
     const std::string_view bytes = tensor.bytes();
     const auto [entry, isNew] = offsets_.try_emplace(stableHash(bytes), size_);
     if (isNew) {
-      const int64_t padded = roundUp(std::ssize(bytes), kCacheLineBytes);
+      const int64_t padded = roundUp(std::ssize(bytes), alignment_);
       file_ << bytes << std::string(padded - bytes.size(), '\0');
       size_ += padded;
       hashes_ += entry->first;
@@ -37,7 +37,7 @@ class ConstantWriter {
 
   void finish(ModelPlan& plan) {
     plan.constantBytes = size_;
-    plan.paramsHeader = "hone params 1 " + stableHash(hashes_);
+    plan.paramsHeader = "hone params 1 " + stableHash(hashes_ + std::to_string(alignment_));
     plan.paramsHeader.resize(HONE_PARAMS_HEADER_BYTES, ' ');
     file_.seekp(0) << plan.paramsHeader;
     file_.close();
@@ -45,6 +45,7 @@ class ConstantWriter {
   }
 
  private:
+  int64_t alignment_;
   std::string path_;
   std::ofstream file_;
   std::map<std::string, int64_t> offsets_;
@@ -63,16 +64,19 @@ struct BuiltFunction {
 class ModelBuilder {
  public:
   ModelBuilder(const Graph& graph, const Target& target, const TraceSource& traceFor,
-               const std::string& constantsPath)
+               const BuildOptions& options, const std::string& folder)
       : graph_(graph),
         target_(target),
         traceFor_(traceFor),
-        constants_(constantsPath),
+        options_(options),
+        constants_(folder + "/" + kConstantsFile, target.constantAlignment),
+        workspace_(target.workspaceAlignment),
         usesLeft_(graph.useCounts()),
         places_(graph.size(), {HONE_WORKSPACE, 0}) {}
 
   /// The plan points into this object.
   ModelPlan plan(Manifest& manifest) {
+    hasStaticEntry_ = manifest.runtime == "crt" || manifest.executor == "aot";
     for (const NodeId id : graph_.inputs()) {
       places_[id] = {HONE_INPUT, manifest.inputs.size()};
       manifest.inputs.push_back({graph_[id].name, graph_[id].type});
@@ -81,8 +85,13 @@ class ModelBuilder {
       places_[output.node] = {HONE_OUTPUT, manifest.outputs.size()};
       manifest.outputs.push_back({output.name, {graph_[output.node].type.dtype, output.shape}});
     }
-    ModelPlan plan;
+    ModelPlan plan{.workspaceAlignment = target_.workspaceAlignment,
+                   .constantAlignment = target_.constantAlignment};
     for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].kind == Node::Kind::External) {
+        plan.calls.push_back(planExternalCall(id));
+        manifest.calls.push_back({graph_[id].name});
+      }
       if (graph_[id].kind != Node::Kind::Call || graph_[id].type.elements() == 0) continue;
       const BuiltFunction& function = build(*graph_[id].function);
       if (function.number == count(plan.kernels)) plan.kernels.push_back(&function.compiled);
@@ -102,10 +111,12 @@ class ModelBuilder {
     const int number = count(functions_);
     Schedule schedule = std::move(*replay(program, traceFor_(function)));
     const Kernel kernel = std::move(*lower(schedule));
+    const bool needsObject = !target_.isC() || options_.format == PackageFormat::SharedLibrary;
+    const std::string symbol = fmt::format("{}kernel{}", symbolPrefix(options_.moduleName), number);
     BuiltFunction built{number,
                         std::move(schedule),
                         kernel.arguments,
-                        compileKernel(kernel, target_, fmt::format("kernel{}", number)),
+                        (needsObject ? compileKernel : describeKernel)(kernel, target_, symbol),
                         {fmt::format("k{} {} {}", number, describeFunction(function),
                                      print(program[program.output()].type.shape)),
                          program.flops()}};
@@ -126,9 +137,9 @@ class ModelBuilder {
     std::erase_if(inputStages,
                   [&](int stage) { return program[stage].source != Stage::Source::Input; });
 
-    if (places_[id].space == HONE_WORKSPACE)
-      places_[id].at = workspace_.allocate(node.type.bytes());
-    PlannedCall call{function.number, {}, workspace_.allocate(function.compiled.sharedBytes)};
+    PlannedCall call = allocateFor(id, function.compiled.sharedBytes,
+                                   hasStaticEntry_ ? function.compiled.privateBytes : 0);
+    call.kernel = function.number;
     for (const int stage : function.arguments) {
       if (stage == program.output()) {
         call.operands.push_back(places_[id]);
@@ -141,18 +152,47 @@ class ModelBuilder {
         call.operands.push_back({HONE_CONSTANT, static_cast<size_t>(constants_.add(packed))});
       }
     }
-    workspace_.release(call.scratch);
-    for (const NodeId input : activations) {
-      if (--usesLeft_[input] == 0 && places_[input].space == HONE_WORKSPACE) {
-        workspace_.release(static_cast<int64_t>(places_[input].at));
-      }
-    }
+    releaseAfter(id, call);
     return call;
+  }
+
+  PlannedCall planExternalCall(NodeId id) {
+    const Node& node = graph_[id];
+    PlannedCall call = allocateFor(id, node.attrs.at("scratch")[0], 0);
+    call.external = symbolPrefix(options_.moduleName) + node.name;
+    for (const NodeId input : node.inputs) {
+      call.operands.push_back(
+          graph_[input].isConstant()
+              ? hone_operand{HONE_CONSTANT, static_cast<size_t>(constants_.add(graph_[input].data))}
+              : places_[input]);
+    }
+    call.operands.push_back(places_[id]);
+    releaseAfter(id, call);
+    return call;
+  }
+
+  PlannedCall allocateFor(NodeId id, int64_t sharedBytes, int64_t ownBytes) {
+    if (places_[id].space == HONE_WORKSPACE)
+      places_[id].at = workspace_.allocate(graph_[id].type.bytes());
+    const int64_t scratch = workspace_.allocate(sharedBytes + ownBytes);
+    return {.scratch = scratch, .own = scratch + sharedBytes};
+  }
+
+  void releaseAfter(NodeId id, const PlannedCall& call) {
+    workspace_.release(call.scratch);
+    for (const NodeId input : graph_[id].inputs) {
+      const bool isHeld = !graph_[input].isConstant() && graph_[input].type.elements() > 0 &&
+                          places_[input].space == HONE_WORKSPACE;
+      if (--usesLeft_[input] == 0 && isHeld)
+        workspace_.release(static_cast<int64_t>(places_[input].at));
+    }
   }
 
   const Graph& graph_;
   const Target& target_;
   const TraceSource& traceFor_;
+  const BuildOptions& options_;
+  bool hasStaticEntry_ = false;
   ConstantWriter constants_;
   Arena workspace_;
   std::vector<int> usesLeft_;
@@ -164,11 +204,9 @@ class ModelBuilder {
 
 void checkModuleName(const std::string& name) {
   constexpr size_t kLongest = 128;
-  const auto allowed = [](unsigned char code) {
-    return (code < 0x80 && std::isalnum(code) != 0) || code == '_';
-  };
+
   require(
-      !name.empty() && name.size() <= kLongest && std::ranges::all_of(name, allowed),
+      isCName(name) && name.size() <= kLongest,
       "--module-name: {} cannot be part of a C name; use up to {} letters, digits and underscores",
       quote(name), kLongest);
 }
@@ -192,21 +230,29 @@ std::string describeFunction(const Graph& function) {
   return join(names, "+");
 }
 
-void buildModel(const Graph& fused, const PassContext& context, const Target& target,
-                const TraceSource& traceFor, const std::string& moduleName,
-                const std::string& folder) {
-  checkModuleName(moduleName);
-  Manifest manifest{moduleName, target.triple, print(target), context[kFuseLinkParams] != 0};
-  const std::string paramsPath = folder + "/mod.params";
-  ModelBuilder builder(fused, target, traceFor,
-                       manifest.linkParams ? folder + "/" + kLinkedConstantsFile : paramsPath);
+BuiltPackage buildModel(const IrModule& module, const PassContext& context, const Target& target,
+                        const TraceSource& traceFor, const BuildOptions& options,
+                        const std::string& folder) {
+  checkModuleName(options.moduleName);
+  Manifest manifest{
+      .module = options.moduleName,
+      .triple = target.triple,
+      .target = print(target),
+      .executor = std::string(module.executor ? module.executor->kind().name : "graph"),
+      .runtime = std::string(module.runtime ? module.runtime->kind().name : "cpp"),
+      .linkParams = context[kFuseLinkParams] != 0,
+      .tasks = options.tasks};
+  ModelBuilder builder(module.graph, target, traceFor, options, folder);
   const ModelPlan plan = builder.plan(manifest);
-  if (manifest.linkParams) writeFile(paramsPath, plan.paramsHeader);
-  writeFile(folder + "/mod.h", modelHeader(manifest));
-  writeFile(folder + "/mod.c", modelSource(plan, manifest, target));
-  linkModel(folder, plan.kernels, target);
-  manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
+  const auto write =
+      options.format == PackageFormat::SharedLibrary ? writeSharedLibrary : writeModelLibrary;
+  BuiltPackage built{write({module, target, plan, manifest, folder}),
+                     {std::string(RuntimeModule::kHost),
+                      target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
+                      target.isC() ? kernelSource(plan) : ""}};
   writeManifest(folder, manifest);
+  built.members.emplace_back("mod.json");
+  return built;
 }
 
 }  // namespace hone

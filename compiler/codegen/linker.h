@@ -13,12 +13,20 @@ struct SourceFile {
   std::string_view text;
 };
 
-/// The C runtime of compiler/runtime, which the build embeds in this program.
+/// The C files of compiler/runtime, which the build embeds in this program.
 std::span<const SourceFile> runtimeSources();
+std::string runtimeSource(std::string_view name);
 
-/// Compiles `folder`/mod.c and the runtime, and links them with `kernels` into `folder`/mod.so.
-void linkModel(const std::string& folder, const std::vector<const CompiledKernel*>& kernels,
-               const Target& target);
+/// Whether there is a C compiler that can make a shared library for `target`.
+bool canLink(const Target& target);
+
+/// An object file or assembly, from C99.
+std::string compileC(const std::string& source, const Target& target, bool toAssembly = false);
+
+/// Compiles the C files `sources`, and links them with `objects` into `folder`/mod.so. A source is
+/// in `folder`, or else one of the runtime.
+void linkModel(const std::string& folder, const std::vector<std::string>& sources,
+               const std::vector<std::string_view>& objects, const Target& target);
 
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);

@@ -39,7 +39,6 @@ const char* hone_{name}_error(int status);
 )";
 
 constexpr const char* kEntryPoints = R"(
-#pragma GCC visibility push(default)
 #include "mod.h"
 int hone_{name}_create(const char* params_path, int threads, hone_{name}_model** out) {{
   hone_executor* executor = 0;
@@ -55,14 +54,14 @@ int hone_{name}_internal_profile(void* model, const void* const* inputs, void* c
 }}
 void hone_{name}_destroy(hone_{name}_model* model) {{ hone_executor_destroy((hone_executor*)model); }}
 const char* hone_{name}_error(int status) {{ return hone_executor_error(status); }}
-#pragma GCC visibility pop
 )";
 
 /// In the large-data section on x86, so that gigabytes of weights do not push the code's own data
 /// out of reach.
 constexpr const char* kLinkedConstants = R"(
-__asm__(".pushsection {section},\"a\"\n.balign 64\nlinked_constants:\n.incbin \"{file}\",{skip}\n.byte 0\n.popsection");
+__asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.incbin \"{file}\",{skip}\n.byte 0\n.popsection");
 extern const char linked_constants[] __attribute__((visibility("hidden")));
+#define HONE_LINKED_CONSTANTS linked_constants
 )";
 
 /// A name from the model, with all that could end a comment or join lines spelled in hex.
@@ -107,6 +106,12 @@ std::string modelHeader(const Manifest& manifest) {
                                              listTensors("outputs", manifest.outputs)));
 }
 
+std::string linkedConstants(const ModelPlan& plan, const Target& target) {
+  return fmt::format(kLinkedConstants, fmt::arg("section", target.isX86() ? ".lrodata" : ".rodata"),
+                     fmt::arg("alignment", plan.constantAlignment),
+                     fmt::arg("file", kConstantsFile), fmt::arg("skip", plan.paramsHeader.size()));
+}
+
 std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const Target& target) {
   constexpr std::array kSpaces{"HONE_INPUT", "HONE_OUTPUT", "HONE_CONSTANT", "HONE_WORKSPACE"};
   std::string calls;
@@ -125,12 +130,7 @@ std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const T
   std::string features;
   for (const std::string& feature : target.features) features += fmt::format("\"{}\", ", feature);
 
-  std::string text = "#include \"executor.h\"\n" + phaseTables(plan);
-  if (manifest.linkParams) {
-    text += fmt::format(
-        kLinkedConstants, fmt::arg("section", target.isX86() ? ".lrodata" : ".rodata"),
-        fmt::arg("file", kLinkedConstantsFile), fmt::arg("skip", plan.paramsHeader.size()));
-  }
+  std::string text = phaseTables(plan);
   text += fmt::format("static const hone_call calls[] = {{\n{}}};\n", calls);
   text += fmt::format("static const hone_operand operands[] = {{\n{}}};\n", operands);
   text += fmt::format("static const char* const features[] = {{{}0}};\n", features);

@@ -9,6 +9,8 @@
 #include <map>
 #include <memory>
 
+#include "compiler/codegen/c_source.h"
+#include "compiler/codegen/linker.h"
 #include "compiler/codegen/phase_emitter.h"
 #include "compiler/support/error.h"
 #include "compiler/target/cpu.h"
@@ -46,8 +48,9 @@ std::string phaseSymbol(const std::string& name, int phase) {
   return fmt::format("{}_{}", name, phase);
 }
 
+/// Without a `format`, the text of the IR.
 std::string generate(const Kernel& kernel, const Target& target, const std::string& name,
-                     LLVMCodeGenFileType format) {
+                     std::optional<LLVMCodeGenFileType> format) {
   LLVMTargetMachineRef machine = machineFor(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -69,9 +72,12 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
                                                  LLVMDisposePassBuilderOptions);
   invariant(LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get()) == nullptr,
             "LLVM rejects the pass list");
+  if (!format)
+    return Owned<char*>(LLVMPrintModuleToString(llvm::wrap(&module)), LLVMDisposeMessage).get();
+
   LLVMMemoryBufferRef output = nullptr;
   char* problem = nullptr;
-  invariant(LLVMTargetMachineEmitToMemoryBuffer(machine, llvm::wrap(&module), format, &problem,
+  invariant(LLVMTargetMachineEmitToMemoryBuffer(machine, llvm::wrap(&module), *format, &problem,
                                                 &output) == 0,
             "LLVM cannot emit code for the target");
   const Owned<LLVMMemoryBufferRef> owner(output, LLVMDisposeMemoryBuffer);
@@ -80,17 +86,32 @@ std::string generate(const Kernel& kernel, const Target& target, const std::stri
 
 }  // namespace
 
+CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const std::string& name) {
+  CompiledKernel described{
+      "", {}, kernel.sharedBytes, kernel.privateBytes, target.isC() ? cSourceOf(kernel, name) : ""};
+  for (int phase = 0; phase < count(kernel.phases); ++phase)
+    described.phases.push_back({phaseSymbol(name, phase), jobCount(kernel.phases[phase])});
+  return described;
+}
+
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name) {
-  CompiledKernel compiled{
-      generate(kernel, target, name, LLVMObjectFile), {}, kernel.sharedBytes, kernel.privateBytes};
-  for (int phase = 0; phase < count(kernel.phases); ++phase) {
-    compiled.phases.push_back({phaseSymbol(name, phase), jobCount(kernel.phases[phase])});
-  }
+  CompiledKernel compiled = describeKernel(kernel, target, name);
+  compiled.object = target.isC()
+                        ? compileC(runtimeSource("kernel_prelude.h") + compiled.source, target)
+                        : generate(kernel, target, name, LLVMObjectFile);
   return compiled;
 }
 
+std::string llvmTextOf(const Kernel& kernel, const Target& target) {
+  require(!target.isC(), "--dump-code: the c target has no LLVM IR; ask for c");
+  return generate(kernel, target, "kernel", std::nullopt);
+}
+
 std::string assemblyOf(const Kernel& kernel, const Target& target) {
-  return generate(kernel, target, "kernel", LLVMAssemblyFile);
+  if (!target.isC()) return generate(kernel, target, "kernel", LLVMAssemblyFile);
+  require(!target.isBareMetal || !target.compiler.empty(),
+          "--dump-code: assembly for {} needs a --cross-compiler; or ask for c", target.cpu);
+  return compileC(runtimeSource("kernel_prelude.h") + cSourceOf(kernel, "kernel"), target, true);
 }
 
 }  // namespace hone

@@ -23,10 +23,17 @@ struct CompiledKernel {
   std::vector<CompiledPhase> phases;
   int64_t sharedBytes = 0;
   int64_t privateBytes = 0;
+  std::string source;  ///< For the c target.
 };
 
 /// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name);
+
+/// All of that but the object.
+CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const std::string& name);
+
+/// The LLVM IR of the same code, after its passes. Fails for the c target.
+std::string llvmTextOf(const Kernel& kernel, const Target& target);
 
 /// The assembly text of the same code.
 std::string assemblyOf(const Kernel& kernel, const Target& target);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "compiler/frontend/ir_text.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -31,6 +32,7 @@ constexpr auto kOtherFiles = std::to_array<Signature>({
     {0, "\x89HDF", "an HDF5 file, as Keras writes; convert it to TFLite or ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; unpack it"},
     {0, "\x80\2"sv, "a Python pickle, as PyTorch writes; export the model to ONNX"},
+    {0, "#[version = ", "TVM's Relay text; name the ONNX or TFLite model that it was made from"},
     {0, "GGUF", "a GGUF file; export the model to ONNX"},
     {0, "SQLite format 3", "a database; name the model"},
     {0, "<!DOCTYPE", "a web page; download the raw file"},
@@ -52,9 +54,56 @@ void checkFormat(std::string_view start, const std::string& path) {
     require(!other.matches(start), "this is {}", other.advice);
 }
 
+/// The text that hone itself prints of a module.
+class IrFile : public ModelFile {
+ public:
+  explicit IrFile(std::string_view text) : module_(parseIr(text)) {}
+
+  ModelSummary summary() const override {
+    const Graph& graph = module_.graph;
+    ModelSummary summary{"hone IR"};
+    for (const NodeId id : graph.inputs())
+      summary.inputs.push_back({graph[id].name, print(graph[id].type)});
+    for (const Output& output : graph.outputs())
+      summary.outputs.push_back(
+          {output.name, print(TensorType{graph[output.node].type.dtype, output.shape})});
+    const auto countOperators = [&](const Graph& of) {
+      for (const Node& node : of.nodes()) {
+        if (node.kind == Node::Kind::Operator) summary.addUse(node.op, true, "");
+      }
+    };
+    countOperators(graph);
+    for (const Node& node : graph.nodes()) {
+      if (node.function) countOperators(*node.function);
+    }
+    return summary;
+  }
+
+  Model import(const InputShapes& shapes) && override {
+    std::vector<std::string> names;
+    for (const NodeId id : module_.graph.inputs()) {
+      const Node& input = module_.graph[id];
+      names.push_back(input.name);
+      require(!shapes.contains(input.name) || shapes.at(input.name) == input.type.shape,
+              "--input-shapes: this text fixes {} at {}; print it again from the model",
+              quote(input.name), print(input.type.shape));
+    }
+    requireKnownInputs(shapes, names);
+    return {std::move(module_)};
+  }
+
+ private:
+  IrModule module_;
+};
+
+bool isIrText(std::string_view start) {
+  return trimmed(start).starts_with(kIrMark.substr(0, kIrMark.find(' ')));
+}
+
 }  // namespace
 
 std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path) {
+  if (isIrText(bytes)) return std::make_unique<IrFile>(bytes);
   checkFormat(bytes, path);
   if (kTflite.matches(bytes)) return parseTflite(std::move(bytes));
   if (fs::path(path).extension() != ".tflite") return parseOnnx(bytes, path);
@@ -74,7 +123,7 @@ std::unique_ptr<ModelFile> openModel(const std::string& path) {
         std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
     withContext(path, [&] {
       checkFormat(start, path);
-      require(kTflite.matches(start) || fs::file_size(path) < INT32_MAX,
+      require(kTflite.matches(start) || isIrText(start) || fs::file_size(path) < INT32_MAX,
               "the file exceeds 2 GiB, the most that ONNX can hold; save it with external data");
     });
   }

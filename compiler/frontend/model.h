@@ -4,17 +4,16 @@
 
 #include "compiler/frontend/input_shapes.h"
 #include "compiler/frontend/summary.h"
-#include "compiler/graph/graph.h"
+#include "compiler/graph/ir_module.h"
 
 namespace hone {
 
-struct Model {
-  Graph graph;
+struct Model : IrModule {
   std::vector<std::string> warnings;
   std::vector<std::string> dataFiles;  ///< What was read besides the model's own file.
 };
 
-/// A parsed model of either format.
+/// A parsed model of any format.
 class ModelFile {
  public:
   virtual ~ModelFile() = default;

@@ -26,6 +26,8 @@ struct Node {
     Constant,   ///< `data`.
     Operator,   ///< `op` of `inputs`, with `attrs`.
     Call,       ///< `function` of `inputs`.
+    Composite,  ///< Its first input, which the others and `attrs` describe as one operation `name`.
+    External,   ///< The function `name` of a runtime module, of `inputs`.
   };
 
   Kind kind = Kind::Operator;
@@ -35,7 +37,7 @@ struct Node {
   Attrs attrs;
   Tensor data;
   std::shared_ptr<const Graph> function;
-  std::string name;  ///< From the model, for messages only.
+  std::string name;  ///< For an input, the model's.
 
   bool isConstant() const { return kind == Kind::Constant; }
   bool isScalar() const { return isConstant() && type.rank() == 0; }

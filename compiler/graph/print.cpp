@@ -1,10 +1,15 @@
-#include <fmt/core.h>
+#include <functional>
 
-#include "compiler/graph/graph.h"
+#include "compiler/graph/ir_module.h"
+#include "compiler/support/base64.h"
+#include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
 namespace hone {
 namespace {
+
+/// What follows the word "constant".
+using ConstantLabel = std::function<std::string(const Tensor&)>;
 
 std::string printOperation(const std::string& callee, std::vector<std::string> operands,
                            const Attrs& attrs) {
@@ -25,6 +30,15 @@ std::string printScalar(const Tensor& data) {
   return fmt::format("scalar {}", data.integer(0));
 }
 
+/// In quotes, with hex escapes for all that could end it or its line.
+std::string printName(const std::string& name) {
+  std::string text;
+  for (const char letter : name)
+    text += letter == '\'' || letter == '\\' ? fmt::format("\\x{:02x}", letter)
+                                             : printable({&letter, 1});
+  return "'" + text + "'";
+}
+
 std::string printInFunction(const Node& node, TextDetail detail) {
   if (node.kind == Node::Kind::Input) return "input";
   if (node.kind == Node::Kind::Operator) return printOperation(node.op, node);
@@ -35,6 +49,63 @@ std::string printInFunction(const Node& node, TextDetail detail) {
 
 std::string printLine(NodeId id, const Node& node, const std::string& definition) {
   return fmt::format("  %{}: {} = {}\n", id, print(node.type), definition);
+}
+
+class GraphPrinter {
+ public:
+  explicit GraphPrinter(ConstantLabel label) : label_(std::move(label)) {}
+
+  std::string print(const Graph& graph) && {
+    std::string main;
+    for (NodeId id = 0; id < graph.size(); ++id)
+      main += printLine(id, graph[id], define(graph[id]));
+    for (const Output& output : graph.outputs())
+      main += fmt::format("  output {} {} = %{}\n", printName(output.name),
+                          hone::print(output.shape), output.node);
+    return fmt::format("{}graph {{\n{}}}\n", functions_, main);
+  }
+
+ private:
+  std::string define(const Node& node) {
+    if (node.kind == Node::Kind::Call) return printOperation(nameOf(*node.function), node);
+    if (node.kind == Node::Kind::Input) return "input " + printName(node.name);
+    if (node.kind == Node::Kind::Composite) return printOperation("composite " + node.name, node);
+    if (node.kind == Node::Kind::External) return printOperation("external " + node.name, node);
+    if (node.isConstant() && !node.isScalar()) return "constant" + label_(node.data);
+    return printInFunction(node, TextDetail::Scalars);
+  }
+
+  std::string nameOf(const Graph& function) {
+    std::string text;
+    for (NodeId id = 0; id < function.size(); ++id) {
+      const Node& node = function[id];
+      const bool isLinked = node.isConstant() && !node.isScalar();
+      text += printLine(
+          id, node,
+          printInFunction(node, TextDetail::Scalars) + (isLinked ? label_(node.data) : ""));
+    }
+    const auto [entry, isNew] = numbers_.try_emplace(text, count(numbers_));
+    const std::string name = fmt::format("@f{}", entry->second);
+    if (isNew) functions_ += fmt::format("function {} {{\n{}}}\n", name, text);
+    return name;
+  }
+
+  ConstantLabel label_;
+  std::map<std::string, int> numbers_;
+  std::string functions_;
+};
+
+std::string printModule(const RuntimeModule& module, Metadata metadata) {
+  const RuntimeModule::Type& type = module.type;
+  require(type.isBinarySerializable || metadata != Metadata::Strict,
+          "module {} of type {} is not binary serializable, so its text would not parse back",
+          quote(module.name), type.key);
+  const std::string content = !type.isBinarySerializable      ? std::string(kPlaceholder)
+                              : metadata == Metadata::Omitted ? "..."
+                                                              : toBase64(module.bytes);
+  return fmt::format("module {} {} serializable={:d} dso-exportable={:d} runnable={:d} = {}\n",
+                     printName(module.name), type.key, type.isBinarySerializable,
+                     type.isDsoExportable, type.isRunnable, content);
 }
 
 }  // namespace
@@ -54,32 +125,25 @@ std::string signatureOf(const Graph& graph, const Node& node) {
 }
 
 std::string print(const Graph& graph) {
-  std::map<std::string, int> functionNumbers;
-  std::string functions;
-  std::string main;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    std::string definition;
-    if (node.kind == Node::Kind::Call) {
-      const auto [entry, first] = functionNumbers.try_emplace(
-          canonicalText(*node.function, TextDetail::Scalars), count(functionNumbers));
-      const std::string name = fmt::format("@f{}", entry->second);
-      if (first) functions += fmt::format("function {} {{\n{}}}\n", name, entry->first);
-      definition = printOperation(name, node);
-    } else if (node.kind == Node::Kind::Input) {
-      definition = "input " + quote(node.name);
-    } else if (node.isConstant() && !node.isScalar()) {
-      definition = "constant";
-    } else {
-      definition = printInFunction(node, TextDetail::Scalars);
-    }
-    main += printLine(id, node, definition);
+  return GraphPrinter([](const Tensor&) { return ""; }).print(graph);
+}
+
+std::string print(const IrModule& module, Metadata metadata) {
+  std::string text = std::string(kIrMark) + "\n";
+  for (const std::optional<Setting>& setting : {module.executor, module.runtime}) {
+    if (setting) text += fmt::format("{} {}\n", setting->kind().flag(), print(*setting));
   }
-  for (const Output& output : graph.outputs()) {
-    main +=
-        fmt::format("  output {} {} = %{}\n", quote(output.name), print(output.shape), output.node);
-  }
-  return fmt::format("{}graph {{\n{}}}\n", functions, main);
+  std::map<std::string_view, int> numbers;
+  std::vector<std::string_view> constants;
+  text += GraphPrinter([&](const Tensor& data) {
+            const auto [entry, isNew] = numbers.try_emplace(data.bytes(), count(numbers));
+            if (isNew) constants.push_back(data.bytes());
+            return fmt::format(" #{}", entry->second);
+          }).print(module.graph);
+  for (const RuntimeModule& one : module.modules) text += printModule(one, metadata);
+  for (int number = 0; number < count(constants) && metadata != Metadata::Omitted; ++number)
+    text += fmt::format("data #{} = {}\n", number, toBase64(constants[number]));
+  return text;
 }
 
 }  // namespace hone

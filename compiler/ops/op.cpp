@@ -128,6 +128,8 @@ Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
   if (node.kind == Node::Kind::Call) {
     return interpret(toProgram(*node.function), operandsOf(*node.function, operands));
   }
+  if (node.kind == Node::Kind::Composite) return operands[0];
+  require(node.kind != Node::Kind::External, "an external call cannot be interpreted");
   if (node.op == "reshape") return operands[0].reshaped(node.type.shape);
   Program program;
   std::vector<int> stages;

@@ -139,6 +139,20 @@ Value Value::reduce(std::string_view name, const Shape& axes, bool keep) const {
   return result;
 }
 
+Value asComposite(const Value& result, const std::string& name, const Values& operands,
+                  Attrs attrs) {
+  if (result.isKnown()) return result;
+  Node node{.kind = Node::Kind::Composite,
+            .type = result.node().type,
+            .inputs = {result.id()},
+            .attrs = std::move(attrs),
+            .name = name};
+  for (const Value& operand : operands) {
+    if (operand) node.inputs.push_back(operand.id());
+  }
+  return result.builder()[result.builder().graph.add(std::move(node))];
+}
+
 Value Builder::operator[](NodeId id) {
   require(graph.size() <= kMostNodes, "the model unrolls into more than the limit of {} nodes",
           kMostNodes);

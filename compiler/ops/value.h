@@ -107,6 +107,11 @@ inline Value clamp(const Value& x, const Operand& low, const Operand& high) {
 Value select(const Value& condition, const Operand& then, const Operand& otherwise);
 Value concat(const Values& parts, int64_t axis);
 
+/// `result`, with a note that it is the operation `name` of `operands`, which an external code
+/// generator may then take whole. Absent operands are left out.
+Value asComposite(const Value& result, const std::string& name, const Values& operands,
+                  Attrs attrs);
+
 /// An axis in `[0, rank)`, from one that may count from the end.
 int64_t normalizeAxis(int64_t axis, int64_t rank);
 /// Normalized, sorted and distinct axes.

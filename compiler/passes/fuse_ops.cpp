@@ -15,7 +15,9 @@ Graph isolateOutputs(const Graph& source) {
   std::set<NodeId> taken;
   for (Output output : source.outputs()) {
     while (graph[output.node].op == "reshape") output.node = graph[output.node].inputs[0];
-    if (graph[output.node].kind != Node::Kind::Operator || !taken.insert(output.node).second) {
+    const bool isGiven =
+        graph[output.node].kind == Node::Kind::Input || graph[output.node].isConstant();
+    if (isGiven || !taken.insert(output.node).second) {
       output.node = addOp(graph, "copy", {output.node});
     }
     graph.addOutput(std::move(output));
@@ -92,7 +94,7 @@ class FunctionMaker {
 
 Graph fuseOps(const Graph& graph, const PassContext& context) {
   const Graph source = unshareViews(isolateOutputs(graph));
-  const int maxNodes = static_cast<int>(context[kFuseMaxDepth]);
+  const int maxNodes = context.enables("FuseOps", 1) ? static_cast<int>(context[kFuseMaxDepth]) : 1;
   const std::vector<NodeId> groups = findFusionGroups(source, maxNodes);
   const std::vector<NodeId> roots = chainGroups(source, groups, maxNodes);
   Graph fused;
@@ -102,8 +104,8 @@ Graph fuseOps(const Graph& graph, const PassContext& context) {
     Node node = source[id];
     if (node.kind == Node::Kind::Operator) {
       node = FunctionMaker(source, groups, roots, context[kFuseLinkParams] != 0).makeCall(id);
-      for (NodeId& input : node.inputs) input = renamed[input];
     }
+    for (NodeId& input : node.inputs) input = renamed[input];
     renamed[id] = fused.add(std::move(node));
   }
   for (Output output : source.outputs()) {

@@ -9,7 +9,7 @@
 namespace hone {
 namespace {
 
-constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams};
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize};
 
 const PassOption& findOption(const std::string& name) {
   std::vector<std::string> names;
@@ -22,8 +22,7 @@ const PassOption& findOption(const std::string& name) {
 
 int64_t parseValue(const PassOption& option, const std::string& text) {
   if (option.type == PassOption::Type::Bool) {
-    if (text == "1" || text == "true" || text == "True") return 1;
-    if (text == "0" || text == "false" || text == "False") return 0;
+    if (const std::optional<bool> flag = parseFlag(text)) return *flag ? 1 : 0;
     fail("--pass-config: {} takes 0, 1, true or false, not {}", option.name, quote(text));
   }
   const auto value = parseInteger(text);
@@ -45,6 +44,18 @@ PassContext::PassContext(const std::vector<std::string>& settings) {
     require(values_.try_emplace(option.name, value).first->second == value,
             "--pass-config: {} is given two different values; keep one", option.name);
   }
+}
+
+void PassContext::followExecutor(const Setting& executor) {
+  const int64_t linked = executor.flag("link-params") ? 1 : 0;
+  const int64_t chosen = values_.try_emplace(kFuseLinkParams.name, linked).first->second;
+  require(chosen == linked || !executor.has("link-params"),
+          "the executor's link-params is {}, but --pass-config {} is {}; keep one", linked,
+          kFuseLinkParams.name, chosen);
+}
+
+bool PassContext::enables(std::string_view pass, int level) const {
+  return level <= optLevel && !contains(disabledPasses, pass);
 }
 
 int64_t PassContext::operator[](const PassOption& option) const {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/graph/ir_module.h"
+
 namespace hone {
 
 struct PassOption {
@@ -29,6 +31,10 @@ inline constexpr PassOption kFuseLinkParams{
     .name = "relay.FuseOps.link_params",
     .help = "keep constants inside fused functions, and so inside the library"};
 
+inline constexpr PassOption kDisableVectorize{
+    .name = "tir.disable_vectorize",
+    .help = "for the c target, keep the host's C compiler from vectorizing"};
+
 std::span<const PassOption> passOptions();
 
 /// The options of the passes. Tuning and compiling must use equal ones to see the same tasks.
@@ -40,6 +46,17 @@ class PassContext {
   explicit PassContext(const std::vector<std::string>& settings);
 
   int64_t operator[](const PassOption& option) const;
+
+  /// Copies the executor's link-params here. Fails if both were given, and disagree.
+  void followExecutor(const Setting& executor);
+
+  bool enables(std::string_view pass, int level) const;
+
+  int optLevel = 3;
+  std::vector<std::string> disabledPasses;
+  std::vector<Setting> codegens;
+  /// Called before and after each pass that runs.
+  std::function<void(std::string_view pass, bool isAfter, const IrModule&)> observer;
 
  private:
   std::map<std::string_view, int64_t> values_;

@@ -5,7 +5,19 @@
 
 namespace hone {
 
-/// Runs every pass, FuseOps last. Tuning and compiling both get their functions from here.
+/// Named after TVM's, where it has one that does the like.
+struct Pass {
+  static constexpr int kAlways = -1;
+
+  std::string_view name;
+  int level = 0;  ///< The least optimization level at which it runs.
+  void (*run)(IrModule&, const PassContext&) = nullptr;
+};
+
+std::span<const Pass> passes();
+
+/// Runs the passes, FuseOps last. Tuning and compiling both get their functions from here.
+IrModule prepare(IrModule module, const PassContext& context);
 Graph prepare(Graph graph, const PassContext& context);
 
 /// Turns convolutions and matrix products of dequantized bytes into integer ones, and keeps bytes
@@ -28,7 +40,8 @@ Graph foldBatchNorm(const Graph& graph, const PassContext& context);
 /// activations channels-last between convolutions, and puts epilogues next to their heavy operator.
 Graph propagateLayout(const Graph& graph, const PassContext& context);
 
-/// Groups operators into functions, so that only inputs, constants and calls remain.
+/// Groups operators into functions, so that only inputs, constants and calls remain. If it is not
+/// enabled, each operator is a function of its own.
 Graph fuseOps(const Graph& graph, const PassContext& context);
 
 }  // namespace hone

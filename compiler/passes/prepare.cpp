@@ -1,17 +1,51 @@
-#include <array>
-
+#include "compiler/external/codegen.h"
 #include "compiler/ops/builder.h"
 #include "compiler/passes/passes.h"
 
 namespace hone {
+namespace {
+
+template <Graph (*kRewrite)(const Graph&, const PassContext&)>
+void onGraph(IrModule& module, const PassContext& context) {
+  module.graph = kRewrite(module.graph, context);
+}
+
+void partition(IrModule& module, const PassContext& context) {
+  partitionGraph(module, context.codegens);
+}
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"PartitionGraph", Pass::kAlways, partition},
+    {"FakeQuantizationToInteger", 1, onGraph<useIntegerKernels>},
+    {"FoldConstant", 0, onGraph<foldConstants>},
+    {"RecognizeOperators", 2, onGraph<recognizeOperators>},
+    {"SimplifyExpr", 0, onGraph<simplifyGraph>},
+    {"AlterOpLayout", 3, onGraph<propagateLayout>},
+    {"FoldConstant", 0, onGraph<foldConstants>},
+    {"FoldScaleAxis", 3, onGraph<foldBatchNorm>},
+    {"FoldConstant", 0, onGraph<foldConstants>},
+    {"FuseOps", Pass::kAlways, onGraph<fuseOps>},
+});
+
+}  // namespace
+
+std::span<const Pass> passes() { return kPasses; }
+
+IrModule prepare(IrModule module, const PassContext& context) {
+  // A module that was printed after fusion keeps its functions, and so its workload keys.
+  const bool isFused = std::ranges::count(module.graph.nodes(), Node::Kind::Call, &Node::kind) > 0;
+  for (const Pass& pass : kPasses) {
+    if (pass.level != Pass::kAlways && (isFused || !context.enables(pass.name, pass.level)))
+      continue;
+    if (context.observer) context.observer(pass.name, false, module);
+    pass.run(module, context);
+    if (context.observer) context.observer(pass.name, true, module);
+  }
+  return module;
+}
 
 Graph prepare(Graph graph, const PassContext& context) {
-  constexpr std::array kPasses{
-      useIntegerKernels, foldConstants, recognizeOperators, simplifyGraph, propagateLayout,
-      foldConstants,     foldBatchNorm, foldConstants,      fuseOps,
-  };
-  for (const auto pass : kPasses) graph = pass(graph, context);
-  return graph;
+  return prepare(IrModule{std::move(graph)}, context).graph;
 }
 
 Graph foldConstants(const Graph& graph, const PassContext& /*context*/) {

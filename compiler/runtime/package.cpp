@@ -41,6 +41,25 @@ std::vector<NamedType> tensorsFrom(const Json& list) {
   return tensors;
 }
 
+/// Only these names are written, so no member can escape the folder.
+void extractMembers(const std::string& path, const std::string& folder,
+                    std::span<const std::string_view> names) {
+  requireFile(path);
+  withContext(path, [&] {
+    for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
+      const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
+      if (!contains(names, name)) continue;
+      std::ofstream file(inFolder(folder, name), std::ios::binary);
+      for (std::string chunk; file && !(chunk = archive.read(kChunkBytes)).empty();) file << chunk;
+      file.close();
+      if (!file)
+        fail("cannot extract to {}: {}; set TMPDIR to a larger folder", folder, systemError());
+    }
+    require(std::filesystem::exists(inFolder(folder, "mod.json")),
+            "there is no mod.json in it; make a package with hone compile");
+  });
+}
+
 }  // namespace
 
 void writeManifest(const std::string& folder, const Manifest& manifest) {
@@ -52,6 +71,8 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"module", manifest.module},
       {"triple", manifest.triple},
       {"target", manifest.target},
+      {"executor", manifest.executor},
+      {"runtime", manifest.runtime},
       {"link_params", manifest.linkParams},
       {"inputs", toJson(manifest.inputs)},
       {"outputs", toJson(manifest.outputs)},
@@ -71,6 +92,8 @@ Manifest readManifest(const std::string& folder) try {
   Manifest manifest{.module = json.at("module"),
                     .triple = json.at("triple"),
                     .target = json.at("target"),
+                    .executor = json.at("executor"),
+                    .runtime = json.at("runtime"),
                     .linkParams = json.at("link_params"),
                     .inputs = tensorsFrom(json.at("inputs")),
                     .outputs = tensorsFrom(json.at("outputs")),
@@ -92,13 +115,14 @@ bool isPackage(const std::string& path) {
   return magic == "ustar";
 }
 
-void writePackage(const std::string& folder, const std::string& path) {
+void writePackage(const std::string& folder, const std::vector<std::string>& members,
+                  const std::string& path) {
   const auto write = [&](const std::string& partial) {
     ArchiveWriter archive(partial, ArchiveFormat::Tar);
     std::string chunk(kChunkBytes, '\0');
-    for (const std::string_view member : kMembers) {
+    for (const std::string& member : members) {
       const std::string source = inFolder(folder, member);
-      archive.beginFile(std::string(member), std::filesystem::file_size(source));
+      archive.beginFile(member, std::filesystem::file_size(source));
       for (std::ifstream file(source, std::ios::binary); file;) {
         file.read(chunk.data(), std::ssize(chunk));
         if (file.bad()) fail("cannot read {}: {}", source, systemError());
@@ -112,23 +136,21 @@ void writePackage(const std::string& folder, const std::string& path) {
 }
 
 void extractPackage(const std::string& path, const std::string& folder) {
-  requireFile(path);
+  extractMembers(path, folder, kMembers);
   withContext(path, [&] {
-    for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
-      // Only known names are written, so no member can escape the folder.
-      const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
-      if (!contains(kMembers, name)) continue;
-      std::ofstream file(inFolder(folder, name), std::ios::binary);
-      for (std::string chunk; file && !(chunk = archive.read(kChunkBytes)).empty();) file << chunk;
-      file.close();
-      if (!file)
-        fail("cannot extract to {}: {}; set TMPDIR to a larger folder", folder, systemError());
-    }
-    for (const std::string_view member : kMembers) {
+    require(!readManifest(folder).libraryHash.empty(),
+            "this Model Library Format archive holds code to build into firmware; to run the model "
+            "here, compile it for this machine with -f so");
+    for (const std::string_view member : kMembers)
       require(std::filesystem::exists(inFolder(folder, member)),
               "there is no {} in it; make a package with hone compile", member);
-    }
   });
+}
+
+Manifest manifestOf(const std::string& path) {
+  const TempFolder folder;
+  extractMembers(path, folder.path(), std::array<std::string_view, 1>{"mod.json"});
+  return withContext(path, [&] { return readManifest(folder.path()); });
 }
 
 }  // namespace hone

@@ -22,6 +22,8 @@ struct Manifest {
   std::string module;
   std::string triple;
   std::string target;
+  std::string executor;
+  std::string runtime;
   bool linkParams = false;
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
@@ -37,8 +39,13 @@ Manifest readManifest(const std::string& folder);
 /// Whether the file is a tar, as a package is.
 bool isPackage(const std::string& path);
 
-/// Between a package and a folder that holds mod.so, mod.h, mod.json and mod.params.
-void writePackage(const std::string& folder, const std::string& path);
+void writePackage(const std::string& folder, const std::vector<std::string>& members,
+                  const std::string& path);
+
+/// Extracts mod.so, mod.h, mod.json and mod.params. Fails on a Model Library Format archive.
 void extractPackage(const std::string& path, const std::string& folder);
+
+/// Of a package of either format.
+Manifest manifestOf(const std::string& path);
 
 }  // namespace hone

@@ -10,8 +10,10 @@ namespace hone {
 
 using Json = nlohmann::ordered_json;
 
+enum class RepeatedKeys : uint8_t { LastWins, Refused };
+
 /// Fails on bad syntax, and on nesting deep enough to endanger the stack. Comments are allowed.
-Json parseJson(std::string_view text);
+Json parseJson(std::string_view text, RepeatedKeys repeatedKeys = RepeatedKeys::LastWins);
 
 /// On one line, or indented. Bytes that are not UTF-8 become replacement characters.
 std::string printJson(const Json& value, bool indented = false);

@@ -59,6 +59,18 @@ std::string lowerCase(std::string text) {
   return text;
 }
 
+std::optional<bool> parseFlag(const std::string& text) {
+  if (text == "1" || lowerCase(text) == "true") return true;
+  if (text == "0" || lowerCase(text) == "false") return false;
+  return std::nullopt;
+}
+
+std::string toCName(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char code) { return code >= 0x80 || std::isalnum(code) == 0; }, '_');
+  return text;
+}
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kMark = "\xef\xbb\xbf";
   constexpr std::string_view kSpace = " \t\r\n";

@@ -16,7 +16,14 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 std::optional<int64_t> parseInteger(std::string_view text);
 
+/// From 0, 1, true or false, in any case.
+std::optional<bool> parseFlag(const std::string& text);
+
 std::string lowerCase(std::string text);
+
+/// `text` with an underscore for all but ASCII letters and digits.
+std::string toCName(std::string text);
+inline bool isCName(const std::string& text) { return !text.empty() && toCName(text) == text; }
 
 /// How a Git LFS pointer starts, which a clone may hold in place of a large file.
 constexpr std::string_view kGitLfsPrefix = "version https://git-lfs";

@@ -56,7 +56,8 @@ std::string normalizeTriple(const std::string& triple) {
   llvm::Triple parsed(llvm::Triple::normalize(triple));
   require((parsed.getArch() == llvm::Triple::x86_64 || parsed.getArch() == llvm::Triple::aarch64) &&
               parsed.isOSLinux(),
-          "triple {} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu", quote(triple));
+          "triple {} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu, or --target c",
+          quote(triple));
   const llvm::StringRef environment = parsed.getEnvironmentName();
   return fmt::format("{}-unknown-linux-{}", llvm::Triple::getArchTypeName(parsed.getArch()).str(),
                      environment.empty() ? "gnu" : environment.str());

@@ -8,7 +8,7 @@
 #include "compiler/support/process.h"
 #include "compiler/support/text.h"
 #include "compiler/target/cpu.h"
-#include "compiler/target/target_attributes.h"
+#include "compiler/target/setting.h"
 
 namespace hone {
 namespace {
@@ -52,11 +52,15 @@ std::vector<std::string> usableHostChanges() {
   return changes;
 }
 
-void resolveProcessor(const TargetAttributes& attributes, Target& target) {
-  target.triple = normalizeTriple(attributes.get("mtriple", hostTriple()));
+std::string textOr(const Setting& setting, const std::string& name, const std::string& fallback) {
+  return setting.has(name) ? setting.text(name) : fallback;
+}
+
+void resolveProcessor(const Setting& setting, Target& target) {
+  target.triple = normalizeTriple(textOr(setting, "mtriple", hostTriple()));
   const bool native = target.triple == hostTriple();
   const std::string baseline = target.isX86() ? "x86-64" : "generic";
-  target.cpu = attributes.get<std::string>("mcpu", native ? "native" : baseline);
+  target.cpu = textOr(setting, "mcpu", textOr(setting, "march", native ? "native" : baseline));
   std::vector<std::string> changes;
   if (target.cpu == "native" && native) {
     target.cpu = hostCpu();
@@ -67,7 +71,7 @@ void resolveProcessor(const TargetAttributes& attributes, Target& target) {
           suggestNearest(target.cpu, cpus));
 
   const std::vector<std::string> features = knownFeatures(target.triple);
-  for (const std::string& change : attributes.get("mattr", TargetAttributes::List())) {
+  for (const std::string& change : setting.list("mattr")) {
     const bool hasSign = change[0] == '+' || change[0] == '-';
     const std::string name = change.substr(hasSign ? 1 : 0);
     require(contains(features, name), "unknown feature {}; {}", quote(name),
@@ -81,29 +85,49 @@ void resolveProcessor(const TargetAttributes& attributes, Target& target) {
   std::ranges::sort(target.features);
 }
 
-Target resolve(const TargetAttributes& attributes) {
-  Target target;
-  resolveProcessor(attributes, target);
-  target.cores = static_cast<int>(attributes.get<int64_t>("num-cores", usableCores()));
-  require(target.cores <= kMostCores, "num-cores is {}; the limit is {}", target.cores, kMostCores);
-  target.lanes = target.has("avx512f") ? 16 : target.has("avx") ? 8 : 4;
-  target.registers = target.has("avx512f") || !target.isX86() ? 32 : 16;
-  const Caches& caches = *std::ranges::find_if(
-      kCaches, [&](const Caches& entry) { return target.cpu.starts_with(entry.cpuPrefix); });
-  target.l1Bytes = attributes.get("l1-cache-bytes", caches.l1Kib * 1024);
-  target.l2Bytes = attributes.get("l2-cache-bytes", caches.l2Kib * 1024);
-  return target;
+/// C may be for any processor. One of this machine's architecture is compiled for as llvm would.
+void resolveC(const Setting& setting, Target& target) {
+  const std::string cpu = textOr(setting, "mcpu", textOr(setting, "march", "generic"));
+  if (cpu == "native" || (cpu != "generic" && contains(knownCpus(hostTriple()), cpu))) {
+    resolveProcessor(setting, target);
+  } else {
+    target.cpu = cpu;
+    target.isBareMetal = cpu != "generic";
+  }
+  target.triple = "c";
 }
 
 }  // namespace
 
 bool Target::has(std::string_view feature) const { return contains(features, feature); }
 
+Target resolveTarget(const Setting& setting) {
+  Target target;
+  (setting.is("c") ? resolveC : resolveProcessor)(setting, target);
+  target.cores = static_cast<int>(setting.number("num-cores").value_or(usableCores()));
+  require(target.cores <= kMostCores, "num-cores is {}; the limit is {}", target.cores, kMostCores);
+  target.lanes = target.has("avx512f") ? 16 : target.has("avx") ? 8 : 4;
+  target.registers = target.has("avx512f") || target.triple.starts_with("aarch64") ? 32 : 16;
+  const Caches& caches = *std::ranges::find_if(
+      kCaches, [&](const Caches& entry) { return target.cpu.starts_with(entry.cpuPrefix); });
+  target.l1Bytes = setting.number("l1-cache-bytes").value_or(caches.l1Kib * 1024);
+  target.l2Bytes = setting.number("l2-cache-bytes").value_or(caches.l2Kib * 1024);
+  if (target.isBareMetal) {
+    // Its "vectors" are groups of scalar registers, and its memory and flash are small.
+    target.registers = 4;
+    target.l2Bytes = target.l1Bytes;
+    target.workspaceAlignment = target.constantAlignment = 16;
+  }
+  return target;
+}
+
 Target parseTarget(const std::string& text) {
-  return withContext("--target", [&] { return resolve(TargetAttributes(text)); });
+  return withContext("--target",
+                     [&] { return resolveTarget(parseTargets(text, "--target").back()); });
 }
 
 std::string print(const Target& target) {
+  if (target.isC()) return fmt::format("c -mcpu={} -num-cores={}", target.cpu, target.cores);
   const std::vector<std::string> implied = resolveFeatures(target.triple, target.cpu, {});
   std::vector<std::string> changes;
   for (const std::string& feature : implied) {
@@ -118,7 +142,8 @@ std::string print(const Target& target) {
 }
 
 std::string whyHostCannotRun(const Target& target) {
-  if (target.triple != hostTriple()) {
+  if (target.isBareMetal) return fmt::format("this machine is no {}", target.cpu);
+  if (!target.isC() && target.triple != hostTriple()) {
     return fmt::format("this machine is {}, not {}", hostTriple(), target.triple);
   }
   for (const std::string& feature : target.features) {

@@ -10,7 +10,7 @@ namespace hone {
 /// The machine that code is scheduled and generated for.
 struct Target {
   /// These four identify a target in the database.
-  std::string triple;
+  std::string triple;  ///< "c" for portable C.
   std::string cpu;
   std::vector<std::string> features;  ///< Sorted; the only ones that generated code may use.
   int cores = 1;
@@ -20,32 +20,30 @@ struct Target {
   int64_t l1Bytes = 0;
   int64_t l2Bytes = 0;
 
+  bool isBareMetal = false;  ///< C for a processor that is not of this machine's architecture.
+  int64_t workspaceAlignment = 64;
+  int64_t constantAlignment = 64;
+  std::string compiler;  ///< Empty for the usual one.
+  std::vector<std::string> compilerOptions;
+
   bool isSameAs(const Target& other) const {
     return triple == other.triple && cpu == other.cpu && features == other.features &&
            cores == other.cores;
   }
+  bool isC() const { return triple == "c"; }
+  std::string kind() const { return isC() ? "c" : "llvm"; }
   bool isX86() const { return triple.starts_with("x86_64"); }
   bool has(std::string_view feature) const;
   bool hasFma() const { return !isX86() || has("fma"); }
 };
 
-struct TargetAttribute {
-  enum class Type : uint8_t { Text, Count, List };
+class Setting;
 
-  std::string_view name;
-  Type type = Type::Text;
-  std::string_view help;
-};
-
-struct TargetKind {
-  std::string_view name;
-  std::span<const TargetAttribute> attributes;
-};
-
-std::span<const TargetKind> targetKinds();
+/// What `setting` does not give is this machine's.
+Target resolveTarget(const Setting& setting);
 
 /// Reads `llvm -mcpu=znver3 -num-cores=2`, the same as a JSON object, or a path to such JSON.
-/// What is not given is this machine's.
+
 Target parseTarget(const std::string& text);
 
 std::string print(const Target& target);

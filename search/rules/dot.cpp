@@ -17,7 +17,8 @@ Shape chooseForm(Draft& draft, int id, const NarrowProduct& product) {
 
   const bool byteWeights = product.weights->type == DType::Int8;
   const DType quadData = target.isX86() ? DType::UInt8 : DType::Int8;
-  const bool hasQuads = target.has("avx512vnni") || target.has("avxvnni") || target.has("dotprod");
+  const bool hasQuads =
+      !target.isC() && (target.has("avx512vnni") || target.has("avxvnni") || target.has("dotprod"));
   const bool suitsQuads = hasQuads && byteWeights && info(product.data->type).bytes == 1 &&
                           (constantWeights || product.data->type == quadData);
   if (suitsQuads && (!target.isX86() || draft.flag(id, "quads", true)))

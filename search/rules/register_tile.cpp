@@ -62,7 +62,8 @@ class TileRater {
 
   std::vector<int64_t> vectorOptions() const {
     std::vector<int64_t> options;
-    for (int64_t vectors = 1; vectors <= std::min(vectorExtent_, kMostVectors); ++vectors)
+    for (int64_t vectors = 1;
+         vectors <= std::min({vectorExtent_, kMostVectors, (registers_ + 1) / 2}); ++vectors)
       options.push_back(vectors);
     return options;
   }

@@ -123,7 +123,8 @@ void chooseAlgorithm(Draft& draft) {
     sizes.push_back(4);
   const int64_t cheapest =
       std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
-  const int64_t size = draft.choose(id, "winograd", sizes, cheapest);
+  // A microcontroller has no room for larger weights.
+  const int64_t size = draft.choose(id, "winograd", sizes, draft.target.isBareMetal ? 1 : cheapest);
   if (size > 1) draft.winograd.emplace(draft.step("winograd", {id}, {size}));
 }
 

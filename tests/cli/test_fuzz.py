@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import test_operators
 import test_tflite_operators
 import test_tflite_quantized as quantized
 import test_tvm_logs
-from conftest import HONE, ROOT, floats
+from conftest import HONE, ROOT, floats, hone
 from tflite_models import Writer
 
 EFFORT = int(os.environ.get("HONE_TEST_EFFORT", 1))
@@ -44,7 +45,14 @@ def record_files():
         yield test_tvm_logs.write(f"{name}.jsonl", record)
 
 
-@pytest.mark.parametrize("files", [onnx_files, tflite_files, npz_files, record_files])
+def ir_files():
+    for number, case in enumerate(test_operators.CASES[::4]):
+        model = test_operators.write("m.onnx", *case.values)[0]
+        Path(f"{number}.relay").write_text(hone("inspect", model, "--print-ir").stdout)
+        yield f"{number}.relay"
+
+
+@pytest.mark.parametrize("files", [onnx_files, tflite_files, npz_files, record_files, ir_files])
 def test_a_damaged_file_is_read_or_refused(files):
     command = [HONE.with_name("hone-fuzz"), str(60 * EFFORT), *files()]
     result = subprocess.run(

@@ -41,7 +41,7 @@ def needs(*programs):
 def build_client(model, *flags, compiler="cc"):
     hone("compile", model, "--module-name", "net", *flags)
     with tarfile.open("module.tar") as package:
-        assert package.getnames() == ["mod.so", "mod.h", "mod.json", "mod.params"]
+        assert package.getnames() == ["mod.so", "mod.h", "mod.params", "mod.json"]
         for member in package:
             Path(member.name).write_bytes(package.extractfile(member).read())
     Path("client.c").write_text(CLIENT)

@@ -68,7 +68,7 @@ TEST(Codegen, OneRuleSetFillsTheRegistersOfEveryInstructionSet) {
 
 TEST(Arena, ReusesMemoryAndNeverOverlapsLiveRanges) {
   Random random(1);
-  Arena arena;
+  Arena arena(kCacheLineBytes);
   std::map<int64_t, int64_t> live;
   int64_t liveBytes = 0;
   int64_t peak = 0;

@@ -146,6 +146,19 @@ TEST_P(EveryOperator, SampledSchedulesEqualTheInterpreter) {
   }
 }
 
+TEST_P(EveryOperator, InCEqualsTheInterpreter) {
+  for (int seed = 200; seed < 200 + seeds(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Graph function = operatorCase(GetParam()->name, seed);
+    const SearchSpace space(toProgram(function),
+                            parseTarget(seed % 3 == 0 ? "c -mcpu=cortex-m4" : "c -num-cores=2"));
+    Result<Candidate> candidate = seed % 3 == 1 ? space.replay(randomTrace(space.program(), random))
+                                                : space.sample(Sampler({}, seed, 0.3));
+    expectInterpreterResult(function, parseTarget("c -num-cores=2"), {*candidate}, runner);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Core, EveryOperator, testing::ValuesIn(allOps()),
                          [](const auto& op) { return std::string(op.param->name); });
 

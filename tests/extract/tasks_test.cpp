@@ -57,7 +57,7 @@ TEST(Tasks, ExtractionSeesTheFunctionsThatAreBuilt) {
       built[link].insert(stableHash(canonicalText(function, TextDetail::Linking)));
       return Trace();
     };
-    buildModel(prepare(threeLayers(), linking(link)), linking(link), hostTarget(), note, "default",
+    buildModel({prepare(threeLayers(), linking(link))}, linking(link), hostTarget(), note, {},
                TempFolder().path());
     EXPECT_EQ(built[link], extracted);
   }

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "compiler/frontend/ir_text.h"
 #include "compiler/frontend/model.h"
 #include "compiler/ops/op.h"
 #include "compiler/runtime/archive.h"
@@ -13,7 +14,6 @@
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
 #include "database/exchange.h"
-#include "extract/function_text.h"
 #include "extract/tasks.h"
 #include "search/space.h"
 #include "tuner/apply/apply_best.h"

@@ -56,6 +56,7 @@ TEST(DotProducts, EveryFormEqualsTheInterpreter) {
       }
     }
     expectInterpreterResult(function, hostTarget(2), candidates, runner);
+    if (seed % 4 == 0) expectInterpreterResult(function, parseTarget("c"), {candidates[0]}, runner);
   }
   EXPECT_EQ(forms.size(), 5);
 }

@@ -107,5 +107,15 @@ TEST(Sampler, AFixedValueBecomesTheNearestOption) {
   EXPECT_EQ(sampler.choose("vectors", {1, 2, 6}, 2), 2);
 }
 
+TEST(GridSearch, StartsAtTheDefaultAndCoversWhatRandomDrawsFind) {
+  const SearchSpace space(toProgram(denseLayer(3, 8, 16)), zen3());
+  const std::vector<Candidate> grid = makeGridSearch(space, CostModel(), 0)->propose(100000);
+  EXPECT_EQ(grid.at(0).trace, space.defaultCandidate().trace);
+  std::set<std::string> hashes;
+  for (const Candidate& candidate : grid) EXPECT_TRUE(hashes.insert(candidate.codeHash()).second);
+  for (const Candidate& drawn : makeRandomReplay(space, 1)->propose(40))
+    EXPECT_TRUE(hashes.contains(drawn.codeHash()));
+}
+
 }  // namespace
 }  // namespace hone::test

@@ -88,7 +88,8 @@ class FaultyKernel : public Tuning, public testing::WithParamInterface<Fault> {}
 
 TEST_P(FaultyKernel, NeverWinsAndNeverStopsTheJob) {
   const TuneOptions options{
-      .timeout = 1, .makeStrategy = [](const SearchSpace& space, const CostModel&, uint64_t) {
+      .sampling = {.timeout = 1},
+      .makeStrategy = [](const SearchSpace& space, const CostModel&, uint64_t) {
         return std::make_unique<Saboteur>(space, GetParam());
       }};
   const TuneStatus status = tune(20, options);
@@ -211,7 +212,7 @@ TEST_F(Tuning, AnInterruptDoesNotWaitForAHungKernel) {
   int polls = 0;
   Runner runner(0, [&] { return ++polls > 10; });
   const SearchSpace whole = space();
-  EXPECT_THROW(Measurer(whole, "key", runner, 1e6).measure({hanging}), Stopped);
+  EXPECT_THROW(Measurer(whole, "key", runner, {1e6}).measure({hanging}), Stopped);
 }
 
 TEST_F(Tuning, ARoundThatBreaksCostsOnlyItsTask) {
@@ -233,7 +234,7 @@ TEST_F(Tuning, ARoundThatBreaksCostsOnlyItsTask) {
 TEST_F(Tuning, ATimeLimitSaysNothingAgainstARecord) {
   tasks = extractTasks(denseLayer(256, 512, 512), PassContext());
   tune(1);
-  EXPECT_EQ(tune(1, {.timeout = 1e-9}).tasks[0].failures, 1);
+  EXPECT_EQ(tune(1, {.sampling = {.timeout = 1e-9}}).tasks[0].failures, 1);
   EXPECT_TRUE(applied(target).isExact());
 }
 

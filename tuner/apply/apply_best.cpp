@@ -155,8 +155,8 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
   return coverage;
 }
 
-void buildWith(const Coverage& coverage, const PreparedModel& model, const std::string& moduleName,
-               const std::string& folder) {
+BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
+                       const BuildOptions& options, const std::string& folder) {
   std::map<std::string, const Trace*> traces;
   for (const AppliedTask& applied : coverage.tasks)
     traces[applied.task.workload.key] = &applied.trace;
@@ -165,7 +165,7 @@ void buildWith(const Coverage& coverage, const PreparedModel& model, const std::
     invariant(found != traces.end(), "the build has a function that extraction did not see");
     return *found->second;
   };
-  buildModel(model.fused, model.context, model.target, traceFor, moduleName, folder);
+  return buildModel(model.module, model.context, model.target, traceFor, options, folder);
 }
 
 }  // namespace hone

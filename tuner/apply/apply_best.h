@@ -5,14 +5,9 @@
 #include "compiler/schedule/trace.h"
 #include "database/database.h"
 #include "extract/tasks.h"
+#include "tuner/build_config.h"
 
 namespace hone {
-
-struct PreparedModel {
-  Target target;
-  PassContext context;
-  Graph fused;
-};
 
 enum class Match : uint8_t { Exact, Transferred, Default };
 
@@ -53,7 +48,7 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
                    std::span<Database> databases);
 
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
-void buildWith(const Coverage& coverage, const PreparedModel& model, const std::string& moduleName,
-               const std::string& folder);
+BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
+                       const BuildOptions& options, const std::string& folder);
 
 }  // namespace hone

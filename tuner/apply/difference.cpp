@@ -48,7 +48,7 @@ double distanceOf(const std::string& shapes, const std::string& others) {
 
 /// Tiles suit another processor whose vector registers are alike.
 bool hasSameRegisters(const Target& a, const Target& b) {
-  return a.triple == b.triple && a.has("avx") == b.has("avx") &&
+  return a.triple == b.triple && (!a.isC() || a.cpu == b.cpu) && a.has("avx") == b.has("avx") &&
          a.has("avx512f") == b.has("avx512f") && a.hasFma() == b.hasFma();
 }
 
@@ -92,7 +92,9 @@ void compareFunctions(const Workload& stored, const Workload& wanted, bool linkP
 
 void compareTargets(const Target& stored, const Target& wanted, Difference& difference) {
   const double distance = hasSameRegisters(stored, wanted) ? 1 : 4;
-  if (stored.triple != wanted.triple) {
+  if (stored.kind() != wanted.kind()) {
+    note(difference, "CPU", distance, contrast("CPU of target kind", stored.kind(), wanted.kind()));
+  } else if (stored.triple != wanted.triple) {
     note(difference, "CPU", distance, contrast("CPU of mtriple", stored.triple, wanted.triple));
   } else if (stored.cpu != wanted.cpu) {
     note(difference, "CPU", distance, contrast("CPU", stored.cpu, wanted.cpu));

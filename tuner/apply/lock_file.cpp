@@ -80,7 +80,7 @@ LockFile::LockFile(std::string path) : path_(std::move(path)) {
 void LockFile::read(const Json& json) {
   require(json.contains(kMark), "it has no key '{}'", kMark);
   target_ = json.at("target");
-  require(target_.starts_with("llvm"), "its target does not start with llvm");
+  Setting::fromText("target", target_, path_);
   linkParams_ = json.at("link_params");
   codegenVersion_ = json.at("codegen_version");
   for (const Json& task : json.at("tasks")) {

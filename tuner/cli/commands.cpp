@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "compiler/frontend/model.h"
-#include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -39,13 +38,8 @@ void printModelTimes(const PairedTimes& times, const std::string& before,
              medianAndRange(times.speedups(), 1));
 }
 
-std::string shellWords(const ModelFlags& flags) {
-  std::string words = shellWord(flags.path);
-  if (!flags.inputShapes.empty()) words += " --input-shapes " + shellWord(flags.inputShapes);
-  if (!flags.target.empty()) words += " --target " + shellWord(flags.target);
-  for (const std::string& setting : flags.passConfig)
-    words += " --pass-config " + shellWord(setting);
-  return words;
+void note(const std::string& message) {
+  std::fputs(("hone: note: " + message + "\n").c_str(), stderr);
 }
 
 void requireNoDatabase(const std::string& output) {
@@ -53,16 +47,40 @@ void requireNoDatabase(const std::string& output) {
           "{}: this is a database, and would be overwritten; choose another name", output);
 }
 
-PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs) {
-  PreparedModel prepared{parseTarget(flags.target.empty() ? "llvm" : flags.target),
-                         PassContext(flags.passConfig)};
-  Model model = loadModel(flags.path, parseInputShapes(flags.inputShapes));
+IrModule loadModel(const ModelFlags& flags, const std::vector<std::string>& outputs) {
+  const std::map<std::string, std::string> formats{
+      {"onnx", "ONNX"}, {"tflite", "TFLite"}, {"relay", "hone IR"}};
+  require(flags.format.empty() || formats.contains(flags.format),
+          "--model-format {} is not supported; export the model to ONNX or TFLite",
+          printable(flags.format));
+  const InputShapes shapes = parseInputShapes(flags.inputShapes);
+  const std::unique_ptr<ModelFile> file = openModel(flags.path);
+  Model model = withContext(flags.path, [&] {
+    require(flags.format.empty() || file->summary().format.starts_with(formats.at(flags.format)),
+            "this is not {}; leave out --model-format", flags.format);
+    return std::move(*file).import(shapes);
+  });
   for (const std::string& output : outputs) {
     if (!output.empty()) requireSeparateOutput(output, model.dataFiles);
   }
   for (const std::string& warning : model.warnings) warn(flags.path + ": " + warning);
-  prepared.fused =
-      withContext(flags.path, [&] { return prepare(std::move(model.graph), prepared.context); });
+  return std::move(static_cast<IrModule&>(model));
+}
+
+PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs,
+                           decltype(PassContext::observer) observer) {
+  IrModule model = loadModel(flags, outputs);
+  BuildConfig config = configure(flags.build, model);
+  for (const std::string& notice : config.notices) note(notice);
+  config.context.observer = std::move(observer);
+  PreparedModel prepared = withContext(
+      flags.path, [&] { return hone::prepareModel(std::move(model), std::move(config)); });
+  for (const Setting& codegen : prepared.context.codegens) {
+    const std::string name(codegen.kind().name);
+    if (std::ranges::count(prepared.module.modules, name, &RuntimeModule::name) == 0)
+      warn(fmt::format("{} takes no operator of {}; docs/embedded.md lists those that it takes",
+                       name, flags.path));
+  }
   return prepared;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/support/process.h"
 #include "tuner/apply/apply_best.h"
 
 namespace hone {
@@ -19,16 +20,19 @@ constexpr int kReportedError = 4;
 /// The flags that decide which tasks a model has. Tune and compile share them and their reading.
 struct ModelFlags {
   std::string path;
+  std::string format;
   std::string inputShapes;
-  std::string target;  ///< Empty for this machine.
-  std::vector<std::string> passConfig;
+  std::string target;  ///< These three as they were typed; `build` has what came of them.
+  std::string executor;
+  std::string runtime;
+  BuildRequest build;
+  std::string shellWords;  ///< The model and its flags, as a shell would take them again.
 };
 
 /// Fails if one of `outputs` is a data file of the model.
-PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs);
-
-/// The flags as a shell would take them again.
-std::string shellWords(const ModelFlags& flags);
+IrModule loadModel(const ModelFlags& flags, const std::vector<std::string>& outputs = {});
+PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs,
+                           decltype(PassContext::observer) observer = {});
 
 /// Fails if writing `output` would destroy one of `inputs`, or cannot work.
 void requireSeparateOutput(const std::string& output, const std::vector<std::string>& inputs);
@@ -38,6 +42,7 @@ void requireNoDatabase(const std::string& output);
 
 void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);
+void note(const std::string& message);
 
 /// From now on, the first SIGINT, SIGTERM or SIGHUP only sets isInterrupted(); a second ends the
 /// process.
@@ -56,6 +61,10 @@ struct TuneFlags {
   std::string until;
   bool again = false;
   double timeout = 10;
+  int number = 0;
+  int repeat = 1;
+  double minRepeatMs = 0;
+  int earlyStopping = 0;
   int64_t workerMemory = 0;
   uint64_t seed = 0;
   std::string tasks = "all";
@@ -78,6 +87,11 @@ struct CompileFlags {
   std::string report;
   std::string moduleName = "default";
   std::vector<std::string> dumps;
+  bool isStrict = false;
+  std::string offloads;
+  std::vector<std::string> printBefore;
+  std::vector<std::string> printAfter;
+  bool printPassTimes = false;
 };
 
 struct RunFlags {
@@ -87,12 +101,17 @@ struct RunFlags {
   bool printTime = false;
   bool profile = false;
   int repeat = 10;
+  int number = 1;
+  int printTop = 0;
+  std::string fillMode = "random";
+  std::string device = "cpu";
 };
 
 struct InspectFlags {
   std::string path;
   std::string inputShapes;
   bool operators = false;
+  bool printIr = false;
 };
 
 /// For status, report and the db commands, each of which takes a few.

@@ -1,12 +1,13 @@
+#include <set>
+
 #include "compiler/codegen/build.h"
 #include "compiler/codegen/object.h"
-#include "compiler/ops/op.h"
 #include "compiler/runtime/package.h"
-#include "compiler/schedule/lower.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/lock_file.h"
 #include "tuner/cli/commands.h"
+#include "tuner/cli/dumps.h"
 
 namespace hone::cli {
 namespace {
@@ -28,7 +29,7 @@ std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags
   if (misses.empty() || flags.databases.empty()) return "";
   Shape numbers(misses.begin(), misses.end());
   std::ranges::sort(numbers);
-  return fmt::format("hone tune {}{} -o {}", shellWords(flags.model),
+  return fmt::format("hone tune {}{} -o {}", flags.model.shellWords,
                      misses.size() == coverage.tasks.size() ? "" : " --tasks " + join(numbers, ","),
                      shellWord(flags.databases[0]));
 }
@@ -105,45 +106,49 @@ std::string reportOf(const Coverage& coverage, const Target& target, const Compi
   return printJson(report, true) + "\n";
 }
 
-std::string dump(const std::string& format, const PreparedModel& model, const Coverage& coverage) {
-  if (format == "relay") return print(model.fused);
-  std::string text;
-  for (const AppliedTask& applied : coverage.tasks) {
-    const Kernel kernel =
-        std::move(*lower(*replay(toProgram(*applied.task.function), applied.trace)));
-    text += fmt::format("# {}\n{}\n", applied.task.workload.name,
-                        format == "tir" ? print(kernel) : assemblyOf(kernel, model.target));
-  }
-  return text;
-}
-
 void writeModule(const Coverage& coverage, const PreparedModel& model, const CompileFlags& flags) {
   const TempFolder folder;
-  buildWith(coverage, model, flags.moduleName, folder.path());
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) tasks.push_back(describe(applied));
-  Manifest manifest = readManifest(folder.path());
-  manifest.tasks = printJson(tasks);
-  writeManifest(folder.path(), manifest);
-  writePackage(folder.path(), flags.output);
+  const Clock::time_point start = Clock::now();
+  BuiltPackage built =
+      buildWith(coverage, model, {flags.moduleName, model.format, printJson(tasks)}, folder.path());
+  if (flags.printPassTimes)
+    fmt::print("{:10.3f} ms  lowering, code generation and linking\n", 1e3 * secondsSince(start));
+  if (contains(flags.dumps, "built")) {
+    IrModule whole = model.module;
+    whole.modules.push_back(std::move(built.host));
+    writeText(flags.output + ".built",
+              print(whole, flags.isStrict ? Metadata::Strict : Metadata::Whole));
+  }
+  writePackage(folder.path(), built.members, flags.output);
+}
+
+/// The files that this command will write, each of which has been checked.
+std::vector<std::string> checkedOutputs(const CompileFlags& flags) {
+  std::vector<std::string> used = flags.databases;
+  used.push_back(flags.model.path);
+  if (!flags.lock.empty()) used.push_back(flags.lock);
+  std::vector<std::string> outputs{flags.output};
+  for (const std::string& path :
+       {flags.report, flags.lockToWrite, flags.offloads == "-" ? "" : flags.offloads}) {
+    if (!path.empty()) outputs.push_back(path);
+  }
+  for (const std::string& format : std::set(flags.dumps.begin(), flags.dumps.end()))
+    outputs.push_back(flags.output + "." + format);
+  for (const std::string& output : outputs) {
+    requireSeparateOutput(output, used);
+    requireNoDatabase(output);
+    used.push_back(output);
+  }
+  return outputs;
 }
 
 }  // namespace
 
 void compile(const CompileFlags& flags) {
   checkModuleName(flags.moduleName);
-  std::vector<std::string> used = flags.databases;
-  used.push_back(flags.model.path);
-  if (!flags.lock.empty()) used.push_back(flags.lock);
-  std::vector<std::string> outputs{flags.output};
-  for (const std::string& path : {flags.report, flags.lockToWrite}) {
-    if (!path.empty()) outputs.push_back(path);
-  }
-  for (const std::string& output : outputs) {
-    requireSeparateOutput(output, used);
-    requireNoDatabase(output);
-    used.push_back(output);
-  }
+  const std::vector<std::string> outputs = checkedOutputs(flags);
   std::vector<Database> databases;
   databases.reserve(flags.databases.size());
   for (const std::string& path : flags.databases)
@@ -151,21 +156,31 @@ void compile(const CompileFlags& flags) {
   std::optional<LockFile> lock;
   ModelFlags modelFlags = flags.model;
   if (!flags.lock.empty()) lock.emplace(flags.lock);
-  if (lock && modelFlags.target.empty()) modelFlags.target = lock->target();
+  if (lock && modelFlags.build.targets.empty())
+    modelFlags.build.targets = {Setting::fromText("target", lock->target(), flags.lock)};
 
-  const PreparedModel model = prepareModel(modelFlags, outputs);
-  const std::vector<Task> tasks = tasksOf(model.fused);
+  const PreparedModel model = prepareModel(modelFlags, outputs, PassPrinter(flags));
+  const std::vector<Task> tasks = tasksOf(model.module.graph);
   const Coverage coverage =
       lock ? lock->apply(tasks, model) : applyBest(tasks, model.target, model.context, databases);
   if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
   printCoverage(coverage, flags);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target, flags));
   if (flags.requireTuned) requireFullCoverage(coverage);
-  for (const std::string& format : flags.dumps)
-    writeText(flags.output + "." + format, dump(format, model, coverage));
+  for (const std::string& format : flags.dumps) {
+    if (format != "built")
+      writeText(flags.output + "." + format, dumpCode(format, model, coverage));
+  }
+  if (flags.offloads == "-") fmt::print("{}", describeOffloads(model));
+  if (!flags.offloads.empty() && flags.offloads != "-")
+    writeText(flags.offloads, describeOffloads(model));
   writeModule(coverage, model, flags);
   if (!flags.lockToWrite.empty()) writeText(flags.lockToWrite, LockFile::print(coverage, model));
-  fmt::print("Wrote {}\n", flags.output);
+  fmt::print("Wrote {}{}\n", flags.output,
+             model.format == PackageFormat::SharedLibrary
+                 ? ""
+                 : fmt::format(", in Model Library Format, for executor {} and runtime crt",
+                               model.module.executor->kind().name));
 }
 
 }  // namespace hone::cli

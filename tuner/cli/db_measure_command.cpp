@@ -20,6 +20,7 @@ Target measurableTarget(const Target& stored) {
               {"mcpu", stored.cpu},
               {"num-cores", stored.cores}};
     if (!features.empty()) json["mattr"] = features;
+    if (stored.isC()) json = {{"kind", "c"}, {"mcpu", stored.cpu}, {"num-cores", stored.cores}};
     return parseTarget(printJson(json));
   };
   const Target plain = parse({});
@@ -136,7 +137,7 @@ void diffRecords(const DatabaseFlags& flags) {
   Database first(flags.sources.at(0), Database::Mode::Read);
   Database second(flags.sources.at(1), Database::Mode::Read);
   const PreparedModel model = prepareModel(flags.model, {});
-  const std::vector<Task> tasks = tasksOf(model.fused);
+  const std::vector<Task> tasks = tasksOf(model.module.graph);
   const Coverage a = applyBest(tasks, model.target, model.context, {&first, 1});
   const Coverage b = applyBest(tasks, model.target, model.context, {&second, 1});
   if (!flags.json) fmt::print("     A ms      B ms    change  task\n");
@@ -169,8 +170,7 @@ void diffRecords(const DatabaseFlags& flags) {
         total.first, total.second, total.second - total.first, changed.size(), tasks.size(),
         unknown);
   }
-  const bool canRun = whyHostCannotRun(model.target).empty() && model.target.cores <= usableCores();
-  if (canRun && !flags.noMeasure && !changed.empty()) {
+  if (ModelTimer::canTime(model) && !flags.noMeasure && !changed.empty()) {
     const PairedTimes times = ModelTimer(model, a).compare(b, [] { return false; }).whole;
     json["measured"] = {{"a_ms", 1e3 * median(times.before)},
                         {"b_ms", 1e3 * median(times.after)},

@@ -1,7 +1,6 @@
 #include "compiler/frontend/model.h"
 #include "compiler/runtime/package.h"
 #include "compiler/support/error.h"
-#include "compiler/support/files.h"
 #include "compiler/support/host.h"
 #include "compiler/support/json.h"
 #include "compiler/support/result.h"
@@ -41,12 +40,11 @@ void printTasks(const Json& tasks) {
 
 /// It loads no code.
 void inspectPackage(const std::string& path) {
-  const TempFolder folder;
-  extractPackage(path, folder.path());
+  const Manifest manifest = manifestOf(path);
   withContext(path, [&] {
-    const Manifest manifest = readManifest(folder.path());
-    fmt::print("Package of module {} for {}, link-params {}\n", quote(manifest.module),
-               printable(manifest.target), manifest.linkParams ? "on" : "off");
+    fmt::print("Package of module {} for {}, executor {}, runtime {}, link-params {}\n",
+               quote(manifest.module), printable(manifest.target), printable(manifest.executor),
+               printable(manifest.runtime), manifest.linkParams ? "on" : "off");
     for (const auto& [title, tensors] :
          {std::pair("Inputs", manifest.inputs), {"Outputs", manifest.outputs}}) {
       std::vector<ModelSummary::Port> ports;
@@ -69,6 +67,9 @@ void inspect(const InspectFlags& flags) {
     return;
   }
   if (isPackage(flags.path)) return inspectPackage(flags.path);
+  if (flags.printIr)
+    return fmt::print("{}",
+                      print(loadModel({.path = flags.path, .inputShapes = flags.inputShapes})));
   const InputShapes shapes = parseInputShapes(flags.inputShapes);
   const std::unique_ptr<ModelFile> file = openModel(flags.path);
   const ModelSummary summary = withContext(flags.path, [&] { return file->summary(); });

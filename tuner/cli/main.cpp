@@ -1,14 +1,11 @@
-#include <CLI/CLI.hpp>
 #include <csignal>
 
 #include "compiler/support/error.h"
-#include "tuner/cli/commands.h"
+#include "compiler/support/text.h"
+#include "tuner/cli/flags.h"
 
 namespace hone::cli {
 namespace {
-
-constexpr const char* kModelHelp = "An ONNX or TFLite file";
-constexpr const char* kShapesHelp = "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"";
 
 /// Rewrites `90s`, `10m`, `8h` or `1h30m` as seconds. A bare number is seconds.
 std::string toSeconds(std::string& text) {
@@ -31,16 +28,6 @@ std::string toSeconds(std::string& text) {
 
 CLI::Validator duration() { return {toSeconds, ""}; }
 
-std::string targetHelp() {
-  std::string help = "A string, JSON or a .json file; this machine by default.";
-  for (const TargetKind& kind : targetKinds()) {
-    for (const TargetAttribute& attribute : kind.attributes) {
-      help += fmt::format("\n{} -{}: {}", kind.name, attribute.name, attribute.help);
-    }
-  }
-  return help;
-}
-
 /// Accepts what `isValid` does, and otherwise says what was `expected`.
 CLI::Validator accepting(const std::function<bool(const std::string&)>& isValid,
                          const std::string& expected) {
@@ -50,23 +37,48 @@ CLI::Validator accepting(const std::function<bool(const std::string&)>& isValid,
           ""};
 }
 
-CLI::Validator positive() { return CLI::Range(1, INT32_MAX).description(""); }
+constexpr int kMostRuns = 1000000;
 
-void addModelFlags(CLI::App& command, ModelFlags& flags, const std::string& name = "MODEL") {
-  std::string passHelp = "NAME=VALUE, repeatable.";
-  for (const PassOption& option : passOptions()) {
-    passHelp += fmt::format("\n{} ({}): {}", option.name, option.initial, option.help);
-  }
-  command.add_option(name, flags.path, kModelHelp)->required();
-  command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
-  command.add_option("--target", flags.target, targetHelp());
-  command.add_option("--pass-config", flags.passConfig, passHelp)->allow_extra_args(false);
+CLI::Validator positive(int most = INT32_MAX) { return CLI::Range(1, most).description(""); }
+
+/// The values go in the type's name, where the help and the shell's completion find them.
+CLI::Option* oneOf(CLI::Option* option, const std::vector<std::string>& values) {
+  return option->check(CLI::IsMember(values).description(""))->type_name(join(values, "|"));
 }
 
-void addTune(CLI::App& app, TuneFlags& flags) {
+void addMeasuringFlags(CLI::App& command, TuneFlags& flags) {
+  command.add_option("--timeout", flags.timeout, "The limit for one run of a candidate (10s)")
+      ->transform(duration())
+      ->type_name("TIME");
+  command
+      .add_option("--number", flags.number, "Runs in one sample (up to 15, by the kernel's time)")
+      ->check(positive(kMostRuns));
+  command.add_option("--repeat", flags.repeat, "Samples that every candidate gets")
+      ->check(positive(kMostRuns))
+      ->capture_default_str();
+  command.add_option("--min-repeat-ms", flags.minRepeatMs, "The least time of one sample")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+  command
+      .add_option("--worker-memory", flags.workerMemory,
+                  "The cap for running candidates, such as 4G (half of the memory)")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+}
+
+/// All of AutoTVM's kinds of XGBoost are hone's one.
+std::string toTuner(std::string& name) {
+  for (const std::string loss : {"xgb", "xgb_rank", "xgb_rank_binary"}) {
+    for (const char* features : {"", "_knob", "_itervar", "_curve"})
+      name = name == loss + features ? "xgb" : name;
+  }
+  return "";
+}
+
+void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
   CLI::App& command =
       *app.add_subcommand("tune", "Search for fast schedules, and record every trial");
-  addModelFlags(command, flags.model);
+  addModelFlags(command, flags.model, config);
+  addTvmcFlags(command);
   command.add_option("-o,--output", flags.database,
                      "The tuning database; an existing one is added to");
   command.add_option("--time-budget", flags.seconds, "How long to tune, such as 90s, 10m or 8h")
@@ -93,26 +105,27 @@ void addTune(CLI::App& app, TuneFlags& flags) {
             return text == "all" || text == "list" || parseRanges(text);
           },
           "all, list or numbers like 0,2,4-6"));
-  command.add_option("--tuner", flags.tuner, "Guided by the cost model, or random")
-      ->check(CLI::IsMember({"xgb", "random"}))
+  oneOf(command.add_option("--tuner", flags.tuner, "The search strategy"),
+        {"xgb", "ga", "random", "gridsearch"})
+      ->transform(CLI::Validator(toTuner, ""))
       ->capture_default_str();
-  command.add_option("--timeout", flags.timeout, "The limit for one run of a candidate (10s)")
-      ->transform(duration())
-      ->type_name("TIME");
   command
-      .add_option("--worker-memory", flags.workerMemory,
-                  "The cap for running candidates, such as 4G (half of the memory)")
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->type_name("SIZE");
+      .add_option("--early-stopping", flags.earlyStopping,
+                  "End a task after this many trials without a gain")
+      ->check(positive());
+  command.add_option("--num-cores", "The target's num-cores")->check(positive())->type_name("INT");
+  addMeasuringFlags(command, flags);
   command.callback([&] {
+    if (!completeFlags(command, flags.model, config)) return;
     if (flags.database.empty() && flags.tasks != "list") throw CLI::RequiredError("-o DATABASE");
     tune(flags);
   });
 }
 
-void addCompile(CLI::App& app, CompileFlags& flags) {
+void addCompile(CLI::App& app, CompileFlags& flags, std::string& config) {
   CLI::App& command = *app.add_subcommand("compile", "Build a package with the best records");
-  addModelFlags(command, flags.model);
+  addModelFlags(command, flags.model, config);
+  addTvmcFlags(command);
   command.add_option("-o,--output", flags.output, "The package")->capture_default_str();
   CLI::Option* records =
       command
@@ -126,26 +139,51 @@ void addCompile(CLI::App& app, CompileFlags& flags) {
   command.add_option("--report", flags.report, "Write what each task was built with, as JSON");
   command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")
       ->capture_default_str();
-  command
-      .add_option("--dump-code", flags.dumps, "Write the graph, loops or assembly to OUTPUT.FORMAT")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->check(CLI::IsMember({"relay", "tir", "asm"}));
-  command.callback([&] { compile(flags); });
+  oneOf(command.add_option(
+            "-f,--output-format", flags.model.build.format,
+            "A shared library, or Model Library Format (so, where it can be linked here)"),
+        {"so", "mlf"});
+  const auto addList = [&](const std::string& name, std::vector<std::string>& list,
+                           const std::string& help) {
+    return command.add_option(name, list, help)->delimiter(',')->allow_extra_args(false);
+  };
+  oneOf(addList("--dump-code", flags.dumps, "Write these to OUTPUT.FORMAT"),
+        {"relay", "tir", "ll", "c", "asm", "built"});
+  command.add_flag("--strict-ir", flags.isStrict,
+                   "Fail rather than dump IR text that would not parse back");
+  command.add_option("--dump-offloads", flags.offloads,
+                     "Write which back end each call goes to; - prints it");
+  addList("--print-ir-before", flags.printBefore, "Print the module before these passes");
+  addList("--print-ir-after", flags.printAfter, "Print the module after these passes");
+  command.add_flag("--print-pass-times", flags.printPassTimes, "Print the time of each pass");
+  command.callback([&] {
+    if (completeFlags(command, flags.model, config)) compile(flags);
+  });
 }
 
 void addRun(CLI::App& app, RunFlags& flags) {
   CLI::App& command = *app.add_subcommand("run", "Run a package");
   command.add_option("PACKAGE", flags.package, "From hone compile")->required();
-  command.add_option("-i,--inputs", flags.inputs,
-                     "An .npz keyed by input name; absent inputs are random");
+  command.add_option("-i,--inputs", flags.inputs, "An .npz keyed by input name");
   command.add_option("-o,--outputs", flags.outputs,
                      "An .npz to write, with output_0, output_1, ...");
   command.add_flag("--print-time", flags.printTime, "Print the time of a run");
   command.add_flag("--profile", flags.profile, "Print the time of each kernel");
-  command.add_option("--repeat", flags.repeat, "Timed runs, after one to warm up")
-      ->check(CLI::Range(1, 1000000).description(""))
+  command.add_option("--repeat", flags.repeat, "Timed samples, after one run to warm up")
+      ->check(positive(kMostRuns))
       ->capture_default_str();
+  command.add_option("--number", flags.number, "Runs in one sample")
+      ->check(positive(kMostRuns))
+      ->capture_default_str();
+  command
+      .add_option("--print-top", flags.printTop,
+                  "Print this many of the first output's largest values")
+      ->check(positive());
+  oneOf(command.add_option("--fill-mode", flags.fillMode, "For absent inputs"),
+        {"random", "zeros", "ones"})
+      ->capture_default_str();
+  command.add_option("--device", flags.device, "Only cpu")->group("");
+  addTvmcFlags(command);
   command.callback([&] { run(flags); });
 }
 
@@ -153,7 +191,8 @@ void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("inspect", "Print a model's operators, or the records in a package");
   CLI::Option* model = command.add_option("FILE", flags.path, "A model or a package");
-  command.add_option("--input-shapes", flags.inputShapes, kShapesHelp);
+  command.add_option("--input-shapes", flags.inputShapes, "Binds symbolic dimensions");
+  command.add_flag("--print-ir", flags.printIr, "Print the imported model as IR text instead");
   command.add_flag("--operators", flags.operators, "Print every supported operator instead")
       ->excludes(model);
   command.callback([&flags, model] {
@@ -165,7 +204,7 @@ void addInspect(CLI::App& app, InspectFlags& flags) {
 /// Adds the commands that take DatabaseFlags.
 class DatabaseCommands {
  public:
-  explicit DatabaseCommands(CLI::App& app) {
+  DatabaseCommands(CLI::App& app, std::string& config) : config_(config) {
     onOne(app, "status", "Show the running jobs of a database, or the latest", printStatus)
         .add_flag("--all", flags_.all, "Show every job");
     CLI::App& report =
@@ -211,7 +250,10 @@ class DatabaseCommands {
     onOne(db, "check", "Verify the file, and replay every winner", checkRecords);
     CLI::App& diff = add(db, "diff", "Compare a model's time under two databases", diffRecords);
     diff.add_option("DB", flags_.sources, "A, then B")->expected(2)->required();
-    addModelFlags(diff, flags_.model, "--model");
+    addModelFlags(diff, flags_.model, config_, "--model");
+    diff.callback([this, &diff] {
+      if (completeFlags(diff, flags_.model, config_)) diffRecords(flags_);
+    });
     diff.add_flag("--no-measure", flags_.noMeasure, "Go by the records alone, and run nothing");
     CLI::App& exporting =
         onOne(db, "export", "Write a snapshot of the winners, or all as JSON Lines", exportRecords);
@@ -245,6 +287,7 @@ class DatabaseCommands {
                           "Measure the winners of all targets for this one");
   }
 
+  std::string& config_;
   DatabaseFlags flags_;
 };
 
@@ -257,11 +300,19 @@ int dispatch(int argc, char** argv) {
   RunFlags runFlags;
   InspectFlags inspectFlags;
 
-  addTune(app, tuneFlags);
-  addCompile(app, compileFlags);
+  std::string config;
+  app.add_option("--config", config, "A configuration for tune and compile")->type_name("NAME");
+  addTvmcFlags(app);
+  addTune(app, tuneFlags, config);
+  addCompile(app, compileFlags, config);
   addRun(app, runFlags);
   addInspect(app, inspectFlags);
-  DatabaseCommands databaseCommands(app);
+  DatabaseCommands databaseCommands(app, config);
+  std::string shell;
+  CLI::App& completion =
+      *app.add_subcommand("completion", "Print a script for a shell to complete commands with");
+  oneOf(completion.add_option("SHELL", shell)->required(), {"bash", "zsh", "fish"});
+  completion.callback([&] { fmt::print("{}", completionScript(app, shell)); });
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

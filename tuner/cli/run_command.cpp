@@ -19,7 +19,32 @@ Module loadPackage(const std::string& path) {
   return withContext(path, [&] { return Module(folder.path()); });
 }
 
-std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path) {
+Tensor filled(const TensorType& type, const std::string& mode, Random& random) {
+  if (mode == "random") return Tensor::random(type, random);
+  if (mode == "zeros") return Tensor(type);
+  return isFloat(type.dtype) ? Tensor::ofReals(type, std::vector(type.elements(), 1.0))
+                             : Tensor::ofIntegers(type, Shape(type.elements(), 1));
+}
+
+/// As tvmc does: the positions of the largest values of the first row, and below them the values.
+void printTop(const std::vector<std::pair<std::string, Tensor>>& outputs, int limit) {
+  const Tensor& scores = outputs.at(0).second;
+  const TensorType& type = scores.type();
+  std::vector<int64_t> order(type.rank() > 1 && type.shape[0] > 0 ? type.elements() / type.shape[0]
+                                                                  : type.elements());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t i) {
+    return std::isnan(scores.real(i)) ? -HUGE_VAL : scores.real(i);
+  });
+  order.resize(std::min<size_t>(order.size(), limit));
+  std::vector<std::string> values(order.size());
+  std::ranges::transform(order, values.begin(),
+                         [&](int64_t i) { return fmt::format("{:.8g}", scores.real(i)); });
+  fmt::print("[[{}]\n [{}]]\n", join(order, " "), join(values, " "));
+}
+
+std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
+                              const std::string& fillMode) {
   std::map<std::string, TensorType> expected;
   for (const auto& [name, type] : manifest.inputs) expected[name] = type;
   std::map<std::string, Tensor> given;
@@ -29,18 +54,19 @@ std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path)
   for (const auto& [name, type] : manifest.inputs) {
     const bool isGiven = given.contains(name);
     if (!isGiven && !path.empty())
-      warn(fmt::format("{} has no {}; using random values", path, quote(name)));
-    inputs.push_back(isGiven ? given.at(name) : Tensor::random(type, random));
+      warn(fmt::format("{} has no {}; filling it with {}", path, quote(name),
+                       fillMode == "random" ? "random values" : fillMode));
+    inputs.push_back(isGiven ? given.at(name) : filled(type, fillMode, random));
   }
   return inputs;
 }
 
-void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat) {
+void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat, int number) {
   std::vector<double> times(repeat);
   for (double& milliseconds : times) {
     const Clock::time_point start = Clock::now();
-    module.run(inputs);
-    milliseconds = 1e3 * secondsSince(start);
+    for (int run = 0; run < number; ++run) module.run(inputs);
+    milliseconds = 1e3 * secondsSince(start) / number;
   }
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / repeat;
   double variance = 0;
@@ -87,19 +113,25 @@ void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat)
 }  // namespace
 
 void run(const RunFlags& flags) {
-  if (!flags.outputs.empty()) requireSeparateOutput(flags.outputs, {flags.package, flags.inputs});
+  require(flags.device == "cpu", "--device {} is not supported: hone compiles for CPUs; use cpu",
+          printable(flags.device));
+  if (!flags.outputs.empty()) {
+    requireSeparateOutput(flags.outputs, {flags.package, flags.inputs});
+    requireNoDatabase(flags.outputs);
+  }
   Module module = loadPackage(flags.package);
-  const std::vector<Tensor> inputs = inputsFor(module.manifest(), flags.inputs);
+  const std::vector<Tensor> inputs = inputsFor(module.manifest(), flags.inputs, flags.fillMode);
   std::vector<std::pair<std::string, Tensor>> outputs;
   for (const Tensor& output : module.run(inputs))
     outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
   if (!flags.outputs.empty()) {
     writeNpz(flags.outputs, outputs);
-  } else if (!flags.printTime && !flags.profile) {
+  } else if (!flags.printTime && !flags.profile && flags.printTop == 0) {
     for (const auto& [name, output] : outputs) fmt::print("{}: {}\n", name, print(output.type()));
   }
+  if (flags.printTop > 0) printTop(outputs, flags.printTop);
   if (flags.profile) printProfile(module, inputs, flags.repeat);
-  if (flags.printTime) printTime(module, inputs, flags.repeat);
+  if (flags.printTime) printTime(module, inputs, flags.repeat, flags.number);
 }
 
 }  // namespace hone::cli

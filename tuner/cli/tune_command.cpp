@@ -48,6 +48,23 @@ JobRequest requestFrom(const TuneFlags& flags) {
           .again = flags.again};
 }
 
+StrategyFactory strategyFor(const std::string& tuner) {
+  return tuner == "random"       ? makeUnguidedSearch
+         : tuner == "gridsearch" ? makeGridSearch
+         : tuner == "ga"         ? makeGeneticSearch
+                                 : makeEvolutionarySearch;
+}
+
+Sampling samplingFor(const TuneFlags& flags, const std::vector<Task>& tasks, const Target& target) {
+  int64_t constantBytes = 0;
+  for (const Task& task : tasks) {
+    for (const Tensor& constant : task.constants)
+      constantBytes += constant.defined() ? task.weight * constant.type().bytes() : 0;
+  }
+  return {flags.timeout, flags.number, flags.repeat, flags.minRepeatMs / 1e3,
+          constantBytes <= target.l2Bytes};
+}
+
 /// Returns whether they brought anything new.
 bool importRecords(const TuneFlags& flags) {
   if (flags.records.empty()) return false;
@@ -101,7 +118,10 @@ class FinalCheck {
       : model_(model), tasks_(tasks), job_(job) {
     // Building takes about as long as preparing did, several times over.
     constexpr double kBuildOverPrepare = 6;
-    if (0.5 + kBuildOverPrepare * prepareSeconds > kLargestShare * job.secondsLeft()) return;
+    constexpr double kSecondsPerCKernel = 0.5;
+    const double guess = 0.5 + kBuildOverPrepare * prepareSeconds +
+                         (model.target.isC() ? kSecondsPerCKernel * count(tasks) : 0);
+    if (!ModelTimer::canTime(model) || guess > kLargestShare * job.secondsLeft()) return;
     timer_.emplace(model, applyBest(tasks, model.target, model.context, {}));
     if (neededSeconds() > kLargestShare * job.secondsLeft()) timer_.reset();
   }
@@ -115,6 +135,8 @@ class FinalCheck {
   }
 
   void run() {
+    if (!ModelTimer::canTime(model_))
+      return fmt::print("The whole model needs an external library, so it was not timed.\n");
     std::optional<ModelTimes> times = compare();
     if (!times) return fmt::print("The budget was too short to time the whole model.\n");
     const std::vector<std::string> losers =
@@ -184,13 +206,13 @@ void conclude(const TuneStatus& status, RunningJob& job, FinalCheck& check) {
 void tune(const TuneFlags& flags) {
   JobRequest request = requestFrom(flags);
   if (flags.tasks == "list")
-    return listTasks(tasksOf(prepareModel(flags.model, {flags.database}).fused));
+    return listTasks(tasksOf(prepareModel(flags.model, {flags.database}).module.graph));
   catchInterrupts();
   requireSeparateOutput(flags.database, {flags.model.path});
   const PreparedModel model = prepareModel(flags.model, {flags.database});
   const double prepareSeconds = secondsSince(request.start);
   requireMeasurable(model.target);
-  const std::vector<Task> allTasks = tasksOf(model.fused);
+  const std::vector<Task> allTasks = tasksOf(model.module.graph);
   const std::vector<int> numbers = selectedNumbers(flags.tasks, count(allTasks));
   std::vector<Task> tasks(numbers.size());
   std::ranges::transform(numbers, tasks.begin(), [&](int number) { return allTasks[number]; });
@@ -204,16 +226,17 @@ void tune(const TuneFlags& flags) {
 
   FinalCheck check(model, allTasks, job, prepareSeconds);
   Progress progress(numbers);
-  const TuneStatus status = tuneTasks(
-      tasks, job,
-      {.timeout = flags.timeout,
-       .workerMemoryBytes = flags.workerMemory,
-       .reservedSeconds = check.reservedSeconds() + kClosingSeconds,
-       .seed = flags.seed,
-       .makeStrategy = flags.tuner == "random" ? makeUnguidedSearch : makeEvolutionarySearch,
-       .isInterrupted = isInterrupted,
-       .onRound = [&](const TuneStatus& now) { progress.show(now); },
-       .onWarning = [&](const std::string& message) { progress.warn(message); }});
+  const TuneStatus status =
+      tuneTasks(tasks, job,
+                {.sampling = samplingFor(flags, allTasks, model.target),
+                 .earlyStopping = flags.earlyStopping,
+                 .workerMemoryBytes = flags.workerMemory,
+                 .reservedSeconds = check.reservedSeconds() + kClosingSeconds,
+                 .seed = flags.seed,
+                 .makeStrategy = strategyFor(flags.tuner),
+                 .isInterrupted = isInterrupted,
+                 .onRound = [&](const TuneStatus& now) { progress.show(now); },
+                 .onWarning = [&](const std::string& message) { progress.warn(message); }});
   progress.finish(status);
   conclude(status, job, check);
 }

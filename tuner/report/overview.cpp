@@ -83,8 +83,8 @@ std::vector<Overview> overviewsOf(Database& database) {
 }
 
 std::string describe(const Target& target) {
-  return fmt::format("{}, {} core{}", printable(target.cpu), target.cores,
-                     target.cores == 1 ? "" : "s");
+  return fmt::format("{}{}, {} core{}", target.isC() ? "C for " : "", printable(target.cpu),
+                     target.cores, target.cores == 1 ? "" : "s");
 }
 
 std::string describe(const Budget& budget) {

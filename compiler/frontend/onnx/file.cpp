@@ -180,7 +180,7 @@ class OnnxFile : public ModelFile {
     if (opset_ > kNewestOpset)
       walker.warnings.push_back(
           fmt::format("opset {} is read as {}, the newest that hone knows", opset_, kNewestOpset));
-    return {removeDeadNodes(graph), std::move(walker.warnings), tensors.dataFiles()};
+    return {{removeDeadNodes(graph)}, std::move(walker.warnings), tensors.dataFiles()};
   }
 
  private:

@@ -48,9 +48,15 @@ Value onCommonScale(const TfliteNode& node, std::string_view op, int fractionBit
 template <class Options>
 TfliteConversion quantizedSum(std::string_view op) {
   return [=](const TfliteNode& node) {
-    return requantize(onCommonScale(node, op, 20),
-                      {commonScale(node) / 0x1p20 / node.output().quantization.scale()},
-                      {node.output(), node.options<Options>().activation()});
+    constexpr int kFractionBits = 20;
+    const double common = commonScale(node);
+    const Multiplier toOutput(common / (1 << kFractionBits) / node.output().quantization.scale());
+    const QuantizedRange range(node.output(), node.options<Options>().activation());
+    Attrs attrs = quantizationAttrs(
+        node, range, {scaleOf(node, 0) / common, scaleOf(node, 1) / common, toOutput});
+    attrs["fraction_bits"] = {kFractionBits};
+    return markInt8(node, requantize(onCommonScale(node, op, kFractionBits), {toOutput}, range),
+                    "qnn." + std::string(op), std::move(attrs));
   };
 }
 
@@ -64,9 +70,11 @@ Value quantizedSquaredDifference(const TfliteNode& node) {
 
 Value quantizedMul(const TfliteNode& node) {
   const Value first = centred(node.input(0));
-  return requantize(first * centred(node.input(1)),
-                    {scaleOf(node, 0) * scaleOf(node, 1) / node.output().quantization.scale()},
-                    {node.output(), node.options<tfl::Mul>().activation()});
+  const Multiplier multiplier(scaleOf(node, 0) * scaleOf(node, 1) /
+                              node.output().quantization.scale());
+  const QuantizedRange range(node.output(), node.options<tfl::Mul>().activation());
+  return markInt8(node, requantize(first * centred(node.input(1)), {multiplier}, range), "qnn.mul",
+                  quantizationAttrs(node, range, {multiplier}));
 }
 
 /// Quantized operands are compared as multiples of 1/256.

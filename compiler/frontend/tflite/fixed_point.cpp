@@ -105,6 +105,29 @@ Value requantize(const Value& x, const std::vector<Multiplier>& multipliers,
       multiply(x, multipliers, static_cast<int64_t>(range.zero), range.lowest < range.zero));
 }
 
+Attrs quantizationAttrs(const TfliteNode& node, const QuantizedRange& range,
+                        const std::vector<Multiplier>& multipliers) {
+  const auto zeroOf = [&](int position) {
+    return node.has(position) && node.input(position).quantization
+               ? node.input(position).quantization.zeros[0]
+               : 0;
+  };
+  Attrs attrs{{"zeros", {zeroOf(0), zeroOf(1), static_cast<int64_t>(range.zero)}},
+              {"range", {static_cast<int64_t>(range.lowest), static_cast<int64_t>(range.highest)}}};
+  for (const Multiplier& one : multipliers) {
+    attrs["multipliers"].push_back(one.significand);
+    attrs["shifts"].push_back(one.shift);
+  }
+  return attrs;
+}
+
+Value markInt8(const TfliteNode& node, const Value& result, const std::string& name, Attrs attrs) {
+  if (result.dtype() != DType::Int8) return result;
+  Values operands(node.inputs.size());
+  std::ranges::transform(node.inputs, operands.begin(), &TfliteOperand::value);
+  return asComposite(result, name, operands, std::move(attrs));
+}
+
 Value tabulate(const TfliteOperand& operand, const TfliteOperand& result,
                const std::function<double(int32_t)>& function) {
   requireBytes(operand);

@@ -44,6 +44,14 @@ struct QuantizedRange {
 Value requantize(const Value& x, const std::vector<Multiplier>& multipliers,
                  const QuantizedRange& range);
 
+/// What every int8 composite says: the zero points of the first two inputs and of the result, the
+/// range of the result, and its multipliers.
+Attrs quantizationAttrs(const TfliteNode& node, const QuantizedRange& range,
+                        const std::vector<Multiplier>& multipliers);
+
+/// `result` as a composite of the node's inputs if it is int8, which is all that libraries take.
+Value markInt8(const TfliteNode& node, const Value& result, const std::string& name, Attrs attrs);
+
 /// A function of one byte as a table. `function` takes the byte less its zero point, and gives the
 /// result less its own.
 Value tabulate(const TfliteOperand& operand, const TfliteOperand& result,

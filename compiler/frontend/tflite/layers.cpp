@@ -43,6 +43,23 @@ class Layer {
 
   Value finish(const Value& sums, tfl::Activation activation) const {
     if (!input_.quantization) return activate(sums, activation);
+    return requantize(sums, multipliersFor(sums), {node_.output(), activation});
+  }
+
+  /// Marks what finish() gave as the composite `name`.
+  Value mark(const Value& result, tfl::Activation activation, const std::string& name,
+             Attrs attrs = {}) const {
+    if (!input_.quantization) return result;
+    attrs.merge(quantizationAttrs(node_, {node_.output(), activation}, multipliersFor(result)));
+    return markInt8(node_, result, name, std::move(attrs));
+  }
+
+  Value data;
+  Value weights;
+  Value bias;
+
+ private:
+  std::vector<Multiplier> multipliersFor(const Value& sums) const {
     const std::vector<float>& scales = node_.input(1).quantization.scales;
     require(scales.size() == 1 || count(scales) == sums.extent(-1),
             "{} scales do not fit {} channels", scales.size(), sums.extent(-1));
@@ -51,14 +68,8 @@ class Layer {
     for (const float other : scales)
       multipliers.emplace_back((isPrecise_ ? double{scale} * other : scale * other) /
                                node_.output().quantization.scale());
-    return requantize(sums, multipliers, {node_.output(), activation});
+    return multipliers;
   }
-
-  Value data;
-  Value weights;
-  Value bias;
-
- private:
   const TfliteNode& node_;
   const TfliteOperand& input_;
   bool isPrecise_;
@@ -75,7 +86,8 @@ Window windowOf(const Value& x, tfl::Padding padding, const Shape& size, const S
 
 /// `reorder` puts the weights in the core operator's order.
 template <class Options>
-Value convolve(const TfliteNode& node, const std::function<Value(const Value&)>& reorder) {
+Value convolve(const TfliteNode& node, const std::string& composite,
+               const std::function<Value(const Value&)>& reorder) {
   const auto& options = node.options<Options>();
   const Layer layer(node, 0, 2, node[0].dtype() == DType::Int8);
   const Value weights = reorder(layer.weights);
@@ -83,15 +95,17 @@ Value convolve(const TfliteNode& node, const std::function<Value(const Value&)>&
       layer.data, options.padding(), {weights.extent(0), weights.extent(1)},
       {options.stride_h(), options.stride_w()}, {options.dilation_h(), options.dilation_w()});
   const int64_t groups = layer.data.extent(-1) / std::max<int64_t>(weights.extent(2), 1);
-  return layer.finish(layer.multiply("conv", weights, window.convAttrs(groups)),
-                      options.activation());
+  const Attrs attrs = window.convAttrs(groups);
+  return layer.mark(layer.finish(layer.multiply("conv", weights, attrs), options.activation()),
+                    options.activation(), composite, attrs);
 }
 
 Value filtersLast(const Value& weights) { return weights.transpose({1, 2, 3, 0}); }
 
 Value convertDepthwise(const TfliteNode& node) {
-  return convolve<tfl::DepthwiseConv>(
-      node, [](const Value& weights) { return weights.squeeze(0).unsqueeze(2); });
+  return convolve<tfl::DepthwiseConv>(node, "qnn.depthwise_conv2d", [](const Value& weights) {
+    return weights.squeeze(0).unsqueeze(2);
+  });
 }
 
 Value convertConv3d(const TfliteNode& node) {
@@ -126,8 +140,9 @@ Value convertFullyConnected(const TfliteNode& node) {
   require(!options.shuffled(), "shuffled weights are not supported");
   Layer layer(node, 0, 2, node.input(1).quantization.scales.size() > 1);
   layer.data = layer.data.reshape({-1, node[1].extent(1)});
-  const Value result =
-      layer.finish(layer.multiply("matmul", layer.weights.transpose({1, 0})), options.activation());
+  const Value result = layer.mark(
+      layer.finish(layer.multiply("matmul", layer.weights.transpose({1, 0})), options.activation()),
+      options.activation(), "qnn.dense");
   if (!options.keep_axes() || node[0].rank() == 0) return result;
   Shape shape = node[0].shape();
   shape.back() = result.extent(1);
@@ -150,10 +165,13 @@ Window poolWindow(const TfliteNode& node) {
                   {options.stride_h(), options.stride_w()}, {1, 1});
 }
 
-Value finishPool(const TfliteNode& node, const Value& x) {
+Value finishPool(const TfliteNode& node, const Value& x, const std::string& composite = "") {
   const tfl::Activation activation = node.options<tfl::Pool>().activation();
-  return node.output().quantization ? QuantizedRange(node.output(), activation).clampAndNarrow(x)
-                                    : activate(x, activation);
+  if (!node.output().quantization) return activate(x, activation);
+  const QuantizedRange range(node.output(), activation);
+  Attrs attrs = poolWindow(node).poolAttrs();
+  attrs.merge(quantizationAttrs(node, range, {}));
+  return markInt8(node, range.clampAndNarrow(x), composite, std::move(attrs));
 }
 
 Value averageOf(const TfliteNode& node, const Value& x) {
@@ -169,11 +187,12 @@ Value averageOf(const TfliteNode& node, const Value& x) {
 TfliteConverters tfliteLayerConverters() {
   return {
       {"AVERAGE_POOL_2D", forAnyType([](const TfliteNode& node) {
-         return finishPool(node, averageOf(node, node[0]));
+         return finishPool(node, averageOf(node, node[0]), "qnn.avg_pool2d");
        })},
       {"BATCH_MATMUL", forAnyType(convertBatchMatMul)},
-      {"CONV_2D",
-       forAnyType([](const TfliteNode& node) { return convolve<tfl::Conv>(node, filtersLast); })},
+      {"CONV_2D", forAnyType([](const TfliteNode& node) {
+         return convolve<tfl::Conv>(node, "qnn.conv2d", filtersLast);
+       })},
       {"CONV_3D", {convertConv3d}},
       {"DEPTHWISE_CONV_2D", forAnyType(convertDepthwise)},
       {"FULLY_CONNECTED", forAnyType(convertFullyConnected)},
@@ -181,7 +200,8 @@ TfliteConverters tfliteLayerConverters() {
          return finishPool(node, averageOf(node, node[0] * node[0]).op("sqrt"));
        }}},
       {"MAX_POOL_2D", forAnyType([](const TfliteNode& node) {
-         return finishPool(node, node[0].op("max_pool", {}, poolWindow(node).poolAttrs()));
+         return finishPool(node, node[0].op("max_pool", {}, poolWindow(node).poolAttrs()),
+                           "qnn.max_pool2d");
        })},
       {"TRANSPOSE_CONV", forAnyType(convertTransposeConv)},
   };

@@ -12,18 +12,27 @@ namespace {
 template <int kIntegerBits>
 using Fixed = gemmlowp::FixedPoint<int32_t, kIntegerBits>;
 
-/// `exp(-distance * scale)` for each distance from a row's maximum, with 31 bits of fraction.
-Shape exponentials(double scale) {
-  constexpr int kIntegerBits = 5;
+constexpr int kDistanceBits = 5;  // Before the point.
+
+Multiplier distanceMultiplier(double scale) {
   require(scale * 0x1p26 > 1, "beta times the input's scale is {}, which is too small", scale);
   // A Multiplier stays below 2^30, so two bits are taken out first.
   Multiplier multiplier(std::min(scale * 0x1p26, 0x1p31 - 1) / 4);
   multiplier.shift += 2;
-  const int64_t farthest = (int64_t{31} << (31 - kIntegerBits)) >> multiplier.shift;
+  return multiplier;
+}
+
+/// Beyond this distance from a row's maximum, a term counts as zero.
+int64_t radiusOf(const Multiplier& multiplier) {
+  return (int64_t{31} << (31 - kDistanceBits)) >> multiplier.shift;
+}
+
+/// `exp(-distance * scale)` for each distance, with 31 bits of fraction.
+Shape exponentials(const Multiplier& multiplier) {
   Shape table(256);
-  for (int distance = 0; distance < count(table) && distance <= farthest; ++distance) {
+  for (int distance = 0; distance < count(table) && distance <= radiusOf(multiplier); ++distance) {
     const auto argument =
-        Fixed<kIntegerBits>::FromRaw(scaled(-distance, multiplier.significand, multiplier.shift));
+        Fixed<kDistanceBits>::FromRaw(scaled(-distance, multiplier.significand, multiplier.shift));
     table[distance] = gemmlowp::exp_on_negative_values(argument).raw();
   }
   return table;
@@ -106,7 +115,8 @@ Value quantizedSoftmax(const TfliteNode& node) {
       double{node.options<tfl::Softmax>().beta()} * node.input(0).quantization.scale();
   const Value distances =
       node[0].reduce("reduce_max", {-1}).cast(DType::Int32) - node[0].cast(DType::Int32);
-  Shape table = exponentials(scale);
+  const Multiplier multiplier = distanceMultiplier(scale);
+  Shape table = exponentials(multiplier);
   const Value terms = node.builder.integers(table, DType::Int32).gather(0, distances);
   // The sum has 12 integer bits, and is at least 1.
   for (int64_t& term : table) term = gemmlowp::RoundingDivideByPOT(static_cast<int32_t>(term), 12);
@@ -118,7 +128,10 @@ Value quantizedSoftmax(const TfliteNode& node) {
   // Shifted in two steps, so that rounding cannot overflow.
   const Value result =
       binary("shift_right", binary("shift_right", shares, bitsOverOne + 22) + 1, 1);
-  return range.clampAndNarrow(result + range.lowest);
+  Attrs attrs = quantizationAttrs(node, range, {multiplier});
+  attrs["radius"] = {radiusOf(multiplier)};
+  return markInt8(node, range.clampAndNarrow(result + range.lowest), "qnn.softmax",
+                  std::move(attrs));
 }
 
 Value quantizedHardSwish(const TfliteNode& node) {

@@ -1,0 +1,297 @@
+#include "compiler/frontend/ir_text.h"
+
+#include <charconv>
+
+#include "compiler/ops/op.h"
+#include "compiler/ops/value.h"
+#include "compiler/support/base64.h"
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMostFunctionNodes = 8192;
+
+/// Removes and returns what `text` has before `mark`, and the mark.
+std::string_view takeUntil(std::string_view& text, std::string_view mark) {
+  const size_t end = text.find(mark);
+  require(end != std::string_view::npos, "{} is missing", quote(mark));
+  const std::string_view taken = text.substr(0, end);
+  text.remove_prefix(end + mark.size());
+  return taken;
+}
+
+bool take(std::string_view& text, std::string_view word) {
+  const bool starts = text.starts_with(word);
+  if (starts) text.remove_prefix(word.size());
+  return starts;
+}
+
+template <class Number, class... Base>
+Number parseNumber(std::string_view text, Base... base) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base...);
+  require(error == std::errc() && end == text.end(), "{} is not a number",
+          quote(text.substr(0, 40)));
+  return number;
+}
+
+Shape parseList(std::string_view text) {
+  Shape numbers;
+  for (const std::string& word : split(text, "[], ")) numbers.push_back(parseNumber<int64_t>(word));
+  return numbers;
+}
+
+std::string takeName(std::string_view& text) {
+  require(take(text, "'"), "a name in quotes is missing");
+  std::string name;
+  for (std::string_view rest = takeUntil(text, "'"); !rest.empty();) {
+    const bool isEscape = rest.size() >= 4 && take(rest, "\\x");
+    name += isEscape ? static_cast<char>(parseNumber<uint8_t>(rest.substr(0, 2), 16)) : rest[0];
+    rest.remove_prefix(isEscape ? 2 : 1);
+  }
+  return name;
+}
+
+TensorType parseType(std::string_view text) {
+  const std::string_view name = takeUntil(text, "[");
+  const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
+  require(found != allDTypes().end(), "there is no type {}", quote(name));
+  TensorType type{found->dtype, parseList(text)};
+  checkShape(type.shape);
+  return type;
+}
+
+Tensor parseScalar(DType dtype, std::string_view text) {
+  if (dtype == DType::Float32) return Tensor::ofFloats({}, {parseNumber<float>(text)});
+  if (isFloat(dtype)) return Tensor::ofReals({dtype, {}}, {parseNumber<double>(text)});
+  return Tensor::ofIntegers({dtype, {}}, {parseNumber<int64_t>(text)});
+}
+
+NodeId parseOperand(const Graph& graph, std::string_view word) {
+  const Shape id = take(word, "%") ? parseList(word) : Shape();
+  require(id.size() == 1 && id[0] >= 0 && id[0] < graph.size(), "there is no operand {}",
+          quote(word));
+  return static_cast<NodeId>(id[0]);
+}
+
+/// From `NAME(%1, %2, attribute=[3,4])`.
+Node parseOperation(const Graph& graph, std::string_view text) {
+  Node node{.name = std::string(takeUntil(text, "("))};
+  for (const std::string& word : split(takeUntil(text, ")"), " ")) {
+    std::string_view rest = word;
+    if (rest.starts_with('%')) {
+      node.inputs.push_back(parseOperand(graph, rest));
+    } else {
+      const std::string attribute(takeUntil(rest, "="));
+      node.attrs[attribute] = parseList(rest);
+    }
+  }
+  return node;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) {
+    while (!text.empty()) {
+      const size_t end = std::min(text.find('\n'), text.size());
+      lines_.push_back(trimmed(text.substr(0, end)));
+      text.remove_prefix(std::min(end + 1, text.size()));
+    }
+  }
+
+  Graph function() {
+    return atLine([&] { return readFunction(); });
+  }
+
+  IrModule module() {
+    hasData_ = true;
+    atLine([&] {
+      for (; next_ < lines_.size(); ++next_) {
+        std::string_view line = lines_[next_];
+        if (!take(line, "data #")) continue;
+        const int number = parseNumber<int>(takeUntil(line, " ="));
+        data_[number] = trimmed(line);
+      }
+      next_ = 0;
+      require(nextLine() == kIrMark, "a newer hone wrote this text; upgrade hone");
+      while (const std::optional<std::string_view> line = nextLine()) readItem(*line);
+      require(!module_.graph.outputs().empty(), "there is no graph with an output");
+      return true;
+    });
+    return std::move(module_);
+  }
+
+ private:
+  template <class Action>
+  std::invoke_result_t<Action> atLine(const Action& action) try {
+    return action();
+  } catch (const Error& error) {
+    fail("line {}: {}", std::max<size_t>(next_, 1), error.what());
+  } catch (const std::logic_error& error) {
+    // Operators take the attributes that our own front ends give them for granted.
+    fail("line {}: an attribute is malformed ({})", next_, error.what());
+  }
+
+  std::optional<std::string_view> nextLine() {
+    while (next_ < lines_.size()) {
+      const std::string_view line = lines_[next_++];
+      if (!line.empty() && !line.starts_with("//")) return line;
+    }
+    return std::nullopt;
+  }
+
+  void readItem(std::string_view line) {
+    if (take(line, "executor ")) {
+      module_.executor = Setting::fromText("executor", std::string(line), "the model");
+    } else if (take(line, "runtime ")) {
+      module_.runtime = Setting::fromText("runtime", std::string(line), "the model");
+    } else if (take(line, "function ")) {
+      const std::string name(takeUntil(line, " {"));
+      functions_[name] = std::make_shared<const Graph>(readFunction());
+    } else if (line == "graph {" && module_.graph.size() == 0) {
+      readGraph();
+    } else if (take(line, "module ")) {
+      readModule(line);
+    } else {
+      require(line.starts_with("data #"), "cannot read {}", quote(line.substr(0, 40)));
+    }
+  }
+
+  void readModule(std::string_view line) {
+    const std::string name = takeName(line);
+    const std::vector<std::string> words = split(takeUntil(line, " = "), " ");
+    const std::string type = words.empty() ? "" : words[0];
+    require(type == RuntimeModule::kCSource.key && line != kPlaceholder,
+            "module {} of type {} is not binary serializable, so it cannot be parsed back; use the "
+            "text from before it was built, which --dump-code relay writes",
+            quote(name), quote(type));
+    module_.modules.push_back(
+        {name, RuntimeModule::kCSource,
+         withContext("module " + quote(name), [&] { return fromBase64(line); })});
+  }
+
+  Graph readFunction() {
+    Graph function;
+    for (auto line = nextLine(); line && line != "}"; line = nextLine()) {
+      require(function.size() < kMostFunctionNodes, "a function exceeds the limit of {} nodes",
+              kMostFunctionNodes);
+      readNode(function, *line, true);
+    }
+    require(function.size() > 0 && function.nodes().back().kind == Node::Kind::Operator,
+            "a function must end in an operator");
+    function.addOutput("", function.size() - 1);
+    return function;
+  }
+
+  void readGraph() {
+    Graph& graph = module_.graph;
+    for (std::optional<std::string_view> line; (line = nextLine()) != "}";) {
+      require(line.has_value(), "the text is cut short");
+      require(graph.size() < kMostNodes, "the graph exceeds the limit of {} nodes", kMostNodes);
+      if (!take(*line, "output ")) {
+        readNode(graph, *line, false);
+        continue;
+      }
+      Output output{takeName(*line)};
+      output.shape = parseList(takeUntil(*line, " = "));
+      output.node = parseOperand(graph, *line);
+      checkShape(output.shape);
+      require(elementCount(output.shape) == graph[output.node].type.elements(),
+              "the output has another size than its node");
+      graph.addOutput(std::move(output));
+    }
+  }
+
+  Tensor constant(const TensorType& type, std::string_view label) const {
+    require(
+        take(label, " #") && data_.contains(parseNumber<int>(label)),
+        "the values of this constant are missing; --dump-code relay and hone inspect --print-ir "
+        "write a text with them");
+    const std::string bytes = fromBase64(data_.at(parseNumber<int>(label)));
+    require(std::ssize(bytes) == type.bytes(), "its data has {} bytes, not {}", bytes.size(),
+            type.bytes());
+    return {type, bytes};
+  }
+
+  void readNode(Graph& graph, std::string_view line, bool inFunction) {
+    require(takeUntil(line, ": ") == fmt::format("%{}", graph.size()), "this node must be %{}",
+            graph.size());
+    const TensorType type = parseType(takeUntil(line, " = "));
+    if (inFunction ? line == "input" : take(line, "input ")) {
+      graph.addInput(inFunction ? "" : takeName(line), type);
+    } else if (inFunction && line == "parameter") {
+      graph.add({.kind = Node::Kind::Parameter, .type = type});
+    } else if (take(line, inFunction ? "linked constant" : "constant")) {
+      require(type.rank() > 0, "a constant without axes is written as a scalar");
+      graph.add({.kind = Node::Kind::Constant,
+                 .type = type,
+                 .data = hasData_ ? constant(type, line) : Tensor()});
+    } else if (take(line, "scalar ")) {
+      graph.addConstant(parseScalar(type.dtype, line));
+    } else if (!inFunction && (line.starts_with('@') || line.starts_with("composite ") ||
+                               line.starts_with("external "))) {
+      graph.add(readCall(graph, line, type));
+    } else {
+      Node node = parseOperation(graph, line);
+      addOp(graph, node.name, std::move(node.inputs), std::move(node.attrs));
+    }
+    require(graph.nodes().back().type == type, "its type is {}, not {}",
+            print(graph.nodes().back().type), print(type));
+  }
+
+  Node readCall(const Graph& graph, std::string_view line, const TensorType& type) const {
+    const Node::Kind kind = take(line, "composite ")  ? Node::Kind::Composite
+                            : take(line, "external ") ? Node::Kind::External
+                                                      : Node::Kind::Call;
+    Node node = parseOperation(graph, line);
+    node.kind = kind;
+    node.type = type;
+    if (kind == Node::Kind::Composite) {
+      require(!node.inputs.empty(), "a composite needs its result as its first operand");
+      node.type = graph[node.inputs[0]].type;
+    } else if (kind == Node::Kind::External) {
+      require(isCName(node.name), "{} is not a C name", quote(node.name));
+      require(node.attrs.size() == 1 && node.attrs["scratch"].size() == 1 &&
+                  node.attrs["scratch"][0] >= 0 && node.attrs["scratch"][0] <= INT32_MAX,
+              "an external call has one attribute, its bytes of scratch");
+    } else {
+      require(functions_.contains(node.name) && node.attrs.empty(), "there is no function {}",
+              quote(node.name));
+      node.function = functions_.at(std::exchange(node.name, ""));
+      node.type = node.function->nodes().back().type;
+      checkArguments(graph, node);
+    }
+    return node;
+  }
+
+  static void checkArguments(const Graph& graph, const Node& call) {
+    size_t next = 0;
+    for (const Node& formal : call.function->nodes()) {
+      if (formal.kind != Node::Kind::Input && formal.kind != Node::Kind::Parameter) continue;
+      require(next < call.inputs.size(), "the function needs more operands");
+      const Node& actual = graph[call.inputs[next++]];
+      require(actual.type == formal.type &&
+                  actual.isConstant() == (formal.kind == Node::Kind::Parameter),
+              "operand {} must be a {} of type {}", next - 1,
+              formal.kind == Node::Kind::Input ? "computed value" : "constant", print(formal.type));
+    }
+    require(next == call.inputs.size(), "the function takes only {} operands", next);
+  }
+
+  std::vector<std::string_view> lines_;
+  size_t next_ = 0;
+  bool hasData_ = false;
+  std::map<int, std::string_view> data_;
+  std::map<std::string, std::shared_ptr<const Graph>> functions_;
+  IrModule module_;
+};
+
+}  // namespace
+
+IrModule parseIr(std::string_view text) { return Parser(text).module(); }
+
+Graph parseFunction(std::string_view text) { return Parser(text).function(); }
+
+}  // namespace hone
