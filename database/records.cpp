@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <bit>
 
 #include "compiler/codegen/object.h"
 #include "compiler/support/host.h"
@@ -35,14 +36,17 @@ bool Provenance::isLocal() const { return codegenVersion == kCodegenVersion && h
 // Stored ids depend on this text, so it must never change.
 std::string fingerprintOf(const Record& record) {
   constexpr size_t kDigits = 16;
+  const auto bits = [](double value) {
+    return std::bit_cast<uint64_t>(value + 0.0);
+  };  // SQLite drops the sign of a zero.
   const auto& [key, target, trial] = record;
   const Provenance& made = trial.provenance;
-  return stableHash(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}|{:a}|{:a}|{:d}|{}|{}|{}|{:a}|{}|{}",
-                                key, target.triple, target.cpu, fmt::join(target.features, ","),
+  return stableHash(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{:d}|{}|{}|{}|{}|{}|{}", key,
+                                target.triple, target.cpu, fmt::join(target.features, ","),
                                 target.cores, trial.trace, trial.codeHash, nameOf(trial.outcome),
-                                trial.detail, trial.seconds, trial.speedup, trial.confirmed,
-                                trial.origin, trial.job, made.host, made.unixTime, made.honeVersion,
-                                made.codegenVersion))
+                                trial.detail, bits(trial.seconds), bits(trial.speedup),
+                                trial.confirmed, trial.origin, trial.job, made.host,
+                                bits(made.unixTime), made.honeVersion, made.codegenVersion))
       .substr(0, kDigits);
 }
 

@@ -1,14 +1,18 @@
 #include "compiler/codegen/build.h"
 
+#include <atomic>
 #include <fstream>
+#include <future>
 
 #include "compiler/codegen/arena.h"
+#include "compiler/codegen/linker.h"
 #include "compiler/codegen/model_source.h"
 #include "compiler/codegen/package_members.h"
 #include "compiler/loops/interpreter.h"
 #include "compiler/ops/op.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/support/files.h"
+#include "compiler/support/process.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -98,12 +102,29 @@ class ModelBuilder {
       plan.calls.push_back(planCall(id, function));
       manifest.calls.push_back(function.info);
     }
+    if (target_.isC() && options_.format == PackageFormat::SharedLibrary) compileSources();
     constants_.finish(plan);
     manifest.workspaceBytes = workspace_.size();
     return plan;
   }
 
  private:
+  /// On all cores, since a C compiler takes seconds where LLVM takes milliseconds.
+  void compileSources() {
+    std::vector<CompiledKernel*> kernels;
+    kernels.reserve(functions_.size());
+    for (auto& [text, function] : functions_) kernels.push_back(&function.compiled);
+    std::atomic<size_t> next = 0;
+    std::vector<std::future<void>> workers(usableCores());
+    for (std::future<void>& worker : workers) {
+      worker = std::async(std::launch::async, [&] {
+        for (size_t i = next++; i < kernels.size(); i = next++)
+          kernels[i]->object = compileC(kernels[i]->source, target_);
+      });
+    }
+    for (std::future<void>& worker : workers) worker.get();
+  }
+
   const BuiltFunction& build(const Graph& function) {
     const std::string text = canonicalText(function, TextDetail::Scalars);
     if (const auto found = functions_.find(text); found != functions_.end()) return found->second;
@@ -111,12 +132,12 @@ class ModelBuilder {
     const int number = count(functions_);
     Schedule schedule = std::move(*replay(program, traceFor_(function)));
     const Kernel kernel = std::move(*lower(schedule));
-    const bool needsObject = !target_.isC() || options_.format == PackageFormat::SharedLibrary;
+
     const std::string symbol = fmt::format("{}kernel{}", symbolPrefix(options_.moduleName), number);
     BuiltFunction built{number,
                         std::move(schedule),
                         kernel.arguments,
-                        (needsObject ? compileKernel : describeKernel)(kernel, target_, symbol),
+                        (target_.isC() ? describeKernel : compileKernel)(kernel, target_, symbol),
                         {fmt::format("k{} {} {}", number, describeFunction(function),
                                      print(program[program.output()].type.shape)),
                          program.flops()}};

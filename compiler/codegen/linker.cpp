@@ -63,7 +63,7 @@ bool canLink(const Target& target) {
 
 std::string compileC(const std::string& source, const Target& target, bool toAssembly) {
   const TempFolder folder;
-  writeFile(folder / "kernel.c", source);
+  writeFile(folder / "kernel.c", runtimeSource("kernel_prelude.h") + source);
   std::vector<std::string> arguments{"-std=c99",
                                      "-O2",
                                      "-ftree-vectorize",

@@ -20,7 +20,7 @@ std::string runtimeSource(std::string_view name);
 /// Whether there is a C compiler that can make a shared library for `target`.
 bool canLink(const Target& target);
 
-/// An object file or assembly, from C99.
+/// An object file or assembly, from what cSourceOf() wrote.
 std::string compileC(const std::string& source, const Target& target, bool toAssembly = false);
 
 /// Compiles the C files `sources`, and links them with `objects` into `folder`/mod.so. A source is

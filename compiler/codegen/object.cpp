@@ -96,9 +96,8 @@ CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const 
 
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name) {
   CompiledKernel compiled = describeKernel(kernel, target, name);
-  compiled.object = target.isC()
-                        ? compileC(runtimeSource("kernel_prelude.h") + compiled.source, target)
-                        : generate(kernel, target, name, LLVMObjectFile);
+  compiled.object = target.isC() ? compileC(compiled.source, target)
+                                 : generate(kernel, target, name, LLVMObjectFile);
   return compiled;
 }
 
@@ -111,7 +110,7 @@ std::string assemblyOf(const Kernel& kernel, const Target& target) {
   if (!target.isC()) return generate(kernel, target, "kernel", LLVMAssemblyFile);
   require(!target.isBareMetal || !target.compiler.empty(),
           "--dump-code: assembly for {} needs a --cross-compiler; or ask for c", target.cpu);
-  return compileC(runtimeSource("kernel_prelude.h") + cSourceOf(kernel, "kernel"), target, true);
+  return compileC(cSourceOf(kernel, "kernel"), target, true);
 }
 
 }  // namespace hone

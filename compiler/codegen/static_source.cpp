@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "compiler/codegen/linker.h"
 #include "compiler/support/text.h"
 
 namespace hone {

@@ -10,10 +10,11 @@ namespace hone {
 
 using Json = nlohmann::ordered_json;
 
-enum class RepeatedKeys : uint8_t { LastWins, Refused };
+/// Fails on bad syntax, and on nesting deep enough to endanger the stack.
+Json parseJson(std::string_view text);
 
-/// Fails on bad syntax, and on nesting deep enough to endanger the stack. Comments are allowed.
-Json parseJson(std::string_view text, RepeatedKeys repeatedKeys = RepeatedKeys::LastWins);
+/// The same for a small text that a person wrote: comments are allowed, and a repeated key is not.
+Json parseSettingsJson(std::string_view text);
 
 /// On one line, or indented. Bytes that are not UTF-8 become replacement characters.
 std::string printJson(const Json& value, bool indented = false);

@@ -197,12 +197,11 @@ std::string print(const Setting& setting) {
 std::vector<Setting> parseTargets(const std::string& text, const std::string& origin) {
   std::vector<Setting> targets;
   if (trimmed(text).starts_with('{')) {
-    targets.push_back(Setting::fromJson("target", parseJson(text, RepeatedKeys::Refused), origin));
+    targets.push_back(Setting::fromJson("target", parseSettingsJson(text), origin));
   } else if (lowerCase(text).ends_with(".json")) {
     const std::string content = readFile(text);
-    targets.push_back(withContext(text, [&] {
-      return Setting::fromJson("target", parseJson(content, RepeatedKeys::Refused), text);
-    }));
+    targets.push_back(withContext(
+        text, [&] { return Setting::fromJson("target", parseSettingsJson(content), text); }));
   } else {
     for (const std::string& one : splitComposite(text))
       targets.push_back(Setting::fromText("target", one, origin));

@@ -112,8 +112,10 @@ Target resolveTarget(const Setting& setting) {
       kCaches, [&](const Caches& entry) { return target.cpu.starts_with(entry.cpuPrefix); });
   target.l1Bytes = setting.number("l1-cache-bytes").value_or(caches.l1Kib * 1024);
   target.l2Bytes = setting.number("l2-cache-bytes").value_or(caches.l2Kib * 1024);
-  if (target.isBareMetal) {
-    // Its "vectors" are groups of scalar registers, and its memory and flash are small.
+  // A C compiler needs spare registers, and its time grows faster than a tile.
+  if (target.isC()) target.registers = 10;
+  if (target.isBareMetal) {  // Its "vectors" are groups of scalar registers, and its memory and
+                             // flash are small.
     target.registers = 4;
     target.l2Bytes = target.l1Bytes;
     target.workspaceAlignment = target.constantAlignment = 16;

@@ -97,8 +97,8 @@ ConfigFile readConfig(const std::string& name) {
           "{}: a configuration has at most 1 MiB; name another file", config.path);
   const std::string text = readFile(config.path);
   withContext(config.path, [&] {
-    const Json json = withContext("cannot read it as UTF-8 JSON",
-                                  [&] { return parseJson(text, RepeatedKeys::Refused); });
+    const Json json =
+        withContext("cannot read it as UTF-8 JSON", [&] { return parseSettingsJson(text); });
     require(json.is_object(), R"(it must be an object, like {{"targets": [{{"kind": "llvm"}}]}})");
     for (const auto& [spelled, value] : json.items()) {
       std::string key = spelled;
