@@ -230,6 +230,9 @@ void checkModuleName(const std::string& name) {
       isCName(name) && name.size() <= kLongest,
       "--module-name: {} cannot be part of a C name; use up to {} letters, digits and underscores",
       quote(name), kLongest);
+  require(!contains(split("executor feature pool static", " "), name),
+          "--module-name: the runtime's own functions start with hone_{}_; choose another name",
+          name);
 }
 
 std::string describeFunction(const Graph& function) {

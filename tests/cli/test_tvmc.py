@@ -202,6 +202,10 @@ def test_fewer_passes_give_the_same_result_and_tune_sees_them_too(cnn, flags):
     assert ("AlterOpLayout" in ran) == (flags == "--disabled-pass=FuseOps")
 
 
+def test_a_module_name_that_the_runtime_uses_is_refused(cnn):
+    assert "choose another name" in error_of("compile", cnn[0], "--module-name", "pool")
+
+
 def test_dumps(cnn):
     flags = ["--dump-code=ll,c,tir,asm", "--print-ir-before=FuseOps", "--print-ir-after=FuseOps"]
     before, after = hone("compile", cnn[0], *flags).stdout.split("// after FuseOps")

@@ -29,7 +29,9 @@ std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags
   if (misses.empty() || flags.databases.empty()) return "";
   Shape numbers(misses.begin(), misses.end());
   std::ranges::sort(numbers);
-  return fmt::format("hone tune {}{} -o {}", flags.model.shellWords,
+  const bool impliesRuntime = flags.model.build.format == "mlf" && !flags.model.build.runtime;
+  return fmt::format("hone tune {}{}{} -o {}", flags.model.shellWords,
+                     impliesRuntime ? " --runtime crt" : "",
                      misses.size() == coverage.tasks.size() ? "" : " --tasks " + join(numbers, ","),
                      shellWord(flags.databases[0]));
 }
