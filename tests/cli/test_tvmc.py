@@ -265,6 +265,6 @@ def test_fill_mode_and_print_top(commands):
 def test_bash_completion(line, words):
     script = f"""source <("$0" completion bash)
         COMP_WORDS=({line}) COMP_CWORD={line.count(" ")}
-        _hone && echo "${{COMPREPLY[@]}}"
+        _hone; echo "${{COMPREPLY[@]}}"
     """
     assert subprocess.check_output(["bash", "-c", script, HONE], text=True).split() == words

@@ -97,9 +97,8 @@ class Applier {
     for (const Trial& record : neighbour.database->best(stored.workload.key, stored.target, 1)) {
       // If the default schedule was the best there, the default schedule is the lesson.
       Result<Candidate> candidate = attempt([&] {
-        return record.origin == "default"
-                   ? standard
-                   : std::move(*space.sample(Sampler(parseTrace(record.trace)->decisions)));
+        if (record.origin == "default") return standard;
+        return Candidate(std::move(*space.sample(Sampler(parseTrace(record.trace)->decisions))));
       });
       if (!candidate || candidate->features.estimatedCycles >
                             kMostEstimatedLoss * standard.features.estimatedCycles)
