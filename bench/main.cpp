@@ -5,6 +5,7 @@
 #include "compiler/ops/op.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/support/files.h"
+#include "compiler/support/machine.h"
 #include "compiler/support/text.h"
 #include "database/database.h"
 #include "search/strategy.h"

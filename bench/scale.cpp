@@ -114,7 +114,8 @@ void manyTrials(const std::vector<Task>& tasks, const Target& target, int64_t tr
     std::fflush(stdout);
     ++row;
   };
-  const TuneStatus status = tuneTasks(tasks, job, {.onRound = onRound});
+  Runner runner;
+  const TuneStatus status = tuneTasks(tasks, job, {.onRound = onRound}, runner);
   require(status.trials == trials, "the job ended after {} trials. {}", status.trials,
           status.stopCause);
 }

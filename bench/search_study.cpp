@@ -33,7 +33,8 @@ JobResult runJob(const Task& task, const SearchSpace& space, int trials,
   const TempFolder folder;
   Database database(folder / "study.db", Database::Mode::Write);
   RunningJob job(database, {task}, space.target(), {.budget = {.trials = trials}});
-  tuneTasks({task}, job, options);
+  Runner runner;
+  tuneTasks({task}, job, options, runner);
   const auto replay = [&](const Trial& trial) { return *space.replay(*parseTrace(trial.trace)); };
   JobResult result{replay(database.best(task.workload.key, space.target(), 1).at(0)), {}};
   database.forEachTrial(task.workload.key, space.target(), [&](const Trial& trial) {

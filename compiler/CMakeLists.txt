@@ -1,10 +1,8 @@
-# The C runtime is embedded in hone, which compiles it into every model, and linked into the worker.
+# The C runtime is embedded in hone, which compiles it into every model.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
 string(REGEX REPLACE "\\.c(;|$)" ".h\\1" runtime_headers "${runtime_sources}")
 list(APPEND runtime_headers
   ${CMAKE_CURRENT_SOURCE_DIR}/runtime/kernel_prelude.h ${CMAKE_CURRENT_SOURCE_DIR}/runtime/static_plan.h)
-add_library(hone_runtime STATIC ${runtime_sources})
-target_link_libraries(hone_runtime PUBLIC Threads::Threads)
 
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/runtime_sources.cpp)
 add_custom_command(OUTPUT ${embedded}
@@ -22,11 +20,11 @@ add_custom_command(OUTPUT ${generated}/schema_generated.h
 
 hone_library(hone_compiler support target graph ops frontend frontend/compose frontend/onnx
   frontend/tflite passes external loops schedule codegen runtime)
-target_sources(hone_compiler PRIVATE ${embedded} ${generated}/schema_generated.h)
+target_sources(hone_compiler PRIVATE ${runtime_sources} ${embedded} ${generated}/schema_generated.h)
 target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json hone_runtime
-  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive ${CMAKE_DL_LIBS})
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive TBB::tbb ${CMAKE_DL_LIBS})
 
 # These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
 set_source_files_properties(loops/interpreter.cpp loops/evaluate.cpp

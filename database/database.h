@@ -50,10 +50,18 @@ class Database {
  public:
   enum class Mode : uint8_t { Read, Write };
 
+  /// A limit that leaves nothing out.
+  static constexpr int kAll = -1;
+
   /// Writing creates a missing file; reading fails on one.
   Database(const std::string& path, Mode mode);
 
   const std::string& path() const { return connection_.path(); }
+
+  /// Whose records best() puts first: this machine's, unless a job measures on another.
+  const std::string& homeHost() const { return homeHost_; }
+  void setHomeHost(std::string host) { homeHost_ = std::move(host); }
+  bool isFromHome(const Trial& trial) const { return trial.provenance.isFrom(homeHost_); }
 
   void transaction(const std::function<void()>& writes) { connection_.transaction(writes); }
 
@@ -72,7 +80,7 @@ class Database {
               const std::string& reason);
 
   /// The winners of exactly this workload and target: this code generator's before older ones',
-  /// this host's before others', and then by speed-up.
+  /// the home host's before others', and then by speed-up.
   std::vector<Trial> best(const std::string& workloadKey, const Target& target, int limit);
 
   /// Every trial of this workload and target, in no order.
@@ -118,6 +126,7 @@ class Database {
   bool store(const Job& job);
 
   Connection connection_;
+  std::string homeHost_ = Provenance::now().host;
 };
 
 }  // namespace hone

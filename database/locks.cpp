@@ -61,12 +61,20 @@ void requireSharedLocks(const std::string& path) {
           path, mount);
 }
 
+std::unique_lock<std::recursive_mutex> lockOutOtherThreads() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
+
 JobLocks::JobLocks(const std::string& database, bool writable)
     : file_(open(database.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC)) {
   if (file_ < 0) fail("{}: {}; check the path", database, systemError());
 }
 
-JobLocks::~JobLocks() { close(file_); }
+JobLocks::~JobLocks() {
+  const auto alone = lockOutOtherThreads();
+  close(file_);
+}
 
 bool JobLocks::claim(const std::string& jobId) {
   struct flock byte = byteOf(jobId);

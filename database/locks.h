@@ -1,6 +1,7 @@
 #pragma once
 
 #include <istream>
+#include <mutex>
 #include <string>
 
 namespace hone {
@@ -12,11 +13,14 @@ std::string mountWithoutSharedLocks(std::istream& mounts, const std::string& pat
 /// Fails if a writer on another host could not be kept out of `path`.
 void requireSharedLocks(const std::string& path);
 
+/// Closing any descriptor of a file drops the locks that SQLite holds on it for other threads. So
+/// both using a database and closing such a descriptor need this.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> lockOutOtherThreads();
+
 /// Marks a job as running by locking a byte far beyond the end of its database. The system drops
 /// the lock however the process ends, so it needs no side file and is never stale.
 ///
-/// Closing any descriptor of a file drops SQLite's own locks on it, so this object must not end
-/// during a transaction.
+/// It closes a descriptor of the file, so it must not end during a transaction of its own thread.
 class JobLocks {
  public:
   JobLocks(const std::string& database, bool writable);

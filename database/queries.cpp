@@ -10,9 +10,9 @@ std::vector<Trial> Database::best(const std::string& workloadKey, const Target& 
   constexpr const char* kRank =
       "ORDER BY codegen_version = ?6 DESC, codegen_version DESC, host = ?7 DESC, speedup DESC, "
       "fingerprint";
-  const Provenance here = Provenance::now();
+
   std::vector<SqlValue> values = rows::valuesOf(target, workloadKey);
-  values.insert(values.end(), {here.codegenVersion, here.host, int64_t{limit}});
+  values.insert(values.end(), {Provenance::now().codegenVersion, homeHost_, int64_t{limit}});
   std::vector<Trial> trials;
   // The inner query ranks within the index, so only the chosen rows are read.
   connection_.query(

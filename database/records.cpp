@@ -7,8 +7,9 @@
 #include <bit>
 
 #include "compiler/codegen/object.h"
-#include "compiler/support/host.h"
+#include "compiler/support/machine.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 
 namespace hone {
 namespace {
@@ -31,7 +32,9 @@ Provenance Provenance::now() {
   return {kHost, hone::unixTime(), HONE_VERSION, kCodegenVersion};
 }
 
-bool Provenance::isLocal() const { return codegenVersion == kCodegenVersion && host == now().host; }
+bool Provenance::isFrom(const std::string& measuringHost) const {
+  return codegenVersion == kCodegenVersion && host == measuringHost;
+}
 
 // Stored ids depend on this text, so it must never change.
 std::string fingerprintOf(const Record& record) {

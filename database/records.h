@@ -25,8 +25,8 @@ struct Provenance {
 
   static Provenance now();
 
-  /// Whether its seconds compare with those that this process measures.
-  bool isLocal() const;
+  /// Whether its seconds compare with those that this release measures on `measuringHost`.
+  bool isFrom(const std::string& measuringHost) const;
 };
 
 /// One measured candidate.

@@ -86,6 +86,7 @@ constexpr const char* kForeign =
     "{}: this SQLite file belongs to another program; name a database that hone tune wrote";
 
 std::string headerOf(const std::string& path) {
+  const auto alone = lockOutOtherThreads();
   std::string header(100, '\0');
   if (!std::filesystem::is_regular_file(path)) return "";
   std::ifstream file(path, std::ios::binary);

@@ -7,6 +7,7 @@
 
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
+#include "database/locks.h"
 
 namespace hone {
 namespace {
@@ -113,11 +114,13 @@ void Connection::check(int status) const {
 }
 
 void Connection::runScript(const std::string& sql) {
+  const auto alone = lockOutOtherThreads();
   check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
 void Connection::query(const std::string& sql, const std::vector<SqlValue>& parameters,
                        const std::function<void(const SqlRow&)>& onRow) {
+  const auto alone = lockOutOtherThreads();
   // Taken out while it runs, so that `onRow` may run the same text.
   auto idle = idleStatements_.extract(sql);
   sqlite3_stmt* statement = idle ? idle.mapped().release() : nullptr;
@@ -148,6 +151,7 @@ int64_t Connection::change(const std::string& sql, const std::vector<SqlValue>& 
 }
 
 void Connection::within(const char* begin, const std::function<void()>& action) {
+  const auto alone = lockOutOtherThreads();
   if (sqlite3_get_autocommit(handle_.get()) == 0) return action();
   runScript(begin);
   try {

@@ -25,6 +25,12 @@ install_packages() {
   }
 }
 
+unpack_package() {
+  mkdir -p "$2"
+  ((EUID != 0)) || apt-get -qq update
+  (cd "$2" && apt-get -qq download "$1" && dpkg-deb --extract ./*.deb .)
+}
+
 # Installs into $venv, at the versions of scripts/constraints.txt.
 install_python_packages() {
   install_packages python3 python3-venv

@@ -11,5 +11,9 @@ add_dependencies(hone-tests hone-worker)
 add_executable(hone-fuzz fuzz/main.cpp)
 target_link_libraries(hone-fuzz PRIVATE hone_tuner)
 
+# A test builds this against an installation. Here it gets its warnings and its lint.
+add_library(hone_example OBJECT ${PROJECT_SOURCE_DIR}/docs/example/tune_and_run.cpp)
+target_link_libraries(hone_example PRIVATE libhone)
+
 include(GoogleTest)
 gtest_discover_tests(hone-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

@@ -1,12 +1,7 @@
-hone_library(hone_tuner apply report)
+hone_library(hone_tuner apply device fleet report)
 target_link_libraries(hone_tuner
   PUBLIC hone_compiler hone_extract hone_database hone_costmodel hone_search
   PRIVATE TBB::tbb)
-
-# The worker links the runtime alone, so that it starts at once and carries no LLVM.
-file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp)
-add_executable(hone-worker ${worker_sources})
-target_link_libraries(hone-worker PRIVATE hone_runtime ${CMAKE_DL_LIBS})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(hone ${cli_sources})
@@ -19,3 +14,8 @@ file(GLOB configs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cli cli
 foreach(config IN LISTS configs)
   configure_file(cli/${config} ${PROJECT_BINARY_DIR}/share/hone/${config} COPYONLY)
 endforeach()
+
+add_subdirectory(api)
+if(HONE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

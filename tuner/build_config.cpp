@@ -111,8 +111,10 @@ void fitTargetToRuntime(BuildConfig& config) {
   Target& target = config.target;
   if (config.runtime.is("crt")) {
     require(setting.number("num-cores").value_or(1) == 1,
-            "num-cores is {}, but runtime crt has no threads; set it to 1, or use --runtime cpp",
-            target.cores);
+            "num-cores is {}, but runtime crt has no threads; set it to 1, or {}", target.cores,
+            canLink(target) || target.isC()
+                ? "use --runtime cpp"
+                : "install or name a --cross-compiler, which runtime cpp needs");
     target.cores = 1;
   }
   target.workspaceAlignment = alignmentFrom(setting, "workspace-byte-alignment", config.executor,

@@ -43,12 +43,15 @@ double Measurer::Entry::ratio() const {
 
 std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candidates) {
   const Target& target = space_.target();
+  Provenance provenance = Provenance::now();
+  provenance.host = runner_.device().host;
   std::vector<Entry> entries(candidates.size());
   tbb::parallel_for(0, count(candidates), [&](int i) {
     const Candidate& candidate = candidates[i];
     entries[i] = {{.trace = print(candidate.trace),
                    .codeHash = candidate.codeHash(),
-                   .features = print(candidate.features)},
+                   .features = print(candidate.features),
+                   .provenance = provenance},
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
                    reference_.argumentsFor(candidate), target.cores},
                   &candidate};
@@ -58,7 +61,8 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;
   if (incumbent_) kernels.push_back(&incumbent_->kernel.code);
-  if (first_ && first_->seconds != incumbent_->seconds) kernels.push_back(&first_->kernel.code);
+  if (first_ && first_->kernel.code.object != incumbent_->kernel.code.object)
+    kernels.push_back(&first_->kernel.code);
   for (const Entry& entry : entries) kernels.push_back(&entry.kernel.code);
   runner_.load(linkKernels(kernels, target));
   return entries;

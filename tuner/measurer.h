@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "tuner/device/runner.h"
 #include "tuner/reference.h"
-#include "tuner/runner.h"
 
 namespace hone {
 

@@ -1,5 +1,7 @@
 #include "tuner/model_timer.h"
 
+#include <cmath>
+
 #include "compiler/support/files.h"
 #include "compiler/support/process.h"
 #include "compiler/support/random.h"
@@ -11,6 +13,7 @@ constexpr int kPairs = 11;
 
 /// A sample spans at least this long, so that the other model's threads have gone to sleep.
 constexpr double kSampleSeconds = 0.01;
+constexpr double kMostRunsPerSample = 2000;
 
 }  // namespace
 
@@ -28,63 +31,60 @@ bool PairedTimes::isClearlySlower() const {
          std::ranges::count_if(ratios, [](double ratio) { return ratio >= 1; }) <= 1;
 }
 
-bool ModelTimer::canTime(const PreparedModel& model) {
-  return model.module.modules.empty() && whyHostCannotRun(model.target).empty() &&
-         model.target.cores <= usableCores();
+bool ModelTimer::canTime(const PreparedModel& model, const Device& device) {
+  return model.module.modules.empty() && whyCannotTime(device, model.target).empty();
 }
 
-ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before) : model_(model) {
+ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker)
+    : model_(model), worker_(std::move(worker)) {
   const Clock::time_point start = Clock::now();
-  Module& module = before_.emplace(build(before));
-  const double buildSeconds = secondsSince(start);
+  before_ = build(before);
   for (const Node& node : model.module.graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0)
       callKeys_.push_back(workloadKeyOf(*node.function));
   }
-  invariant(callKeys_.size() == module.manifest().calls.size(),
+  invariant(callKeys_.size() == before_->manifest().calls.size(),
             "a package has other calls than its graph");
   Random random(0);
-  for (const NamedType& input : module.manifest().inputs)
+  for (const NamedType& input : before_->manifest().inputs)
     inputs_.push_back(Tensor::random(input.type, random));
-  ModelTimes once;
-  time(module, once, &PairedTimes::before);
-  expectedSeconds_ =
-      buildSeconds + (2 * kPairs + 1) * std::max(once.whole.before[0], kSampleSeconds);
+  before_->run(inputs_);
+  const double setUpSeconds = secondsSince(start);
+  const double seconds = before_->time(1, 1, true)[0].seconds;
+  runsPerSample_ =
+      static_cast<int>(std::min(std::ceil(kSampleSeconds / seconds), kMostRunsPerSample));
+  expectedSeconds_ = setUpSeconds + 2 * kPairs * runsPerSample_ * seconds;
 }
 
-Module ModelTimer::build(const Coverage& coverage) const {
+std::unique_ptr<DeployedModel> ModelTimer::build(const Coverage& coverage) const {
   const TempFolder folder;
   buildWith(coverage, model_, {}, folder.path());
-  return Module(folder.path());
+  return deploy(folder.path(), worker_);
 }
 
-void ModelTimer::time(Module& module, ModelTimes& times,
+void ModelTimer::time(DeployedModel& module, ModelTimes& times,
                       std::vector<double> PairedTimes::* side) const {
-  std::vector<double> runs;
-  std::vector<std::vector<double>> calls(callKeys_.size());
-  std::vector<double> seconds;
-  for (const Clock::time_point first = Clock::now();
-       secondsSince(first) < kSampleSeconds || runs.empty();) {
-    const Clock::time_point start = Clock::now();
-    module.run(inputs_, &seconds);
-    runs.push_back(secondsSince(start));
-    for (int call = 0; call < count(calls); ++call) calls[call].push_back(seconds[call]);
-  }
-  (times.whole.*side).push_back(median(runs));
-  for (int call = 0; call < count(calls); ++call) {
+  const std::vector<RunTime> runs = module.time(runsPerSample_, 1, true);
+  const auto medianOf = [&](const auto& part) {
+    std::vector<double> seconds(runs.size());
+    std::ranges::transform(runs, seconds.begin(), part);
+    return median(seconds);
+  };
+  (times.whole.*side).push_back(medianOf(&RunTime::seconds));
+  for (int call = 0; call < count(callKeys_); ++call) {
     std::vector<double>& sums = times.tasks[callKeys_[call]].*side;
     sums.resize((times.whole.*side).size());
-    sums.back() += median(calls[call]);
+    sums.back() += medianOf([call](const RunTime& run) { return run.calls[call]; });
   }
 }
 
 ModelTimes ModelTimer::compare(const Coverage& after, const std::function<bool()>& mustStop) {
-  Module other = build(after);
-  other.run(inputs_);
+  const std::unique_ptr<DeployedModel> other = build(after);
+  other->run(inputs_);
   ModelTimes times;
   for (int pair = 0; pair < kPairs && !mustStop(); ++pair) {
     time(*before_, times, &PairedTimes::before);
-    time(other, times, &PairedTimes::after);
+    time(*other, times, &PairedTimes::after);
   }
   return times;
 }

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "compiler/runtime/module.h"
 #include "tuner/apply/apply_best.h"
+#include "tuner/device/deployed_model.h"
 
 namespace hone {
 
@@ -26,11 +26,11 @@ struct ModelTimes {
 /// Times a whole model, which shows what the sum of its kernels cannot: their effect on each other.
 class ModelTimer {
  public:
-  /// Whether it can be built and run on this machine.
-  static bool canTime(const PreparedModel& model);
+  /// Whether it can be built here, and run on `device`.
+  static bool canTime(const PreparedModel& model, const Device& device);
 
   /// Builds and runs the model that others are compared with. `model` must outlive this object.
-  ModelTimer(const PreparedModel& model, const Coverage& before);
+  ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker = {});
 
   /// About how long compare() will take.
   double expectedSeconds() const { return expectedSeconds_; }
@@ -39,13 +39,16 @@ class ModelTimer {
   ModelTimes compare(const Coverage& after, const std::function<bool()>& mustStop);
 
  private:
-  Module build(const Coverage& coverage) const;
-  void time(Module& module, ModelTimes& times, std::vector<double> PairedTimes::* side) const;
+  std::unique_ptr<DeployedModel> build(const Coverage& coverage) const;
+  void time(DeployedModel& module, ModelTimes& times,
+            std::vector<double> PairedTimes::* side) const;
 
   const PreparedModel& model_;
+  WorkerOptions worker_;
   double expectedSeconds_ = 0;
+  int runsPerSample_ = 1;
   std::vector<std::string> callKeys_;
-  std::optional<Module> before_;
+  std::unique_ptr<DeployedModel> before_;
   std::vector<Tensor> inputs_;
 };
 

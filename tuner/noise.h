@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "database/records.h"
-#include "tuner/runner.h"
+#include "tuner/device/runner.h"
 
 namespace hone {
 

@@ -87,20 +87,27 @@ Tensor inverted(const Tensor& tensor) {
 
 }  // namespace
 
+std::vector<Tensor> constantsThatMatter(const Program& program, std::vector<Tensor> constants) {
+  constants.resize(program.operands().size());
+  if (isQuantized(program)) return constants;
+  for (Tensor& constant : constants) {
+    if (isFloat(constant.type().dtype)) constant = {};
+  }
+  return constants;
+}
+
 Reference::Reference(const Program& program, std::string key, uint64_t seed,
                      const std::vector<Tensor>& constants)
     : program_(program), key_(std::move(key)) {
-  const bool quantized = isQuantized(program);
+  const std::vector<Tensor> taken = constantsThatMatter(program, constants);
   // NaNs would hide errors, so a program with a root in it gets positive operands.
   for (const double lowest : {-1.0, 0.25}) {
     Random random(seed);
     operands_.clear();
     for (const int id : program.operands()) {
-      const size_t position = operands_.size();
-      const bool isTaken = position < constants.size() && constants[position].defined() &&
-                           (!isFloat(program[id].type.dtype) || quantized);
-      operands_.push_back(isTaken ? constants[position]
-                                  : Tensor::random(program[id].type, random, lowest));
+      const Tensor& constant = taken[operands_.size()];
+      operands_.push_back(constant.defined() ? constant
+                                             : Tensor::random(program[id].type, random, lowest));
     }
     expected_ = interpret(program, operands_);
     const auto [magnitude, finite] = finiteMagnitude(expected_);

@@ -4,9 +4,12 @@
 #include <optional>
 
 #include "search/space.h"
-#include "tuner/runner.h"
+#include "tuner/device/runner.h"
 
 namespace hone {
+
+/// Those of a model's `constants` that a Reference takes; the others become undefined.
+std::vector<Tensor> constantsThatMatter(const Program& program, std::vector<Tensor> constants);
 
 /// Seeded operands for one program, and the interpreter's result for them.
 class Reference {

@@ -1,25 +1,25 @@
 #include "tuner/revalidate.h"
 
+#include <set>
+
 namespace hone {
 namespace {
 
-constexpr int kMostWinners = 1000;
-
 bool isCurrent(const Workload& workload, TuningBench& bench) {
-  const std::vector<Trial> winners = bench.database.best(workload.key, bench.target, kMostWinners);
-  if (winners.empty() || !winners[0].provenance.isLocal()) return false;
+  const std::vector<Trial> winners =
+      bench.database.best(workload.key, bench.target, Database::kAll);
+  if (winners.empty() || !bench.database.isFromHome(winners[0])) return false;
   std::set<std::string> measuredHere;
   bench.database.forEachTrial(workload.key, bench.target, [&](const Trial& trial) {
-    if (trial.provenance.isLocal()) measuredHere.insert(trial.codeHash);
+    if (bench.database.isFromHome(trial)) measuredHere.insert(trial.codeHash);
   });
   return std::ranges::all_of(
       winners, [&](const Trial& winner) { return measuredHere.contains(winner.codeHash); });
 }
 
 Revalidation measureAgain(const Workload& workload, TuningBench& bench, bool afresh) {
-  constexpr int kRoundTrials = 12;
   Database& database = bench.database;
-  const std::vector<Trial> before = database.best(workload.key, bench.target, kMostWinners);
+  const std::vector<Trial> before = database.best(workload.key, bench.target, Database::kAll);
   const Task task = taskOf(workload);
   TaskTuner tuner(task, bench, makeEvolutionarySearch, 0);
   std::vector<Trial> trials = tuner.start({.afresh = afresh, .withSeeds = false});
@@ -28,7 +28,7 @@ Revalidation measureAgain(const Workload& workload, TuningBench& bench, bool afr
   database.transaction([&] {
     database.add(task.workload, bench.target, trials);
     for (const Trial& old : before) {
-      if (afresh && tuner.incumbent() && old.provenance.isLocal())
+      if (afresh && tuner.incumbent() && database.isFromHome(old))
         database.revoke(workload.key, bench.target, old.id, "measured again");
     }
   });

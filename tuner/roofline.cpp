@@ -95,7 +95,7 @@ double Roofline::seconds(const Demand& demand) const {
       {demand.flops / flops, demand.memoryBytes / memoryBytes, demand.cacheBytes / cacheBytes});
 }
 
-Roofline measureRoofline(const Target& target, Runner& runner) {
+std::optional<Roofline> measureRoofline(const Target& target, Runner& runner) try {
   constexpr int kRuns = 25;
   constexpr double kTimeout = 60;
   const Probe arithmetic = makeArithmeticProbe(target);
@@ -106,7 +106,9 @@ Roofline measureRoofline(const Target& target, Runner& runner) {
   const auto rate = [&](const Probe& probe) {
     return probe.amount / std::ranges::min(runner.time(probe.kernel, kRuns, kTimeout));
   };
-  return {rate(arithmetic), rate(memory), rate(cache)};
+  return Roofline{rate(arithmetic), rate(memory), rate(cache)};
+} catch (const KernelFailure&) {
+  return std::nullopt;
 }
 
 }  // namespace hone

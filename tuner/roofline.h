@@ -2,7 +2,7 @@
 
 #include "compiler/target/target.h"
 #include "costmodel/features.h"
-#include "tuner/runner.h"
+#include "tuner/device/runner.h"
 
 namespace hone {
 
@@ -28,7 +28,7 @@ struct Roofline {
   double seconds(const Demand& demand) const;
 };
 
-/// It replaces the library in `runner`.
-Roofline measureRoofline(const Target& target, Runner& runner);
+/// It replaces the library in `runner`. Nothing if a probe fails.
+std::optional<Roofline> measureRoofline(const Target& target, Runner& runner);
 
 }  // namespace hone

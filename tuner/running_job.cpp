@@ -5,8 +5,8 @@
 #include <cmath>
 #include <random>
 
-#include "compiler/support/host.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 
 namespace hone {
 namespace {
@@ -18,7 +18,6 @@ Job describeJob(const std::vector<Task>& tasks, const Target& target, const JobR
   std::random_device device;
   Job job{.id = fmt::format("{:08x}{:08x}", device(), device()),
           .model = request.model,
-          .host = Provenance::now().host,
           .target = target,
           .budget = request.budget,
           .started = unixTime() - secondsSince(request.start)};
@@ -61,7 +60,7 @@ RunningJob::RunningJob(Database& database, const std::vector<Task>& tasks, const
     locks_.claim(state_.id);
     earlierSeconds_ = state_.spentSeconds;
     state_.target = target;  // A stored one has its identity, but not its registers and caches.
-    state_.host = Provenance::now().host;
+    state_.host = database.homeHost();
     state_.stopCause.clear();
     for (const Task& task : tasks) database.put(task.workload);
     save();

@@ -1,28 +1,30 @@
 #include "tuner/smoke_trial.h"
 
+#include "compiler/codegen/linker.h"
 #include "compiler/ops/op.h"
+#include "compiler/support/text.h"
 #include "tuner/measurer.h"
 
 namespace hone {
 
-void requireMeasurable(const Target& target) {
-  const std::string problem = whyHostCannotRun(target);
+void requireMeasurable(const Target& target, const Device& device) {
+  const std::string problem = whyCannotTime(device, target);
   require(problem.empty(),
-          "--target: cannot time its code here, since {}; tune on a machine like the target",
-          problem);
-  require(
-      target.cores <= usableCores(),
-      "--target: num-cores is {}, but only {} can be used here, so timings would mislead; lower it",
-      target.cores, usableCores());
+          "--target: cannot time its code on {}, since {}. Tune and compile for that machine with "
+          "--target \"{}\", or reach another with --runner",
+          quote(device.host), problem, targetTextFor(device));
+  require(canLink(target),
+          "--target: there is no C compiler here that links for {}; install one, such as "
+          "gcc-aarch64-linux-gnu, or name a --cross-compiler",
+          target.triple);
 }
 
-void runSmokeTrial(const Target& target, int64_t workerMemoryBytes) {
+void runSmokeTrial(const Target& target, Runner& runner) {
   Graph function;
   const NodeId square = function.addInput("", {DType::Float32, {32, 32}});
   function.addOutput("", addOp(function, "matmul", {square, square}));
   const SearchSpace space(toProgram(function), target);
   withContext("the smoke trial failed", [&] {
-    Runner runner(workerMemoryBytes);
     const Trial trial =
         Measurer(space, "smoke", runner, {}).measure({space.defaultCandidate()}).at(0);
     require(trial.confirmed,

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tuner/runner.h"
+#include "tuner/device/runner.h"
 
 namespace hone {
 
-/// Fails unless code for `target` can be timed faithfully on this machine.
-void requireMeasurable(const Target& target);
+/// Fails unless code for `target` can be linked here, and timed faithfully on `device`.
+void requireMeasurable(const Target& target, const Device& device);
 
 /// Builds, links, checks and times a small product, and fails with the cause if any of that does.
-void runSmokeTrial(const Target& target, int64_t workerMemoryBytes);
+void runSmokeTrial(const Target& target, Runner& runner);
 
 }  // namespace hone

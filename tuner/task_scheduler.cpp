@@ -20,7 +20,9 @@ double expectedGain(const TaskStatus& task) {
   if (task.best() == 0) return rounds < kRoundsWithoutResult ? HUGE_VAL : 0;
   const double before = task.history[std::max(rounds - 1 - kWindow, 0)];
   const double trend = std::max(before - task.best(), 0.0) / kWindow;
-  return task.weight * (0.5 * trend + kOptimism * task.best() / (rounds + task.earlierRounds));
+  // Rounds that are running may take the same gain first.
+  return task.weight * (0.5 * trend + kOptimism * task.best() / (rounds + task.earlierRounds)) /
+         (1 + task.runningRounds);
 }
 
 }  // namespace
@@ -32,11 +34,12 @@ void TaskStatus::addRound(double bestSeconds) {
   ++earlierRounds;
 }
 
-std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining) {
+std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining,
+                            const std::function<bool(int)>& isAllowed) {
   std::optional<int> next;
   const auto prefer = [&](const auto& eligible, const auto& score) {
     for (int i = 0; i < count(tasks); ++i) {
-      if (!tasks[i].exhausted && eligible(tasks[i]) &&
+      if (!tasks[i].exhausted && (!isAllowed || isAllowed(i)) && eligible(tasks[i]) &&
           (!next || score(tasks[i]) > score(tasks[*next])))
         next = i;
     }

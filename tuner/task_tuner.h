@@ -1,33 +1,40 @@
 #pragma once
 
-#include <set>
-
-#include "database/database.h"
-#include "extract/tasks.h"
 #include "search/strategy.h"
-#include "tuner/measurer.h"
+#include "tuner/opening.h"
 
 namespace hone {
 
+constexpr int kRoundTrials = 12;
+
 using StrategyFactory =
     std::function<std::unique_ptr<Strategy>(const SearchSpace&, const CostModel&, uint64_t seed)>;
+
+/// By the names of --tuner.
+StrategyFactory strategyNamed(const std::string& name);
+
+/// By the workload rather than its position, so that a task is searched alike in every model.
+uint64_t seedFor(const Task& task, uint64_t seed);
+
+/// In units of the default schedule's, which unlike seconds carry over from job to job. Nothing for
+/// a failure or a revoked winner.
+std::optional<double> timeOf(const Trial& trial);
+
+/// The winners of the workloads that are most like `task`, for a strategy to try.
+std::vector<SimilarTrace> similarTo(const Task& task, const Target& target, Database& database);
+void suggest(const std::vector<SimilarTrace>& traces, Strategy& strategy);
 
 /// What the tasks of one job share.
 struct TuningBench {
   const Target& target;
   Database& database;
   CostModel model;
-  Runner runner;
+  Runner& runner;
   Sampling sampling;
 };
 
 /// A cost model that holds the latest trials on `target`, whichever models they were for.
 CostModel learnFrom(Database& database, const Target& target);
-
-struct StartOptions {
-  bool afresh = false;  ///< Takes every record for one from elsewhere.
-  bool withSeeds = true;
-};
 
 /// The search for one task. Each call is one round, and returns trials for the caller to store.
 class TaskTuner {
@@ -35,12 +42,10 @@ class TaskTuner {
   TaskTuner(const Task& task, TuningBench& bench, const StrategyFactory& makeStrategy,
             uint64_t seed);
 
-  /// Finds the first incumbent: the best record of this host and code generator that is right, or
-  /// else the default schedule.
+  /// Finds the first incumbent: the best record of the home host and this code generator that is
+  /// right, or else the default schedule.
   std::vector<Trial> start(const StartOptions& options = {});
 
-  /// Leads are what was good elsewhere, and has not been measured here: the winners of other hosts,
-  /// code generators and targets, and seeds.
   bool hasLeads() const { return !leads_.empty(); }
   std::vector<Trial> followLeads(int limit);
 
@@ -55,16 +60,6 @@ class TaskTuner {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  struct Lead {
-    Candidate candidate;
-    std::string origin;
-    std::string recordId;  ///< Of a record of this target, which a wrong result revokes.
-  };
-
-  void adoptOrFollow(const Trial& record, const Candidate& standard, bool afresh);
-  void addLead(Result<Candidate> candidate, const std::string& origin, const std::string& id = "");
-  void addLeadsFromOtherTargets();
-  void addSeeds();
   std::vector<Trial> measure(const std::vector<Candidate>& candidates, const std::string& origin);
 
   const Task& task_;
@@ -73,7 +68,6 @@ class TaskTuner {
   std::unique_ptr<Strategy> strategy_;
   Measurer measurer_;
   std::vector<Lead> leads_;
-  std::set<std::string> measuredHere_;  ///< Code hashes, while the leads are gathered.
   std::vector<std::string> warnings_;
 };
 

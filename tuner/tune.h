@@ -26,7 +26,7 @@ struct TuneStatus {
 struct TuneOptions {
   Sampling sampling;
   int earlyStopping = 0;  ///< If above 0, a task ends after this many trials without a gain.
-  int64_t workerMemoryBytes = 0;
+
   double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.
   uint64_t seed = 0;
   StrategyFactory makeStrategy = makeEvolutionarySearch;
@@ -39,6 +39,7 @@ struct TuneOptions {
 
 /// Tunes until the budget is spent or the spaces are exhausted, going on from what the database
 /// holds. Each round is stored together with the job's state.
-TuneStatus tuneTasks(const std::vector<Task>& tasks, RunningJob& job, const TuneOptions& options);
+TuneStatus tuneTasks(const std::vector<Task>& tasks, RunningJob& job, const TuneOptions& options,
+                     Runner& runner);
 
 }  // namespace hone

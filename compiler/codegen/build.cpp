@@ -1,8 +1,8 @@
 #include "compiler/codegen/build.h"
 
-#include <atomic>
+#include <tbb/parallel_for_each.h>
+
 #include <fstream>
-#include <future>
 
 #include "compiler/codegen/arena.h"
 #include "compiler/codegen/linker.h"
@@ -12,7 +12,6 @@
 #include "compiler/ops/op.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/support/files.h"
-#include "compiler/support/process.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -114,15 +113,9 @@ class ModelBuilder {
     std::vector<CompiledKernel*> kernels;
     kernels.reserve(functions_.size());
     for (auto& [text, function] : functions_) kernels.push_back(&function.compiled);
-    std::atomic<size_t> next = 0;
-    std::vector<std::future<void>> workers(usableCores());
-    for (std::future<void>& worker : workers) {
-      worker = std::async(std::launch::async, [&] {
-        for (size_t i = next++; i < kernels.size(); i = next++)
-          kernels[i]->object = compileC(kernels[i]->source, target_);
-      });
-    }
-    for (std::future<void>& worker : workers) worker.get();
+    tbb::parallel_for_each(kernels, [&](CompiledKernel* kernel) {
+      kernel->object = compileC(kernel->source, target_);
+    });
   }
 
   const BuiltFunction& build(const Graph& function) {

@@ -50,6 +50,10 @@ int hone_feature_index(const char* name) {
   return -1;
 }
 
+const char* hone_feature_name(int feature) {
+  return feature >= 0 && feature < FEATURE_COUNT ? features[feature].name : NULL;
+}
+
 const char* hone_feature_error(int feature) {
   return feature >= 0 && feature < FEATURE_COUNT ? features[feature].error : NULL;
 }

@@ -9,6 +9,9 @@ extern "C" {
 /* The index of the feature with this LLVM name, or -1. */
 int hone_feature_index(const char* name);
 
+/* The name of the feature, or NULL for an unknown index. */
+const char* hone_feature_name(int feature);
+
 /* Nonzero if this CPU and its operating system support the feature. */
 int hone_cpu_has(int feature);
 

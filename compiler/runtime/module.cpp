@@ -8,6 +8,18 @@
 
 namespace hone {
 
+std::string readLibrary(const std::string& folder, const Manifest& manifest) {
+  std::string bytes = readFile(folder + "/mod.so");
+  require(stableHash(bytes) == manifest.libraryHash,
+          "mod.so is damaged or from another package; compile the model again");
+  return bytes;
+}
+
+void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs) {
+  require(std::ranges::equal(inputs, manifest.inputs, {}, &Tensor::type, &NamedType::type),
+          "the inputs differ in number, type or shape from the model's");
+}
+
 template <class Function>
 Function* Module::entry(std::string_view name) const {
   const std::string symbol = fmt::format("hone_{}_{}", manifest_.module, name);
@@ -22,8 +34,7 @@ void Module::check(int status) const {
 
 Module::Module(const std::string& folder, int threads) : manifest_(readManifest(folder)) {
   const std::string path = folder + "/mod.so";
-  require(stableHash(readFile(path)) == manifest_.libraryHash,
-          "mod.so is damaged or from another package; compile the model again");
+  readLibrary(folder, manifest_);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     fail("cannot load mod.so, which is built for {} ({})", quote(manifest_.triple), dlerror());
@@ -40,8 +51,7 @@ Module::Module(const std::string& folder, int threads) : manifest_(readManifest(
 
 const std::vector<Tensor>& Module::run(const std::vector<Tensor>& inputs,
                                        std::vector<double>* callSeconds) {
-  require(std::ranges::equal(inputs, manifest_.inputs, {}, &Tensor::type, &NamedType::type),
-          "the inputs differ in number, type or shape from the model's");
+  requireInputsOf(manifest_, inputs);
   std::vector<void*> in(inputs.size());
   std::vector<void*> out(outputs_.size());
   std::ranges::transform(inputs, in.begin(), &Tensor::data<void>);

@@ -8,6 +8,11 @@
 
 namespace hone {
 
+/// The bytes of the mod.so in `folder`. Fails unless it is the manifest's.
+std::string readLibrary(const std::string& folder, const Manifest& manifest);
+
+void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs);
+
 /// A compiled model, loaded into this process through its C interface.
 class Module {
  public:
@@ -19,6 +24,11 @@ class Module {
   /// The results stay valid until the next run. `callSeconds` receives the time of each call.
   const std::vector<Tensor>& run(const std::vector<Tensor>& inputs,
                                  std::vector<double>* callSeconds = nullptr);
+
+  /// On the caller's buffers, which it takes on trust.
+  void run(const void* const* inputs, void* const* outputs) {
+    check(run_(model_.get(), inputs, outputs, nullptr));
+  }
 
  private:
   template <class Function>

@@ -1,7 +1,8 @@
 #include "compiler/support/process.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <poll.h>
-#include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,6 +13,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
@@ -19,14 +21,15 @@
 namespace hone {
 namespace {
 
-/// Repeats `transfer(done)`, a non-blocking send or receive, until `size` bytes have moved.
-template <class Transfer>
-Process::Io transferAll(pollfd channel, size_t size, Clock::time_point deadline,
+/// Repeats `transfer`, a non-blocking send or receive, until no bytes are `left`.
+template <class Byte, class Transfer>
+Process::Io transferAll(pollfd channel, Byte*& at, size_t& left, Clock::time_point deadline,
                         Transfer transfer) {
-  for (size_t done = 0; done < size;) {
-    const ssize_t moved = transfer(done);
+  while (left > 0) {
+    const ssize_t moved = transfer();
     if (moved > 0) {
-      done += static_cast<size_t>(moved);
+      at += moved;
+      left -= static_cast<size_t>(moved);
       continue;
     }
     if (moved == 0 || (errno != EAGAIN && errno != EINTR)) return Process::Io::Closed;
@@ -37,10 +40,24 @@ Process::Io transferAll(pollfd channel, size_t size, Clock::time_point deadline,
   return Process::Io::Done;
 }
 
+std::string findOwnFolder() {
+  Dl_info symbol{};
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&findOwnFolder), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  const bool isLibrary = object != nullptr && *object->l_name != '\0';
+  std::error_code unknown;
+  return std::filesystem::canonical(isLibrary ? object->l_name : "/proc/self/exe", unknown)
+      .parent_path();
+}
+
+/// Found at once, since a library's path may be relative to a folder that the program then leaves.
+const std::string kOwnFolder = findOwnFolder();
+
 }  // namespace
 
-Process::Process(const std::vector<std::string>& command, Stderr errors,
-                 const std::string& folder) {
+Process::Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder,
+                 Terminal terminal) {
   // A socket rather than pipes, because only a socket can be written without risking SIGPIPE.
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -55,7 +72,7 @@ Process::Process(const std::vector<std::string>& command, Stderr errors,
   // In its own process group, the child does not see the terminal's Ctrl-C as a failure.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  if (terminal == Terminal::Detached) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
   std::vector<char*> words(command.size() + 1, nullptr);
   std::ranges::transform(command, words.begin(),
@@ -78,16 +95,23 @@ Process::~Process() {
   waitpid(pid_, nullptr, 0);
 }
 
-Process::Io Process::send(std::string_view bytes, Clock::time_point deadline) {
-  return transferAll({socket_, POLLOUT, 0}, bytes.size(), deadline, [&](size_t done) {
-    return ::send(socket_, bytes.data() + done, bytes.size() - done, MSG_DONTWAIT | MSG_NOSIGNAL);
-  });
+Process::Io Process::sendSome(std::string_view& bytes, Clock::time_point deadline) {
+  const char* at = bytes.data();
+  size_t left = bytes.size();
+  const Io io = transferAll({socket_, POLLOUT, 0}, at, left, deadline,
+                            [&] { return send(socket_, at, left, MSG_DONTWAIT | MSG_NOSIGNAL); });
+  bytes = {at, left};
+  return io;
 }
 
-Process::Io Process::receive(void* bytes, size_t size, Clock::time_point deadline) {
-  return transferAll({socket_, POLLIN, 0}, size, deadline, [&](size_t done) {
-    return recv(socket_, static_cast<char*>(bytes) + done, size - done, MSG_DONTWAIT);
-  });
+Process::Io Process::receiveSome(char*& bytes, size_t& size, Clock::time_point deadline) {
+  return transferAll({socket_, POLLIN, 0}, bytes, size, deadline,
+                     [&] { return recv(socket_, bytes, size, MSG_DONTWAIT); });
+}
+
+bool Process::awaitOutput(Clock::time_point deadline) const {
+  pollfd channel{socket_, POLLIN, 0};
+  return poll(&channel, 1, static_cast<int>(std::max(-secondsSince(deadline), 0.0) * 1000) + 1) > 0;
 }
 
 std::string Process::receiveUntilClosed() {
@@ -112,6 +136,18 @@ std::string Process::wait() {
   return WEXITSTATUS(status) == 0 ? "" : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
+std::string Process::finish(double seconds) {
+  shutdown(socket_, SHUT_WR);
+  siginfo_t ending{};
+  for (const Clock::time_point deadline = secondsFromNow(seconds); Clock::now() < deadline;
+       usleep(1000)) {
+    if (waitid(P_PID, pid_, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 || ending.si_pid != 0)
+      return wait();
+  }
+  kill(pid_, SIGKILL);
+  return wait();
+}
+
 void runProgram(const std::vector<std::string>& command, const std::string& folder) {
   Process process(command, Process::Stderr::Capture, folder);
   const std::string output = process.receiveUntilClosed();
@@ -119,10 +155,6 @@ void runProgram(const std::vector<std::string>& command, const std::string& fold
   require(failure.empty(), "{} failed ({}):\n{}", command[0], failure, output);
 }
 
-int usableCores() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
-  return static_cast<int>(std::max(1L, sysconf(_SC_NPROCESSORS_ONLN)));
-}
+std::string ownFolder() { return kOwnFolder; }
 
 }  // namespace hone

@@ -24,19 +24,29 @@ class Process {
   enum class Io { Done, Closed, TimedOut };
   enum class Stderr { Inherit, Capture };
 
-  Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder = "");
+  /// A child that shares the terminal can ask for a password there, and is sent its Ctrl-C.
+  enum class Terminal { Detached, Shared };
+
+  Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder = "",
+          Terminal terminal = Terminal::Detached);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
-  [[nodiscard]] Io send(std::string_view bytes, Clock::time_point deadline);
-  [[nodiscard]] Io receive(void* bytes, size_t size, Clock::time_point deadline);
+  /// These move what they can by `deadline`, and leave the rest in their arguments.
+  [[nodiscard]] Io sendSome(std::string_view& bytes, Clock::time_point deadline);
+  [[nodiscard]] Io receiveSome(char*& bytes, size_t& size, Clock::time_point deadline);
   std::string receiveUntilClosed();
 
-  int pid() const { return pid_; }
+  /// Whether there is something to receive, or the child has closed its end, by `deadline`.
+  bool awaitOutput(Clock::time_point deadline) const;
 
   /// Waits for the end. Returns "" after a clean exit, else how it ended.
   std::string wait();
+
+  /// Ends the child's input, gives it `seconds` to exit, and kills it if it has not. Returns as
+  /// wait().
+  std::string finish(double seconds);
 
  private:
   int pid_ = -1;
@@ -46,7 +56,7 @@ class Process {
 /// Runs `command` in `folder`, and fails with its output unless it succeeds.
 void runProgram(const std::vector<std::string>& command, const std::string& folder);
 
-/// The number of CPUs in this process's affinity mask.
-int usableCores();
+/// The folder of the program or shared library that holds this code.
+std::string ownFolder();
 
 }  // namespace hone

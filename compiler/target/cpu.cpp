@@ -52,6 +52,10 @@ std::string hostTriple() { return normalizeTriple(llvm::sys::getProcessTriple())
 
 std::string hostCpu() { return llvm::sys::getHostCPUName().str(); }
 
+std::string armCpuOf(const std::string& cpuInfo) {
+  return llvm::sys::detail::getHostCPUNameForARM(cpuInfo).str();
+}
+
 std::string normalizeTriple(const std::string& triple) {
   llvm::Triple parsed(llvm::Triple::normalize(triple));
   require((parsed.getArch() == llvm::Triple::x86_64 || parsed.getArch() == llvm::Triple::aarch64) &&

@@ -9,6 +9,9 @@ namespace hone {
 std::string hostTriple();
 std::string hostCpu();
 
+/// The Arm processor that these lines of /proc/cpuinfo describe, or "generic".
+std::string armCpuOf(const std::string& cpuInfo);
+
 /// Fails unless it is 64-bit x86 or Arm Linux.
 std::string normalizeTriple(const std::string& triple);
 

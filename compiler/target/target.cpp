@@ -5,7 +5,7 @@
 #include "compiler/runtime/cpu_features.h"
 #include "compiler/support/arithmetic.h"
 #include "compiler/support/error.h"
-#include "compiler/support/process.h"
+#include "compiler/support/machine.h"
 #include "compiler/support/text.h"
 #include "compiler/target/cpu.h"
 #include "compiler/target/setting.h"
@@ -64,6 +64,7 @@ void resolveProcessor(const Setting& setting, Target& target) {
   std::vector<std::string> changes;
   if (target.cpu == "native" && native) {
     target.cpu = hostCpu();
+    target.isNative = true;
     changes = usableHostChanges();
   }
   const std::vector<std::string> cpus = knownCpus(target.triple);
@@ -141,19 +142,6 @@ std::string print(const Target& target) {
   const std::string features = changes.empty() ? "" : " -mattr=" + join(changes, ",");
   return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu,
                      features, target.cores);
-}
-
-std::string whyHostCannotRun(const Target& target) {
-  if (target.isBareMetal) return fmt::format("this machine is no {}", target.cpu);
-  if (!target.isC() && target.triple != hostTriple()) {
-    return fmt::format("this machine is {}, not {}", hostTriple(), target.triple);
-  }
-  for (const std::string& feature : target.features) {
-    if (hone_cpu_has(hone_feature_index(feature.c_str())) == 0) {
-      return fmt::format("this CPU lacks {}", feature);
-    }
-  }
-  return "";
 }
 
 }  // namespace hone

@@ -20,6 +20,7 @@ struct Target {
   int64_t l1Bytes = 0;
   int64_t l2Bytes = 0;
 
+  bool isNative = false;     ///< Its CPU was not named, but taken from this machine.
   bool isBareMetal = false;  ///< C for a processor that is not of this machine's architecture.
   int64_t workspaceAlignment = 64;
   int64_t constantAlignment = 64;
@@ -43,12 +44,8 @@ class Setting;
 Target resolveTarget(const Setting& setting);
 
 /// Reads `llvm -mcpu=znver3 -num-cores=2`, the same as a JSON object, or a path to such JSON.
-
 Target parseTarget(const std::string& text);
 
 std::string print(const Target& target);
-
-/// Why this machine cannot run code for `target`; empty if it can.
-std::string whyHostCannotRun(const Target& target);
 
 }  // namespace hone

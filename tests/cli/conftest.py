@@ -80,9 +80,9 @@ def assert_close(got, want, tolerance=1e-4, least=0):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def run_package(package, inputs):
+def run_package(package, inputs, *flags):
     np.savez_compressed("in.npz", **inputs)
-    hone("run", package, "-i", "in.npz", "-o", "out.npz")
+    hone("run", package, "-i", "in.npz", "-o", "out.npz", *flags)
     with np.load("out.npz") as arrays:
         return [arrays[f"output_{i}"] for i in range(len(arrays))]
 

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "compiler/support/machine.h"
 #include "compiler/support/process.h"
 #include "tests/support/graphs.h"
 

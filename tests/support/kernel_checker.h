@@ -2,7 +2,7 @@
 
 #include "search/space.h"
 #include "tests/support/graphs.h"
-#include "tuner/runner.h"
+#include "tuner/device/runner.h"
 
 namespace hone::test {
 

@@ -170,13 +170,14 @@ TEST_F(Tuning, AnInterruptedJobResumesWithWhatIsLeftOfItsBudget) {
     RunningJob job(database(), tasks, target, request);
     tuneTasks(tasks, job,
               {.isInterrupted = [&] { return rounds == 2; },
-               .onRound = [&](const TuneStatus&) { ++rounds; }});
+               .onRound = [&](const TuneStatus&) { ++rounds; }},
+              runner);
     EXPECT_EQ(job.trialsLeft(), 17);
   }
   {
     RunningJob job(database(), tasks, target, request);
     EXPECT_EQ(job.start(), RunningJob::Start::Resumed);
-    EXPECT_EQ(tuneTasks(tasks, job, {}).tasks[0].trials, 30);
+    EXPECT_EQ(tuneTasks(tasks, job, {}, runner).tasks[0].trials, 30);
     job.state().finished = true;
     job.save();
   }
@@ -210,7 +211,7 @@ TEST_F(Tuning, AnInterruptDoesNotWaitForAHungKernel) {
   Candidate hanging = space().defaultCandidate();
   hang(hanging.kernel);
   int polls = 0;
-  Runner runner(0, [&] { return ++polls > 10; });
+  runner.options().mustStop = [&] { return ++polls > 100; };
   const SearchSpace whole = space();
   EXPECT_THROW(Measurer(whole, "key", runner, {1e6}).measure({hanging}), Stopped);
 }
@@ -258,9 +259,9 @@ TEST_F(Tuning, RevalidationOverrulesAnotherHostsClaim) {
          .speedup = 50,
          .provenance = {"elsewhere", 1, "0", kCodegenVersion}});
   EXPECT_EQ(applied(target).trace, slow.trace);
-  TuningBench bench{target, database(), CostModel(), Runner()};
+  TuningBench bench{target, database(), CostModel(), runner};
   EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 2);
-  EXPECT_TRUE(applied(target).record->provenance.isLocal());
+  EXPECT_TRUE(database().isFromHome(*applied(target).record));
   EXPECT_LT(applied(target).record->speedup, 50);
   EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 0);
   const std::string before = applied(target).record->id;

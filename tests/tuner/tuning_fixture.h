@@ -18,7 +18,7 @@ class Tuning : public testing::Test {
 
   TuneStatus tune(int trials, const TuneOptions& options = {}) {
     RunningJob job(database(), tasks, target, {.budget = {.trials = trials}, .again = true});
-    TuneStatus status = tuneTasks(tasks, job, options);
+    TuneStatus status = tuneTasks(tasks, job, options, runner);
     job.state().finished = true;
     job.save();
     return status;
@@ -46,6 +46,7 @@ class Tuning : public testing::Test {
   }
 
   TempFolder folder;
+  Runner runner;
   std::vector<Database> databases;
   Target target = hostTarget();
   std::vector<Task> tasks = extractTasks(denseLayer(13, 31, 37), PassContext());

@@ -154,12 +154,40 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
   return coverage;
 }
 
+std::vector<int> missesOf(const Coverage& coverage) {
+  std::vector<int> numbers;
+  for (int number = 0; number < count(coverage.tasks); ++number) {
+    if (!coverage.tasks[number].isExact()) numbers.push_back(number);
+  }
+  std::ranges::stable_sort(numbers, std::greater(),
+                           [&](int number) { return coverage.tasks[number].estimatedCycles; });
+  return numbers;
+}
+
+std::string summaryOf(const Coverage& coverage) {
+  return fmt::format("{} of {} tasks tuned, {} transferred, {} default",
+                     coverage.countOf(Match::Exact), coverage.tasks.size(),
+                     coverage.countOf(Match::Transferred), coverage.countOf(Match::Default));
+}
+
+void requireFullCoverage(const Coverage& coverage) {
+  const std::vector<int> misses = missesOf(coverage);
+  if (misses.empty()) return;
+  const AppliedTask& costliest = coverage.tasks[misses[0]];
+  fail(
+      "--require-tuned: {} of {} tasks have no record of exactly their workload and target; tune "
+      "them. The costliest is {}: {}",
+      misses.size(), coverage.tasks.size(), costliest.task.workload.name, costliest.miss.reason);
+}
+
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const BuildOptions& options, const std::string& folder) {
+                       const BuildOptions& options, const std::string& folder,
+                       const std::function<void()>& beforeKernel) {
   std::map<std::string, const Trace*> traces;
   for (const AppliedTask& applied : coverage.tasks)
     traces[applied.task.workload.key] = &applied.trace;
   const auto traceFor = [&](const Graph& function) {
+    if (beforeKernel) beforeKernel();
     const auto found = traces.find(workloadKeyOf(function));
     invariant(found != traces.end(), "the build has a function that extraction did not see");
     return *found->second;

@@ -12,6 +12,7 @@ namespace hone {
 enum class Match : uint8_t { Exact, Transferred, Default };
 
 constexpr std::array<std::string_view, 3> kMatchNames{"exact", "transferred", "default"};
+inline std::string_view nameOf(Match match) { return kMatchNames.at(static_cast<size_t>(match)); }
 
 /// Why a task has no exact record.
 struct Miss {
@@ -47,8 +48,18 @@ struct Coverage {
 Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
                    std::span<Database> databases);
 
+/// The numbers of the tasks without an exact record, the costliest first.
+std::vector<int> missesOf(const Coverage& coverage);
+
+/// "7 of 9 tasks tuned, 1 transferred, 1 default".
+std::string summaryOf(const Coverage& coverage);
+
+/// Fails, with the costliest miss, unless every task has an exact record.
+void requireFullCoverage(const Coverage& coverage);
+
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const BuildOptions& options, const std::string& folder);
+                       const BuildOptions& options, const std::string& folder,
+                       const std::function<void()>& beforeKernel = {});
 
 }  // namespace hone

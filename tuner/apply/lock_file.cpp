@@ -30,7 +30,7 @@ Json describe(const AppliedTask& applied) {
   Json entry{{"name", task.workload.name},
              {"workload", task.workload.key},
              {"weight", task.weight},
-             {"status", kMatchNames.at(static_cast<size_t>(applied.match))}};
+             {"status", nameOf(applied.match)}};
   if (const std::optional<Trial>& record = applied.record) {
     const Provenance& made = record->provenance;
     entry["record"] = {{"id", record->id},
@@ -57,6 +57,12 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
                     {"tasks", tasks}},
                    true) +
          "\n";
+}
+
+std::string describeTasks(const Coverage& coverage) {
+  Json tasks = Json::array();
+  for (const AppliedTask& applied : coverage.tasks) tasks.push_back(describe(applied));
+  return printJson(tasks);
 }
 
 LockFile::LockFile(std::string path) : path_(std::move(path)) {

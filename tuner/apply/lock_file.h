@@ -9,6 +9,9 @@ namespace hone {
 /// path, so that builds in different folders are equal.
 Json describe(const AppliedTask& applied);
 
+/// The same for every task, as the text that a package holds.
+std::string describeTasks(const Coverage& coverage);
+
 /// The schedule of every task of one build, as JSON with a line for each step.
 class LockFile {
  public:

@@ -1,12 +1,9 @@
 #include "tuner/cli/commands.h"
 
-#include <filesystem>
-
 #include "compiler/frontend/model.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
-#include "database/schema.h"
 #include "tuner/model_timer.h"
 
 namespace hone::cli {
@@ -40,11 +37,6 @@ void printModelTimes(const PairedTimes& times, const std::string& before,
 
 void note(const std::string& message) {
   std::fputs(("hone: note: " + message + "\n").c_str(), stderr);
-}
-
-void requireNoDatabase(const std::string& output) {
-  require(!isSqliteFile(output),
-          "{}: this is a database, and would be overwritten; choose another name", output);
 }
 
 IrModule loadModel(const ModelFlags& flags, const std::vector<std::string>& outputs) {
@@ -82,16 +74,6 @@ PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::strin
                        name, flags.path));
   }
   return prepared;
-}
-
-void requireSeparateOutput(const std::string& output, const std::vector<std::string>& inputs) {
-  requireWritable(output);
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    require(output != input && !std::filesystem::equivalent(output, input, missing),
-            "{}: this command also uses that file, and would overwrite it; choose another name",
-            output);
-  }
 }
 
 }  // namespace hone::cli

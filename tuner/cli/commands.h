@@ -6,6 +6,7 @@
 
 #include "compiler/support/process.h"
 #include "tuner/apply/apply_best.h"
+#include "tuner/outputs.h"
 
 namespace hone {
 struct ImportResult;
@@ -33,12 +34,6 @@ struct ModelFlags {
 IrModule loadModel(const ModelFlags& flags, const std::vector<std::string>& outputs = {});
 PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs,
                            decltype(PassContext::observer) observer = {});
-
-/// Fails if writing `output` would destroy one of `inputs`, or cannot work.
-void requireSeparateOutput(const std::string& output, const std::vector<std::string>& inputs);
-
-/// Fails if `output` is a database, which a command that writes something else would destroy.
-void requireNoDatabase(const std::string& output);
 
 void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);
@@ -69,6 +64,10 @@ struct TuneFlags {
   uint64_t seed = 0;
   std::string tasks = "all";
   std::string tuner = "xgb";
+  std::string runner;
+  std::string shard;
+  std::string ray;
+  int actorsPerNode = 1;
 };
 
 /// The next moment, in Unix time, at which local clocks show `HH:MM` or `HH:MM:SS`.
@@ -105,6 +104,7 @@ struct RunFlags {
   int printTop = 0;
   std::string fillMode = "random";
   std::string device = "cpu";
+  std::string runner;
 };
 
 struct InspectFlags {
@@ -126,6 +126,7 @@ struct DatabaseFlags {
   bool noMeasure = false;
   int best = 0;
   std::string workload;
+  std::string runner;
   ModelFlags model;
 };
 

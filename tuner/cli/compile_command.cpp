@@ -12,17 +12,6 @@
 namespace hone::cli {
 namespace {
 
-/// The numbers of the tasks without an exact record, the costliest first.
-std::vector<int> missesOf(const Coverage& coverage) {
-  std::vector<int> numbers;
-  for (int number = 0; number < count(coverage.tasks); ++number) {
-    if (!coverage.tasks[number].isExact()) numbers.push_back(number);
-  }
-  std::ranges::stable_sort(numbers, std::greater(),
-                           [&](int number) { return coverage.tasks[number].estimatedCycles; });
-  return numbers;
-}
-
 /// Empty if there are no misses, or no database to tune into.
 std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags) {
   const std::vector<int> misses = missesOf(coverage);
@@ -47,7 +36,7 @@ void printMisses(const Coverage& coverage, const CompileFlags& flags) {
     const AppliedTask& applied = coverage.tasks[misses[i]];
     fmt::print("  task {} {}, about {:.1f}% of the run time\n    {}: {}\n", misses[i],
                applied.task.workload.name, 100 * applied.estimatedCycles / total,
-               kMatchNames.at(static_cast<size_t>(applied.match)), applied.miss.reason);
+               nameOf(applied.match), applied.miss.reason);
   }
   if (count(misses) > kMostListed)
     fmt::print("  and {} more, which --report lists\n", count(misses) - kMostListed);
@@ -57,9 +46,7 @@ void printMisses(const Coverage& coverage, const CompileFlags& flags) {
 
 void printCoverage(const Coverage& coverage, const CompileFlags& flags) {
   for (const std::string& warning : coverage.warnings) warn(warning);
-  fmt::print("{} of {} tasks tuned, {} transferred, {} default\n", coverage.countOf(Match::Exact),
-             coverage.tasks.size(), coverage.countOf(Match::Transferred),
-             coverage.countOf(Match::Default));
+  fmt::print("{}\n", summaryOf(coverage));
   printMisses(coverage, flags);
   const auto stale = std::ranges::count_if(coverage.tasks, [](const AppliedTask& applied) {
     return applied.isExact() && applied.record->provenance.codegenVersion != kCodegenVersion;
@@ -71,16 +58,6 @@ void printCoverage(const Coverage& coverage, const CompileFlags& flags) {
                     stale));
   }
   std::fflush(stdout);
-}
-
-void requireFullCoverage(const Coverage& coverage) {
-  const std::vector<int> misses = missesOf(coverage);
-  if (misses.empty()) return;
-  const AppliedTask& costliest = coverage.tasks[misses[0]];
-  fail(
-      "--require-tuned: {} of {} tasks have no record of exactly their workload and target; tune "
-      "them. The costliest is {}: {}",
-      misses.size(), coverage.tasks.size(), costliest.task.workload.name, costliest.miss.reason);
 }
 
 std::string reportOf(const Coverage& coverage, const Target& target, const CompileFlags& flags) {
@@ -110,11 +87,9 @@ std::string reportOf(const Coverage& coverage, const Target& target, const Compi
 
 void writeModule(const Coverage& coverage, const PreparedModel& model, const CompileFlags& flags) {
   const TempFolder folder;
-  Json tasks = Json::array();
-  for (const AppliedTask& applied : coverage.tasks) tasks.push_back(describe(applied));
   const Clock::time_point start = Clock::now();
-  BuiltPackage built =
-      buildWith(coverage, model, {flags.moduleName, model.format, printJson(tasks)}, folder.path());
+  BuiltPackage built = buildWith(
+      coverage, model, {flags.moduleName, model.format, describeTasks(coverage)}, folder.path());
   if (flags.printPassTimes)
     fmt::print("{:10.3f} ms  lowering, code generation and linking\n", 1e3 * secondsSince(start));
   if (contains(flags.dumps, "built")) {

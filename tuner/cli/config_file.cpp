@@ -5,6 +5,7 @@
 
 #include "compiler/support/files.h"
 #include "compiler/support/json.h"
+#include "compiler/support/process.h"
 #include "compiler/support/text.h"
 
 namespace hone::cli {
@@ -24,8 +25,7 @@ std::vector<std::string> searchPath() {
       split(variable("HONE_CONFIG_PATH") + ":" + variable("TVM_CONFIGS_JSON_DIR"), ":");
   const std::string own = variable("XDG_CONFIG_HOME");
   folders.push_back((own.empty() ? variable("HOME") + "/.config" : own) + "/hone");
-  folders.push_back(fs::read_symlink("/proc/self/exe").parent_path().parent_path() /
-                    "share/hone/configs");
+  folders.push_back(fs::path(ownFolder()).parent_path() / "share/hone/configs");
   return folders;
 }
 

@@ -3,8 +3,8 @@
 
 #include "compiler/ops/op.h"
 #include "compiler/support/files.h"
-#include "compiler/support/host.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "database/entry_json.h"
 #include "database/exchange.h"
 #include "database/schema.h"
@@ -43,7 +43,7 @@ class RecordChecker {
       note(fmt::format("record {} was changed after it was written", quote(trial.id)));
     if (!trial.isWinner() || !tasks_.contains(record.workloadKey)) return;
     ++winners;
-    stale += trial.provenance.isLocal() ? 0 : 1;
+    stale += trial.provenance.isFrom(Provenance::now().host) ? 0 : 1;
     const Task& task = tasks_.at(record.workloadKey);
     if (spaceKey_ != record.workloadKey) {
       spaceKey_ = record.workloadKey;

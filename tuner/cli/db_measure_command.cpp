@@ -11,8 +11,8 @@
 namespace hone::cli {
 namespace {
 
-/// The target that has this identity in a database, if its code can be timed here.
-Target measurableTarget(const Target& stored) {
+/// The target that has this identity in a database, if its code can be timed on `device`.
+Target measurableTarget(const Target& stored, const Device& device) {
   // Through JSON, so that no stored text is taken for a flag or a path.
   const auto parse = [&](const std::vector<std::string>& features) {
     Json json{{"kind", "llvm"},
@@ -33,7 +33,7 @@ Target measurableTarget(const Target& stored) {
   }
   Target target = parse(changes);
   require(target.isSameAs(stored), "this hone does not know its features");
-  requireMeasurable(target);
+  requireMeasurable(target, device);
   return target;
 }
 
@@ -73,21 +73,32 @@ std::pair<double, double> estimateMilliseconds(const AppliedTask& a, const Appli
   return {untuned / speedupOf(a), untuned / speedupOf(a.trace.steps == b.trace.steps ? a : b)};
 }
 
+/// A runner that was asked for must suit the target.
+bool canTimeWith(const WorkerOptions& worker, const PreparedModel& model) {
+  const Device device = worker.command.empty() ? thisMachine() : Runner(worker).device();
+  if (!worker.command.empty()) requireMeasurable(model.target, device);
+  return ModelTimer::canTime(model, device);
+}
+
 }  // namespace
 
 void revalidateRecords(const DatabaseFlags& flags) {
   requireFile(flags.database);
+  Runner runner({.command = flags.runner, .onWarning = warn});
+  const Device& device = runner.device();
   std::optional<Target> chosen;
   if (!flags.model.target.empty())
-    requireMeasurable(chosen.emplace(parseTarget(flags.model.target)));
+    requireMeasurable(chosen.emplace(parseTarget(flags.model.target)), device);
   Database database(flags.database, Database::Mode::Write);
+  database.setHomeHost(device.host);
   catchInterrupts();
   Json tasks = Json::array();
   int current = 0;
   int skipped = 0;
   int broken = 0;
   for (const auto& [stored, workloads] : workOf(database, chosen)) {
-    Result<Target> target = attempt([&] { return chosen ? *chosen : measurableTarget(stored); });
+    Result<Target> target =
+        attempt([&] { return chosen ? *chosen : measurableTarget(stored, device); });
     if (!target) {
       warn(fmt::format(
           "skipping {} tasks for {} ({}); --target llvm measures their winners for this machine",
@@ -95,8 +106,8 @@ void revalidateRecords(const DatabaseFlags& flags) {
       skipped += count(workloads);
       continue;
     }
-    runSmokeTrial(*target, 0);
-    TuningBench bench{*target, database, CostModel(), Runner()};
+    runSmokeTrial(*target, runner);
+    TuningBench bench{*target, database, CostModel(), runner};
     for (const Workload& workload : workloads) {
       if (isInterrupted()) break;
       const Revalidation result = revalidate(workload, bench, flags.all);
@@ -152,8 +163,8 @@ void diffRecords(const DatabaseFlags& flags) {
     unknown += from == 0 ? 1 : 0;
     if (before.trace.steps == after.trace.steps) continue;
     const std::string& name = tasks[number].workload.name;
-    const std::string_view was = kMatchNames.at(static_cast<size_t>(before.match));
-    const std::string_view is = kMatchNames.at(static_cast<size_t>(after.match));
+    const std::string_view was = nameOf(before.match);
+    const std::string_view is = nameOf(after.match);
     changed.push_back({{"name", name}, {"a", was}, {"b", is}, {"a_ms", from}, {"b_ms", to}});
     if (!flags.json)
       fmt::print("{:9.4f} {:9.4f} {:+9.4f}  {} ({} -> {})\n", from, to, to - from, name, was, is);
@@ -170,8 +181,9 @@ void diffRecords(const DatabaseFlags& flags) {
         total.first, total.second, total.second - total.first, changed.size(), tasks.size(),
         unknown);
   }
-  if (ModelTimer::canTime(model) && !flags.noMeasure && !changed.empty()) {
-    const PairedTimes times = ModelTimer(model, a).compare(b, [] { return false; }).whole;
+  const WorkerOptions worker{.command = flags.runner, .onWarning = warn};
+  if (!flags.noMeasure && !changed.empty() && canTimeWith(worker, model)) {
+    const PairedTimes times = ModelTimer(model, a, worker).compare(b, [] { return false; }).whole;
     json["measured"] = {{"a_ms", 1e3 * median(times.before)},
                         {"b_ms", 1e3 * median(times.after)},
                         {"speedup", median(times.speedups())}};

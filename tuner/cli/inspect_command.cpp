@@ -1,10 +1,10 @@
 #include "compiler/frontend/model.h"
 #include "compiler/runtime/package.h"
 #include "compiler/support/error.h"
-#include "compiler/support/host.h"
 #include "compiler/support/json.h"
 #include "compiler/support/result.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "tuner/cli/commands.h"
 
 namespace hone::cli {

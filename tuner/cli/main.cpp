@@ -2,28 +2,18 @@
 
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "tuner/cli/flags.h"
+#include "tuner/shard.h"
 
 namespace hone::cli {
 namespace {
 
-/// Rewrites `90s`, `10m`, `8h` or `1h30m` as seconds. A bare number is seconds.
+/// Rewrites a duration as seconds.
 std::string toSeconds(std::string& text) {
-  constexpr double kYear = 365 * 24 * 3600;
-  const std::map<char, double> units{{'\0', 1}, {'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}};
-  double seconds = 0;
-  for (const char* at = text.c_str(); *at != '\0';) {
-    char* unit = nullptr;
-    const double amount = std::strtod(at, &unit);
-    if (unit == at || amount < 0 || !units.contains(*unit))
-      return "'" + text + "' is not a duration like 90s, 10m or 8h";
-    seconds += amount * units.at(*unit);
-    at = unit + (*unit != '\0' ? 1 : 0);
-  }
-  if (!(seconds > 0 && seconds <= kYear))
-    return "the duration must be above zero and at most a year";
-  text = fmt::format("{}", seconds);
-  return "";
+  Result<double> seconds = parseDuration(text);
+  if (seconds) text = fmt::format("{}", *seconds);
+  return seconds.reason();
 }
 
 CLI::Validator duration() { return {toSeconds, ""}; }
@@ -44,6 +34,35 @@ CLI::Validator positive(int most = INT32_MAX) { return CLI::Range(1, most).descr
 /// The values go in the type's name, where the help and the shell's completion find them.
 CLI::Option* oneOf(CLI::Option* option, const std::vector<std::string>& values) {
   return option->check(CLI::IsMember(values).description(""))->type_name(join(values, "|"));
+}
+
+CLI::Option* addRunner(CLI::App& command, std::string& runner) {
+  return command
+      .add_option("--runner", runner,
+                  "Run on the machine that this reaches: \"ssh HOST hone-worker\"")
+      ->check(
+          accepting([](const std::string& text) { return !trimmed(text).empty(); }, "a command"))
+      ->type_name("COMMAND");
+}
+
+void addPlacementFlags(CLI::App& command, TuneFlags& flags) {
+  CLI::Option* runner = addRunner(command, flags.runner);
+  command.add_option("--shard", flags.shard, "Tune the Kth of N parts of the tasks, of equal cost")
+      ->check(accepting([](const std::string& text) { return parseShard(text).has_value(); },
+                        "K/N with K at most N, like 2/8"))
+      ->type_name("K/N");
+  CLI::Option* ray =
+      command
+          .add_option("--ray", flags.ray, "Spread the job over this Ray cluster: HOST:PORT or auto")
+          ->check(accepting([](const std::string& text) { return !text.empty(); }, "an address"))
+          ->type_name("ADDRESS")
+          ->excludes(runner);
+  command
+      .add_option("--actors-per-node", flags.actorsPerNode,
+                  "How many measure at once on a Ray node")
+      ->check(positive(1024))
+      ->needs(ray)
+      ->capture_default_str();
 }
 
 void addMeasuringFlags(CLI::App& command, TuneFlags& flags) {
@@ -115,6 +134,7 @@ void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
       ->check(positive());
   command.add_option("--num-cores", "The target's num-cores")->check(positive())->type_name("INT");
   addMeasuringFlags(command, flags);
+  addPlacementFlags(command, flags);
   command.callback([&] {
     if (!completeFlags(command, flags.model, config)) return;
     if (flags.database.empty() && flags.tasks != "list") throw CLI::RequiredError("-o DATABASE");
@@ -182,6 +202,7 @@ void addRun(CLI::App& app, RunFlags& flags) {
   oneOf(command.add_option("--fill-mode", flags.fillMode, "For absent inputs"),
         {"random", "zeros", "ones"})
       ->capture_default_str();
+  addRunner(command, flags.runner);
   command.add_option("--device", flags.device, "Only cpu")->group("");
   addTvmcFlags(command);
   command.callback([&] { run(flags); });
@@ -254,6 +275,7 @@ class DatabaseCommands {
     diff.callback([this, &diff] {
       if (completeFlags(diff, flags_.model, config_)) diffRecords(flags_);
     });
+    addRunner(diff, flags_.runner);
     diff.add_flag("--no-measure", flags_.noMeasure, "Go by the records alone, and run nothing");
     CLI::App& exporting =
         onOne(db, "export", "Write a snapshot of the winners, or all as JSON Lines", exportRecords);
@@ -282,6 +304,7 @@ class DatabaseCommands {
     CLI::App& revalidate =
         onOne(db, "revalidate", "Measure the winners of other hosts and releases here",
               revalidateRecords);
+    addRunner(revalidate, flags_.runner);
     revalidate.add_flag("--all", flags_.all, "Those of this host and release too");
     revalidate.add_option("--target", flags_.model.target,
                           "Measure the winners of all targets for this one");

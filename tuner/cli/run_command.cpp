@@ -1,22 +1,25 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/runtime/module.h"
 #include "compiler/runtime/npz.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
-#include "compiler/support/process.h"
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
 #include "tuner/cli/commands.h"
+#include "tuner/device/deployed_model.h"
 
 namespace hone::cli {
 namespace {
 
-Module loadPackage(const std::string& path) {
+std::unique_ptr<DeployedModel> loadPackage(const std::string& path, const std::string& runner) {
+  constexpr double kReconnectSeconds = 30;
   const TempFolder folder;
   extractPackage(path, folder.path());
-  return withContext(path, [&] { return Module(folder.path()); });
+  return withContext(path, [&] {
+    return deploy(folder.path(),
+                  {.command = runner, .reconnectSeconds = kReconnectSeconds, .onWarning = warn});
+  });
 }
 
 Tensor filled(const TensorType& type, const std::string& mode, Random& random) {
@@ -61,13 +64,10 @@ std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
   return inputs;
 }
 
-void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat, int number) {
-  std::vector<double> times(repeat);
-  for (double& milliseconds : times) {
-    const Clock::time_point start = Clock::now();
-    for (int run = 0; run < number; ++run) module.run(inputs);
-    milliseconds = 1e3 * secondsSince(start) / number;
-  }
+void printTime(DeployedModel& module, int repeat, int number) {
+  std::vector<double> times;
+  for (const RunTime& time : module.time(repeat, number, false))
+    times.push_back(1e3 * time.seconds);
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / repeat;
   double variance = 0;
   for (const double time : times) variance += (time - mean) * (time - mean) / repeat;
@@ -77,13 +77,11 @@ void printTime(Module& module, const std::vector<Tensor>& inputs, int repeat, in
              std::ranges::max(times), std::ranges::min(times), std::sqrt(variance));
 }
 
-void printProfile(Module& module, const std::vector<Tensor>& inputs, int repeat) {
+void printProfile(DeployedModel& module, int repeat) {
   const std::vector<CallInfo>& calls = module.manifest().calls;
   std::vector<std::vector<double>> samples(calls.size());
-  std::vector<double> seconds;
-  for (int run = 0; run < repeat; ++run) {
-    module.run(inputs, &seconds);
-    for (int call = 0; call < count(calls); ++call) samples[call].push_back(seconds[call]);
+  for (const RunTime& time : module.time(repeat, 1, true)) {
+    for (int call = 0; call < count(calls); ++call) samples[call].push_back(time.calls[call]);
   }
   struct Row {
     std::string name;
@@ -119,10 +117,10 @@ void run(const RunFlags& flags) {
     requireSeparateOutput(flags.outputs, {flags.package, flags.inputs});
     requireNoDatabase(flags.outputs);
   }
-  Module module = loadPackage(flags.package);
-  const std::vector<Tensor> inputs = inputsFor(module.manifest(), flags.inputs, flags.fillMode);
+  const std::unique_ptr<DeployedModel> module = loadPackage(flags.package, flags.runner);
+  const std::vector<Tensor> inputs = inputsFor(module->manifest(), flags.inputs, flags.fillMode);
   std::vector<std::pair<std::string, Tensor>> outputs;
-  for (const Tensor& output : module.run(inputs))
+  for (const Tensor& output : withContext(flags.package, [&] { return module->run(inputs); }))
     outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
   if (!flags.outputs.empty()) {
     writeNpz(flags.outputs, outputs);
@@ -130,8 +128,8 @@ void run(const RunFlags& flags) {
     for (const auto& [name, output] : outputs) fmt::print("{}: {}\n", name, print(output.type()));
   }
   if (flags.printTop > 0) printTop(outputs, flags.printTop);
-  if (flags.profile) printProfile(module, inputs, flags.repeat);
-  if (flags.printTime) printTime(module, inputs, flags.repeat, flags.number);
+  if (flags.profile) printProfile(*module, flags.repeat);
+  if (flags.printTime) printTime(*module, flags.repeat, flags.number);
 }
 
 }  // namespace hone::cli

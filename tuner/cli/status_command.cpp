@@ -1,5 +1,5 @@
-#include "compiler/support/host.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "database/entry_json.h"
 #include "tuner/cli/commands.h"
 #include "tuner/noise.h"

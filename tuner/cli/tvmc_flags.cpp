@@ -38,7 +38,9 @@ constexpr auto kFlags = std::to_array<TvmcFlag>({
      "--max-shared-memory-per-block --max-local-memory-per-block --max-threads-per-block "
      "--max-vthread-extent --warp-size",
      1, false, "it describes a GPU"},
-    {"tune run", "--rpc-tracker --rpc-key", 1, true, "there is no tracker; run hone on the device"},
+    {"tune run", "--rpc-tracker --rpc-key", 1, true,
+     "hone needs no tracker; reach a device with --runner \"ssh HOST hone-worker\", or a cluster "
+     "with --ray ADDRESS"},
     {"compile",
      "--workspace-pools --workspace-pools-targets --workspace-pools-size-hint-bytes "
      "--workspace-pools-clock-frequency-hz "

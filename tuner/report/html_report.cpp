@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "compiler/ops/op.h"
-#include "compiler/support/host.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "extract/tasks.h"
 #include "tuner/apply/stored_trace.h"
 #include "tuner/noise.h"

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "compiler/support/host.h"
+#include "compiler/support/wall_clock.h"
 
 namespace hone {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "compiler/support/host.h"
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "database/locks.h"
 
 namespace hone {

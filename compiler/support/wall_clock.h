@@ -3,15 +3,14 @@
 #include <cstdint>
 #include <string>
 
+#include "compiler/support/result.h"
+
 namespace hone {
 
-/// What records call this machine: HONE_HOST, or else its host name.
-std::string hostName();
-
-/// Physical memory, or the limit of this process's control group if that is lower.
-int64_t usableMemoryBytes();
-
 double unixTime();
+
+/// The seconds in `90s`, `10m`, `8h` or `1h30m`, up to a year. A bare number is seconds.
+Result<double> parseDuration(const std::string& text);
 
 /// As "2027-01-31 06:30:00", in local time.
 std::string printTime(double unixTime);

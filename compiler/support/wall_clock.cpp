@@ -1,15 +1,14 @@
-#include "compiler/support/host.h"
+#include "compiler/support/wall_clock.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cmath>
-#include <cstdlib>
 #include <ctime>
-#include <fstream>
+#include <map>
 
 namespace hone {
 namespace {
@@ -22,27 +21,28 @@ int64_t wholeSeconds(double seconds) {
 
 }  // namespace
 
-std::string hostName() {
-  if (const char* given = std::getenv("HONE_HOST"); given != nullptr && *given != '\0')
-    return given;
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
-}
-
-int64_t usableMemoryBytes() {
-  int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    int64_t limit = 0;
-    if (std::ifstream(path) >> limit && limit > 0) bytes = std::min(bytes, limit);
-  }
-  return bytes;
-}
-
 double unixTime() {
   const std::chrono::duration<double, std::milli> now =
       std::chrono::system_clock::now().time_since_epoch();
   return std::floor(now.count()) / 1e3;
+}
+
+Result<double> parseDuration(const std::string& text) {
+  constexpr double kYear = 365 * 24 * 3600;
+  const std::map<char, double> units{{'\0', 1}, {'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}};
+  double seconds = 0;
+  for (const char* at = text.c_str(); *at != '\0';) {
+    double amount = 0;
+    const char* unit = std::from_chars(at, text.c_str() + text.size(), amount).ptr;
+    if (unit == at || amount < 0 || !units.contains(*unit))
+      return Error("'" + text + "' is not a duration like 90s, 10m or 8h");
+    seconds += amount * units.at(*unit);
+    at = unit + (*unit != '\0' ? 1 : 0);
+    while (*at == ' ') ++at;
+  }
+  if (!(seconds > 0 && seconds <= kYear))
+    return Error("the duration must be above zero and at most a year");
+  return seconds;
 }
 
 std::string printTime(double unixTime) {

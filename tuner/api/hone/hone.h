@@ -1,0 +1,149 @@
+// hone's C++ interface: load a model, extract its tasks, tune them into a database, and compile.
+//
+// Bad input and a broken environment throw std::runtime_error, with a message for the user. Objects
+// are cheap handles: copies share their state. Any thread may use any of them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace hone::v1 {
+
+std::string version();
+
+/// How a long call talks to its caller, on the caller's thread. If a hook throws, the call ends in
+/// order and throws that on. A tuning job can then be resumed.
+struct Hooks {
+  std::function<void(const std::string&)> onWarning = {};
+  std::function<void(const std::string&)> onNote = {};
+  std::function<void()> poll = {};  ///< Called between short steps, as a chance to cancel.
+};
+
+class Model {
+ public:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state(std::move(state)) {}
+  std::shared_ptr<const State> state;  ///< Here and below, State is not part of the interface.
+};
+
+/// Reads an ONNX or TFLite file. `inputShapes` binds symbolic dimensions.
+Model load(const std::string& path,
+           const std::map<std::string, std::vector<std::int64_t>>& inputShapes = {},
+           const Hooks& hooks = {});
+
+/// What the flags of the same names say. Records apply only if extractTasks() and compile() agree.
+struct BuildOptions {
+  std::string target = "llvm";
+  std::string executor = {};
+  std::string runtime = {};
+  int optLevel = 3;
+  std::map<std::string, std::string> passConfig = {};
+  std::vector<std::string> disabledPasses = {};
+  std::string crossCompiler = {};
+};
+
+/// One distinct fused function of a model, for one target.
+class Task {
+ public:
+  std::string name() const;
+  std::string workloadKey() const;
+  std::string target() const;
+  int weight() const;  ///< How often the model calls it.
+  double flops() const;
+
+  struct State;
+  explicit Task(std::shared_ptr<const State> state) : state(std::move(state)) {}
+  std::shared_ptr<const State> state;
+};
+
+std::vector<Task> extractTasks(const Model& model, const BuildOptions& options = {},
+                               const Hooks& hooks = {});
+
+/// Names a tuning database. Tuning and merging create a missing one; reading it is an error.
+class Database {
+ public:
+  explicit Database(const std::string& path);
+
+  const std::string& path() const { return path_; }
+  std::int64_t recordCount() const;
+
+  /// Adds all of the others' records or none, and returns how many were new.
+  std::int64_t merge(const std::vector<Database>& others) const;
+
+ private:
+  std::string path_;
+};
+
+struct Progress {
+  double seconds = 0;  ///< Like the trials, of the whole job.
+  std::int64_t trials = 0;
+  std::string task = {};      ///< The name of the last round's.
+  double modelSeconds = 0;    ///< The weighted sum of the tasks' best times so far,
+  double untunedSeconds = 0;  ///< and of their default schedules' times.
+};
+
+/// A job ends at the first limit that it reaches; without one, after 1000 trials.
+struct TuneOptions {
+  double seconds = 0;
+  std::int64_t trials = 0;
+  std::uint64_t seed = 0;
+  bool again = false;       ///< Starts a further job if an equal one has finished.
+  std::string runner = {};  ///< A shell command that starts hone-worker on another machine.
+  std::function<void(const Progress&)> onProgress = {};  ///< A hook, called after each round.
+};
+
+/// The tasks may be of several models, but must have one target. An equal call resumes the job.
+void tuneTasks(const std::vector<Task>& tasks, const Database& database,
+               const TuneOptions& options = {}, const Hooks& hooks = {});
+
+struct TensorInfo {
+  std::string name = {};
+  std::string dtype = {};  ///< As NumPy spells it.
+  std::vector<std::int64_t> shape = {};
+};
+
+/// A compiled model.
+class Module {
+ public:
+  std::vector<TensorInfo> inputs() const;
+  std::vector<TensorInfo> outputs() const;
+
+  /// Dense row-major buffers in the model's order. An output must not overlap another buffer. Calls
+  /// from several threads take turns.
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+
+  /// Writes the package.
+  void save(const std::string& path) const;
+
+  struct State;
+  explicit Module(std::shared_ptr<State> state) : state(std::move(state)) {}
+  std::shared_ptr<State> state;
+};
+
+struct CompileOptions {
+  std::vector<Database> databases = {};  ///< For each task, the first with a record wins.
+  bool requireTuned = false;
+  std::string moduleName = "default";
+};
+
+Module compile(const Model& model, const BuildOptions& build = {},
+               const CompileOptions& options = {}, const Hooks& hooks = {});
+
+/// Reads a package. It holds native code, so load only those that you trust.
+Module loadModule(const std::string& path);
+
+}  // namespace hone::v1
+#pragma GCC visibility pop
+
+// Within hone, the short names belong to its private types.
+#ifndef HONE_INTERNAL
+namespace hone {
+using namespace v1;
+}
+#endif

@@ -1,0 +1,93 @@
+#include "compiler/runtime/module.h"
+
+#include <mutex>
+
+#include "compiler/support/files.h"
+#include "tuner/api/state.h"
+#include "tuner/apply/lock_file.h"
+#include "tuner/outputs.h"
+
+namespace hone::v1 {
+
+struct Module::State {
+  TempFolder folder;
+  std::vector<std::string> members{"mod.so", "mod.h", "mod.json", "mod.params"};
+  Manifest manifest;
+  std::vector<std::string> modelFiles;
+  std::mutex mutex;
+  std::optional<hone::Module>
+      loaded;  ///< At the first run, so that another machine's can be saved.
+};
+
+namespace {
+
+std::vector<TensorInfo> infosOf(const std::vector<NamedType>& tensors) {
+  std::vector<TensorInfo> infos(tensors.size());
+  std::ranges::transform(tensors, infos.begin(), [](const NamedType& tensor) {
+    return TensorInfo{tensor.name, std::string(info(tensor.type.dtype).name), tensor.type.shape};
+  });
+  return infos;
+}
+
+void report(const Coverage& coverage, bool hadDatabases, const Hooks& hooks) {
+  for (const std::string& warning : coverage.warnings) callIfSet(hooks.onWarning, warning);
+  const std::vector<int> misses = missesOf(coverage);
+  if (misses.empty() || !hadDatabases) return callIfSet(hooks.onNote, summaryOf(coverage));
+  const AppliedTask& costliest = coverage.tasks[misses[0]];
+  callIfSet(hooks.onWarning, fmt::format("{}. The costliest miss is {}: {}", summaryOf(coverage),
+                                         costliest.task.workload.name, costliest.miss.reason));
+}
+
+}  // namespace
+
+std::vector<TensorInfo> Module::inputs() const { return infosOf(state->manifest.inputs); }
+std::vector<TensorInfo> Module::outputs() const { return infosOf(state->manifest.outputs); }
+
+void Module::run(std::span<const void* const> inputs, std::span<void* const> outputs) const {
+  const Manifest& manifest = state->manifest;
+  require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
+          "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
+          manifest.outputs.size(), inputs.size(), outputs.size());
+  require(!manifest.libraryHash.empty(),
+          "this module is code to build into firmware; save it, or compile for this machine");
+  const std::lock_guard lock(state->mutex);
+  if (!state->loaded) state->loaded.emplace(state->folder.path());
+  state->loaded->run(inputs.data(), outputs.data());
+}
+
+void Module::save(const std::string& path) const {
+  requireSeparateOutput(path, state->modelFiles);
+  requireNoDatabase(path);
+  writePackage(state->folder.path(), state->members, path);
+}
+
+Module compile(const Model& model, const BuildOptions& build, const CompileOptions& options,
+               const Hooks& hooks) {
+  checkModuleName(options.moduleName);
+  std::vector<hone::Database> databases;
+  databases.reserve(options.databases.size());
+  for (const Database& database : options.databases)
+    databases.emplace_back(database.path(), hone::Database::Mode::Read);
+  const PreparedModel prepared = prepare(model, build, hooks).model;
+  const Coverage coverage =
+      applyBest(tasksOf(prepared.module.graph), prepared.target, prepared.context, databases);
+  if (options.requireTuned) requireFullCoverage(coverage);
+  report(coverage, !databases.empty(), hooks);
+  const auto state = std::make_shared<Module::State>();
+  state->modelFiles = model.state->dataFiles;
+  state->members =
+      buildWith(coverage, prepared, {options.moduleName, prepared.format, describeTasks(coverage)},
+                state->folder.path(), hooks.poll)
+          .members;
+  state->manifest = readManifest(state->folder.path());
+  return Module(state);
+}
+
+Module loadModule(const std::string& path) {
+  const auto state = std::make_shared<Module::State>();
+  extractPackage(path, state->folder.path());
+  state->manifest = readManifest(state->folder.path());
+  return Module(state);
+}
+
+}  // namespace hone::v1

@@ -1,0 +1,161 @@
+#include <filesystem>
+
+#include "database/exchange.h"
+#include "tuner/api/state.h"
+#include "tuner/job.h"
+
+namespace hone::v1 {
+namespace {
+
+/// Turns the caller's first exception into an interrupt, so that the job ends in order.
+class Shield {
+ public:
+  void call(const std::function<void()>& callersCode) {
+    try {
+      if (!thrown_) callersCode();
+    } catch (...) {
+      thrown_ = std::current_exception();
+    }
+  }
+
+  /// A runner asks at every request, and Python would have to hand over its lock each time.
+  bool isInterrupted(const std::function<void()>& poll) {
+    constexpr double kPollSeconds = 0.05;
+    if (poll && Clock::now() >= nextPoll_) {
+      call(poll);
+      nextPoll_ = secondsFromNow(kPollSeconds);
+    }
+    return thrown_ != nullptr;
+  }
+
+  void rethrow() const {
+    if (thrown_) std::rethrow_exception(thrown_);
+  }
+
+ private:
+  std::exception_ptr thrown_;
+  Clock::time_point nextPoll_;
+};
+
+class ShieldedFleet : public Fleet {
+ public:
+  ShieldedFleet(Fleet& fleet, Shield& shield) : fleet_(fleet), shield_(shield) {}
+
+  void send(int node, const std::string& message) override {
+    shield_.call([&] { fleet_.send(node, message); });
+  }
+
+  std::optional<FleetEvent> receive(double seconds) override {
+    std::optional<FleetEvent> event;
+    shield_.call([&] { event = fleet_.receive(seconds); });
+    return event;
+  }
+
+  void dismiss(int node) override {
+    shield_.call([&] { fleet_.dismiss(node); });
+  }
+
+ private:
+  Fleet& fleet_;
+  Shield& shield_;
+};
+
+/// A workload that several models share is tuned once, with all their weight.
+JobPlan planFor(const std::vector<Task>& tasks) {
+  const Prepared& first = *tasks[0].state->source;
+  JobPlan plan{.target = first.model.target,
+               .model = &first.model,
+               .prepareSeconds = first.seconds,
+               .request = {.model = first.path}};
+  std::map<std::string, int> numbers;
+  for (const Task& handle : tasks) {
+    const auto& [task, source] = *handle.state;
+    require(source->model.target.isSameAs(plan.target),
+            "the tasks are for both {} and {}; tune each target's in a call of its own",
+            print(plan.target), handle.target());
+    if (source.get() != &first) plan.model = nullptr;
+    const auto [entry, isNew] = numbers.try_emplace(task.workload.key, count(plan.tasks));
+    if (isNew) plan.tasks.push_back(task);
+    if (!isNew) plan.tasks[entry->second].weight += task.weight;
+  }
+  return plan;
+}
+
+Progress progressOf(const TuneStatus& status) {
+  return {status.seconds, status.trials, status.tasks[status.latest].name, status.modelSeconds(),
+          status.untunedModelSeconds()};
+}
+
+void connect(JobPlan& plan, Shield& shield, const TuneOptions& options, const Hooks& hooks) {
+  plan.options.isInterrupted = [&] { return shield.isInterrupted(hooks.poll); };
+  plan.options.onRound = [&](const TuneStatus& status) {
+    shield.call([&] { callIfSet(options.onProgress, progressOf(status)); });
+  };
+  plan.options.onWarning = [&](const std::string& text) {
+    shield.call([&] { callIfSet(hooks.onWarning, text); });
+  };
+  plan.onRemark = [&](const std::string& text) {
+    shield.call([&] { callIfSet(hooks.onNote, text); });
+  };
+  plan.onModelTimes = [say = plan.onRemark](const PairedTimes& times) {
+    say(fmt::format("The whole model takes {:.3f} ms untuned, and {:.3f} ms tuned.",
+                    1e3 * median(times.before), 1e3 * median(times.after)));
+  };
+  plan.onStart = [warn = plan.options.onWarning](RunningJob& job) {
+    if (job.start() != RunningJob::Start::Finished) return;
+    warn(
+        "this job has finished before, so nothing was measured; to go on from its records, set "
+        "'again' or give another budget");
+  };
+}
+
+}  // namespace
+
+Database::Database(const std::string& path) {
+  require(!path.empty(), "a database needs a path");
+  path_ = std::filesystem::absolute(path);
+}
+
+std::int64_t Database::recordCount() const {
+  const DatabaseStats stats = hone::Database(path_, hone::Database::Mode::Read).stats();
+  return stats.trials + stats.seeds;
+}
+
+std::int64_t Database::merge(const std::vector<Database>& others) const {
+  std::vector<std::string> paths(others.size());
+  std::ranges::transform(others, paths.begin(), &Database::path);
+  std::int64_t added = 0;
+  for (const ImportResult& result : importFiles(paths, path_)) added += result.added;
+  return added;
+}
+
+void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
+            const TuneOptions& options, const Hooks& hooks) {
+  require(options.seconds >= 0 && options.trials >= 0, "a budget cannot be negative");
+  // An empty share of some tasks still leaves a database to merge.
+  if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
+  JobPlan plan = planFor(tasks);
+  plan.database = database.path();
+  plan.request.budget = {options.trials, options.seconds};
+  plan.request.again = options.again;
+  plan.options.seed = options.seed;
+  plan.worker.command = options.runner;
+  Shield shield;
+  connect(plan, shield, options, hooks);
+  std::optional<ShieldedFleet> shielded;
+  if (fleet != nullptr) plan.fleet = &shielded.emplace(*fleet, shield);
+  try {
+    runJob(std::move(plan));
+  } catch (...) {
+    shield.rethrow();
+    throw;
+  }
+  shield.rethrow();
+}
+
+void tuneTasks(const std::vector<Task>& tasks, const Database& database, const TuneOptions& options,
+               const Hooks& hooks) {
+  tuneOn(nullptr, tasks, database, options, hooks);
+}
+
+}  // namespace hone::v1

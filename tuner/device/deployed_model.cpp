@@ -1,0 +1,135 @@
+#include "tuner/device/deployed_model.h"
+
+#include "compiler/runtime/module.h"
+#include "compiler/support/error.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
+#include "tuner/device/runner.h"
+
+namespace hone {
+namespace {
+
+using protocol::Command;
+
+class LocalModel : public DeployedModel {
+ public:
+  explicit LocalModel(const std::string& folder) : module_(folder) {}
+
+  const Manifest& manifest() const override { return module_.manifest(); }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
+    inputs_ = inputs;
+    return module_.run(inputs_);
+  }
+
+  std::vector<RunTime> time(int samples, int runs, bool byCall) override {
+    std::vector<RunTime> times(samples);
+    for (RunTime& time : times) {
+      const Clock::time_point start = Clock::now();
+      for (int run = 0; run < runs; ++run) module_.run(inputs_, byCall ? &time.calls : nullptr);
+      time.seconds = secondsSince(start) / runs;
+    }
+    return times;
+  }
+
+ private:
+  Module module_;
+  std::vector<Tensor> inputs_;
+};
+
+class RemoteModel : public DeployedModel {
+ public:
+  RemoteModel(const std::string& folder, WorkerOptions worker)
+      : manifest_(readManifest(folder)),
+        library_(readLibrary(folder, manifest_)),
+        params_(readFile(folder + "/mod.params")),
+        connection_(std::move(worker)) {
+    require(isCName(manifest_.module), "mod.json is damaged; compile the model again");
+    const Device& device = connection_.device();
+    require(manifest_.triple == "c" || manifest_.triple.starts_with(device.architecture),
+            "it is built for {}, but {} is {}; compile the model with --target \"{}\"",
+            quote(manifest_.triple), quote(device.host), device.architecture,
+            targetTextFor(device));
+  }
+
+  const Manifest& manifest() const override { return manifest_; }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
+    requireInputsOf(manifest_, inputs);
+    inputs_ = inputs;
+    hasInputs_ = false;
+    std::vector<Tensor> outputs;
+    onDevice([&] {
+      connection_.exchange(Command::RunModel, 0, "1 1 0", kLongestRunSeconds);
+      outputs.clear();
+      for (const NamedType& output : manifest_.outputs) {
+        const std::string bytes = connection_.exchange(Command::GetOutput, count(outputs));
+        require(std::ssize(bytes) == output.type.bytes(), "the worker's output is damaged");
+        outputs.emplace_back(output.type, bytes);
+      }
+    });
+    return outputs;
+  }
+
+  std::vector<RunTime> time(int samples, int runs, bool byCall) override {
+    const size_t width = 1 + (byCall ? manifest_.calls.size() : 0);
+    std::vector<double> seconds;
+    onDevice([&] {
+      seconds = secondsIn(connection_.exchange(Command::RunModel, 0,
+                                               fmt::format("{} {} {:d}", samples, runs, byCall),
+                                               kLongestRunSeconds * samples * runs));
+    });
+    require(seconds.size() == samples * width, "the worker's timings are damaged");
+    std::vector<RunTime> times;
+    for (const double* at = seconds.data(); count(times) < samples; at += width)
+      times.push_back({*at, {at + 1, at + width}});
+    return times;
+  }
+
+ private:
+  static constexpr double kLongestRunSeconds = 3600;
+
+  void create() {
+    connection_.exchange(Command::LoadModel, 0, library_);
+    connection_.exchange(Command::StoreParams, 0, params_);
+    std::string words =
+        fmt::format("{} {} {}", manifest_.module, manifest_.calls.size(), manifest_.inputs.size());
+    for (const NamedType& output : manifest_.outputs)
+      words += fmt::format(" {}", output.type.bytes());
+    connection_.exchange(Command::CreateModel, 0, words);
+  }
+
+  /// First gives the worker whatever it lacks.
+  void onDevice(const std::function<void()>& requests) try {
+    connection_.persist([&] {
+      if (!connection_.isOpen()) isCreated_ = hasInputs_ = false;
+      if (!isCreated_) create();
+      isCreated_ = true;
+      for (int i = 0; !hasInputs_ && i < count(inputs_); ++i)
+        connection_.exchange(Command::SetInput, i, inputs_[i].bytes());
+      hasInputs_ = true;
+      requests();
+    });
+  } catch (const KernelFailure& failure) {
+    fail("on {}: {}", quote(connection_.device().host), failure.what());
+  }
+
+  Manifest manifest_;
+  std::string library_;
+  std::string params_;
+  WorkerConnection connection_;
+  std::vector<Tensor> inputs_;
+  bool isCreated_ = false;
+  bool hasInputs_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker) {
+  if (worker.command.empty()) return std::make_unique<LocalModel>(folder);
+  // The cap is for candidates. A whole model may take what it needs.
+  worker.memoryBytes = INT64_MAX;
+  return std::make_unique<RemoteModel>(folder, std::move(worker));
+}
+
+}  // namespace hone

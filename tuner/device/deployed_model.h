@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compiler/runtime/package.h"
+#include "tuner/device/connection.h"
+
+namespace hone {
+
+struct RunTime {
+  double seconds = 0;
+  std::vector<double> calls;  ///< Empty unless they were asked for.
+};
+
+/// A package that is ready to run, in this process or behind a runner.
+class DeployedModel {
+ public:
+  virtual ~DeployedModel() = default;
+
+  virtual const Manifest& manifest() const = 0;
+
+  /// The results stay valid until the next call.
+  virtual std::vector<Tensor> run(const std::vector<Tensor>& inputs) = 0;
+
+  /// Each sample is the mean of `runs` with the inputs of the last run(), timed where they happen.
+  virtual std::vector<RunTime> time(int samples, int runs, bool byCall) = 0;
+};
+
+/// `folder` holds the members of a package, and is not needed afterwards. Without a command in
+/// `worker`, the model runs in this process.
+std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker);
+
+}  // namespace hone

@@ -1,0 +1,33 @@
+"""An autotuning compiler for neural networks on CPUs.
+
+>>> model = hone.load("model.onnx")
+>>> database = hone.tune_tasks(hone.extract_tasks(model), "tuning.db", time_budget="10m")
+>>> outputs = hone.compile(model, database=database).run({"input": x})
+
+Warnings and notes go to the logger named "hone".
+"""
+
+from hone import _native
+from hone import ray as ray
+from hone._database import Database
+from hone._model import Model, PassContext, Task, extract_tasks, load
+from hone._module import Module, TensorInfo, compile, load_module
+from hone._native import Error
+from hone._tuning import Progress, tune_tasks
+
+__version__ = _native.version()
+__all__ = [
+    "Database",
+    "Error",
+    "Model",
+    "Module",
+    "PassContext",
+    "Progress",
+    "Task",
+    "TensorInfo",
+    "compile",
+    "extract_tasks",
+    "load",
+    "load_module",
+    "tune_tasks",
+]

@@ -1,0 +1,126 @@
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Self
+
+from hone import _native
+from hone._database import StrPath
+
+Setting = str | Mapping[str, object]
+
+
+class Model:
+    """A model with static shapes, from hone.load()."""
+
+    def __init__(self, handle: _native.Model, path: str) -> None:
+        self._handle = handle
+        self._path = path
+
+    def __repr__(self) -> str:
+        return f"<hone.Model {self._path!r}>"
+
+
+def load(path: StrPath, input_shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
+    """Reads an ONNX or TFLite file. `input_shapes` binds symbolic dimensions."""
+    shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
+    return Model(_native.load(os.fsencode(path), shapes), os.fspath(path))
+
+
+class PassContext:
+    """The options of the passes, for the calls within a `with` block of this thread or task.
+
+    An inner context replaces an outer one. Records apply only if tuning and compiling agree.
+    """
+
+    def __init__(
+        self,
+        opt_level: int = 3,
+        *,
+        config: Mapping[str, bool | int | str] | None = None,
+        disabled_pass: Sequence[str] = (),
+    ) -> None:
+        self._opt_level = opt_level
+        self._config = {name: str(value) for name, value in (config or {}).items()}
+        self._disabled = [disabled_pass] if isinstance(disabled_pass, str) else list(disabled_pass)
+
+    def __enter__(self) -> Self:
+        _contexts.set((*_contexts.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _contexts.set(_contexts.get()[:-1])
+
+
+_contexts: ContextVar[tuple[PassContext, ...]] = ContextVar("hone", default=())
+
+
+def build_options(
+    target: Setting,
+    executor: Setting | None,
+    runtime: Setting | None,
+    cross_compiler: StrPath | None,
+) -> _native.BuildOptions:
+    def text(setting: Setting | None) -> str:
+        return json.dumps(dict(setting)) if isinstance(setting, Mapping) else setting or ""
+
+    context = (PassContext(), *_contexts.get())[-1]
+    return _native.BuildOptions(
+        text(target),
+        text(executor),
+        text(runtime),
+        context._opt_level,
+        context._config,
+        context._disabled,
+        os.fspath(cross_compiler or ""),
+    )
+
+
+def model_handle(model: Model) -> _native.Model:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model from hone.load(), not {type(model).__name__}")
+    return model._handle
+
+
+class Task:
+    """One distinct fused function of a model, for one target, from hone.extract_tasks()."""
+
+    def __init__(self, handle: _native.Task) -> None:
+        self._handle = handle
+
+    @property
+    def name(self) -> str:
+        return self._handle.name
+
+    @property
+    def workload_key(self) -> str:
+        return self._handle.workload_key
+
+    @property
+    def target(self) -> str:
+        return self._handle.target
+
+    @property
+    def weight(self) -> int:
+        """How often the model calls it."""
+        return self._handle.weight
+
+    @property
+    def flops(self) -> float:
+        return self._handle.flops
+
+    def __repr__(self) -> str:
+        return f"<hone.Task {self.name!r}, weight {self.weight}>"
+
+
+def extract_tasks(
+    model: Model,
+    target: Setting = "llvm",
+    *,
+    executor: Setting | None = None,
+    runtime: Setting | None = None,
+    cross_compiler: StrPath | None = None,
+) -> list[Task]:
+    """The tasks that compile() would build under the current PassContext."""
+    options = build_options(target, executor, runtime, cross_compiler)
+    return [Task(handle) for handle in _native.extract_tasks(model_handle(model), options)]

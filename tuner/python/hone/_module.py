@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from hone import _native
+from hone._database import Database, StrPath
+from hone._model import Model, Setting, build_options, model_handle
+
+# NumPy is imported where it is used, since the hone command starts through this package.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def _as_input(value: ArrayLike, wanted: TensorInfo) -> NDArray[Any]:
+    import numpy as np
+
+    array = np.asarray(value)
+    if array.shape != wanted.shape:
+        raise _native.Error(
+            f"input {wanted.name!r} has the shape {array.shape}, but the model takes "
+            f"{wanted.shape}; reshape it, or load the model with other input_shapes"
+        )
+    if array.dtype != wanted.dtype:
+        with np.errstate(all="ignore"):
+            converted = array.astype(wanted.dtype) if array.dtype.kind in "biuf" else None
+            if converted is None or not (
+                np.array_equal(converted, array, equal_nan=True)
+                and np.array_equal(converted.astype(array.dtype), array, equal_nan=True)
+            ):
+                raise _native.Error(
+                    f"input {wanted.name!r} is {array.dtype}, and {wanted.dtype} cannot hold its "
+                    f"values exactly; convert it with .astype({wanted.dtype!r})"
+                )
+        array = converted
+    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+
+
+class Module:
+    """A compiled model, from hone.compile() or hone.load_module()."""
+
+    def __init__(self, handle: _native.Module) -> None:
+        self._handle = handle
+        self._inputs, self._outputs = (
+            tuple(TensorInfo(name, dtype, tuple(shape)) for name, dtype, shape in rows)
+            for rows in (handle.inputs(), handle.outputs())
+        )
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._outputs
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+        """New arrays, in the model's order. Calls from several threads take turns."""
+        import numpy as np
+
+        names = [wanted.name for wanted in self._inputs]
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"expected a dict with the keys {names}, not {type(inputs).__name__}")
+        if inputs.keys() != set(names):
+            raise _native.Error(f"the model's inputs are {names}, not {list(inputs)}")
+        arrays = [_as_input(inputs[wanted.name], wanted) for wanted in self._inputs]
+        outputs = [np.empty(output.shape, output.dtype) for output in self._outputs]
+        self._handle.run(arrays, outputs)
+        return outputs
+
+    def save(self, path: StrPath) -> None:
+        """Writes the package, as `hone compile -o` does."""
+        self._handle.save(os.fsencode(path))
+
+
+def compile(
+    model: Model,
+    target: Setting = "llvm",
+    *,
+    database: StrPath | Iterable[StrPath] | None = None,
+    require_tuned: bool = False,
+    executor: Setting | None = None,
+    runtime: Setting | None = None,
+    cross_compiler: StrPath | None = None,
+    module_name: str = "default",
+) -> Module:
+    """Builds with the best records, under the current PassContext.
+
+    Of several databases, the first with a record of a task wins.
+    """
+    paths = [database] if isinstance(database, str | os.PathLike) else database or []
+    return Module(
+        _native.compile(
+            model_handle(model),
+            build_options(target, executor, runtime, cross_compiler),
+            [Database(path)._handle for path in paths],
+            bool(require_tuned),
+            module_name,
+        )
+    )
+
+
+def load_module(path: StrPath) -> Module:
+    """Reads a package. It holds native code, so load only those that you trust."""
+    return Module(_native.load_module(os.fsencode(path)))

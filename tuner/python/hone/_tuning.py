@@ -1,0 +1,88 @@
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+
+from hone import _native
+from hone._database import Database, StrPath
+from hone._model import Task
+
+Duration = str | float | timedelta
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The state of a job after a round."""
+
+    seconds: float
+    trials: int
+    task: str
+    """The name of that round's task."""
+    model_seconds: float
+    """The weighted sum of the tasks' best times so far."""
+    untuned_seconds: float
+    """The same for their default schedules."""
+
+
+Callback = Callable[[Progress], object]
+
+
+def _seconds_in(budget: Duration | None) -> float:
+    if budget is None:
+        return 0
+    return _native.parse_duration(
+        str(budget.total_seconds() if isinstance(budget, timedelta) else budget)
+    )
+
+
+def run_job(
+    tasks: Iterable[Task],
+    database: StrPath,
+    time_budget: Duration | None,
+    trials: int | None,
+    seed: int,
+    again: bool,
+    callback: Callback | None,
+    runner: str = "",
+    open_fleet: Callable[[int], AbstractContextManager[object]] | None = None,
+) -> Database:
+    """`open_fleet` gets the cores that each node needs."""
+    handles = []
+    for task in tasks:
+        if not isinstance(task, Task):
+            raise TypeError(f"expected tasks from hone.extract_tasks(), not {type(task).__name__}")
+        handles.append(task._handle)
+    if trials is not None and trials < 1:
+        raise _native.Error(f"trials is {trials}; give at least 1, or None")
+    seconds = _seconds_in(time_budget)
+    result = Database(database)
+
+    def report(seconds: float, trials: int, task: str, best: float, untuned: float) -> None:
+        if callback is not None:
+            callback(Progress(seconds, trials, task, best, untuned))
+
+    with open_fleet(handles[0].cores) if open_fleet and handles else nullcontext() as fleet:
+        _native.tune_tasks(
+            handles, result._handle, seconds, trials or 0, seed, bool(again), runner, report, fleet
+        )
+    return result
+
+
+def tune_tasks(
+    tasks: Iterable[Task],
+    database: StrPath,
+    *,
+    time_budget: Duration | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    again: bool = False,
+    runner: str | None = None,
+    callback: Callback | None = None,
+) -> Database:
+    """Tunes until the first budget is spent, or for 1000 trials without one.
+
+    Ctrl-C, or an exception in `callback`, ends the job with its finished rounds stored, and an
+    equal call resumes it. A job that has finished is run further only with `again`. `runner` is a
+    shell command that starts hone-worker on another machine.
+    """
+    return run_job(tasks, database, time_budget, trials, seed, again, callback, runner or "")

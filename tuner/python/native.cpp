@@ -1,0 +1,202 @@
+// hone._native: hone.h, nearly word for word. The package's Python modules give it its public
+// shape.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "compiler/support/wall_clock.h"
+#include "tuner/api/state.h"
+#include "tuner/fleet/node.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace hone::v1 {
+namespace {
+
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+/// A model's names, and so the messages about it, need not be UTF-8.
+nb::str decoded(const std::string& text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+/// Paths cross as os.fsencode() gives them.
+std::string pathFrom(const nb::bytes& path) {
+  std::string text(path.c_str(), path.size());
+  require(text.find('\0') == std::string::npos, "a path cannot hold a null byte");
+  return text;
+}
+
+const Hooks& pythonHooks() {
+  const auto logAt = [](const char* level) {
+    return [level](const std::string& text) {
+      const nb::gil_scoped_acquire lock;
+      nb::module_::import_("logging").attr("getLogger")("hone").attr(level)("%s", decoded(text));
+    };
+  };
+  static const Hooks kHooks{logAt("warning"), logAt("info"), [] {
+                              const nb::gil_scoped_acquire lock;
+                              if (PyErr_CheckSignals() != 0) throw nb::python_error();
+                            }};
+  return kHooks;
+}
+
+/// Calls the methods of a RayFleet.
+class PythonFleet : public Fleet {
+ public:
+  explicit PythonFleet(nb::handle fleet) : fleet_(fleet) {}
+
+  void send(int node, const std::string& message) override {
+    const nb::gil_scoped_acquire lock;
+    fleet_.attr("send")(node, message);
+  }
+
+  std::optional<FleetEvent> receive(double seconds) override {
+    const nb::gil_scoped_acquire lock;
+    const nb::object event = fleet_.attr("receive")(seconds);
+    if (event.is_none()) return std::nullopt;
+    auto [kind, node, text] = nb::cast<std::tuple<int, int, std::string>>(event);
+    return FleetEvent{static_cast<FleetEvent::Kind>(kind), node, std::move(text)};
+  }
+
+  void dismiss(int node) override {
+    const nb::gil_scoped_acquire lock;
+    fleet_.attr("dismiss")(node);
+  }
+
+ private:
+  nb::handle fleet_;
+};
+
+void bindErrors(nb::module_& module) {
+  static const nb::handle kError =
+      nb::exception<Error>(module, "Error", PyExc_RuntimeError).release();
+  kError.attr("__doc__") = "Bad input, or a broken environment.";
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const nb::builtin_exception&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      PyErr_SetObject(kError.ptr(), decoded(error.what()).ptr());
+    }
+  });
+}
+
+void bindModels(nb::module_& module) {
+  const nb::class_<Model> model(module, "Model");
+  module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes) {
+    const std::string text = pathFrom(path);
+    const nb::gil_scoped_release unlock;
+    return load(text, shapes, pythonHooks());
+  });
+  nb::class_<BuildOptions>(module, "BuildOptions")
+      .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
+                    std::vector<std::string>, std::string>());
+  nb::class_<Task>(module, "Task")
+      .def_prop_ro("name", &Task::name)
+      .def_prop_ro("workload_key", &Task::workloadKey)
+      .def_prop_ro("target", &Task::target)
+      .def_prop_ro("weight", &Task::weight)
+      .def_prop_ro("flops", &Task::flops)
+      .def_prop_ro("cores",
+                   [](const Task& task) { return task.state->source->model.target.cores; });
+  module.def(
+      "extract_tasks",
+      [](const Model& source, const BuildOptions& options) {
+        return extractTasks(source, options, pythonHooks());
+      },
+      Unlocked());
+}
+
+void bindTuning(nb::module_& module) {
+  using Callback = std::function<void(double, int64_t, std::string, double, double)>;
+  nb::class_<Database>(module, "Database")
+      .def("__init__",
+           [](Database* self, const nb::bytes& path) { new (self) Database(pathFrom(path)); })
+      .def("record_count", &Database::recordCount, Unlocked())
+      .def("merge", &Database::merge, Unlocked());
+  module.def("parse_duration", [](const std::string& text) { return *parseDuration(text); });
+  module.def(
+      "tune_tasks",
+      [](const std::vector<Task>& tasks, const Database& database, double seconds, int64_t trials,
+         uint64_t seed, bool again, const std::string& runner, const Callback& callback,
+         nb::handle fleet) {
+        const auto onProgress = [&](const Progress& now) {
+          callback(now.seconds, now.trials, now.task, now.modelSeconds, now.untunedSeconds);
+        };
+        PythonFleet adapter(fleet);
+        Fleet* chosen = fleet.is_none() ? nullptr : &adapter;
+        const nb::gil_scoped_release unlock;
+        tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress},
+               pythonHooks());
+      },
+      "tasks"_a, "database"_a, "seconds"_a, "trials"_a, "seed"_a, "again"_a, "runner"_a,
+      "callback"_a, "fleet"_a.none());
+  nb::class_<FleetNode>(module, "FleetNode")
+      .def(nb::init())
+      .def("handle", &FleetNode::handle, Unlocked());
+}
+
+std::vector<std::tuple<nb::str, std::string, Shape>> rowsOf(
+    const std::vector<TensorInfo>& tensors) {
+  std::vector<std::tuple<nb::str, std::string, Shape>> rows;
+  rows.reserve(tensors.size());
+  for (const auto& [name, dtype, shape] : tensors) rows.emplace_back(decoded(name), dtype, shape);
+  return rows;
+}
+
+void bindModules(nb::module_& module) {
+  using Input = nb::ndarray<nb::numpy, nb::ro, nb::c_contig>;
+  using Output = nb::ndarray<nb::numpy, nb::c_contig>;
+  nb::class_<Module>(module, "Module")
+      .def("inputs", [](const Module& self) { return rowsOf(self.inputs()); })
+      .def("outputs", [](const Module& self) { return rowsOf(self.outputs()); })
+      .def("run",
+           [](const Module& self, const std::vector<Input>& inputs,
+              const std::vector<Output>& outputs) {
+             std::vector<const void*> from(inputs.size());
+             std::vector<void*> to(outputs.size());
+             std::ranges::transform(inputs, from.begin(), &Input::data);
+             std::ranges::transform(outputs, to.begin(), &Output::data);
+             const nb::gil_scoped_release unlock;
+             self.run(from, to);
+           })
+      .def("save", [](const Module& self, const nb::bytes& path) {
+        const std::string text = pathFrom(path);
+        const nb::gil_scoped_release unlock;
+        self.save(text);
+      });
+  module.def(
+      "compile",
+      [](const Model& source, const BuildOptions& build, const std::vector<Database>& databases,
+         bool requireTuned, const std::string& name) {
+        return compile(source, build, {databases, requireTuned, name}, pythonHooks());
+      },
+      Unlocked());
+  module.def("load_module", [](const nb::bytes& path) {
+    const std::string text = pathFrom(path);
+    const nb::gil_scoped_release unlock;
+    return loadModule(text);
+  });
+}
+
+}  // namespace
+}  // namespace hone::v1
+
+NB_MODULE(_native, module) {
+  // Objects that a script still holds at its exit are no leak.
+  nb::set_leak_warnings(false);
+  module.def("version", &hone::v1::version);
+  hone::v1::bindErrors(module);
+  hone::v1::bindModels(module);
+  hone::v1::bindTuning(module);
+  hone::v1::bindModules(module);
+}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tuner/worker/guarded_buffer.h"
+#include "tuner/worker/library.h"
+#include "tuner/worker/protocol.h"
+
+namespace hone::worker {
+
+/// Runs one package through its C interface.
+class ModelHost {
+ public:
+  void serve(const protocol::Request& request);
+
+ private:
+  void create(std::istream&& words);
+  void run(std::istream&& words);
+  void check(int status) const;
+
+  std::optional<Library> library_;
+  std::optional<MemoryFile> params_;
+  std::string prefix_;
+  std::shared_ptr<void> model_;
+  size_t callCount_ = 0;
+  size_t inputCount_ = 0;
+  std::map<int64_t, GuardedBuffer> inputs_;
+  std::deque<GuardedBuffer> outputs_;
+};
+
+}  // namespace hone::worker
