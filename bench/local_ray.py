@@ -12,6 +12,8 @@ from unittest import mock
 # Ray reads these as it is imported. They keep it on loopback, and from reporting its use.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# By default its workers yield to every other process, which would starve them beside a build.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 os.environ["RAY_AUTH_MODE"] = "token"
 os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
@@ -25,6 +27,9 @@ class LocalCluster:
         """`host` is what the node's records call it."""
         with mock.patch.dict(os.environ, {"HONE_HOST": host} if host else {}):
             return self._cluster.add_node(num_cpus=cpus, object_store_memory=100 << 20)
+
+    def remove(self, node: Any) -> None:
+        self._cluster.remove_node(node)
 
     def kill(self, node: Any) -> None:
         self._cluster.remove_node(node, allow_graceful=False)

@@ -115,7 +115,7 @@ def test_a_job_outlives_the_node_that_confirms_its_winners(cnn, cluster, caplog)
     api.ray.tune(tasks, "t.db", address=cluster.address, trials=240, callback=kill_first)
     assert "lost node" in caplog.text
     assert hone_json("db", "stats", "t.db")["hosts"].keys() == {"a", "b"}
-    assert hone_json("status", "t.db")["jobs"][0]["finished"]
+    assert hone_json("status", "t.db")["jobs"][0]["state"] == "finished"
     assert_whole("t.db", 240, cnn)
 
 

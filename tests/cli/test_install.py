@@ -54,7 +54,7 @@ def test_an_installation_can_be_moved_and_shows_only_the_public_interface(cnn, t
     assert_command_works(prefix / "bin/hone", cnn)
     assert_example_works(prefix, cnn)
     assert [path.name for path in (prefix / "include").rglob("*.h")] == ["hone.h"]
-    symbols = run("nm", "-DCj", "--defined-only", next(prefix.rglob("libhone.so"))).splitlines()
+    symbols = run("nm", "-DCgj", "--defined-only", next(prefix.rglob("libhone.so"))).splitlines()
     assert symbols and [name for name in symbols if not name.startswith("hone::v1::")] == []
 
 

@@ -33,8 +33,12 @@ void Bulletin::brief(int node, Order& order) {
   for (size_t& told = reader.hashes[order.task]; told < news.inOrder.size(); ++told)
     order.takenHashes.push_back(*news.inOrder[told]);
   order.elites = news.elites;
+  // After its first briefing, a node of a large fleet learns from a share of the trials. So neither
+  // its training nor the driver's work for a round grows with the fleet.
+  constexpr int64_t kMostNewSamples = 8 * kRoundTrials;
+  const int64_t most = reader.samples == 0 ? count(samples_) : kMostNewSamples;
   const int64_t unread = samplesEver_ - std::exchange(reader.samples, samplesEver_);
-  order.samples.assign(samples_.end() - std::min<int64_t>(unread, count(samples_)), samples_.end());
+  order.samples.assign(samples_.end() - std::min(unread, most), samples_.end());
 }
 
 }  // namespace hone

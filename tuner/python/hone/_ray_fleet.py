@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from hone._native import Error
@@ -51,7 +51,11 @@ class Actor:
 def _cause(error: Exception) -> str:
     lines = str(error).strip().splitlines() or [type(error).__name__]
     # A traceback ends with its cause, and Ray's other messages start with it.
-    return lines[-1] if any("Traceback" in line or 'File "' in line for line in lines) else lines[0]
+    if any('File "' in line for line in lines):
+        return lines[-1]
+    return (
+        "its actor has died or cannot be reached" if isinstance(error, RayActorError) else lines[0]
+    )
 
 
 class RayFleet:
