@@ -105,8 +105,10 @@ void manyTrials(const std::vector<Task>& tasks, const Target& target, int64_t tr
   int row = 1;
   const auto onRound = [&](const TuneStatus& status) {
     if (status.trials < trials * row / kRows) return;
+    std::string supervisor;
     std::string worker;
-    std::ifstream("/proc/thread-self/children") >> worker;
+    std::ifstream("/proc/thread-self/children") >> supervisor;
+    std::ifstream(fmt::format("/proc/{0}/task/{0}/children", supervisor)) >> worker;
     fmt::print("| {} | {:.0f} | {:.0f} | {} | {:.0f} | {} |\n", status.trials, status.seconds,
                megabytes("self", "VmRSS"), descriptors("self"),
                worker.empty() ? 0 : megabytes(worker, "VmRSS"),

@@ -24,6 +24,12 @@ bool isRecord(const Entry& entry) {
   return std::holds_alternative<Record>(entry) || std::holds_alternative<Seed>(entry);
 }
 
+void putAndCount(const Entry& entry, Database& database, ImportResult& result) {
+  const bool added = database.put(entry);
+  result.read += isRecord(entry) ? 1 : 0;
+  result.added += isRecord(entry) && added ? 1 : 0;
+}
+
 /// Calls `visit` with each line that is neither blank nor a comment, or with why it is not JSON,
 /// for as long as that returns true.
 void forEachLine(const std::string& path, const std::function<bool(Result<Json>)>& visit) {
@@ -104,9 +110,7 @@ class LogImporter {
     const Record* record = std::get_if<Record>(&*entry);
     if (record != nullptr && !database_.workload(record->workloadKey))
       return "no line before it has its workload";
-    const bool added = database_.put(*entry);
-    result_.read += isRecord(*entry) ? 1 : 0;
-    result_.added += isRecord(*entry) && added ? 1 : 0;
+    putAndCount(*entry, database_, result_);
     return "";
   }
 
@@ -165,11 +169,7 @@ std::vector<Source> openSources(const std::vector<std::string>& paths) {
 }
 
 void copyEntries(Database& from, const Selection& selection, Database& to, ImportResult& result) {
-  from.forEach(selection, [&](const Entry& entry) {
-    const bool added = to.put(entry);
-    result.read += isRecord(entry) ? 1 : 0;
-    result.added += isRecord(entry) && added ? 1 : 0;
-  });
+  from.forEach(selection, [&](const Entry& entry) { putAndCount(entry, to, result); });
 }
 
 }  // namespace
