@@ -151,5 +151,7 @@ def test_a_missing_cluster_or_package_is_named(cnn, with_package, monkeypatch):
     command = ["tune", cnn[0], "-o", "t.db", "--ray"]
     assert "cannot reach Ray at '127.0.0.1:1'" in error_of(*command, "127.0.0.1:1")
     assert "starts no Ray cluster" in error_of(*command, "local")
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    assert "cannot reach Ray at '127.0.0.1:1'" in error_of(*command, "auto")
     monkeypatch.delenv("PYTHONPATH")
     assert "ray extra" in error_of(*command, "127.0.0.1:1")

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import socket
 import time
 from collections import Counter, deque
@@ -182,6 +183,9 @@ def open_fleet(address: str | None, cores: int, actors_per_node: int) -> Iterato
 
 def _connect(address: str) -> None:
     advice = "start a cluster with 'ray start --head', and name it as HOST:PORT or auto"
+    if address == "auto":
+        # Ray would read this itself, after the checks below.
+        address = os.environ.get("RAY_ADDRESS") or address
     if address == "local":
         raise Error(f"hone starts no Ray cluster of its own; {advice}")
     try:
