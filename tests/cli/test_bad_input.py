@@ -112,7 +112,7 @@ def test_paths_are_checked_before_any_work(cnn):
     assert "gone.db: No such file" in error_of("compile", model, "--tuning-records", "gone.db")
     assert "no/m.tar: cannot write" in error_of("compile", model, "-o", "no/m.tar")
     assert "would overwrite it" in error_of("compile", model, "-o", f"./{model}")
-    assert "cannot time its code" in error_of(
+    assert "no C compiler here that links" in error_of(
         "tune", model, "-o", "t.db", "--target", "llvm -mtriple=x86_64-linux-musl"
     )
     assert [path.name for path in Path().iterdir()] == [model]
