@@ -32,6 +32,19 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Compiles the given C++ files of each folder as one unit. Apart, they spend most of their time on the
+# same headers and templates.
+function(hone_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes every file that a unit includes for a header.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A library of the C++ files in the current folder and in the given subfolders.
 function(hone_library name)
   set(patterns *.cpp)
@@ -40,6 +53,7 @@ function(hone_library name)
   endforeach()
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
+  hone_unite(${name} ${sources})
 endfunction()
 
 include(GNUInstallDirs)

@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX /tests/fuzz/)
 add_executable(hone-tests ${sources})
+hone_unite(hone-tests ${sources})
 target_link_libraries(hone-tests PRIVATE hone_tuner GTest::gtest_main GTest::gmock ${CMAKE_DL_LIBS})
 # The time goes into hone itself, so optimizing the tests would only slow the build.
 target_compile_options(hone-tests PRIVATE -O0)

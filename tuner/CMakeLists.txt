@@ -5,6 +5,7 @@ target_link_libraries(hone_tuner
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(hone ${cli_sources})
+hone_unite(hone ${cli_sources})
 target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 add_dependencies(hone hone-worker)

@@ -12,7 +12,7 @@ namespace {
 constexpr int kPairs = 11;
 
 /// A sample spans at least this long, so that the other model's threads have gone to sleep.
-constexpr double kSampleSeconds = 0.01;
+constexpr double kModelSampleSeconds = 0.01;
 constexpr double kMostRunsPerSample = 2000;
 
 }  // namespace
@@ -52,7 +52,7 @@ ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, Worke
   const double setUpSeconds = secondsSince(start);
   const double seconds = before_->time(1, 1, true)[0].seconds;
   runsPerSample_ =
-      static_cast<int>(std::min(std::ceil(kSampleSeconds / seconds), kMostRunsPerSample));
+      static_cast<int>(std::min(std::ceil(kModelSampleSeconds / seconds), kMostRunsPerSample));
   expectedSeconds_ = setUpSeconds + 2 * kPairs * runsPerSample_ * seconds;
 }
 

@@ -12,6 +12,7 @@
 namespace hone {
 
 using NodeId = int;
+constexpr NodeId kNoNode = -1;
 
 /// Attributes are integers only; a float, such as an epsilon, is a scalar operand.
 using Attrs = std::map<std::string, std::vector<int64_t>, std::less<>>;

@@ -140,7 +140,7 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr std::array kOps{
+constexpr std::array kContractionOps{
     OpDef{"matmul", Fusion::Heavy, 2, inferMatmul, defineMatmul},
     OpDef{"conv", Fusion::Heavy, 0, inferConv, defineConv},
     OpDef{"max_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Max>, definePool<ScalarOp::Max>},
@@ -149,6 +149,6 @@ constexpr std::array kOps{
 
 }  // namespace
 
-std::span<const OpDef> contractionOps() { return kOps; }
+std::span<const OpDef> contractionOps() { return kContractionOps; }
 
 }  // namespace hone

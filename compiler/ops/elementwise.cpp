@@ -131,7 +131,7 @@ Expr gelu(const Expr& x) {
   return half * call(Erf, {x * literal(x->type, 1 / std::numbers::sqrt2)}) + half;
 }
 
-constexpr std::array kOps{
+constexpr std::array kElementwiseOps{
     OpDef{"add", Fusion::Broadcast, 2, inferNumeric, defineScalar<Add>},
     OpDef{"sub", Fusion::Broadcast, 2, inferNumeric, defineScalar<Sub>},
     OpDef{"mul", Fusion::Broadcast, 2, inferNumeric, defineScalar<Mul>},
@@ -184,6 +184,6 @@ constexpr std::array kOps{
 
 }  // namespace
 
-std::span<const OpDef> elementwiseOps() { return kOps; }
+std::span<const OpDef> elementwiseOps() { return kElementwiseOps; }
 
 }  // namespace hone

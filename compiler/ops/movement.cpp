@@ -213,7 +213,7 @@ int defineGatherNd(const OpCall& op) {
   return defineIndirect(op, source, positions);
 }
 
-constexpr std::array kOps{
+constexpr std::array kMovementOps{
     OpDef{"reshape", Fusion::Injective, 1, inferReshape, defineReshape, true},
     OpDef{"transpose", Fusion::Injective, 1, inferTranspose, defineTranspose, true},
     OpDef{"slice", Fusion::Injective, 1, inferSlice, defineSlice, true},
@@ -228,6 +228,6 @@ constexpr std::array kOps{
 
 }  // namespace
 
-std::span<const OpDef> movementOps() { return kOps; }
+std::span<const OpDef> movementOps() { return kMovementOps; }
 
 }  // namespace hone

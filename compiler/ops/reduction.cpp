@@ -98,7 +98,7 @@ int defineLayerNorm(const OpCall& op) {
                    op.broadcastAt(2, axes));
 }
 
-constexpr std::array kOps{
+constexpr std::array kReductionOps{
     OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>},
     OpDef{"reduce_prod", Fusion::Reduction, 1, inferReduce, defineReduce<Mul>},
     OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>},
@@ -110,6 +110,6 @@ constexpr std::array kOps{
 
 }  // namespace
 
-std::span<const OpDef> reductionOps() { return kOps; }
+std::span<const OpDef> reductionOps() { return kReductionOps; }
 
 }  // namespace hone

@@ -5,14 +5,13 @@
 namespace hone {
 namespace {
 
-constexpr NodeId kNone = -1;
 /// A smaller tensor stays in the second-level cache anyway, and apart the two tune faster.
 constexpr int64_t kLargeBytes = int64_t{1} << 20;
 
 class ChainFinder {
  public:
   ChainFinder(const Graph& graph, const std::vector<NodeId>& roots)
-      : graph_(graph), roots_(roots), uses_(graph.useCounts()), anchors_(roots.size(), kNone) {
+      : graph_(graph), roots_(roots), uses_(graph.useCounts()), anchors_(roots.size(), kNoNode) {
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
       if (node.kind == Node::Kind::Operator && findOp(node.op).fusion == Fusion::Heavy)
@@ -35,7 +34,7 @@ class ChainFinder {
 
  private:
   const Node* anchorIf(NodeId root, std::string_view op) const {
-    const bool is = root != kNone && anchors_[root] != kNone && graph_[anchors_[root]].op == op;
+    const bool is = root != kNoNode && anchors_[root] != kNoNode && graph_[anchors_[root]].op == op;
     return is ? &graph_[anchors_[root]] : nullptr;
   }
 
@@ -44,7 +43,7 @@ class ChainFinder {
     NodeId operand = graph_[anchors_[root]].inputs[0];
     while (graph_[operand].op == "reshape" && roots_[operand] == root && uses_[operand] == 1)
       operand = graph_[operand].inputs[0];
-    return roots_[operand] == operand && uses_[operand] == 1 ? operand : kNone;
+    return roots_[operand] == operand && uses_[operand] == 1 ? operand : kNoNode;
   }
 
   bool isDepthwise(NodeId root) const {

@@ -8,17 +8,15 @@
 namespace hone {
 namespace {
 
-constexpr NodeId kNone = -1;
-
 struct Vertex {
   std::vector<NodeId> consumers;
-  NodeId dominator = kNone;  ///< The nearest node on every path to the outputs.
+  NodeId dominator = kNoNode;  ///< The nearest node on every path to the outputs.
   int depth = 0;
   Fusion relation = Fusion::Elementwise;  ///< The worst edge on the way to the dominator.
 };
 
 struct Group {
-  NodeId parent = kNone;
+  NodeId parent = kNoNode;
   Fusion kind = Fusion::Opaque;
   int size = 1;
   bool onlyViews = false;
@@ -45,15 +43,15 @@ std::vector<Vertex> postDominatorTree(const Graph& graph) {
     NodeId common = vertex.consumers[0];
     for (NodeId other : vertex.consumers) {
       vertex.relation = std::max(vertex.relation, edgeKind(graph[id], graph[other]));
-      while (common != other && common != kNone && other != kNone) {
+      while (common != other && common != kNoNode && other != kNoNode) {
         NodeId& deeper = tree[common].depth > tree[other].depth ? common : other;
         vertex.relation = std::max(vertex.relation, tree[deeper].relation);
         deeper = tree[deeper].dominator;
       }
-      if (common != other) common = kNone;
+      if (common != other) common = kNoNode;
     }
     vertex.dominator = common;
-    if (common != kNone) vertex.depth = tree[common].depth + 1;
+    if (common != kNoNode) vertex.depth = tree[common].depth + 1;
   }
   return tree;
 }
@@ -82,14 +80,14 @@ class Partitioner {
   enum class Sweep : uint8_t { Epilogues, Injective, Views };
 
   NodeId rootOf(NodeId id) const {
-    while (groups_[id].parent != kNone) id = groups_[id].parent;
+    while (groups_[id].parent != kNoNode) id = groups_[id].parent;
     return id;
   }
 
   void tryToFuse(NodeId id, Sweep sweep) {
     using enum Fusion;
     const Vertex& vertex = tree_[id];
-    if (vertex.dominator == kNone || rootOf(id) != id) return;
+    if (vertex.dominator == kNoNode || rootOf(id) != id) return;
     const Group& group = groups_[id];
     if (sweep == Sweep::Views) {
       // Beyond TVM's rules: any operator reads through a view at no cost.

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(hone_api OBJECT ${sources})
+hone_unite(hone_api ${sources})
 target_link_libraries(hone_api PUBLIC hone_tuner)
 target_compile_definitions(hone_api PUBLIC HONE_INTERNAL PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 if(SKBUILD)

@@ -64,7 +64,7 @@ std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
   return inputs;
 }
 
-void printTime(DeployedModel& module, int repeat, int number) {
+void printRunTimes(DeployedModel& module, int repeat, int number) {
   std::vector<double> times;
   for (const RunTime& time : module.time(repeat, number, false))
     times.push_back(1e3 * time.seconds);
@@ -129,7 +129,7 @@ void run(const RunFlags& flags) {
   }
   if (flags.printTop > 0) printTop(outputs, flags.printTop);
   if (flags.profile) printProfile(*module, flags.repeat);
-  if (flags.printTime) printTime(*module, flags.repeat, flags.number);
+  if (flags.printTime) printRunTimes(*module, flags.repeat, flags.number);
 }
 
 }  // namespace hone::cli

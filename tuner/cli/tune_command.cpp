@@ -38,7 +38,7 @@ std::vector<int> selectedNumbers(const std::string& selection, int tasks) {
 }
 
 /// Returns whether they brought anything new.
-bool importRecords(const TuneFlags& flags) {
+bool importGivenRecords(const TuneFlags& flags) {
   if (flags.records.empty()) return false;
   bool isNew = false;
   for (const ImportResult& result :
@@ -80,7 +80,7 @@ JobPlan planFrom(const TuneFlags& flags) {
                   .isInterrupted = isInterrupted},
       .tuner = flags.tuner,
       .worker = {flags.runner, flags.workerMemory},
-      .prepareDatabase = [&] { return importRecords(flags); },
+      .prepareDatabase = [&] { return importGivenRecords(flags); },
       .onStart = announce,
       .onRemark = [](const std::string& sentence) { fmt::print("{}\n", sentence); },
       .onModelTimes = [](const PairedTimes& times) { printModelTimes(times, "untuned", "tuned"); }};

@@ -9,8 +9,6 @@
 namespace hone {
 namespace {
 
-constexpr double kPollSeconds = 0.05;
-
 /// A round that has failed on this many nodes is probably what fails them.
 constexpr int kMostAttempts = 3;
 
@@ -84,7 +82,7 @@ class FleetRounds {
       if (running_.empty() && waiting_.empty() && (!idle.empty() || !ledger_.isOpen())) return;
       if (!roster_.isEmpty()) lastManned = Clock::now();
       require(secondsSince(lastManned) < kEmptySeconds, "every node is lost; start some again");
-      if (std::optional<Report> report = roster_.receive(kPollSeconds))
+      if (std::optional<Report> report = roster_.receive(Fleet::kPollSeconds))
         advance(report->node, report->answer);
     }
   }

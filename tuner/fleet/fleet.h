@@ -25,6 +25,9 @@ struct FleetEvent {
 /// first receive() that returns nothing; others may join later.
 class Fleet {
  public:
+  /// The longest wait between two looks at the clock and at Ctrl-C.
+  static constexpr double kPollSeconds = 0.05;
+
   virtual ~Fleet() = default;
 
   virtual void send(int node, const std::string& message) = 0;

@@ -88,8 +88,6 @@ class RayBridge : public Fleet {
     fail("--ray: {}", printable(result.value("error", "")));
   }
 
-  static constexpr double kPollSeconds = 0.05;
-
   Process child_;
   std::function<bool()> isInterrupted_;
   std::string received_;

@@ -6,7 +6,6 @@
 namespace hone {
 namespace {
 
-constexpr double kPollSeconds = 0.05;
 constexpr double kSetUpSeconds = 120;
 
 /// A backstop for a node that hangs without dying: longer than a round whose every run takes its
@@ -27,7 +26,7 @@ Roster::Roster(Fleet& fleet, NodeSetup setup, const TuneOptions& options)
   while (const std::optional<FleetEvent> event = fleet_.receive(0)) take(*event);
   while (std::ranges::any_of(nodes_, [](const auto& node) { return node.second.host.empty(); })) {
     if (options.isInterrupted()) throw Stopped();
-    receive(kPollSeconds);
+    receive(Fleet::kPollSeconds);
   }
   constexpr size_t kMostListed = 8;
   if (nodes_.empty()) leftOut_.resize(std::min(leftOut_.size(), kMostListed));

@@ -69,19 +69,19 @@ Value realBias(const OnnxNode& node, int position) {
              : Value();
 }
 
-Value convertConv(OnnxNode& node) {
+Value convertQLinearConv(OnnxNode& node) {
   const Value y =
       node.convertAs("Conv", {dequantized(node, 0), dequantized(node, 3, 0), realBias(node, 8)});
   return quantized(node, y, 6, node[0].dtype());
 }
 
-Value convertMatMul(OnnxNode& node) {
+Value convertQLinearMatMul(OnnxNode& node) {
   return quantized(node,
                    node.convertAs("MatMul", {dequantized(node, 0, -2), dequantized(node, 3, -1)}),
                    6, node[0].dtype());
 }
 
-Value convertGemm(OnnxNode& node) {
+Value convertQGemm(OnnxNode& node) {
   const Value weights = dequantized(node, 3, node.flag("transB") ? 0 : 1);
   const Value bias = node.has(6) ? realBias(node, 6) * node.real("alpha", 1) : Value();
   const Value y = node.convertAs("Gemm", {dequantized(node, 0), weights, bias});
@@ -107,7 +107,7 @@ Value convertSoftmax(OnnxNode& node) {
   return quantized(node, softmax(dequantized(node, 0), axes), 3, node[0].dtype());
 }
 
-Value convertConcat(OnnxNode& node) {
+Value convertQLinearConcat(OnnxNode& node) {
   Values parts;
   for (int position = 2; position < count(node.inputs); position += 3)
     parts.push_back(dequantized(node, position));
@@ -125,14 +125,14 @@ OnnxConverters onnxQuantizedConverters() {
   return {
       {"DequantizeLinear", convertDequantize},
       {"DynamicQuantizeLinear", convertDynamicQuantize},
-      {"QLinearConv", convertConv},
-      {"QLinearMatMul", convertMatMul},
+      {"QLinearConv", convertQLinearConv},
+      {"QLinearMatMul", convertQLinearMatMul},
       {"QuantizeLinear", convertQuantize},
       {"com.microsoft.DequantizeLinear", convertDequantize},
-      {"com.microsoft.QGemm", convertGemm},
+      {"com.microsoft.QGemm", convertQGemm},
       {"com.microsoft.QLinearAdd", around("Add", 2)},
       {"com.microsoft.QLinearAveragePool", around("AveragePool", 1)},
-      {"com.microsoft.QLinearConcat", convertConcat},
+      {"com.microsoft.QLinearConcat", convertQLinearConcat},
       {"com.microsoft.QLinearGlobalAveragePool", around("GlobalAveragePool", 1)},
       {"com.microsoft.QLinearLeakyRelu", around("LeakyRelu", 1)},
       {"com.microsoft.QLinearMul", around("Mul", 2)},

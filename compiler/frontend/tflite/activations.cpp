@@ -7,10 +7,6 @@
 namespace hone {
 namespace {
 
-TfliteConversion unary(std::string_view op) {
-  return [=](const TfliteNode& node) { return node[0].op(op); };
-}
-
 Value byFloatFunction(const TfliteNode& node, const std::function<float(float)>& function) {
   const float scale = node.input(0).quantization.scale();
   const float inverse = 1 / node.output().quantization.scale();

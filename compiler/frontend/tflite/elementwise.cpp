@@ -5,10 +5,6 @@
 namespace hone {
 namespace {
 
-TfliteConversion unary(std::string_view op) {
-  return [=](const TfliteNode& node) { return node[0].op(op); };
-}
-
 TfliteConversion function(Value (*of)(const Value&)) {
   return [=](const TfliteNode& node) { return of(node[0]); };
 }

@@ -32,9 +32,9 @@ Value joined(const TfliteNode& node, int first, bool asFloats) {
 }
 
 /// A cell, and its inputs for all steps.
-using Layer = std::pair<Cell, Value>;
+using LstmLayer = std::pair<Cell, Value>;
 
-Layer floatLayer(const TfliteNode& node, const Value& x) {
+LstmLayer floatLayer(const TfliteNode& node, const Value& x) {
   const auto& options = node.options<tfl::SequenceLstm>();
   LstmCell cell{joined(node, kRecurrence, true)};
   if (node.has(kPeepholes))
@@ -47,14 +47,14 @@ Layer floatLayer(const TfliteNode& node, const Value& x) {
 }
 
 template <int kIntegerBits>
-using Fixed = gemmlowp::FixedPoint<int16_t, kIntegerBits>;
+using ShortFixed = gemmlowp::FixedPoint<int16_t, kIntegerBits>;
 using ShortFunction = int16_t (*)(int16_t);
 
-int16_t logistic(int16_t x) { return gemmlowp::logistic(Fixed<3>::FromRaw(x)).raw(); }
+int16_t logistic(int16_t x) { return gemmlowp::logistic(ShortFixed<3>::FromRaw(x)).raw(); }
 
 template <int kIntegerBits>
 int16_t tanh(int16_t x) {
-  return gemmlowp::tanh(Fixed<kIntegerBits>::FromRaw(x)).raw();
+  return gemmlowp::tanh(ShortFixed<kIntegerBits>::FromRaw(x)).raw();
 }
 
 /// A function of int32 values in the range of an int16, as a table.
@@ -83,7 +83,7 @@ std::vector<Multiplier> gateMultipliers(const TfliteNode& node, int first, int d
   return multipliers;
 }
 
-Layer integerLayer(const TfliteNode& node, const Value& x) {
+LstmLayer integerLayer(const TfliteNode& node, const Value& x) {
   constexpr std::array<ShortFunction, 7> kTanhs{tanh<0>, tanh<1>, tanh<2>, tanh<3>,
                                                 tanh<4>, tanh<5>, tanh<6>};
   constexpr size_t kHidden = 4;

@@ -80,6 +80,10 @@ struct TfliteResults {
 
 using TfliteConversion = std::function<TfliteResults(const TfliteNode&)>;
 
+inline TfliteConversion unary(std::string_view op) {
+  return [=](const TfliteNode& node) { return node[0].op(op); };
+}
+
 struct TfliteConverter {
   TfliteConversion plain;
   /// For an operator whose first input or result is quantized. Without one, that is refused.

@@ -22,7 +22,7 @@ TfliteConversion reduction(std::string_view op) {
   return [=](const TfliteNode& node) { return reduce(node, node[0], op); };
 }
 
-Value quantizedSum(const TfliteNode& node, bool isMean) {
+Value quantizedReduction(const TfliteNode& node, bool isMean) {
   const Value sum = reduce(node, centred(node.input(0)), "reduce_sum");
   const double real =
       double{node.input(0).quantization.scale()} / node.output().quantization.scale();
@@ -82,14 +82,16 @@ TfliteConverters tfliteReductionConverters() {
       {"L2_NORMALIZATION", forAnyType(convertL2Norm)},
       {"LOCAL_RESPONSE_NORMALIZATION", {convertResponseNorm}},
       {"MEAN",
-       {reduction("reduce_mean"), [](const TfliteNode& node) { return quantizedSum(node, true); }}},
+       {reduction("reduce_mean"),
+        [](const TfliteNode& node) { return quantizedReduction(node, true); }}},
       {"REDUCE_ALL", {reduction("reduce_min")}},
       {"REDUCE_ANY", {reduction("reduce_max")}},
       {"REDUCE_MAX", forAnyType(reduction("reduce_max"))},
       {"REDUCE_MIN", forAnyType(reduction("reduce_min"))},
       {"REDUCE_PROD", {reduction("reduce_prod")}},
       {"SUM",
-       {reduction("reduce_sum"), [](const TfliteNode& node) { return quantizedSum(node, false); }}},
+       {reduction("reduce_sum"),
+        [](const TfliteNode& node) { return quantizedReduction(node, false); }}},
       {"TOPK_V2", forAnyType(convertTopK)},
   };
 }
