@@ -29,7 +29,7 @@ void flushLines(const char* first, const char* last) {
            (features & bit_CLFLUSHOPT) != 0;
   }();
   for (; first < last; first += kCacheLineBytes) {
-    if (kHasUnorderedFlush) {
+    if (kHasUnorderedFlush) {  // NOLINT(bugprone-branch-clone): the check does not read assembly
       asm volatile("clflushopt %0" : : "m"(*first));
     } else {
       asm volatile("clflush %0" : : "m"(*first));
