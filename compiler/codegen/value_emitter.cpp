@@ -1,5 +1,6 @@
 #include "compiler/codegen/value_emitter.h"
 
+#include <llvm/ADT/Sequence.h>
 #include <llvm/IR/Module.h>
 
 #include <bit>
@@ -24,6 +25,22 @@ std::vector<int> laneRange(int64_t first, int64_t lanes) {
   std::vector<int> mask(lanes);
   std::iota(mask.begin(), mask.end(), static_cast<int>(first));
   return mask;
+}
+
+/// Whether the bound may hold for one of the lanes `at - 1` and `at`, and not for the other.
+bool canChangeAt(const Bound& bound, int lane, int64_t at) {
+  if (!bound.index.uses(lane)) return false;
+  const int64_t stride = bound.index.stride(lane).value_or(0);
+  if (stride == 0) return true;
+  int64_t period = 0;  // The other variables move the index by multiples of this.
+  for (const Index::Term& term : bound.index.terms()) {
+    if (!term.uses(lane)) period = std::gcd(period, term.scale);
+  }
+  const int64_t lower = bound.index.constant() + std::min(stride * (at - 1), stride * at);
+  return llvm::any_of(std::array{bound.begin, bound.end}, [&](int64_t edge) {
+    const int64_t gap = period == 0 ? edge - 1 - lower : floorMod(edge - 1 - lower, period);
+    return gap >= 0 && gap < std::abs(stride);
+  });
 }
 
 }  // namespace
@@ -231,21 +248,14 @@ Value* ValueEmitter::valueInBranch(const Expr& expr) {
 Value* ValueEmitter::guarded(const Expr& expr) {
   const Bounds& bounds = expr->bounds;
   const int lane = lane_.id;
-  if (llvm::any_of(bounds, [&](const Bound& bound) { return bound.index.uses(lane); })) {
-    return inPieces(expr, [&](int64_t at) {
-      return llvm::any_of(bounds, [&](const Bound& bound) {
-        if (!bound.index.uses(lane)) return false;
-        const int64_t stride = bound.index.stride(lane).value_or(0);
-        if (stride == 0 || bound.index.terms().size() > 1) return true;
-        const auto holds = [&](int64_t position) {
-          return position >= bound.begin && position < bound.end;
-        };
-        return holds(bound.index.constant() + stride * at) !=
-               holds(bound.index.constant() + stride * (at - 1));
-      });
-    });
-  }
-  Value* holds = condition(bounds);
+  const auto startsPiece = [&](int64_t at) {
+    return llvm::any_of(bounds, [&](const Bound& bound) { return canChangeAt(bound, lane, at); });
+  };
+  if (llvm::any_of(llvm::seq<int64_t>(1, lane_.extent), startsPiece))
+    return inPieces(expr, startsPiece);
+  Bounds uniform = bounds;
+  for (Bound& bound : uniform) bound.index = atLane(bound.index, 0);
+  Value* holds = condition(uniform);
   const ExprNode& inside = *expr->args[0];
   const ExprNode& outside = *expr->args[1];
   const auto lanes =

@@ -246,6 +246,22 @@ def test_published_model(expected):
     )
 
 
+@pytest.mark.parametrize("widths", [[8] * 12, [4] * 24, [2, 6, 24] * 4, [5, 16, 11, 3] * 3])
+@pytest.mark.parametrize("step", [1, -1, 2, -3])
+def test_vectors_that_cross_the_parts_of_a_concat(widths, step):
+    parts = {f"x{i}": floats(3, width, seed=i) for i, width in enumerate(widths)}
+    nodes = [
+        make_node("Concat", list(parts), ["all"], axis=1),
+        make_node("Slice", ["all", "first", "end", "axis", "step"], ["part"]),
+        make_node("Neg", ["part"], ["y"]),
+    ]
+    first, end = (0, 999) if step > 0 else (-1, -999)
+    constants = {"first": [first], "end": [end], "axis": [1], "step": [step]}
+    hone("compile", save_model("m.onnx", nodes, parts, constants))
+    expected = -np.concatenate(list(parts.values()), axis=1)[:, ::step]
+    assert_close(run_package("module.tar", parts), [expected], tolerance=0)
+
+
 @pytest.mark.parametrize("joined", [False, True])
 def test_thousands_of_nodes(joined):
     """A chain of views, or one concat of everything, would not finish if it were not cut up."""
