@@ -57,9 +57,9 @@ const char* hone_{name}_error(int status) {{ return hone_executor_error(status);
 )";
 
 /// In the large-data section on x86, so that gigabytes of weights do not push the code's own data
-/// out of reach.
+/// out of reach. The quotes come with the file, since ccache would take this text for assembly.
 constexpr const char* kLinkedConstants = R"(
-__asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.incbin \"{file}\",{skip}\n.byte 0\n.popsection");
+__asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.incbin {file},{skip}\n.byte 0\n.popsection");
 extern const char linked_constants[] __attribute__((visibility("hidden")));
 #define HONE_LINKED_CONSTANTS linked_constants
 )";
@@ -109,7 +109,8 @@ std::string modelHeader(const Manifest& manifest) {
 std::string linkedConstants(const ModelPlan& plan, const Target& target) {
   return fmt::format(kLinkedConstants, fmt::arg("section", target.isX86() ? ".lrodata" : ".rodata"),
                      fmt::arg("alignment", plan.constantAlignment),
-                     fmt::arg("file", kConstantsFile), fmt::arg("skip", plan.paramsHeader.size()));
+                     fmt::arg("file", fmt::format(R"(\"{}\")", kConstantsFile)),
+                     fmt::arg("skip", plan.paramsHeader.size()));
 }
 
 std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const Target& target) {
