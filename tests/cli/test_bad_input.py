@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 
@@ -112,6 +113,10 @@ def test_paths_are_checked_before_any_work(cnn):
     assert "gone.db: No such file" in error_of("compile", model, "--tuning-records", "gone.db")
     assert "no/m.tar: cannot write" in error_of("compile", model, "-o", "no/m.tar")
     assert "would overwrite it" in error_of("compile", model, "-o", f"./{model}")
+    foreign = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
+    assert "cannot time its code" in error_of(
+        "tune", model, "-o", "t.db", "--target", f"llvm -mtriple={foreign}-linux-gnu"
+    )
     assert "no C compiler here that links" in error_of(
         "tune", model, "-o", "t.db", "--target", "llvm -mtriple=x86_64-linux-musl"
     )
