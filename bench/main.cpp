@@ -1,16 +1,16 @@
 #include <benchmark/benchmark.h>
 
 #include "bench/workloads.h"
-#include "compiler/codegen/linker.h"
 #include "compiler/ops/op.h"
+#include "compiler/package/linker.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/support/files.h"
 #include "compiler/support/machine.h"
 #include "compiler/support/text.h"
 #include "database/database.h"
-#include "search/strategy.h"
-#include "tuner/measurer.h"
-#include "tuner/roofline.h"
+#include "search/strategies/strategy.h"
+#include "tuner/measure/measurer.h"
+#include "tuner/measure/roofline.h"
 
 namespace hone::bench {
 namespace {

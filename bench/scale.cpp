@@ -8,7 +8,8 @@
 #include "compiler/support/text.h"
 #include "database/exchange.h"
 #include "tuner/apply/apply_best.h"
-#include "tuner/tune.h"
+#include "tuner/job/local_crew.h"
+#include "tuner/job/rounds.h"
 
 namespace hone::bench {
 namespace {
@@ -117,7 +118,9 @@ void manyTrials(const std::vector<Task>& tasks, const Target& target, int64_t tr
     ++row;
   };
   Runner runner;
-  const TuneStatus status = tuneTasks(tasks, job, {.onRound = onRound}, runner);
+  const TuneOptions options{.onRound = onRound};
+  LocalCrew crew(target, options, runner);
+  const TuneStatus status = tuneTasks(tasks, job, options, crew);
   require(status.trials == trials, "the job ended after {} trials. {}", status.trials,
           status.stopCause);
 }

@@ -6,11 +6,12 @@
 #include <numeric>
 
 #include "bench/workloads.h"
-#include "compiler/codegen/linker.h"
 #include "compiler/ops/op.h"
+#include "compiler/package/linker.h"
 #include "compiler/support/files.h"
-#include "tuner/reference.h"
-#include "tuner/tune.h"
+#include "tuner/job/local_crew.h"
+#include "tuner/job/rounds.h"
+#include "tuner/measure/reference.h"
 
 namespace hone::bench {
 namespace {
@@ -34,7 +35,8 @@ JobResult runJob(const Task& task, const SearchSpace& space, int trials,
   Database database(folder / "study.db", Database::Mode::Write);
   RunningJob job(database, {task}, space.target(), {.budget = {.trials = trials}});
   Runner runner;
-  tuneTasks({task}, job, options, runner);
+  LocalCrew crew(space.target(), options, runner);
+  tuneTasks({task}, job, options, crew);
   const auto replay = [&](const Trial& trial) { return *space.replay(*parseTrace(trial.trace)); };
   JobResult result{replay(database.best(task.workload.key, space.target(), 1).at(0)), {}};
   database.forEachTrial(task.workload.key, space.target(), [&](const Trial& trial) {
@@ -117,7 +119,7 @@ TaskStudy study(const Task& task, int seeds, int trials) {
   for (int seed = 0; seed < seeds; ++seed) {
     TuneOptions options{.seed = static_cast<uint64_t>(seed)};
     winners.push_back(runJob(task, space, trials, options).winner);
-    options.makeStrategy = makeUnguidedSearch;
+    options.makeStrategy = strategyNamed("random");
     JobResult random = runJob(task, space, trials * kRandomTrialsPerGuided, options);
     winners.push_back(std::move(random.winner));
     result.randomJobs.push_back(std::move(random.trials));

@@ -5,7 +5,7 @@ foreach(path IN LISTS SOURCES)
   file(READ "${path}" text)
   string(APPEND entries "    {\"${name}\", R\"source(${text})source\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"compiler/codegen/linker.h\"
+file(WRITE "${OUTPUT}" "#include \"compiler/codegen/c/runtime_sources.h\"
 namespace hone {
 std::span<const SourceFile> runtimeSources() {
   static const SourceFile kSources[] = {

@@ -18,8 +18,8 @@ add_custom_command(OUTPUT ${generated}/schema_generated.h
   DEPENDS ${schema}
   VERBATIM)
 
-hone_library(hone_compiler support target graph ops frontend frontend/compose frontend/onnx
-  frontend/tflite passes external loops schedule codegen runtime)
+hone_library(hone_compiler support target loops graph ops schedule external passes frontend/compose
+  frontend frontend/onnx frontend/tflite codegen/llvm codegen/c codegen plan package driver)
 target_sources(hone_compiler PRIVATE ${runtime_sources} ${embedded} ${generated}/schema_generated.h)
 target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler

@@ -14,9 +14,11 @@ namespace hone {
 namespace {
 
 /// Cycles per byte that the core waits for, beyond what overlaps with its arithmetic.
-constexpr double kSecondLevelCost = 1.0 / 200;
-constexpr double kThirdLevelCost = 1.0 / 30;
-constexpr double kMemoryCost = 1.0 / 10;
+constexpr double kCyclesPerL2Byte = 1.0 / 200;
+constexpr double kCyclesPerL3Byte = 1.0 / 30;
+constexpr double kCyclesPerMemoryByte = 1.0 / 10;
+
+/// Waking the threads for a phase and joining them, and taking one job.
 constexpr double kForkCycles = 2000;
 constexpr double kJobCycles = 60;
 
@@ -24,7 +26,11 @@ constexpr double kJobCycles = 60;
 constexpr int kFeatureVersion = 1;
 constexpr int kKernelColumns = 15;
 constexpr int kStoreColumns = 18;
-constexpr int kFeatureCount = kKernelColumns + 3 * kStoreColumns;
+
+/// The rows into which a kernel's stores are summarized.
+enum StoreSummary : uint8_t { kHottestStore, kMeanReduction, kMeanOtherStore, kStoreSummaries };
+
+constexpr int kFeatureCount = kKernelColumns + kStoreSummaries * kStoreColumns;
 using StoreRow = Eigen::Matrix<double, 1, kStoreColumns>;
 
 StoreRow rowOf(const StoreProfile& store) {
@@ -38,15 +44,16 @@ StoreRow rowOf(const StoreProfile& store) {
   return row.array().log1p();
 }
 
-/// The hottest store, the mean of the reductions, and the mean of the other stores.
-Eigen::Matrix<double, 3, kStoreColumns> summarizeStores(const std::vector<StoreProfile>& stores) {
+Eigen::Matrix<double, kStoreSummaries, kStoreColumns> summarizeStores(
+    const std::vector<StoreProfile>& stores) {
   Eigen::Matrix<double, Eigen::Dynamic, kStoreColumns> rows(count(stores), kStoreColumns);
-  Eigen::Matrix<double, 3, Eigen::Dynamic> weights = Eigen::Matrix3Xd::Zero(3, count(stores));
+  Eigen::Matrix<double, kStoreSummaries, Eigen::Dynamic> weights =
+      Eigen::MatrixXd::Zero(kStoreSummaries, count(stores));
   const auto hottest = std::ranges::max_element(stores, {}, &StoreProfile::cycles);
   for (int i = 0; i < count(stores); ++i) {
     rows.row(i) = rowOf(stores[i]);
-    weights(0, i) = &stores[i] == &*hottest ? 1 : 0;
-    weights(stores[i].accumulators > 0 ? 1 : 2, i) = stores[i].cycles();
+    weights(kHottestStore, i) = &stores[i] == &*hottest ? 1 : 0;
+    weights(stores[i].accumulators > 0 ? kMeanReduction : kMeanOtherStore, i) = stores[i].cycles();
   }
   weights.array().colwise() /= weights.rowwise().sum().array().max(1e-9).eval();
   return weights.lazyProduct(rows);
@@ -126,9 +133,10 @@ Features extractFeatures(const Kernel& kernel, const Target& target) {
   const auto [intoL1, intoL2] = cacheTraffic(kernel, {l1, l2});
   const double constants = bytesIn(kernel, Buffer::Storage::Constant);
   const double share = totals.elapsed / totals.work;
-  const double cycles = totals.elapsed +
-                        share * (intoL1 * kSecondLevelCost + intoL2 * kThirdLevelCost) +
-                        std::min(constants, intoL2) * kMemoryCost;
+  // Each thread waits for its own share of the cache traffic, but all share the path to memory.
+  const double cacheCycles = share * (intoL1 * kCyclesPerL2Byte + intoL2 * kCyclesPerL3Byte);
+  const double memoryCycles = std::min(constants, intoL2) * kCyclesPerMemoryByte;
+  const double cycles = totals.elapsed + cacheCycles + memoryCycles;
 
   Eigen::Array<double, kKernelColumns, 1> whole;
   whole << totals.work, totals.reductionWork / totals.work, totals.flops / cycles,

@@ -8,10 +8,26 @@
 namespace hone {
 namespace {
 
-/// A generic core: two vector operations, two loads and one store a cycle.
-constexpr double kIssueWidth = 2;
+// The estimate is for a generic core, which does one store a cycle, and these.
+constexpr double kOperationsPerCycle = 2;
+constexpr double kLoadsPerCycle = 2;
 constexpr double kAddLatency = 4.5;
-constexpr double kLoopExitCycles = 4;
+
+/// A core overlaps a reduction of up to this many trips with the next, which hides its latency.
+constexpr double kOverlappedTrips = 4;
+/// A lane that does not lie beside the others is moved alone: an access, and an insert or extract.
+constexpr double kInstructionsPerScatteredLane = 2;
+/// A value that has no register is stored and loaded again.
+constexpr double kAccessesPerSpill = 2;
+
+// Cycles that add to those of the busiest unit.
+constexpr double kCyclesPerLoad = 0.08;
+constexpr double kCyclesPerDivision = 4;
+constexpr double kCyclesPerCondition = 0.25;
+constexpr double kCyclesPerIteration = 0.25;
+constexpr double kCyclesPerLoopExit = 4;
+
+/// Addresses this far apart fall into one set of the first-level cache.
 constexpr int64_t kCacheWayBytes = 4096;
 
 /// Whether all that `block` stores is partial results, as inside the loops of a reduction.
@@ -68,7 +84,7 @@ class StoreProfiler {
   double accessCost(const Index& offset) const {
     const auto stride = offset.stride(lane_.id);
     if (stride == 0) return 1;
-    if (stride != 1) return 2 * static_cast<double>(lane_.extent);
+    if (stride != 1) return kInstructionsPerScatteredLane * static_cast<double>(lane_.extent);
     const int64_t wholeVectors = lane_.extent / target_.lanes;
     return static_cast<double>(wholeVectors +
                                std::popcount(static_cast<uint64_t>(lane_.extent % target_.lanes)));
@@ -80,6 +96,13 @@ class StoreProfiler {
                                info(kernel_.buffers[buffer].dtype).bytes);
   }
 
+  /// Whether the instruction that computes a term also adds it to the sum.
+  bool addsForFree() const {
+    if (store_.combine != ScalarOp::Add) return false;
+    const ScalarOp term = store_.value->op;
+    return isDot(term) || (term == ScalarOp::Mul && target_.hasFma());
+  }
+
   void countOperations() {
     double instructions = 0;
     double operations = 0;
@@ -89,14 +112,16 @@ class StoreProfiler {
         instructions += info(node.op).instructions;
         operations += 1;
       } else if (node.kind == ExprKind::Guard) {
-        (node.args[1]->kind == ExprKind::Literal ? profile_.conditions : cases) += 1;
+        if (node.args[1]->kind == ExprKind::Literal) {
+          profile_.conditions += 1;  // Padding, which is tested at run time.
+        } else {
+          cases += 1;  // One of several expressions, of which each element computes one.
+        }
       }
     });
     const double combines = store_.combine ? 1 : 0;
-    const bool fuses =
-        store_.combine == ScalarOp::Add &&
-        (isDot(store_.value->op) || (store_.value->op == ScalarOp::Mul && target_.hasFma()));
-    profile_.operations = (instructions / cases + (fuses ? 0 : combines)) * copies_ * vectors_;
+    profile_.operations =
+        (instructions / cases + (addsForFree() ? 0 : combines)) * copies_ * vectors_;
     profile_.flops = (operations / cases + combines) * copies_ * static_cast<double>(lane_.extent) *
                      profile_.tiles;
   }
@@ -148,21 +173,34 @@ class StoreProfiler {
       profile_.reusedBytes += bytes;
   }
 
+  /// The accumulators, the operands that stay beside them, and one that passes through.
+  double liveVectors() const {
+    const bool holdsOperands = profile_.accumulators > 1 && profile_.loads > 0;
+    const double operands = holdsOperands ? std::min(fewestLoads_, profile_.loads) + 1 : 1;
+    return profile_.accumulators + operands;
+  }
+
+  /// The cycles of a tile on whichever limits it: arithmetic, loads, stores, or the additions that
+  /// wait for each other.
+  double bottleneckCycles() const {
+    const StoreProfile& p = profile_;
+    const double spilled = std::max(0.0, liveVectors() - target_.registers);
+    const double spills = kAccessesPerSpill * spilled * p.reductionUnroll;
+    const bool waitsForSums = store_.combine && p.reductionTrips > kOverlappedTrips;
+    const double latency = waitsForSums ? kAddLatency * p.reductionUnroll : 0;
+    return std::max({p.operations / kOperationsPerCycle, (p.loads + spills) / kLoadsPerCycle,
+                     p.stores + spills, latency});
+  }
+
   void estimateCycles() {
     StoreProfile& p = profile_;
-    const double operands =
-        p.accumulators > 1 && p.loads > 0 ? std::min(fewestLoads_, p.loads) + 1 : 1;
-    const double live = p.accumulators + operands;
-    p.registerPressure = live / target_.registers;
-    const double spills = 2 * std::max(0.0, live - target_.registers) * p.reductionUnroll;
-    const double chain =
-        store_.combine && p.reductionTrips > 4 ? kAddLatency * p.reductionUnroll : 0;
-    const double bottleneck = std::max(
-        {p.operations / kIssueWidth, (p.loads + spills) / kIssueWidth, p.stores + spills, chain});
-    const double overhead =
-        p.operations + p.loads + p.stores > 0 ? 0.25 + kLoopExitCycles / p.innerTrips : 0;
-    p.cyclesPerTile =
-        bottleneck + 0.08 * p.loads + 4 * p.divisions + 0.25 * p.conditions * copies_ + overhead;
+    p.registerPressure = liveVectors() / target_.registers;
+    const bool emitsCode = p.operations + p.loads + p.stores > 0;
+    const double loopCycles =
+        emitsCode ? kCyclesPerIteration + kCyclesPerLoopExit / p.innerTrips : 0;
+    p.cyclesPerTile = bottleneckCycles() + kCyclesPerLoad * p.loads +
+                      kCyclesPerDivision * p.divisions +
+                      kCyclesPerCondition * p.conditions * copies_ + loopCycles;
   }
 
   const Kernel& kernel_;
@@ -170,11 +208,11 @@ class StoreProfiler {
   const Stmt& store_;
   Var lane_{-1, 1};
   std::vector<Var> unrolled_;
-  std::vector<Var> serial_;  ///< Innermost first.
-  int reductionLoops_ = 0;
-  double copies_ = 1;
-  double vectors_ = 1;
-  double fewestLoads_ = HUGE_VAL;
+  std::vector<Var> serial_;        ///< Innermost first.
+  int reductionLoops_ = 0;         ///< How many of the first serial loops only accumulate.
+  double copies_ = 1;              ///< Of the store, after unrolling.
+  double vectors_ = 1;             ///< The registers that one copy fills.
+  double fewestLoads_ = HUGE_VAL;  ///< Of any operand, for one term.
   StoreProfile profile_;
 };
 

@@ -13,15 +13,17 @@ struct StoreProfile {
   double cyclesPerTile = 0;
   double flops = 0;  ///< Of all tiles.
 
-  double operations = 0;  ///< Vector instructions in a tile, as are loads and stores.
+  // The vector instructions of a tile, by kind.
+  double operations = 0;
   double loads = 0;
   double stores = 0;
   double broadcasts = 0;
   double gathers = 0;
+
   double accumulators = 0;
   double registerPressure = 0;  ///< Live vectors over the target's registers.
-  double laneUse = 0;
-  double reductionUnroll = 1;
+  double laneUse = 0;           ///< The share of the lanes that hold results.
+  double reductionUnroll = 1;   ///< The terms that a tile adds to each accumulator.
   double conditions = 0;
   double divisions = 0;  ///< Index quotients and remainders that the innermost loop recomputes.
 

@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "compiler/codegen/build.h"
 #include "compiler/frontend/ir_text.h"
+#include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
 #include "compiler/passes/passes.h"
+#include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
 namespace hone {

@@ -19,9 +19,11 @@ std::vector<ProductStage> productsOf(const Program& program) {
 std::vector<Decision> decisionsForTile(const ProductStage& stage, const Target& target,
                                        int64_t rows, int64_t columns, int64_t depth) {
   // Another tuner's tile may spill. Of a tile that does, keep the rows and cut the columns.
+  constexpr int kAccumulatorPercent = 75;
+  const int64_t accumulators = target.registers * kAccumulatorPercent / 100;
+  const int64_t vectorsThatFit = std::max<int64_t>(accumulators / std::max<int64_t>(rows, 1), 1);
   const int64_t vectors =
-      std::min(ceilDiv(std::max<int64_t>(columns, 1), target.lanes),
-               std::max<int64_t>(target.registers * 3 / 4 / std::max<int64_t>(rows, 1), 1));
+      std::min(ceilDiv(std::max<int64_t>(columns, 1), target.lanes), vectorsThatFit);
   const std::string& name = stage.name;
   return {{"winograd", 1},
           {name + ".winograd", 1},

@@ -3,7 +3,7 @@
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
 #include "costmodel/features.h"
-#include "search/sampler.h"
+#include "search/rules/sampler.h"
 
 namespace hone {
 

@@ -54,7 +54,7 @@ class Value {
 
  private:
   Builder* builder_ = nullptr;
-  NodeId id_ = -1;
+  NodeId id_ = kNoNode;
 };
 
 using Values = std::vector<Value>;

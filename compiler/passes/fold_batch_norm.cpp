@@ -13,8 +13,8 @@ bool isPerChannel(const Graph& graph, NodeId id) {
 
 /// The convolution or dense layer behind a batch norm, if nothing else reads it or its bias.
 struct Layer {
-  NodeId product = -1;
-  NodeId bias = -1;
+  NodeId product = kNoNode;
+  NodeId bias = kNoNode;
 };
 
 std::optional<Layer> findLayer(const Graph& graph, const std::vector<int>& uses, const Node& norm) {

@@ -11,7 +11,7 @@ namespace {
 
 /// `source` minus a reduction of `source` over `axes`.
 struct Centred {
-  NodeId source = -1;
+  NodeId source = kNoNode;
   Attrs axes;
 
   bool operator==(const Centred&) const = default;

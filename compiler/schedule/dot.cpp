@@ -1,5 +1,6 @@
 // Rewrites a sum of products of narrow integers into one over words that hold several terms each.
 
+#include <array>
 #include <numeric>
 
 #include "compiler/schedule/primitives.h"
@@ -54,6 +55,11 @@ Expr singleTerm(Program& program, const Stage& stage, const ExprNode& weights) {
               {stage.body->args[0], load(DType::Int32, words, weights.indices)});
 }
 
+DType dataPartOf(const DotForm& form) {
+  if (form.terms != 4) return DType::Int16;
+  return form.isDataUnsigned ? DType::UInt8 : DType::Int8;
+}
+
 /// The sum of the weights that each result of `stage` takes.
 Expr sumOfWeights(Program& program, const Stage& stage) {
   Shape shape = stage.type.shape;
@@ -83,25 +89,25 @@ std::optional<NarrowProduct> narrowProductOf(const Stage& stage) {
   return product;
 }
 
-int useDotProduct(const StepCall& step) {
-  step.requireUnscheduled();
-  Program& program = step.program();
-  const Stage whole = step.stage();
+int applyTo(const Subject& subject, const steps::Dot& step) {
+  subject.requireUnscheduled();
+  Program& program = subject.program();
+  const Stage whole = subject.stage();
   const std::optional<NarrowProduct> product = narrowProductOf(whole);
   require(product.has_value(), "the stage is not a sum of products of 8-bit or 16-bit integers");
-  const int terms = step.number(0);
-  const DType dataPart = terms != 4 ? DType::Int16 : step.number(2) ? DType::UInt8 : DType::Int8;
-  const DType weightPart = step.number(1) == 1 ? DType::Int8 : DType::Int16;
-  require(contains(std::vector<Shape>{{1, 2, 0}, {2, 1, 0}, {2, 2, 0}, {4, 1, 0}, {4, 1, 1}},
-                   step.numbers),
-          "there is no such form of dot product");
+  constexpr std::array kForms{kSingleTerms, kShortPairs, kPairsWithByteWeights, kSignedQuads,
+                              kUnsignedQuads};
+  require(contains(kForms, step.form), "there is no such form of dot product");
+  const int terms = step.form.terms;
+  const DType dataPart = dataPartOf(step.form);
+  const DType weightPart = step.form.weightBytes == 1 ? DType::Int8 : DType::Int16;
   require((weightPart != DType::Int8 || product->weights->type == DType::Int8) &&
               info(product->data->type).bytes <= info(dataPart).bytes,
           "the operands are too wide for this form");
   if (terms == 1) {
     const Expr term = singleTerm(program, whole, *product->weights);
-    step.stage().body = term;
-    return step.id;
+    subject.stage().body = term;
+    return subject.id;
   }
   require(
       product->axis >= 0 && program[product->weights->tensor]
@@ -119,7 +125,7 @@ int useDotProduct(const StepCall& step) {
                   return shifts ? call(ScalarOp::Xor, {element, literal(dataPart, 128)}) : element;
                 });
   const Expr weights = packWords(program, whole.name + ".weights", *product->weights, axis, terms,
-                                 terms * step.number(1) == 2 ? DType::Int16 : DType::Int32,
+                                 terms * step.form.weightBytes == 2 ? DType::Int16 : DType::Int32,
                                  [&](const Expr& element) { return cast(weightPart, element); });
   Shape reduction = whole.reduction;
   reduction[axis.id - whole.rank()] = axis.extent;
@@ -131,8 +137,8 @@ int useDotProduct(const StepCall& step) {
         program.at(shifted, axesOver(whole.type.shape)) +
         sumOfWeights(program, whole) * literal(DType::Int32, dataPart == DType::UInt8 ? -128 : 128);
   }
-  step.redefine(reduction, body);
-  return step.id;
+  subject.redefine(reduction, body);
+  return subject.id;
 }
 
 }  // namespace hone

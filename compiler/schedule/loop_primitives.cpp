@@ -7,87 +7,106 @@ namespace {
 
 constexpr int kMostLoops = 64;
 
-int findLoop(const Plan& plan, int axis, int64_t step) {
-  const int position = plan.positionOf(axis, step);
-  require(position >= 0, "there is no loop over axis {} with step {}", axis, step);
+int findLoop(const Plan& plan, const LoopId& loop) {
+  const int position = plan.positionOf(loop.axis, loop.step);
+  require(position >= 0, "there is no loop over axis {} with step {}", loop.axis, loop.step);
   return position;
+}
+
+int markLoop(const Subject& subject, const LoopId& id, LoopKind kind) {
+  Loop& loop = subject.plan().loops[findLoop(subject.plan(), id)];
+  require(kind != LoopKind::Parallel || loop.axis < subject.stage().rank(),
+          "a reduction loop cannot be parallel; rfactor it first");
+  loop.kind = kind;
+  return subject.id;
 }
 
 }  // namespace
 
-int splitLoop(const StepCall& step) {
-  const Loop outer{step.number(0), step.number(1)};
-  std::vector<Loop>& loops = step.plan().loops;
-  findLoop(step.plan(), outer.axis, 1);
-  require(outer.step > 1 && step.plan().positionOf(outer.axis, outer.step) < 0,
+int applyTo(const Subject& subject, const steps::Split& step) {
+  const Loop outer{step.loop.axis, step.loop.step};
+  std::vector<Loop>& loops = subject.plan().loops;
+  findLoop(subject.plan(), {outer.axis, 1});
+  require(outer.step > 1 && subject.plan().positionOf(outer.axis, outer.step) < 0,
           "the step must be above 1, and new to the axis");
   require(count(loops) < kMostLoops, "a stage has at most {} loops", kMostLoops);
   const auto finer = [&](const Loop& loop) {
     return loop.axis == outer.axis && loop.step < outer.step;
   };
   loops.insert(std::ranges::find_if(loops, finer), outer);
-  return step.id;
+  return subject.id;
 }
 
-int reorderLoops(const StepCall& step) {
-  const Plan& plan = step.plan();
-  require(step.numbers.size() == 2 * plan.loops.size(), "the order must name every loop");
+int applyTo(const Subject& subject, const steps::Reorder& step) {
+  const Plan& plan = subject.plan();
+  require(step.loops.size() == plan.loops.size(), "the order must name every loop");
   std::vector<Loop> loops;
-  for (int i = 0; i < count(step.numbers); i += 2) {
-    const Loop& loop = plan.loops[findLoop(plan, step.number(i), step.number(i + 1))];
+  for (const LoopId& id : step.loops) {
+    const Loop& loop = plan.loops[findLoop(plan, id)];
     for (const Loop& outer : loops) {
       require(outer.axis != loop.axis || outer.step > loop.step,
               "the loops of one axis must go from coarse to fine");
     }
     loops.push_back(loop);
   }
-  step.plan().loops = std::move(loops);
-  return step.id;
+  subject.plan().loops = std::move(loops);
+  return subject.id;
 }
 
-int markLoop(const StepCall& step, LoopKind kind) {
-  Loop& loop = step.plan().loops[findLoop(step.plan(), step.number(0), step.number(1))];
-  require(kind != LoopKind::Parallel || loop.axis < step.stage().rank(),
-          "a reduction loop cannot be parallel; rfactor it first");
-  loop.kind = kind;
-  return step.id;
+int applyTo(const Subject& subject, const steps::Parallel& step) {
+  return markLoop(subject, step.loop, LoopKind::Parallel);
 }
 
-int computeAt(const StepCall& step) {
-  require(step.stage().isComputed() && step.id != step.other &&
-              contains(step.program().ancestors(step.other), step.id),
+int applyTo(const Subject& subject, const steps::Vectorize& step) {
+  return markLoop(subject, step.loop, LoopKind::Vector);
+}
+
+int applyTo(const Subject& subject, const steps::Unroll& step) {
+  return markLoop(subject, step.loop, LoopKind::Unrolled);
+}
+
+int applyTo(const Subject& subject, const steps::Peel& step) {
+  return markLoop(subject, step.loop, LoopKind::Peeled);
+}
+
+int applyTo(const Subject& subject, const steps::ComputeAt& step) {
+  const int host = stageNamed(subject.program(), step.host);
+  require(subject.stage().isComputed() && subject.id != host &&
+              contains(subject.program().ancestors(host), subject.id),
           "a stage can only be computed inside a stage that depends on it");
-  findLoop(step.schedule.plans[step.other], step.number(0), step.number(1));
-  step.plan().site = {step.other, step.number(0), step.number(1)};
-  return step.id;
+  findLoop(subject.schedule.plans[host], step.loop);
+  subject.plan().site = {host, step.loop.axis, step.loop.step};
+  return subject.id;
 }
 
-int setLayout(const StepCall& step) {
+int applyTo(const Subject& subject, const steps::SetLayout& step) {
   constexpr int kLongestRun = 1024;
-  const Layout layout{step.number(0), step.number(1), step.number(2)};
-  require(step.stage().source != Stage::Source::Input && step.id != step.program().output(),
-          "the caller fixes the layout of inputs and of the output");
-  require(layout.position < step.stage().rank(), "the position is not an axis of the stage");
+  const Layout& layout = step.layout;
+  require(
+      subject.stage().source != Stage::Source::Input && subject.id != subject.program().output(),
+      "the caller fixes the layout of inputs and of the output");
+  require(layout.position < subject.stage().rank(), "the position is not an axis of the stage");
   require(layout.block <= kLongestRun && layout.padding <= kLongestRun,
           "blocks and padding are at most {} elements", kLongestRun);
-  step.plan().layout = layout;
-  return step.id;
+  subject.plan().layout = layout;
+  return subject.id;
 }
 
-int prefetchOperand(const StepCall& step) {
-  require(step.stage().reduces() && contains(step.program().producersOf(step.id), step.other),
+int applyTo(const Subject& subject, const steps::Prefetch& step) {
+  const int operand = stageNamed(subject.program(), step.operand);
+  require(subject.stage().reduces() && contains(subject.program().producersOf(subject.id), operand),
           "only a reduction prefetches, and only its own operands");
-  require(step.number(0) > 0, "the number of rows must be above 0");
-  step.plan().prefetched = step.other;
-  step.plan().prefetchRows = step.number(0);
-  return step.id;
+  require(step.rows > 0, "the number of rows must be above 0");
+  subject.plan().prefetched = operand;
+  subject.plan().prefetchRows = step.rows;
+  return subject.id;
 }
 
-int prefetchOwnTile(const StepCall& step) {
-  require(step.stage().isComputed() && !step.stage().reduces(),
+int applyTo(const Subject& subject, const steps::PrefetchTile&) {
+  require(subject.stage().isComputed() && !subject.stage().reduces(),
           "only an elementwise stage prefetches its tile");
-  step.plan().prefetchesTile = true;
-  return step.id;
+  subject.plan().prefetchesTile = true;
+  return subject.id;
 }
 
 }  // namespace hone

@@ -2,21 +2,18 @@
 
 #include <optional>
 
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/steps.h"
 
 namespace hone {
 
-/// A step with its stages resolved. A primitive fails before it changes anything.
-struct StepCall {
+/// The stage that a step applies to.
+struct Subject {
   Schedule& schedule;
   int id;
-  int other;
-  const std::vector<int64_t>& numbers;
 
   Program& program() const { return schedule.program; }
   Stage& stage() const { return schedule.program[id]; }
   Plan& plan() const { return schedule.plans[id]; }
-  int number(int position) const { return static_cast<int>(numbers[position]); }
 
   /// Fails unless the stage is computed, and no step has touched its plan or relies on it.
   void requireUnscheduled() const;
@@ -24,22 +21,27 @@ struct StepCall {
   void redefine(Shape reduction, Expr body) const;
 };
 
-int splitLoop(const StepCall& step);
-int reorderLoops(const StepCall& step);
-int markLoop(const StepCall& step, LoopKind kind);
-int computeAt(const StepCall& step);
-int setLayout(const StepCall& step);
-int prefetchOperand(const StepCall& step);
-int prefetchOwnTile(const StepCall& step);
+/// Fails if there is none.
+int stageNamed(const Program& program, const std::string& name);
 
-int inlineStage(const StepCall& step);
-int fuseAxes(const StepCall& step);
-int cacheRead(const StepCall& step);
-int cacheWrite(const StepCall& step);
-int factorReduction(const StepCall& step);
-
-int useWinograd(const StepCall& step);
-int useDotProduct(const StepCall& step);
+// Each of these returns the stage that it made or changed, or fails before it changes anything.
+int applyTo(const Subject& subject, const steps::Split& step);
+int applyTo(const Subject& subject, const steps::Reorder& step);
+int applyTo(const Subject& subject, const steps::Parallel& step);
+int applyTo(const Subject& subject, const steps::Vectorize& step);
+int applyTo(const Subject& subject, const steps::Unroll& step);
+int applyTo(const Subject& subject, const steps::Peel& step);
+int applyTo(const Subject& subject, const steps::ComputeAt& step);
+int applyTo(const Subject& subject, const steps::SetLayout& step);
+int applyTo(const Subject& subject, const steps::Prefetch& step);
+int applyTo(const Subject& subject, const steps::PrefetchTile& step);
+int applyTo(const Subject& subject, const steps::Inline& step);
+int applyTo(const Subject& subject, const steps::Fuse& step);
+int applyTo(const Subject& subject, const steps::CacheRead& step);
+int applyTo(const Subject& subject, const steps::CacheWrite& step);
+int applyTo(const Subject& subject, const steps::FactorReduction& step);
+int applyTo(const Subject& subject, const steps::Winograd& step);
+int applyTo(const Subject& subject, const steps::Dot& step);
 
 /// The factors of a sum of products of narrow integers. They point into the stage.
 struct NarrowProduct {
@@ -52,7 +54,7 @@ std::optional<NarrowProduct> narrowProductOf(const Stage& stage);
 /// Whether stage `id` is a dense 3x3 convolution with stride 1 and constant weights.
 bool suitsWinograd(const Program& program, int id);
 
-/// The stages that useWinograd() adds, from the id that it returns.
+/// The stages that a Winograd step adds, from the id that it returns.
 struct WinogradStages {
   explicit WinogradStages(int first)
       : padded(first),

@@ -3,6 +3,7 @@
 
 #include "compiler/schedule/primitives.h"
 #include "compiler/support/error.h"
+#include "compiler/support/text.h"
 
 namespace hone {
 namespace {
@@ -30,13 +31,19 @@ Indices allAxes(const Stage& stage) {
 
 }  // namespace
 
-void StepCall::redefine(Shape reduction, Expr body) const {
+int stageNamed(const Program& program, const std::string& name) {
+  const int id = program.find(name);
+  if (id < 0) fail("there is no stage {}", quote(name));
+  return id;
+}
+
+void Subject::redefine(Shape reduction, Expr body) const {
   stage().reduction = std::move(reduction);
   stage().body = std::move(body);
   plan() = plainPlan(stage());
 }
 
-void StepCall::requireUnscheduled() const {
+void Subject::requireUnscheduled() const {
   require(stage().isComputed(), "the stage is an operand");
   const auto reliesOnIt = [&](const Plan& plan) {
     return plan.site.stage == id || plan.prefetched == id;
@@ -47,20 +54,20 @@ void StepCall::requireUnscheduled() const {
           "this must come before the stage is scheduled");
 }
 
-int inlineStage(const StepCall& step) {
-  step.requireUnscheduled();
-  require(!step.stage().reduces() && step.id != step.program().output(),
+int applyTo(const Subject& subject, const steps::Inline&) {
+  subject.requireUnscheduled();
+  require(!subject.stage().reduces() && subject.id != subject.program().output(),
           "a reduction or the output cannot be inlined");
-  const Expr body = std::exchange(step.stage().body, zeroOf(step.stage().type.dtype));
-  replaceReads(step.program(), step.id,
+  const Expr body = std::exchange(subject.stage().body, zeroOf(subject.stage().type.dtype));
+  replaceReads(subject.program(), subject.id,
                [&](const Indices& indices) { return rewrite(body, bindAxes(indices)); });
-  return step.id;
+  return subject.id;
 }
 
-int fuseAxes(const StepCall& step) {
-  step.requireUnscheduled();
-  const int outer = step.number(0);
-  Stage& stage = step.stage();
+int applyTo(const Subject& subject, const steps::Fuse& step) {
+  subject.requireUnscheduled();
+  const int outer = step.axis;
+  Stage& stage = subject.stage();
   require(outer < stage.rank() - 1 && stage.type.elements() > 0,
           "the axis and the next must be spatial and not empty");
   Shape& shape = stage.type.shape;
@@ -72,25 +79,25 @@ int fuseAxes(const StepCall& step) {
   const Index fused = before[outer];
   before[outer] = fused % innerExtent;
   before.insert(before.begin() + outer, fused / innerExtent);
-  step.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
-  replaceReads(step.program(), step.id, [&](Indices indices) {
+  subject.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
+  replaceReads(subject.program(), subject.id, [&](Indices indices) {
     indices[outer] = indices[outer] * innerExtent + indices[outer + 1];
     indices.erase(indices.begin() + outer + 1);
-    return load(stage.type.dtype, step.id, std::move(indices));
+    return load(stage.type.dtype, subject.id, std::move(indices));
   });
-  return step.id;
+  return subject.id;
 }
 
-int cacheRead(const StepCall& step) {
-  require(step.stage().isComputed(), "the stage is an operand");
-  const Stage reader = step.stage();
+int applyTo(const Subject& subject, const steps::CacheRead& step) {
+  require(subject.stage().isComputed(), "the stage is an operand");
+  const Stage reader = subject.stage();
   const std::vector<const ExprNode*> reads = loadsOf(reader.body);
-  require(step.number(0) < count(reads), "the stage has only {} reads", reads.size());
-  const ExprNode* read = reads[step.number(0)];
+  require(step.read < count(reads), "the stage has only {} reads", reads.size());
+  const ExprNode* read = reads[step.read];
   require(!contains(conditionalLoadsOf(reader.body), read),
           "a conditional or indirect read cannot be cached");
   const Expr value = load(read->type, read->tensor, read->indices);
-  const int lastAxis = step.number(1);
+  const int lastAxis = step.lastAxis;
   require(lastAxis < reader.axisCount() && usesVar(value, lastAxis),
           "the read does not vary along axis {}", lastAxis);
 
@@ -108,27 +115,27 @@ int cacheRead(const StepCall& step) {
     shape.push_back(reader.extent(axis));
   }
   const int cache =
-      step.program().compute(reader.name + ".pack", shape, rewrite(value, renumbered));
-  step.stage().body = rewrite(reader.body, {}, [&](const ExprNode& node, const Indices&) {
+      subject.program().compute(reader.name + ".pack", shape, rewrite(value, renumbered));
+  subject.stage().body = rewrite(reader.body, {}, [&](const ExprNode& node, const Indices&) {
     return &node == read ? load(read->type, cache, position) : nullptr;
   });
   return cache;
 }
 
-int cacheWrite(const StepCall& step) {
-  step.requireUnscheduled();
-  Stage local = step.stage();
+int applyTo(const Subject& subject, const steps::CacheWrite&) {
+  subject.requireUnscheduled();
+  Stage local = subject.stage();
   local.name += ".local";
-  const int cache = step.program().add(local);
-  step.redefine({}, load(local.type.dtype, cache, axesOver(local.type.shape)));
+  const int cache = subject.program().add(local);
+  subject.redefine({}, load(local.type.dtype, cache, axesOver(local.type.shape)));
   return cache;
 }
 
-int factorReduction(const StepCall& step) {
-  step.requireUnscheduled();
-  const Stage whole = step.stage();
-  const int axis = step.number(0);
-  const int64_t factor = step.number(1);
+int applyTo(const Subject& subject, const steps::FactorReduction& step) {
+  subject.requireUnscheduled();
+  const Stage whole = subject.stage();
+  const int axis = step.axis;
+  const int64_t factor = step.partials;
   require(axis >= whole.rank() && axis < whole.axisCount(), "the axis is not a reduction axis");
   require(factor > 1 && factor <= whole.extent(axis), "the factor must be from 2 to the extent");
 
@@ -144,8 +151,8 @@ int factorReduction(const StepCall& step) {
       guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
             identityOf(whole.reducer, whole.type.dtype));
   const int partial =
-      step.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
-  step.redefine({factor}, load(whole.type.dtype, partial, axesOver(shape)));
+      subject.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
+  subject.redefine({factor}, load(whole.type.dtype, partial, axesOver(shape)));
   return partial;
 }
 

@@ -3,19 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/steps.h"
 #include "compiler/support/result.h"
 
 namespace hone {
-
-/// One primitive applied to named stages. docs/schedules.md lists them.
-struct Step {
-  std::string primitive;
-  std::vector<std::string> stages;
-  std::vector<int64_t> numbers;
-
-  bool operator==(const Step&) const = default;
-};
 
 /// A choice that a search rule made.
 struct Decision {
@@ -34,11 +25,12 @@ struct Trace {
   bool operator==(const Trace&) const = default;
 };
 
-constexpr int kMostSteps = 20000;
-
 /// One line per decision and per step. parseTrace() reads it back.
 std::string print(const Trace& trace);
 Result<Trace> parseTrace(std::string_view text);
+
+/// The decisions alone, which are of use even beside steps that this release does not know.
+Result<std::vector<Decision>> parseDecisions(std::string_view text);
 
 /// Returns the stage that the step made or changed. An illegal step changes nothing.
 Result<int> applyStep(Schedule& schedule, const Step& step);

@@ -82,15 +82,15 @@ bool suitsWinograd(const Program& program, int id) {
          program[weights.tensor].source == Stage::Source::Constant;
 }
 
-int useWinograd(const StepCall& step) {
-  step.requireUnscheduled();
-  Program& program = step.program();
-  require(suitsWinograd(program, step.id),
+int applyTo(const Subject& subject, const steps::Winograd& step) {
+  subject.requireUnscheduled();
+  Program& program = subject.program();
+  require(suitsWinograd(program, subject.id),
           "the stage is not a dense 3x3 convolution with stride 1 and constant weights");
-  const int m = step.number(0);
+  const int m = step.outputTile;
   require(m == 2 || m == 4, "the output tile is 2 or 4 wide");
   const int n = m + 2;
-  const Stage conv = step.stage();
+  const Stage conv = subject.stage();
   const Shape& out = conv.type.shape;
   const Shape grid{out[0], ceilDiv(out[1], m), ceilDiv(out[2], m)};
   const int64_t tiles = elementCount(grid);
@@ -141,11 +141,11 @@ int useWinograd(const StepCall& step) {
 
   const Indices y = axesOver(out);
   const Index tile = flatten({y[0], y[1] / m, y[2] / m}, grid);
-  step.stage().reduction.clear();
-  step.stage().body = transformed(transformOutput, n, y[2] % m, [&](int column) {
+  subject.stage().reduction.clear();
+  subject.stage().body = transformed(transformOutput, n, y[2] % m, [&](int column) {
     return program.at(outputColumns, {tile, y[1] % m, column, y[3]});
   });
-  step.plan() = plainPlan(step.stage());
+  subject.plan() = plainPlan(subject.stage());
   return padded;
 }
 

@@ -7,9 +7,11 @@ namespace hone {
 int64_t wantedJobs(const Draft& draft) {
   constexpr double kLeastWorkPerJob = 8192;
   constexpr int kJobsPerCore = 8;
+  constexpr double kWorkPerResult = 2;  // A load and a store, beside the arithmetic.
   if (draft.target.cores == 1) return 1;
-  const double work = draft.program().flops() +
-                      2 * static_cast<double>(draft.stage(draft.output()).type.elements());
+  const double work =
+      draft.program().flops() +
+      kWorkPerResult * static_cast<double>(draft.stage(draft.output()).type.elements());
   return static_cast<int64_t>(
       std::clamp(work / kLeastWorkPerJob, 1.0, 1.0 * kJobsPerCore * draft.target.cores));
 }

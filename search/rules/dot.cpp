@@ -4,30 +4,42 @@
 namespace hone {
 namespace {
 
-/// The arguments of the `dot` step, or none for plain multiplications.
-Shape chooseForm(Draft& draft, int id, const NarrowProduct& product) {
-  const Target& target = draft.target;
+/// In a depthwise convolution the lanes run along the data too, so a word has only one term.
+bool canShareWords(const Draft& draft, int id, const NarrowProduct& product) {
   const Stage& stage = draft.stage(id);
-  const bool constantWeights = draft.program().constantStages()[product.weights->tensor];
-  // In a depthwise convolution the lanes run along the data too, so a word has only one term.
-  const int vectorAxis = vectorAxisOf(stage);
   const Read data = readsOf(draft.program(), id)[0];
-  if (product.axis < 0 || (data.offset.stride(vectorAxis) == 1 && stage.reduction.back() == 1))
-    return target.isX86() && constantWeights ? Shape{1, 2, 0} : Shape{};
+  const bool isDepthwise =
+      data.offset.stride(vectorAxisOf(stage)) == 1 && stage.reduction.back() == 1;
+  return product.axis >= 0 && !isDepthwise;
+}
 
-  const bool byteWeights = product.weights->type == DType::Int8;
-  const DType quadData = target.isX86() ? DType::UInt8 : DType::Int8;
-  const bool hasQuads =
-      !target.isC() && (target.has("avx512vnni") || target.has("avxvnni") || target.has("dotprod"));
-  const bool suitsQuads = hasQuads && byteWeights && info(product.data->type).bytes == 1 &&
-                          (constantWeights || product.data->type == quadData);
-  if (suitsQuads && (!target.isX86() || draft.flag(id, "quads", true)))
-    return {4, 1, quadData == DType::UInt8 ? 1 : 0};
-  if (!target.isX86()) return {};
+/// Whether the target has an instruction for four products of bytes that suits these operands.
+bool suitsQuads(const Target& target, const NarrowProduct& product, bool constantWeights) {
+  if (target.isC()) return false;
+  if (!target.has("avx512vnni") && !target.has("avxvnni") && !target.has("dotprod")) return false;
+  if (product.weights->type != DType::Int8 || info(product.data->type).bytes != 1) return false;
+  // Data of the other signedness needs the sums of the weights, which are free only for constants.
+  return constantWeights || product.data->type == (target.isX86() ? DType::UInt8 : DType::Int8);
+}
+
+/// Nothing means plain multiplications.
+std::optional<DotForm> chooseForm(Draft& draft, int id, const NarrowProduct& product) {
+  const bool isX86 = draft.target.isX86();
+  const bool constantWeights = draft.program().constantStages()[product.weights->tensor];
+  if (!canShareWords(draft, id, product))
+    return isX86 && constantWeights ? std::optional(kSingleTerms) : std::nullopt;
+
+  const bool hasQuads = suitsQuads(draft.target, product, constantWeights);
+  // Only x86 has an instruction for pairs, and so a choice.
+  if (!isX86) return hasQuads ? std::optional(kSignedQuads) : std::nullopt;
+  if (hasQuads && draft.flag(id, "quads", true)) return kUnsignedQuads;
+  if (product.weights->type != DType::Int8) return kShortPairs;
+
   // Bytes are widened on every use, which pays where few rows share the trip from memory.
   constexpr int64_t kFewRows = 16;
-  const int64_t rows = stage.type.elements() / std::max<int64_t>(stage.type.shape.back(), 1);
-  return {2, byteWeights && draft.flag(id, "byte_weights", rows <= kFewRows) ? 1 : 2, 0};
+  const TensorType& type = draft.stage(id).type;
+  const int64_t rows = type.elements() / std::max<int64_t>(type.shape.back(), 1);
+  return draft.flag(id, "byte_weights", rows <= kFewRows) ? kPairsWithByteWeights : kShortPairs;
 }
 
 }  // namespace
@@ -36,8 +48,8 @@ void chooseDotProducts(Draft& draft) {
   for (const int id : draft.runningStages()) {
     const std::optional<NarrowProduct> product = narrowProductOf(draft.stage(id));
     if (!product) continue;
-    if (const Shape form = chooseForm(draft, id, *product); !form.empty())
-      draft.step("dot", {id}, form);
+    if (const std::optional<DotForm> form = chooseForm(draft, id, *product))
+      draft.apply(steps::Dot{draft.nameOf(id), *form});
   }
 }
 

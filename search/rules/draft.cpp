@@ -1,13 +1,35 @@
 #include "search/rules/draft.h"
 
-#include <array>
-
 namespace hone {
+namespace {
+
+std::optional<Step> stepThatMarks(const std::string& stage, const Loop& loop) {
+  const LoopId id{loop.axis, loop.step};
+  switch (loop.kind) {
+    case LoopKind::Peeled:
+      return steps::Peel{stage, id};
+    case LoopKind::Parallel:
+      return steps::Parallel{stage, id};
+    case LoopKind::Unrolled:
+      return steps::Unroll{stage, id};
+    case LoopKind::Vector:
+      return steps::Vectorize{stage, id};
+    case LoopKind::Serial:
+      break;
+  }
+  return std::nullopt;
+}
+
+std::vector<int> onlyRunning(const Program& program, std::vector<int> ids) {
+  const std::vector<bool> constant = program.constantStages();
+  std::erase_if(ids, [&](int id) { return constant[id] || !program[id].isComputed(); });
+  return ids;
+}
+
+}  // namespace
 
 std::vector<int> runningStagesOf(const Program& program) {
-  const std::vector<bool> constant = program.constantStages();
-  std::vector<int> ids = program.ancestors(program.output());
-  std::erase_if(ids, [&](int id) { return constant[id] || !program[id].isComputed(); });
+  std::vector<int> ids = onlyRunning(program, program.ancestors(program.output()));
   std::ranges::reverse(ids);
   return ids;
 }
@@ -26,12 +48,7 @@ std::vector<int> Draft::stages() const {
   return ids;
 }
 
-std::vector<int> Draft::runningStages() const {
-  const std::vector<bool> constant = program().constantStages();
-  std::vector<int> ids = stages();
-  std::erase_if(ids, [&](int id) { return constant[id] || !stage(id).isComputed(); });
-  return ids;
-}
+std::vector<int> Draft::runningStages() const { return onlyRunning(program(), stages()); }
 
 std::vector<int> Draft::keptOperands() const {
   std::vector<int> kept;
@@ -49,10 +66,7 @@ std::string Draft::decisionName(int id, const std::string& what) const {
   return (stage(id).name == outputName + ".local" ? outputName : stage(id).name) + "." + what;
 }
 
-int Draft::step(const std::string& primitive, const std::vector<int>& stages,
-                std::vector<int64_t> numbers) {
-  Step step{primitive, {}, std::move(numbers)};
-  for (const int id : stages) step.stages.push_back(stage(id).name);
+int Draft::apply(Step step) {
   const int result = *applyStep(schedule, step);
   trace.steps.push_back(std::move(step));
   return result;
@@ -70,20 +84,18 @@ void Draft::arrange(int id, const std::vector<Loop>& loops) {
   for (const Loop& loop : loops) {
     if (wanted.positionOf(loop.axis, loop.step) < 0) wanted.loops.push_back(loop);
   }
-  std::vector<int64_t> order;
+  std::vector<LoopId> order;
   for (const Loop& loop : wanted.loops) {
-    if (loop.step > 1) step("split", {id}, {loop.axis, loop.step});
-    order.insert(order.end(), {loop.axis, loop.step});
+    order.push_back({loop.axis, loop.step});
+    if (loop.step > 1) apply(steps::Split{nameOf(id), order.back()});
   }
   const auto same = [](const Loop& a, const Loop& b) {
     return a.axis == b.axis && a.step == b.step;
   };
   if (!std::ranges::equal(wanted.loops, schedule.plans[id].loops, same))
-    step("reorder", {id}, order);
-  constexpr std::array kMarks{"", "peel", "parallel", "unroll", "vectorize"};
+    apply(steps::Reorder{nameOf(id), order});
   for (const Loop& loop : wanted.loops) {
-    if (loop.kind != LoopKind::Serial)
-      step(kMarks.at(static_cast<size_t>(loop.kind)), {id}, {loop.axis, loop.step});
+    if (std::optional<Step> mark = stepThatMarks(nameOf(id), loop)) apply(std::move(*mark));
   }
 }
 

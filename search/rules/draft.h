@@ -7,7 +7,7 @@
 #include "compiler/schedule/primitives.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
-#include "search/sampler.h"
+#include "search/rules/sampler.h"
 
 namespace hone {
 
@@ -15,6 +15,12 @@ namespace hone {
 struct Location {
   Site site;
   Shape extents;
+};
+
+/// A piece of a program that ends in its output or in a kept stage.
+struct Part {
+  int output = 0;
+  Location location;
 };
 
 /// The stages that run, consumers first.
@@ -33,26 +39,28 @@ struct Draft {
 
   const Program& program() const { return schedule.program; }
   const Stage& stage(int id) const { return schedule.program[id]; }
-  int output() const { return parts.front().first; }
-  const Location& location() const { return parts.front().second; }
+  const std::string& nameOf(int id) const { return stage(id).name; }
+  int output() const { return parts.front().output; }
+  const Location& location() const { return parts.front().location; }
   bool isNested() const { return !location().site.isRoot(); }
 
-  /// The stages of this part, and those of them that run. Consumers first.
+  /// The stages of this part, consumers first.
   std::vector<int> stages() const;
+  /// Those of them that are neither operands nor computed at compile time.
   std::vector<int> runningStages() const;
 
   /// The results of earlier parts that this one reads.
   std::vector<int> keptOperands() const;
 
-  int step(const std::string& primitive, const std::vector<int>& stages,
-           std::vector<int64_t> numbers = {});
+  /// Adds the step to the trace, and returns the stage that it made or changed.
+  int apply(Step step);
 
   /// Splits, reorders and marks so that the stage has these loops. A repeated loop counts once,
   /// where it first appears, and an axis that is left out goes first.
   void arrange(int id, const std::vector<Loop>& loops);
 
   void computeAt(int id, int host, const Loop& loop) {
-    step("compute_at", {id, host}, {loop.axis, loop.step});
+    apply(steps::ComputeAt{nameOf(id), nameOf(host), {loop.axis, loop.step}});
   }
 
   int64_t choose(int id, const std::string& what, std::vector<int64_t> options, int64_t preferred) {
@@ -62,8 +70,8 @@ struct Draft {
     return sampler.flag(decisionName(id, what), preferred);
   }
 
-  /// The output goes unnamed, and its cache-write copy takes its name, so that decisions carry over
-  /// to a task with another epilogue or with none.
+  /// Usually `STAGE.WHAT`. So that decisions carry over to a task with another epilogue, those of
+  /// the output are just `WHAT`, and those of its cache-write copy bear the output's name.
   std::string decisionName(int id, const std::string& what) const;
 
   Schedule schedule;
@@ -71,8 +79,8 @@ struct Draft {
   const Target& target;
   Sampler& sampler;
 
-  std::deque<std::pair<int, Location>> parts;  ///< The output of this part, then of those to come.
-  std::set<int> arranged;
+  std::deque<Part> parts;        ///< This part, and then those to come.
+  std::set<int> arranged;        ///< The stages that have their loops.
   std::set<int> laneReductions;  ///< What rfactor left of a stage: a reduction across one vector.
   std::optional<WinogradStages> winograd;
 };

@@ -1,13 +1,19 @@
 #include "search/rules/location.h"
 
 #include "compiler/schedule/regions.h"
+#include "search/rules/blocks.h"
 
 namespace hone {
 namespace {
 
 constexpr int kRoot = -1;
+
+/// How many times over a stage may be computed: by default, and at all.
 constexpr double kPreferredRecomputation = 1.3;
 constexpr double kMostRecomputation = 4;
+
+/// A piece of a kept stage leaves the rest of the second-level cache to its reader's operands.
+constexpr double kKeptShareOfL2 = 0.5;
 
 }  // namespace
 
@@ -74,6 +80,10 @@ Location Locator::choose(int id) {
     const Level& level = levels_[depth];
     return {{level.host, level.loop.axis, level.loop.step}, level.extents.at(id)};
   };
+  const auto fitsCache = [&](const Location& piece) {
+    return elementCount(piece.extents) * info(stage.type.dtype).bytes <=
+           shareOf(draft_.target.l2Bytes, kKeptShareOfL2);
+  };
   int deepest = count(levels_) - 1;
   for (const int reader : draft_.program().consumersOf(id)) {
     if (draft_.laneReductions.contains(reader)) return at(depthOf(reader));
@@ -82,16 +92,14 @@ Location Locator::choose(int id) {
   std::vector<int64_t> options{kRoot};
   int preferred = kRoot;
   for (int depth = 0; depth <= deepest; ++depth) {
-    const double factor = levels_[depth].trips *
-                          static_cast<double>(elementCount(at(depth).extents)) /
-                          static_cast<double>(std::max<int64_t>(stage.type.elements(), 1));
-    if (!levels_[depth].canHost || factor > kMostRecomputation) continue;
+    const double recomputation = levels_[depth].trips *
+                                 static_cast<double>(elementCount(at(depth).extents)) /
+                                 static_cast<double>(std::max<int64_t>(stage.type.elements(), 1));
+    if (!levels_[depth].canHost || recomputation > kMostRecomputation) continue;
     options.push_back(depth);
     // A kept stage has tiles of its own, which want the largest piece that the cache holds.
-    const bool settled = stage.isKept && preferred != kRoot &&
-                         elementCount(at(preferred).extents) * info(stage.type.dtype).bytes <=
-                             draft_.target.l2Bytes / 2;
-    if (factor <= kPreferredRecomputation && !settled) preferred = depth;
+    const bool settled = stage.isKept && preferred != kRoot && fitsCache(at(preferred));
+    if (recomputation <= kPreferredRecomputation && !settled) preferred = depth;
   }
   return at(draft_.choose(id, "location", options, preferred));
 }

@@ -12,6 +12,25 @@ namespace {
 
 constexpr int kMostPeeledLoops = 2;
 
+/// The vectors that one iteration takes by default. A reduction needs more, to hide the latency of
+/// its additions.
+constexpr int64_t kElementwiseVectors = 2;
+constexpr int64_t kReductionVectors = 4;
+
+/// The elements along `axis` that one iteration computes.
+int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
+  const Stage& stage = draft.stage(id);
+  const bool holdsPartialResults =
+      std::ranges::any_of(draft.program().consumersOf(id),
+                          [&](int reader) { return draft.laneReductions.contains(reader); });
+  if (holdsPartialResults) return stage.extent(axis);
+  const int64_t lanes = draft.target.lanes;
+  const bool isBlocked = draft.schedule.plans[id].layout.block > 0;
+  if (isBlocked || stage.extent(axis) < 2 * lanes) return lanes;
+  return lanes * draft.choose(id, "vectors", {1, 2, 4},
+                              stage.reduces() ? kReductionVectors : kElementwiseVectors);
+}
+
 /// Loops that walk a stage in memory order with a vector innermost.
 std::vector<Loop> vectorLoops(Draft& draft, int id) {
   const Stage& stage = draft.stage(id);
@@ -27,17 +46,7 @@ std::vector<Loop> vectorLoops(Draft& draft, int id) {
   // Built from the inside out, since peeling pays most in the innermost loops.
   if (vectorAxis >= 0) loops.push_back({vectorAxis, 1, LoopKind::Vector});
   for (int axis = stage.axisCount() - 1; axis >= stage.rank() && !acrossLanes; --axis) add(axis, 1);
-  if (vectorAxis >= 0 && !acrossLanes) {
-    const int64_t lanes = draft.target.lanes;
-    const bool isPartial = std::ranges::any_of(draft.program().consumersOf(id), [&](int reader) {
-      return draft.laneReductions.contains(reader);
-    });
-    const bool fixedWidth = isPartial || layout.block > 0 || stage.extent(vectorAxis) < 2 * lanes;
-    add(vectorAxis, isPartial ? stage.extent(vectorAxis)
-                    : fixedWidth
-                        ? lanes
-                        : lanes * draft.choose(id, "vectors", {1, 2, 4}, stage.reduces() ? 4 : 2));
-  }
+  if (vectorAxis >= 0 && !acrossLanes) add(vectorAxis, chooseVectorWidth(draft, id, vectorAxis));
   for (int axis = stage.rank() - 1; axis >= 0; --axis) {
     if (axis != vectorAxis) add(axis, 1);
     if (layout.block > 0 && axis == layout.position)
@@ -77,9 +86,12 @@ void tileOutput(Draft& draft) {
   if (draft.arranged.contains(output)) return;
   const bool alone = draft.runningStages().size() == 1;
   for (int axis = draft.stage(output).rank() - 2; alone && axis >= 0; --axis) {
-    if (fusesFreely(draft.program(), output, axis)) draft.step("fuse", {output}, {axis});
+    if (fusesFreely(draft.program(), output, axis))
+      draft.apply(steps::Fuse{draft.nameOf(output), axis});
   }
-  arrangeAtRoot(draft, output, !draft.isNested() && (!alone || draft.target.cores > 1));
+  // Blocks divide the work among threads, and give producers a place. A nested part is cut already.
+  const bool needsBlocks = draft.target.cores > 1 || !alone;
+  arrangeAtRoot(draft, output, needsBlocks && !draft.isNested());
 }
 
 void placeProducers(Draft& draft) {
@@ -98,7 +110,7 @@ void placeProducers(Draft& draft) {
     }
     computeAt(draft, id, site);
   }
-  for (const int id : kept) draft.parts.emplace_back(id, locator.choose(id));
+  for (const int id : kept) draft.parts.push_back({id, locator.choose(id)});
 }
 
 }  // namespace hone

@@ -14,6 +14,24 @@ std::vector<Read> readsOf(const Program& program, int id) {
   return reads;
 }
 
+bool readsElementForElement(const Program& program, int reader, int producer) {
+  const Shape& shape = program[reader].type.shape;
+  return program[producer].type.shape == shape &&
+         std::ranges::all_of(loadsOf(program[reader].body), [&](const ExprNode* read) {
+           return read->tensor != producer || read->indices == axesOver(shape);
+         });
+}
+
+int64_t divisorOf(const std::vector<Read>& reads, int axis) {
+  for (const Read& read : reads) {
+    for (const Index::Term& term : read.offset.terms()) {
+      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1)
+        return term.modulus;
+    }
+  }
+  return 1;
+}
+
 int vectorAxisOf(const Stage& stage) {
   int axis = stage.rank() - 1;
   while (axis >= 0 && stage.extent(axis) <= 1) --axis;

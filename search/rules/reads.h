@@ -21,6 +21,12 @@ struct Read {
 /// In the order in which cache_read numbers them.
 std::vector<Read> readsOf(const Program& program, int id);
 
+/// Whether `reader` has the shape of `producer`, and takes each of its elements at its own place.
+bool readsElementForElement(const Program& program, int reader, int producer);
+
+/// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
+int64_t divisorOf(const std::vector<Read>& reads, int axis);
+
 /// The last spatial axis with more than one element, or -1.
 int vectorAxisOf(const Stage& stage);
 

@@ -1,7 +1,5 @@
 #include "search/rules/register_tile.h"
 
-#include <cmath>
-
 #include "search/rules/reads.h"
 
 namespace hone {
@@ -10,16 +8,32 @@ namespace {
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kMostRows = 14;
 
-/// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
-int64_t divisorOf(const std::vector<Read>& reads, int axis) {
-  for (const Read& read : reads) {
-    for (const Index::Term& term : read.offset.terms()) {
-      if (term.dividend && term.dividend->terms().size() == 1 && term.dividend->stride(axis) == 1)
-        return term.modulus;
-    }
-  }
-  return 1;
-}
+// A step of a tile is rated in issue slots, of which one multiply-add takes one.
+
+/// The independent operations that hide the latency of the accumulators.
+constexpr int64_t kProductSlotsInFlight = 10;
+constexpr int64_t kWindowSlotsInFlight = 8;
+/// A vector that comes from beyond the first-level cache holds up this many slots.
+constexpr int64_t kSlotsPerStreamedVector = 3;
+/// These do not overlap with the arithmetic. Mostly they decide between tiles that are else equal.
+constexpr double kCostPerLoad = 0.1;
+constexpr double kCostPerCachedVector = 0.01;
+constexpr double kCostPerStreamedVector = 0.1;
+constexpr double kCostPerStep = 0.5;
+constexpr double kUnusable = 1e9;
+
+/// The tile of a window is one vector wide on an image of up to this many columns, where long rows
+/// share their overlap. On a larger one it is wider, and so takes whole cache lines.
+constexpr int64_t kSmallImage = 28;
+constexpr int64_t kVectorsOnLargeImage = 2;
+
+/// A reduction axis up to this long is a window, and is unrolled whole or not at all.
+constexpr int64_t kWidestWindow = 7;
+/// By default, both axes of a window are unrolled if it has up to this many terms.
+constexpr int64_t kSmallWindowTerms = 9;
+/// By default, a long axis is unrolled by the larger of these if that leaves no tail.
+constexpr int64_t kDeepUnroll = 4;
+constexpr int64_t kShallowUnroll = 2;
 
 /// How many vectors of results share an operand, as in a grouped convolution; else 1.
 int64_t vectorsPerGroup(const std::vector<Read>& reads, int vectorAxis, int64_t lanes) {
@@ -39,6 +53,12 @@ bool accumulatesInPlace(const Stage& stage, const Target& target) {
   return isFloat(stage.type.dtype) ? target.hasFma() : stage.body->op == ScalarOp::DotQuads;
 }
 
+/// How many vectors wide a column of tiles can be while its operand fits the first-level cache.
+int64_t vectorsInCache(const Stage& stage, const Target& target) {
+  const int64_t vectorBytes = target.lanes * int64_t{sizeof(float)};
+  return target.l1Bytes / std::max<int64_t>(elementCount(stage.reduction) * vectorBytes, 1);
+}
+
 /// Rates the tiles of one reduction by the issue slots that one of its steps takes.
 class TileRater {
  public:
@@ -54,16 +74,15 @@ class TileRater {
         broadcasts_(groupVectors_ > 1 ||
                     std::ranges::any_of(
                         reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
-        vectorsInCache_(draft.target.l1Bytes /
-                        std::max<int64_t>(
-                            elementCount(draft.stage(id).reduction) * draft.target.lanes * 4, 1)) {}
+        vectorsInCache_(vectorsInCache(draft.stage(id), draft.target)) {}
 
   bool broadcasts() const { return broadcasts_; }
 
   std::vector<int64_t> vectorOptions() const {
+    const int64_t halfOfRegisters = ceilDiv(registers_, 2);
     std::vector<int64_t> options;
-    for (int64_t vectors = 1;
-         vectors <= std::min({vectorExtent_, kMostVectors, (registers_ + 1) / 2}); ++vectors)
+    for (int64_t vectors = 1; vectors <= std::min({vectorExtent_, kMostVectors, halfOfRegisters});
+         ++vectors)
       options.push_back(vectors);
     return options;
   }
@@ -71,7 +90,10 @@ class TileRater {
   std::vector<int64_t> rowOptions(int64_t vectors) const {
     std::vector<int64_t> options{1};
     for (int64_t rows = 2; rows <= std::min(rowExtent_, kMostRows); ++rows) {
-      if (rows * vectors + std::min(rows, vectors) + 1 <= registers_) options.push_back(rows);
+      // The operands of the shorter side stay in registers, and those of the longer pass through
+      // one.
+      const int64_t operands = std::min(rows, vectors) + 1;
+      if (rows * vectors + operands <= registers_) options.push_back(rows);
     }
     return options;
   }
@@ -82,36 +104,44 @@ class TileRater {
   }
 
   int64_t bestVectors() const {
-    // Without a broadcast operand, a large image wants whole cache lines, and a small one long rows
-    // whose windows overlap. In a chain, the width is also that of the part before.
-    constexpr int64_t kSmallImage = 28;
-    if (!broadcasts_ && rowExtent_ > 1) return rowExtent_ <= kSmallImage && !isChained_ ? 1 : 2;
+    if (!broadcasts_ && rowExtent_ > 1) {
+      // In a chain, the part before gets this width too, and is a product that wants it wide.
+      if (isChained_) return kVectorsOnLargeImage;
+      return rowExtent_ <= kSmallImage ? 1 : kVectorsOnLargeImage;
+    }
     return std::ranges::min(vectorOptions(), {},
                             [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
   }
 
  private:
-  double tileCost(int64_t rows, int64_t vectors) const {
-    const int64_t slotsInFlight = broadcasts_ ? 10 : 8;
-    constexpr double kTooLarge = 1e9;
-    if (rows == 0 || vectors == 0) return 0;
-    // Without a broadcast operand a tile saves few loads, and only needs to hide latency.
-    if (!broadcasts_ && rows * vectors > slotsInFlight) return kTooLarge;
-    if (groupVectors_ > 1 && groupVectors_ % vectors != 0) return kTooLarge;
+  int64_t loadsPerStep(int64_t rows, int64_t vectors) const {
     int64_t loads = 0;
     for (const Read& read : reads_) {
-      const bool shared = !read.uses(axes_.vectorAxis) ||
-                          (groupVectors_ > 1 && !read.offset.stride(axes_.vectorAxis));
-      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (shared ? 1 : vectors);
+      const bool isPerGroup = groupVectors_ > 1 && !read.offset.stride(axes_.vectorAxis);
+      const bool isShared = !read.uses(axes_.vectorAxis) || isPerGroup;
+      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (isShared ? 1 : vectors);
     }
-    // A vector load costs more once a column of tiles outgrows the first-level cache.
-    const bool streams = vectors > vectorsInCache_;
-    return static_cast<double>(
-               std::max({rows * vectors, loads, slotsInFlight, streams ? 3 * vectors : 0})) +
-           0.1 * static_cast<double>(loads) +
-           (streams ? 0.1 : 0.01) * static_cast<double>(vectors) + 0.5;
+    return loads;
   }
 
+  double tileCost(int64_t rows, int64_t vectors) const {
+    if (rows == 0 || vectors == 0) return 0;
+    const int64_t slotsInFlight = broadcasts_ ? kProductSlotsInFlight : kWindowSlotsInFlight;
+    // Without a broadcast operand a tile saves few loads, and only needs to hide latency.
+    if (!broadcasts_ && rows * vectors > slotsInFlight) return kUnusable;
+    const bool straddlesGroups = groupVectors_ > 1 && groupVectors_ % vectors != 0;
+    if (straddlesGroups) return kUnusable;
+
+    const int64_t loads = loadsPerStep(rows, vectors);
+    const bool streams = vectors > vectorsInCache_;
+    const int64_t streamingSlots = streams ? kSlotsPerStreamedVector * vectors : 0;
+    const int64_t bottleneck = std::max({rows * vectors, loads, slotsInFlight, streamingSlots});
+    const double perVector = streams ? kCostPerStreamedVector : kCostPerCachedVector;
+    return static_cast<double>(bottleneck) + kCostPerLoad * static_cast<double>(loads) +
+           perVector * static_cast<double>(vectors) + kCostPerStep;
+  }
+
+  /// Of covering all results with such tiles, and their edges with smaller ones.
   double cost(int64_t rows, int64_t vectors) const {
     const int64_t wholeRows = rowExtent_ / rows;
     const int64_t wholeColumns = vectorExtent_ / vectors;
@@ -133,24 +163,19 @@ class TileRater {
   int64_t vectorsInCache_;
 };
 
-bool usesReduction(const Stage& stage, const Index& index) {
-  for (int axis = stage.rank(); axis < stage.axisCount(); ++axis) {
-    if (index.uses(axis)) return true;
+/// How many terms to unroll, of the reduction axis `innermost` and of the one around it.
+int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost) {
+  const Stage& stage = draft.stage(id);
+  const int64_t length = stage.extent(innermost);
+  if (length > kWidestWindow) {
+    return draft.choose(id, "unroll", {1, kShallowUnroll, kDeepUnroll},
+                        length % kDeepUnroll == 0 ? kDeepUnroll : kShallowUnroll);
   }
-  return false;
-}
-
-/// Blocks the last axis of `tensor` by the tile's width, so that one tile reads one stream.
-void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
-  for (const Read& read : readsOf(draft.program(), id)) {
-    if (read.tensor != tensor) continue;
-    int position = 0;
-    while (position + 1 < count(read.indices) &&
-           !usesReduction(draft.stage(id), read.indices[position]))
-      ++position;
-    draft.step("layout", {tensor}, {tile.width, position, 0});
-    return;
-  }
+  const int64_t height =
+      innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
+  const int64_t window = length * height;
+  const bool isSmallWindow = elementCount(stage.reduction) == window && window <= kSmallWindowTerms;
+  return draft.choose(id, "unroll", {1, length, window}, isSmallWindow ? window : length);
 }
 
 }  // namespace
@@ -188,21 +213,13 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
 }
 
 std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile& tile) {
-  constexpr int64_t kWidestWindow = 7;
-
   const Stage& stage = draft.stage(id);
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const Bounds bounds = boundsOf(stage);
   int innermost = stage.axisCount() - 1;
   while (innermost > stage.rank() && stage.extent(innermost) == 1) --innermost;
   const bool isShort = stage.extent(innermost) <= kWidestWindow;
-  const int64_t span = stage.extent(innermost);
-  const int64_t next =
-      innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
-  const bool isSmallWindow = elementCount(stage.reduction) == span * next && span * next <= 9;
-  int64_t budget = isShort ? draft.choose(id, "unroll", {1, span, span * next},
-                                          isSmallWindow ? span * next : span)
-                           : draft.choose(id, "unroll", {1, 2, 4}, span % 4 == 0 ? 4 : 2);
+  int64_t budget = chooseUnrolledTerms(draft, id, innermost);
 
   std::vector<Loop> loops;
   for (int axis = stage.axisCount() - 1; axis >= stage.rank(); --axis) {
@@ -222,50 +239,6 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   }
   std::ranges::reverse(loops);
   return loops;
-}
-
-void packOperands(Draft& draft, int id, const RegisterTile& tile) {
-  const std::vector<Read> reads = readsOf(draft.program(), id);
-  const std::vector<bool> constant = draft.program().constantStages();
-  const Stage stage = draft.stage(id);
-  if (reads.size() != 2) return;
-  for (int number = 0; number < count(reads); ++number) {
-    const Read& read = reads[number];
-    if (read.conditional || !usesReduction(stage, read.offset)) continue;
-    const std::string what = fmt::format("pack{}", number);
-    const bool varies = read.uses(tile.vectorAxis);
-    if (varies && constant[read.tensor]) {
-      const bool inPlace =
-          read.indices.back() == Index(Var{tile.vectorAxis, stage.extent(tile.vectorAxis)}) &&
-          draft.program().consumersOf(read.tensor).size() == 1 &&
-          reads[0].tensor != reads[1].tensor;
-      blockForTile(
-          draft, id,
-          inPlace ? read.tensor : draft.step("cache_read", {id}, {number, tile.vectorAxis}), tile);
-    } else if (draft.stage(read.tensor).isComputed()) {
-      continue;  // It has just been written, in an order of our choice.
-    } else if (varies && tile.rowAxis >= 0 && !read.uses(tile.rowAxis)) {
-      const bool reusedOften = stage.extent(tile.rowAxis) >= 8 * tile.rows;
-      if (!draft.flag(id, what, reusedOften || !read.suitsVectors(tile.vectorAxis))) continue;
-      blockForTile(draft, id, draft.step("cache_read", {id}, {number, tile.vectorAxis}), tile);
-    } else if (!varies && elementCount(stage.reduction) == stage.reduction.back() &&
-               draft.flag(id, what, false)) {
-      const int copy = draft.step("cache_read", {id}, {number, stage.axisCount() - 1});
-      draft.step("layout", {copy}, {0, 0, kCacheLineBytes / info(stage.type.dtype).bytes});
-    }
-  }
-}
-
-void choosePrefetch(Draft& draft, int id, int64_t rows) {
-  const std::vector<bool> constant = draft.program().constantStages();
-  for (const int operand : draft.program().producersOf(id)) {
-    const bool streams = constant[operand] && draft.schedule.plans[operand].layout.block > 0 &&
-                         draft.stage(operand).type.bytes() > draft.target.l1Bytes &&
-                         boundsOf(draft.stage(id)).empty();
-    // A single row does nothing but stream, which the hardware follows best by itself.
-    if (streams && draft.flag(id, "prefetch", rows > 1))
-      draft.step("prefetch", {id, operand}, {rows});
-  }
 }
 
 }  // namespace hone

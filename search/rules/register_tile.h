@@ -28,12 +28,4 @@ RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent);
 /// Chooses the unrolling of the reduction loops that surround one tile, and returns them.
 std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile& tile);
 
-/// Lays constant operands out in the order that the tile reads them, and chooses which of the
-/// others to copy into such an order.
-void packOperands(Draft& draft, int id, const RegisterTile& tile);
-
-/// Must follow arrange(): whether to fetch a packed constant, which comes from memory, ahead.
-/// The tiles of `rows` results use one panel of it before any uses the next.
-void choosePrefetch(Draft& draft, int id, int64_t rows);
-
 }  // namespace hone

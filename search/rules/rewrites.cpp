@@ -58,24 +58,45 @@ Uses usesOf(const Draft& draft, int id) {
   return uses;
 }
 
+/// Along a chain of inlined stages, the copies multiply, as do the divisions of reshapes.
+bool wouldBloatCode(const Uses& uses, bool isGuarded) {
+  constexpr int kMostCopies = 16;
+  constexpr int kMostGuardedCopies = 2;
+  constexpr int kMostDivisions = 32;
+  return uses.places > (isGuarded ? kMostGuardedCopies : kMostCopies) ||
+         uses.divisions > kMostDivisions;
+}
+
+/// Whether a reduction had better test for padding than read a padded copy.
+bool prefersTestsToCopy(const Stage& padded, const Uses& uses, int lanes) {
+  // A pool or a depthwise convolution does so little with each element that a copy would show.
+  if (!uses.broadcast) return true;
+  // So does a dense convolution with few filters, provided that one test covers a whole vector.
+  constexpr double kFewReads = 300;
+  return uses.count <= kFewReads && padded.rank() > 0 && padded.type.shape.back() >= lanes;
+}
+
 bool shouldInline(Draft& draft, int id) {
   const Stage& stage = draft.stage(id);
   if (stage.body->kind == ExprKind::Pack) return false;
-  const bool guarded = !boundsOf(stage).empty();
+  const bool isGuarded = !boundsOf(stage).empty();
   const Uses uses = usesOf(draft, id);
-  // Along a chain of such stages, the copies would multiply, as would the divisions of reshapes.
-  constexpr int kMostCopies = 16;
-  constexpr int kMostDivisions = 32;
-  if (uses.places > (guarded ? 2 : kMostCopies) || uses.divisions > kMostDivisions) return false;
+  if (wouldBloatCode(uses, isGuarded)) return false;
   if (isCostly(stage)) return uses.count <= 1;
   // A gather may take its lanes one by one, and would then do the same to this arithmetic.
   if (uses.indirect && uses.count > 1 && stage.body->kind == ExprKind::Apply) return false;
-  if (!guarded) return true;
-  // A copy is cheap beside a dense convolution, but not beside a grouped one or a pool.
-  constexpr double kFewReads = 300;
-  const bool copyShows = !uses.broadcast || (uses.count <= kFewReads && stage.rank() > 0 &&
-                                             stage.type.shape.back() >= draft.target.lanes);
-  return !uses.inReduction || draft.flag(id, "inline", copyShows);
+  if (!isGuarded || !uses.inReduction) return true;
+  return draft.flag(id, "inline", prefersTestsToCopy(stage, uses, draft.target.lanes));
+}
+
+/// Other constant stages are computed at compile time, and stored.
+bool needsNoTable(const Stage& constant) {
+  return constant.body->kind == ExprKind::Load || loadsOf(constant.body).empty();
+}
+
+/// Winograd's own padded stage takes the place of such a one.
+bool feedsWinograd(const Draft& draft, int id) {
+  return draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
 }
 
 /// The innermost reduction axis that vectors could run along, or -1.
@@ -90,7 +111,8 @@ int laneAxisOf(const Stage& stage, const std::vector<Read>& reads, int lanes) {
 
 bool vectorizesAcrossResults(const Stage& stage, const std::vector<Read>& reads, int lanes) {
   const int axis = vectorAxisOf(stage);
-  if (axis < 0 || 2 * stage.extent(axis) < lanes) return false;
+  const bool fillsHalfAVector = axis >= 0 && 2 * stage.extent(axis) >= lanes;
+  if (!fillsHalfAVector) return false;
   return std::ranges::all_of(reads, [&](const Read& read) {
     int64_t reuse = 1;
     for (int other = 0; other < axis; ++other) reuse *= read.uses(other) ? 1 : stage.extent(other);
@@ -102,23 +124,19 @@ bool vectorizesAcrossResults(const Stage& stage, const std::vector<Read>& reads,
 }  // namespace
 
 void inlineCheapStages(Draft& draft) {
-  const auto inlineIf = [&](int id, bool wanted) {
-    if (wanted) draft.step("inline", {id});
-  };
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int id : draft.stages()) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
     if (draft.winograd && id >= draft.winograd->padded) continue;
-    const bool needsNoTable = stage.body->kind == ExprKind::Load || loadsOf(stage.body).empty();
-    const bool feedsWinograd =
-        draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
-    inlineIf(id, constant[id] ? needsNoTable : feedsWinograd || shouldInline(draft, id));
+    if (constant[id] ? needsNoTable(stage) : feedsWinograd(draft, id) || shouldInline(draft, id))
+      draft.apply(steps::Inline{stage.name});
   }
 }
 
 void cacheReducedOutput(Draft& draft) {
-  if (draft.stage(draft.output()).reduces()) draft.step("cache_write", {draft.output()});
+  const Stage& output = draft.stage(draft.output());
+  if (output.reduces()) draft.apply(steps::CacheWrite{output.name});
 }
 
 void factorReductions(Draft& draft) {
@@ -128,15 +146,16 @@ void factorReductions(Draft& draft) {
     const Stage& stage = draft.stage(id);
     const std::vector<Read> reads = readsOf(draft.program(), id);
     const int axis = laneAxisOf(stage, reads, draft.target.lanes);
-    if (axis < 0 ||
-        !draft.flag(id, "rfactor", !vectorizesAcrossResults(stage, reads, draft.target.lanes)))
+    if (axis < 0) continue;
+    if (!draft.flag(id, "rfactor", !vectorizesAcrossResults(stage, reads, draft.target.lanes)))
       continue;
-    // Several vectors hide the latency of the additions.
+    // Several vectors hide the latency of the additions, if each has enough terms to add.
+    constexpr int64_t kFewestTermsPerPartial = 4;
     std::vector<int64_t> vectors{1, 2, 4};
     std::erase_if(vectors, [&](int64_t number) { return number * lanes > stage.extent(axis); });
-    const int64_t factor =
-        lanes * draft.choose(id, "partials", vectors, stage.extent(axis) / (4 * lanes));
-    draft.step("rfactor", {id}, {axis, factor});
+    const int64_t preferred = stage.extent(axis) / (kFewestTermsPerPartial * lanes);
+    const int64_t partials = lanes * draft.choose(id, "partials", vectors, preferred);
+    draft.apply(steps::FactorReduction{stage.name, axis, partials});
     draft.laneReductions.insert(id);
   }
 }

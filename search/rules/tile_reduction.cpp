@@ -1,4 +1,5 @@
 #include "search/rules/blocks.h"
+#include "search/rules/packing.h"
 #include "search/rules/reads.h"
 #include "search/rules/register_tile.h"
 #include "search/rules/rules.h"
@@ -8,6 +9,24 @@ namespace {
 
 using Loops = std::vector<Loop>;
 
+/// The shares of a cache that the defaults plan with. The rest is left to what streams through it.
+constexpr double kColumnsShareOfL1 = 0.5;
+constexpr double kRowsShareOfL2 = 0.5;
+constexpr double kOutputShareOfL2 = 0.5;
+/// The second-level cache holds this many pieces of what a chain keeps.
+constexpr int64_t kKeptPiecesInL2 = 3;
+
+/// Every block of rows reads all the columns' operand, so it has at least this many tiles.
+constexpr int64_t kFewestTilesPerRowBlock = 12;
+/// Every job of a chain packs its operands anew, so a chain takes fewer jobs than other kernels.
+constexpr int64_t kChainJobsPerCore = 3;
+
+/// Short rows tile badly, and beside a deep reduction the division that fusing them costs is cheap.
+constexpr int64_t kShortRow = 24;
+constexpr int64_t kDeepReduction = 256;
+
+constexpr int64_t kShallowestDepthBlock = 128;
+
 Loops operator+(Loops outer, const Loops& inner) {
   outer.insert(outer.end(), inner.begin(), inner.end());
   return outer;
@@ -15,17 +34,12 @@ Loops operator+(Loops outer, const Loops& inner) {
 
 /// The reduction that only the output reads, element for element; -1 if there is none.
 int findTiledReduction(const Draft& draft) {
-  const Stage& output = draft.stage(draft.output());
-  const std::vector<Read> reads = readsOf(draft.program(), draft.output());
   for (const int id : draft.runningStages()) {
     const Stage& stage = draft.stage(id);
-    const auto inStep = [&](const Read& read) {
-      return read.tensor != id || read.indices == axesOver(output.type.shape);
-    };
-    if (stage.reduces() && !draft.laneReductions.contains(id) &&
-        stage.type.shape == output.type.shape && vectorAxisOf(stage) >= 0 &&
-        draft.program().consumersOf(id) == std::vector{draft.output()} &&
-        std::ranges::all_of(reads, inStep)) {
+    const bool hasVectorsOfResults =
+        stage.reduces() && !draft.laneReductions.contains(id) && vectorAxisOf(stage) >= 0;
+    if (hasVectorsOfResults && draft.program().consumersOf(id) == std::vector{draft.output()} &&
+        readsElementForElement(draft.program(), draft.output(), id)) {
       return id;
     }
   }
@@ -54,26 +68,42 @@ class ReductionTiler {
     draft_.arrange(id_, depthBlocks + tiles + reduction + tile_.innerLoops());
     // The epilogue either takes each tile from registers, or each block from the cache.
     if (depthBlocks.empty() && draft_.flag(id_, "in_registers", true)) {
-      draft_.arrange(output_, blocks + tiles + tile_.innerLoops());
-      draft_.computeAt(id_, output_, lastOf(blocks + tiles));
-      const bool leavesCache =
-          !draft_.isNested() && 2 * stage().type.bytes() > draft_.target.l2Bytes;
-      if (tile_.broadcasts && draft_.flag(id_, "prefetch_tile", leavesCache))
-        draft_.step("prefetch_tile", {output_});
+      arrangeEpilogueByTile(blocks + tiles);
     } else {
-      Loops points;
-      for (const int axis : batchAxes_) points.push_back({axis});
-      for (const int axis : rowAxes_) points.push_back({axis});
-      draft_.arrange(output_, blocks + points +
-                                  Loops{{tile_.vectorAxis, tile_.lanes},
-                                        {tile_.vectorAxis, 1, LoopKind::Vector}});
-      draft_.computeAt(id_, output_, blocks.back());
+      arrangeEpilogueByBlock(blocks);
     }
     choosePrefetch(draft_, id_, columnsFirst_ ? rowsIn(blocks) : tile_.rows);
   }
 
  private:
   const Stage& stage() const { return draft_.stage(id_); }
+  int64_t columns() const { return stage().extent(tile_.vectorAxis); }
+  bool isProduct() const { return tile_.broadcasts; }
+  bool isChained() const { return keptBytes_ > 0; }
+
+  Loops batchLoops() const {
+    Loops loops;
+    for (const int axis : batchAxes_) loops.push_back({axis});
+    return loops;
+  }
+
+  void arrangeEpilogueByTile(const Loops& aroundTile) {
+    draft_.arrange(output_, aroundTile + tile_.innerLoops());
+    draft_.computeAt(id_, output_, lastOf(aroundTile));
+    const bool leavesCache =
+        !draft_.isNested() &&
+        stage().type.bytes() > shareOf(draft_.target.l2Bytes, kOutputShareOfL2);
+    if (isProduct() && draft_.flag(id_, "prefetch_tile", leavesCache))
+      draft_.apply(steps::PrefetchTile{draft_.nameOf(output_)});
+  }
+
+  void arrangeEpilogueByBlock(const Loops& blocks) {
+    Loops points = batchLoops();
+    for (const int axis : rowAxes_) points.push_back({axis});
+    const Loops vectors{{tile_.vectorAxis, tile_.lanes}, {tile_.vectorAxis, 1, LoopKind::Vector}};
+    draft_.arrange(output_, blocks + points + vectors);
+    draft_.computeAt(id_, output_, blocks.back());
+  }
 
   /// The innermost of `loops` once the output has dropped those that repeat.
   Loop lastOf(const Loops& loops) const {
@@ -99,12 +129,11 @@ class ReductionTiler {
       }
       const bool free =
           fusesFreely(draft_.program(), id_, axis) && fusesFreely(draft_.program(), output_, axis);
-      // A division for each row of a tile is cheap beside a deep reduction, and short rows tile
-      // badly.
-      const bool pays = elementCount(stage().reduction) >= 256 && stage().extent(axis + 1) < 24;
+      const bool pays =
+          elementCount(stage().reduction) >= kDeepReduction && stage().extent(axis + 1) < kShortRow;
       if (!draft_.flag(id_, fmt::format("fuse{}", axis), free || pays)) return;
-      draft_.step("fuse", {output_}, {axis});
-      draft_.step("fuse", {id_}, {axis});
+      draft_.apply(steps::Fuse{draft_.nameOf(output_), axis});
+      draft_.apply(steps::Fuse{draft_.nameOf(id_), axis});
     }
   }
 
@@ -123,14 +152,13 @@ class ReductionTiler {
 
   /// Whether the operand that a column of tiles shares is too large to sweep for every row.
   bool keepsColumns() const {
-    return tile_.broadcasts &&
-           columnBytes_ * stage().extent(tile_.vectorAxis) > draft_.target.l1Bytes / 2;
+    return isProduct() &&
+           columnBytes_ * columns() > shareOf(draft_.target.l1Bytes, kColumnsShareOfL1);
   }
 
   /// The loop that a nested part is computed in has cut it into blocks already.
   Loops oneBlock() const {
-    Loops blocks;
-    for (const int axis : batchAxes_) blocks.push_back({axis});
+    Loops blocks = batchLoops();
     std::vector<int> axes = rowAxes_;
     axes.push_back(tile_.vectorAxis);
     for (const int axis : axes)
@@ -138,65 +166,86 @@ class ReductionTiler {
     return blocks;
   }
 
+  /// The jobs that each element of the batch should be cut into.
+  int64_t jobsPerBatch() const {
+    int64_t wanted = wantedJobs(draft_);
+    if (isChained() && isProduct())
+      wanted = std::min(wanted, kChainJobsPerCore * draft_.target.cores);
+    return ceilDiv(wanted, tripsOf(stage(), batchLoops()));
+  }
+
+  /// Whether the threads divide the rows rather than the columns.
+  bool threadsDivideRows() const {
+    // The pieces of a chain must not overlap. A product's rows do not, nor do a window's channels.
+    if (isChained()) return isProduct();
+    // A window has no operand that all rows share.
+    if (!isProduct()) return true;
+    // Threads divide the larger operand, and each reads all of the smaller.
+    return rows_ > columns();
+  }
+
+  /// So that a block of rows stays in the second-level cache while the columns pass over it.
+  int64_t rowBlocksForCache() const {
+    if (!keepsColumns()) return 1;
+    const int64_t rowBytes =
+        (stage().reduction.back() + columns()) * info(stage().type.dtype).bytes;
+    const int64_t rowsThatFit = std::max(shareOf(draft_.target.l2Bytes, kRowsShareOfL2) / rowBytes,
+                                         kFewestTilesPerRowBlock * tile_.rows);
+    return std::max<int64_t>(rows_ / rowsThatFit, 1);
+  }
+
+  /// So that what the earlier parts of a chain compute for a block stays in that cache.
+  int64_t rowBlocksForChain() const {
+    if (!isProduct()) return 1;
+    return kKeptPiecesInL2 * keptBytes_ / tripsOf(stage(), batchLoops()) / draft_.target.l2Bytes;
+  }
+
   Loops chooseBlockLoops() {
     Shape units(stage().rank());
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
-    Loops batches;
-    for (const int axis : batchAxes_) batches.push_back({axis});
-    // Every job of a chain packs its operands anew, so it takes fewer.
-    const int64_t wanted =
-        keptBytes_ > 0 && tile_.broadcasts
-            ? std::min<int64_t>(wantedJobs(draft_), 3 * int64_t{draft_.target.cores})
-            : wantedJobs(draft_);
-    const int64_t jobs = ceilDiv(wanted, tripsOf(stage(), batches));
-    const int64_t columns = stage().extent(tile_.vectorAxis);
-
-    // A block of rows stays in the second-level cache while the columns pass over it.
-    constexpr int64_t kFewestTiles = 12;
-    const int64_t rowBytes = (stage().reduction.back() + columns) * info(stage().type.dtype).bytes;
-    const int64_t rowsThatFit =
-        std::max(draft_.target.l2Bytes / 2 / rowBytes, kFewestTiles * tile_.rows);
-    int64_t rowBlocks = keepsColumns() ? std::max<int64_t>(rows_ / rowsThatFit, 1) : 1;
-    // Threads divide the larger operand, and each reads all of the smaller.
-    if (keptBytes_ > 0 ? tile_.broadcasts : !tile_.broadcasts || rows_ > columns)
-      rowBlocks = std::max(rowBlocks, jobs);
-    if (tile_.broadcasts)
-      rowBlocks =
-          std::max(rowBlocks, 3 * keptBytes_ / tripsOf(stage(), batches) / draft_.target.l2Bytes);
+    const int64_t jobs = jobsPerBatch();
+    const int64_t rowBlocks =
+        std::max({rowBlocksForCache(), rowBlocksForChain(), threadsDivideRows() ? jobs : 1});
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
-    const Loops column{chooseBlocks(
-        draft_, id_, tile_.vectorAxis, tile_.width,
-        tile_.broadcasts && keptBytes_ > 0 ? 1 : ceilDiv(jobs, tripsOf(stage(), rows)))};
-    const bool both = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
-    const bool columnsFirst = both && draft_.flag(id_, "column_blocks_first", rows_ <= columns);
-    Loops blocks = batches + (columnsFirst ? column + rows : rows + column);
+
+    // In a chain, each further block of a product's columns would compute its rows' input again.
+    const int64_t columnBlocks =
+        isChained() && isProduct() ? 1 : ceilDiv(jobs, tripsOf(stage(), rows));
+    const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width, columnBlocks)};
+
+    const bool bothAreCut = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
+    const bool columnsFirst =
+        bothAreCut && draft_.flag(id_, "column_blocks_first", rows_ <= columns());
+    Loops blocks = batchLoops() + (columnsFirst ? column + rows : rows + column);
     parallelize(draft_, id_, blocks);
     return blocks;
   }
 
+  bool prefersColumnsFirst() const {
+    // In a chain, the outer loop must be the one whose pieces do not overlap.
+    if (isChained()) return !isProduct();
+    return keepsColumns();
+  }
+
   Loops chooseTileLoops() {
-    Loops batches;
-    for (const int axis : batchAxes_) batches.push_back({axis});
     Loops rows;
     for (const int axis : rowAxes_) {
       const bool peeled = axis == tile_.rowAxis && isGuardedAlong(stage(), axis);
       rows.push_back({axis, tile_.stepOf(axis), peeled ? LoopKind::Peeled : LoopKind::Serial});
     }
     const Loops column{{tile_.vectorAxis, tile_.width}};
-    columnsFirst_ =
-        !rows.empty() &&
-        draft_.flag(id_, "columns_first", keptBytes_ > 0 ? !tile_.broadcasts : keepsColumns());
-    return batches + (columnsFirst_ ? column + rows : rows + column);
+    columnsFirst_ = !rows.empty() && draft_.flag(id_, "columns_first", prefersColumnsFirst());
+    return batchLoops() + (columnsFirst_ ? column + rows : rows + column);
   }
 
   /// Cuts a deep reduction, so that the operands of a column of tiles fit the first-level cache.
   Loops chooseDepthBlocks(const Loops& reduction) {
-    constexpr int64_t kShallowest = 128;
     const int axis = stage().axisCount() - 1;
     const int64_t unit = std::ranges::find(reduction, axis, &Loop::axis)->step;
     std::vector<int64_t> options{1};
     for (const int64_t blocks : {2, 3, 4, 6, 8, 12, 16}) {
-      if (tile_.broadcasts && !rowAxes_.empty() && stage().extent(axis) / blocks >= kShallowest)
+      if (isProduct() && !rowAxes_.empty() &&
+          stage().extent(axis) / blocks >= kShallowestDepthBlock)
         options.push_back(blocks);
     }
     const int64_t blocks = draft_.choose(id_, "depth_blocks", options, 1);
@@ -211,10 +260,9 @@ class ReductionTiler {
   std::vector<int> batchAxes_;  ///< Every operand varies along these.
   std::vector<int> rowAxes_;
   int64_t rows_ = 1;
-  int64_t columnBytes_ = 0;
+  int64_t columnBytes_ = 0;  ///< Of the terms that one column sums.
   bool columnsFirst_ = false;
-  /// What earlier parts of a chain compute for this one. It is made in pieces that do not overlap:
-  /// rows for a product, and columns for a window.
+  /// The size of what earlier parts of a chain compute for this one.
   int64_t keptBytes_ = 0;
 };
 

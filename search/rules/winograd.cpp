@@ -1,4 +1,5 @@
 #include "search/rules/blocks.h"
+#include "search/rules/packing.h"
 #include "search/rules/reads.h"
 #include "search/rules/register_tile.h"
 #include "search/rules/rules.h"
@@ -7,37 +8,61 @@ namespace hone {
 namespace {
 
 enum OutputAxis : uint8_t { kBatch, kRow, kColumn, kFilter };
+/// The axes of the transformed stages. kA and kB count the points of a tile, down and across.
 enum TileAxis : uint8_t { kTile, kA, kB, kChannel };
 
 /// A rough time, in multiply-adds, with output tiles of `size`; 1 is the direct algorithm.
 /// Larger tiles save arithmetic, but enlarge the weights, which come from memory on every run.
 double estimateCost(const Stage& conv, int64_t size) {
-  constexpr double kPerWeight = 8;
+  constexpr double kFetchPerWeight = 8;
+  // Fetching and multiplying overlap, but for this share of the shorter one.
+  constexpr double kUnhiddenShare = 0.3;
   constexpr double kPerTransformedValue = 8;
+  // Fewer channels than this still take a whole vector.
+  constexpr double kFewestChannels = 8;
   const Shape& out = conv.type.shape;
   const auto tiles =
       static_cast<double>(out[kBatch] * ceilDiv(out[kRow], size) * ceilDiv(out[kColumn], size));
   const auto points = static_cast<double>((size + 2) * (size + 2));
   const auto channels = static_cast<double>(conv.reduction[2]);
   const auto filters = static_cast<double>(out[kFilter]);
-  const double transforms =
-      size > 1 ? kPerTransformedValue * tiles * points * (std::max(channels, 8.0) + filters) : 0;
+  const double transforms = size > 1 ? kPerTransformedValue * tiles * points *
+                                           (std::max(channels, kFewestChannels) + filters)
+                                     : 0;
   const double weights = points * channels * filters;
-  return weights * (std::max(tiles, kPerWeight) + 0.3 * std::min(tiles, kPerWeight)) + transforms;
+  const double perWeight =
+      std::max(tiles, kFetchPerWeight) + kUnhiddenShare * std::min(tiles, kFetchPerWeight);
+  return weights * perWeight + transforms;
+}
+
+/// Winograd's stages replace the convolution and take over the output's loops. So the output must
+/// read the convolution element for element, and be no part of a chain.
+bool canUseWinograd(const Draft& draft, int id) {
+  const bool isInChain =
+      draft.output() != draft.program().output() || !draft.keptOperands().empty();
+  if (isInChain || !suitsWinograd(draft.program(), id)) return false;
+  const Stage& conv = draft.stage(id);
+  const Shape& out = conv.type.shape;
+  const bool hasUnitExtent =
+      out[kFilter] < 2 || out[kRow] * out[kColumn] < 2 || conv.reduction[2] < 2;
+  return !hasUnitExtent && readsElementForElement(draft.program(), draft.output(), id);
 }
 
 /// Chooses the block loops of the output: images, rows of tiles, then filters.
 std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages, int64_t size,
                                      RegisterTile& tile) {
-  constexpr int64_t kFewestTiles = 12;
+  constexpr int64_t kFewestTilesPerBlock = 12;
+  constexpr int64_t kMostBlockGrowth = 4;
+  constexpr int64_t kEnoughBlocksPerCore = 3;
   const int output = draft.output();
   const Shape out = draft.stage(output).type.shape;
   const int64_t tileColumns = ceilDiv(out[kColumn], size);
   const int64_t tileRows = ceilDiv(out[kRow], size);
   // Every block of rows reads all the weights, so large weights want few blocks.
   const int64_t weightInCaches = draft.stage(stages.weights).type.bytes() / draft.target.l2Bytes;
-  const int64_t rowBlocks =
-      tileRows * tileColumns / (kFewestTiles * std::clamp<int64_t>(weightInCaches, 1, 4));
+  const int64_t tilesPerBlock =
+      kFewestTilesPerBlock * std::clamp<int64_t>(weightInCaches, 1, kMostBlockGrowth);
+  const int64_t rowBlocks = tileRows * tileColumns / tilesPerBlock;
   const Loop rows = chooseBlocks(draft, output, kRow, size, rowBlocks);
   const int64_t tiles = rows.step / size * tileColumns;
   tile = chooseRegisterTile(draft, stages.product, tiles);
@@ -45,9 +70,13 @@ std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages,
   const int64_t productBytes =
       tiles * (size + 2) * (size + 2) * out[kFilter] * int64_t{sizeof(float)};
   const int64_t trips = tripsOf(draft.stage(output), {{kBatch}, rows});
+  // Threads that split the filters all read the whole transformed input, so they get fewer jobs.
+  constexpr int64_t kFilterJobDivisor = 2;
+  const bool rowsOccupyThreads = trips >= kEnoughBlocksPerCore * draft.target.cores;
   const int64_t forThreads =
-      trips >= 3 * int64_t{draft.target.cores} ? 1 : ceilDiv(wantedJobs(draft) / 2, trips);
-  const int64_t filterBlocks = std::max(productBytes / draft.target.l2Bytes, forThreads);
+      rowsOccupyThreads ? 1 : ceilDiv(wantedJobs(draft) / kFilterJobDivisor, trips);
+  const int64_t forCache = productBytes / draft.target.l2Bytes;
+  const int64_t filterBlocks = std::max(forCache, forThreads);
   std::vector<Loop> blocks{
       {kBatch}, rows, chooseBlocks(draft, output, kFilter, tile.width, filterBlocks)};
   parallelize(draft, output, blocks);
@@ -64,7 +93,7 @@ void arrangeInputTransform(Draft& draft, const WinogradStages& stages,
     if (!atRoot) draft.computeAt(id, output, blocks[parallel ? 2 : 1]);
   };
   if (draft.flag(stages.padded, "inline", true)) {
-    draft.step("inline", {stages.padded});
+    draft.apply(steps::Inline{draft.nameOf(stages.padded)});
   } else {
     const LoopKind rowKind = atRoot ? LoopKind::Parallel : LoopKind::Serial;
     draft.arrange(stages.padded, {{kBatch, 1, rowKind},
@@ -103,19 +132,9 @@ void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTi
 
 void chooseAlgorithm(Draft& draft) {
   const int id = draft.program().find("conv");
-  if (id < 0 || draft.output() != draft.program().output() || !draft.keptOperands().empty() ||
-      !suitsWinograd(draft.program(), id))
-    return;
+  if (id < 0 || !canUseWinograd(draft, id)) return;
   const Stage& conv = draft.stage(id);
   const Shape& out = conv.type.shape;
-  const auto inStep = [&](const Read& read) {
-    return read.tensor != id || read.indices == axesOver(out);
-  };
-  if (out != draft.stage(draft.output()).type.shape || out[kFilter] < 2 ||
-      out[kRow] * out[kColumn] < 2 || conv.reduction[2] < 2 ||
-      !std::ranges::all_of(readsOf(draft.program(), draft.output()), inStep)) {
-    return;
-  }
   // F(4,3) quadruples the weights, which a few tiles cannot repay in time or in memory.
   constexpr int64_t kFewestLargeTiles = 8;
   std::vector<int64_t> sizes{1, 2};
@@ -125,7 +144,8 @@ void chooseAlgorithm(Draft& draft) {
       std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
   // A microcontroller has no room for larger weights.
   const int64_t size = draft.choose(id, "winograd", sizes, draft.target.isBareMetal ? 1 : cheapest);
-  if (size > 1) draft.winograd.emplace(draft.step("winograd", {id}, {size}));
+  if (size > 1)
+    draft.winograd.emplace(draft.apply(steps::Winograd{conv.name, static_cast<int>(size)}));
 }
 
 void tileWinograd(Draft& draft) {
@@ -160,7 +180,8 @@ void tileWinograd(Draft& draft) {
 
   // Without padding, the points of one tile lie a power of two apart and fight over cache sets.
   if (draft.flag(stages.input, "padded", true)) {
-    for (const int id : {stages.input, stages.product}) draft.step("layout", {id}, {0, 0, perLine});
+    for (const int id : {stages.input, stages.product})
+      draft.apply(steps::SetLayout{draft.nameOf(id), {.padding = perLine}});
   }
 }
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "compiler/codegen/arena.h"
+#include "compiler/plan/arena.h"
 #include "tests/support/kernel_checker.h"
 
 namespace hone::test {

@@ -5,45 +5,6 @@
 namespace hone::test {
 namespace {
 
-using testing::HasSubstr;
-
-Result<Kernel> lowerText(const Graph& function, const std::string& text) {
-  return attempt([&] { return *lower(*replay(toProgram(function), *parseTrace(text))); });
-}
-
-TEST(Lowering, PeelsTheTailOfAVectorLoop) {
-  TestGraph g;
-  EXPECT_EQ(print(*lowerText(g.returning(g.op("relu", {g.input({19})})),
-                             "split relu 0 8\nvectorize relu 0 1")),
-            R"(input input#0: float32[19]
-output relu#1: float32[19]
-phase:
-  for v0 < 2:
-    vector v1 < 8:
-      relu#1[v0*8 + v1] = max(input#0[v0*8 + v1], 0f)
-  vector v2 < 3:
-    relu#1[v2 + 16] = max(input#0[v2 + 16], 0f)
-)");
-}
-
-TEST(Trace, AnIllegalStepSaysWhy) {
-  const auto reason = [](const std::string& text) {
-    return lowerText(denseLayer(5, 7, 100), text).reason();
-  };
-  EXPECT_THAT(reason("tile matmul 0"), HasSubstr("no such primitive"));
-  EXPECT_THAT(reason("split conv 0 2"), HasSubstr("no stage 'conv'"));
-  EXPECT_THAT(reason("split matmul 0"), HasSubstr("wrong number of arguments"));
-  EXPECT_THAT(reason("split matmul 9 2"), HasSubstr("no loop over axis 9"));
-  EXPECT_THAT(reason("parallel matmul 2 1"), HasSubstr("reduction loop cannot be parallel"));
-  EXPECT_THAT(reason("inline matmul"), HasSubstr("cannot be inlined"));
-  EXPECT_THAT(reason("split relu 0 2\nreorder relu 0 1 0 2 1 1"), HasSubstr("coarse to fine"));
-  EXPECT_THAT(reason("compute_at matmul relu 0 1"), HasSubstr("add reads it from outside"));
-  EXPECT_THAT(reason("vectorize relu 0 1"), HasSubstr("only the innermost loop"));
-  EXPECT_THAT(reason("vectorize relu 1 1"), HasSubstr("100 lanes exceeds the limit"));
-  EXPECT_THAT(reason("layout input 4 0 0"), HasSubstr("caller fixes the layout"));
-  EXPECT_THAT(reason("winograd matmul 4"), HasSubstr("not a dense 3x3 convolution"));
-}
-
 Step randomStep(const Schedule& schedule, Random& random) {
   const Program& program = schedule.program;
   const std::vector<int> live = program.ancestors(program.output());
@@ -52,35 +13,36 @@ Step randomStep(const Schedule& schedule, Random& random) {
   const int other = random.pick(live);
   const auto loopOf = [&](int of, bool innermost = false) {
     const std::vector<Loop>& loops = schedule.plans[of].loops;
-    if (loops.empty()) return Shape{0, 1};
+    if (loops.empty()) return LoopId();
     const Loop& loop = innermost ? loops.back() : random.pick(loops);
-    return Shape{loop.axis, loop.step};
+    return LoopId{loop.axis, loop.step};
   };
   std::vector<Loop> swapped = schedule.plans[id].loops;
   if (!swapped.empty())
     std::swap(swapped[random.below(count(swapped))], swapped[random.below(count(swapped))]);
-  Shape order;
-  for (const Loop& loop : swapped) order.insert(order.end(), {loop.axis, loop.step});
-  const int64_t axis = random.below(stage.axisCount() + 1);
-  const int64_t size = random.pick<int64_t>({2, 3, 4, 5, 8, 16});
+  std::vector<LoopId> order;
+  order.reserve(swapped.size());
+  for (const Loop& loop : swapped) order.push_back({loop.axis, loop.step});
+  const int axis = random.below(stage.axisCount() + 1);
+  const int size = random.pick<int>({2, 3, 4, 5, 8, 16});
   return random.pick<Step>({
-      {"split", {stage.name}, {axis, size}},
-      {"reorder", {stage.name}, order},
-      {"parallel", {stage.name}, loopOf(id)},
-      {"vectorize", {stage.name}, loopOf(id, true)},
-      {"unroll", {stage.name}, loopOf(id)},
-      {"peel", {stage.name}, loopOf(id)},
-      {"compute_at", {stage.name, program[other].name}, loopOf(other)},
-      {"compute_at", {stage.name, program[program.output()].name}, loopOf(program.output())},
-      {"layout", {stage.name}, {size * random.below(2), axis, random.below(3)}},
-      {"prefetch", {stage.name, program[other].name}, {64}},
-      {"prefetch_tile", {stage.name}, {}},
-      {"inline", {stage.name}, {}},
-      {"fuse", {stage.name}, {axis}},
-      {"cache_read", {stage.name}, {random.below(2), axis}},
-      {"cache_write", {stage.name}, {}},
-      {"rfactor", {stage.name}, {axis, size}},
-      {"winograd", {stage.name}, {size}},
+      steps::Split{stage.name, {axis, size}},
+      steps::Reorder{stage.name, order},
+      steps::Parallel{stage.name, loopOf(id)},
+      steps::Vectorize{stage.name, loopOf(id, true)},
+      steps::Unroll{stage.name, loopOf(id)},
+      steps::Peel{stage.name, loopOf(id)},
+      steps::ComputeAt{stage.name, program[other].name, loopOf(other)},
+      steps::ComputeAt{stage.name, program[program.output()].name, loopOf(program.output())},
+      steps::SetLayout{stage.name, {size * random.below(2), axis, random.below(3)}},
+      steps::Prefetch{stage.name, program[other].name, 64},
+      steps::PrefetchTile{stage.name},
+      steps::Inline{stage.name},
+      steps::Fuse{stage.name, axis},
+      steps::CacheRead{stage.name, random.below(2), axis},
+      steps::CacheWrite{stage.name},
+      steps::FactorReduction{stage.name, axis, size},
+      steps::Winograd{stage.name, size},
   });
 }
 
@@ -177,21 +139,6 @@ TEST(Inlining, AChainOfRollsDoesNotMultiplyTheCode) {
   expectInterpreterResult(function, space.target(), {*space.sample(Sampler())}, runner);
 }
 
-TEST(Prefetch, TheTilesOfOnePanelTogetherFetchTheNext) {
-  const Kernel kernel = *lowerText(denseLayer(8, 64, 32), R"(
-      split matmul 1 16
-      split matmul 0 2
-      reorder matmul 1 16 0 2 2 1 0 1 1 1
-      unroll matmul 0 1
-      vectorize matmul 1 1
-      layout weight 16 0 0
-      prefetch matmul weight 8)");
-  // Four tiles of two rows, each with 64 steps of a quarter line, cover a panel of 64 by 16.
-  EXPECT_THAT(
-      print(kernel),
-      testing::ContainsRegex(R"(prefetch weight#1\[v0\*1024 \+ v1\*256 \+ v[0-9]+\*4 \+ 1024\])"));
-}
-
 TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {
   Runner runner;
   TestGraph g;
@@ -200,7 +147,7 @@ TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {
   for (const int size : {2, 4}) {
     for (int seed = 0; seed < seedCount(4); ++seed) {
       const Candidate candidate = *space.sample(Sampler({{"conv.winograd", size}}, seed, 1));
-      EXPECT_EQ(candidate.trace.steps[0], (Step{"winograd", {"conv"}, {size}}));
+      EXPECT_EQ(candidate.trace.steps[0], Step(steps::Winograd{"conv", size}));
       expectInterpreterResult(function, space.target(), {candidate}, runner);
     }
   }

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "compiler/codegen/build.h"
+#include "compiler/driver/build.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -57,7 +57,7 @@ TEST(Tasks, ExtractionSeesTheFunctionsThatAreBuilt) {
       built[link].insert(stableHash(canonicalText(function, TextDetail::Linking)));
       return Trace();
     };
-    buildModel({prepare(threeLayers(), linking(link))}, linking(link), hostTarget(), note, {},
+    buildModel({hostTarget(), linking(link), {prepare(threeLayers(), linking(link))}}, note, {},
                TempFolder().path());
     EXPECT_EQ(built[link], extracted);
   }

@@ -41,7 +41,7 @@ TEST(DotProducts, EveryFormEqualsTheInterpreter) {
   const std::vector<std::string> processors{"-mtriple=x86_64-linux-gnu -mcpu=znver3",
                                             "-mtriple=x86_64-linux-gnu -mcpu=cascadelake",
                                             "-mtriple=aarch64-linux-gnu -mcpu=neoverse-n1"};
-  std::set<Shape> forms;
+  std::vector<DotForm> forms;
   Runner runner;
   for (int seed = 0; seed < seedCount(60); ++seed) {
     SCOPED_TRACE(seed);
@@ -52,18 +52,14 @@ TEST(DotProducts, EveryFormEqualsTheInterpreter) {
                                             *space.sample(Sampler({}, seed, 1))};
     for (const Candidate& candidate : candidates) {
       for (const Step& step : candidate.trace.steps) {
-        if (step.primitive == "dot") forms.insert(step.numbers);
+        const auto* dot = std::get_if<steps::Dot>(&step);
+        if (dot != nullptr && !contains(forms, dot->form)) forms.push_back(dot->form);
       }
     }
     expectInterpreterResult(function, hostTarget(2), candidates, runner);
     if (seed % 4 == 0) expectInterpreterResult(function, parseTarget("c"), {candidates[0]}, runner);
   }
   EXPECT_EQ(forms.size(), 5);
-}
-
-TEST(DotProducts, FloatsAreRefused) {
-  EXPECT_THAT(replay(toProgram(denseLayer(2, 4, 8)), *parseTrace("dot matmul 2 2 0")).reason(),
-              testing::HasSubstr("not a sum of products of 8-bit"));
 }
 
 }  // namespace

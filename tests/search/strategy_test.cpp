@@ -1,4 +1,4 @@
-#include "search/strategy.h"
+#include "search/strategies/strategy.h"
 
 #include <cmath>
 #include <set>
@@ -39,7 +39,7 @@ Outcome search(const Graph& function, bool guided, uint64_t seed, int rounds) {
     for (const Candidate& candidate : strategy->propose(12)) {
       outcome.hashes.push_back(candidate.codeHash());
       outcome.best = std::min(outcome.best, pretendSeconds(candidate));
-      strategy->observe(candidate.trace, candidate.codeHash(), pretendSeconds(candidate));
+      strategy->observe(candidate.trace.decisions, pretendSeconds(candidate));
       model.add("task", candidate.features, pretendSeconds(candidate));
     }
     model.update();
@@ -109,7 +109,7 @@ TEST(Sampler, AFixedValueBecomesTheNearestOption) {
 
 TEST(GridSearch, StartsAtTheDefaultAndCoversWhatRandomDrawsFind) {
   const SearchSpace space(toProgram(denseLayer(3, 8, 16)), zen3());
-  const std::vector<Candidate> grid = makeGridSearch(space, CostModel(), 0)->propose(100000);
+  const std::vector<Candidate> grid = makeGridSearch(space)->propose(100000);
   EXPECT_EQ(grid.at(0).trace, space.defaultCandidate().trace);
   std::set<std::string> hashes;
   for (const Candidate& candidate : grid) EXPECT_TRUE(hashes.insert(candidate.codeHash()).second);

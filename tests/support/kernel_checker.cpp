@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "compiler/codegen/linker.h"
 #include "compiler/loops/interpreter.h"
+#include "compiler/package/linker.h"
 #include "compiler/support/text.h"
 
 namespace hone::test {

@@ -12,7 +12,7 @@ class CaseMaker {
 
   Graph make(std::string_view op) {
     const OpDef& def = findOp(op);
-    NodeId result = -1;
+    NodeId result = kNoNode;
     if (def.fusion <= Fusion::Broadcast) {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {

@@ -1,3 +1,4 @@
+#include "compiler/schedule/step_text.h"
 #include "compiler/support/text.h"
 #include "tests/support/kernel_checker.h"
 #include "tests/support/operator_cases.h"
@@ -111,16 +112,19 @@ TEST(StoredTrace, WithOneNumberOrLineChangedIsRefusedOrRight) {
     const Graph function =
         operatorCase(random.pick<std::string>({"conv", "matmul", "softmax", "max_pool"}), seed);
     const SearchSpace space(toProgram(function), hostTarget(2));
-    Trace trace = space.sample(Sampler({}, seed, 0.5))->trace;
-    if (trace.steps.empty()) continue;
-    const auto step = trace.steps.begin() + random.below(count(trace.steps));
+    std::vector<TraceLine> lines =
+        parseLines(print(Trace{{}, space.sample(Sampler({}, seed, 0.5))->trace.steps}));
+    if (lines.empty()) continue;
+    const auto step = lines.begin() + random.below(count(lines));
     if (step->numbers.empty() || random.chance(0.4)) {
-      trace.steps.erase(step);
+      lines.erase(step);
     } else {
       step->numbers[random.below(count(step->numbers))] =
           random.pick<int64_t>({-1, 0, 1, 2, 3, 7, 64, 1000, INT32_MAX});
     }
-    Result<Candidate> candidate = replayStored(space, print(trace), space.defaultCandidate());
+    std::string text;
+    for (const TraceLine& line : lines) text += print(line) + "\n";
+    Result<Candidate> candidate = replayStored(space, text, space.defaultCandidate());
     if (!candidate) continue;
     ++accepted;
     expectInterpreterResult(function, space.target(), {*candidate}, runner);

@@ -3,9 +3,9 @@
 
 #include "compiler/support/random.h"
 #include "tests/tuner/tuning_fixture.h"
-#include "tuner/fleet/driver.h"
-#include "tuner/fleet/node.h"
-#include "tuner/shard.h"
+#include "tuner/fleet/fleet_node.h"
+#include "tuner/fleet/roster.h"
+#include "tuner/fleet/shard.h"
 
 namespace hone::test {
 namespace {
@@ -48,16 +48,17 @@ class SimulatedFleet : public Fleet {
     const auto inbox =
         inboxes_.extract(std::next(inboxes_.begin(), random_.below(count(inboxes_))));
     const int node = inbox.key();
-    Answer answer = decodeAnswer(nodes_[node].handle(inbox.mapped()));
+    NodeReply reply = decodeReply(nodes_[node].handle(inbox.mapped()));
     const std::string host = fmt::format("host{}", node);
-    for (Trial& trial : answer.trials) trial.provenance.host = host;
-    if (!answer.host.empty()) {
-      answer.host = host;
-      if (unfit.contains(node)) answer.unfitness = "its CPU lacks everything";
-    } else if (answer.unfitness.empty() && !intercept(node, decodeOrder(inbox.mapped()), answer)) {
+    for (Trial& trial : reply.answer.trials) trial.provenance.host = host;
+    if (!reply.host.empty()) {
+      reply.host = host;
+      if (unfit.contains(node)) reply.unfitness = "its CPU lacks everything";
+    } else if (reply.unfitness.empty() &&
+               !intercept(node, decodeOrder(inbox.mapped()), reply.answer)) {
       return events_.push_back({Kind::Lost, node, "unplugged"});
     }
-    events_.push_back({Kind::Replied, node, encode(answer)});
+    events_.push_back({Kind::Replied, node, encode(reply)});
   }
 
   std::deque<FleetNode> nodes_;
@@ -68,12 +69,12 @@ class SimulatedFleet : public Fleet {
 
 class FleetTuning : public Tuning {
  protected:
-  TuneStatus tuneOn(Fleet& fleet, int trials) {
+  TuneStatus tuneOn(Fleet& fleet, int trials, const std::string& tuner = "xgb") {
     options.onWarning = [&](const std::string& text) { warnings += text + "\n"; };
-    FleetDriver driver(fleet, {target, {}, "xgb"}, options);
-    database().setHomeHost(driver.refereeHost());
+    Roster roster(fleet, {target, {}, tuner}, options);
+    database().setHomeHost(roster.refereeHost());
     RunningJob job(database(), tasks, target, {.budget = {.trials = trials}, .again = true});
-    return driver.tune(tasks, job);
+    return tuneTasks(tasks, job, options, roster);
   }
 
   std::set<std::string> storedTraces() {
@@ -144,7 +145,7 @@ TEST_P(LostNode, ItsRoundGoesToAnotherWhicheverStepItWasAt) {
   int answers = 0;
   std::set<std::string> ordered;
   fleet.intercept = [&](int node, const Order& order, Answer& answer) {
-    ordered.insert(order.traces.begin(), order.traces.end());
+    for (const Proposal& proposal : order.proposals) ordered.insert(print(proposal.trace));
     if (answers < GetParam()) boast(node, order, answer);
     return answers++ != GetParam();
   };
@@ -185,6 +186,32 @@ TEST_F(FleetTuning, AnInterruptKeepsARoundThatOnlyAwaitsItsReferee) {
   tuneOn(fleet, 1000);
   EXPECT_FALSE(losers.empty());
   EXPECT_THAT(storedTraces(), testing::IsSupersetOf(losers));
+}
+
+TEST_F(FleetTuning, OneNodeSearchesAsALocalJobDoes) {
+  // Random replay ignores the timings, so the candidates follow from the seed alone.
+  tune(30, {.makeStrategy = strategyNamed("random")});
+  const std::set<std::string> local = storedTraces();
+  databases[0] = Database(folder / "fleet.db", Database::Mode::Write);
+  SimulatedFleet fleet(1);
+  tuneOn(fleet, 30, "random");
+  EXPECT_EQ(local.size(), 30);
+  EXPECT_EQ(storedTraces(), local);
+}
+
+TEST_F(FleetTuning, AnOrderThatFailsOnOneNodeIsTriedAgain) {
+  SimulatedFleet fleet(2);
+  std::set<std::string> failed;
+  fleet.intercept = [&](int, const Order& order, Answer& answer) {
+    if (order.duty != Duty::Measure || !failed.empty()) return true;
+    for (const Proposal& proposal : order.proposals) failed.insert(print(proposal.trace));
+    answer = {.failure = "injected"};
+    return true;
+  };
+  tuneOn(fleet, 30);
+  EXPECT_THAT(warnings, testing::Not(HasSubstr("injected")));
+  EXPECT_FALSE(failed.empty());
+  EXPECT_THAT(storedTraces(), testing::IsSupersetOf(failed));
 }
 
 TEST_F(FleetTuning, AnUnfitNodeIsLeftOut) {

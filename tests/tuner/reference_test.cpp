@@ -1,4 +1,4 @@
-#include "tuner/reference.h"
+#include "tuner/measure/reference.h"
 
 #include "compiler/loops/interpreter.h"
 #include "tests/support/graphs.h"

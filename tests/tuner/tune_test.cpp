@@ -1,15 +1,14 @@
-#include "tuner/tune.h"
-
 #include <set>
 
 #include "compiler/support/files.h"
 #include "tests/support/graphs.h"
 #include "tests/tuner/tuning_fixture.h"
-#include "tuner/final_check.h"
-#include "tuner/measurer.h"
-#include "tuner/noise.h"
-#include "tuner/revalidate.h"
-#include "tuner/roofline.h"
+#include "tuner/job/bulletin.h"
+#include "tuner/job/final_check.h"
+#include "tuner/measure/measurer.h"
+#include "tuner/measure/noise.h"
+#include "tuner/measure/roofline.h"
+#include "tuner/task/revalidate.h"
 
 namespace hone::test {
 namespace {
@@ -74,10 +73,7 @@ class Saboteur : public Strategy {
     return candidates;
   }
 
-  void observe(const Trace& trace, const std::string& codeHash,
-               std::optional<double> seconds) override {
-    honest_->observe(trace, codeHash, seconds);
-  }
+  void exclude(const Fingerprint& fingerprint) override { honest_->exclude(fingerprint); }
 
  private:
   std::unique_ptr<Strategy> honest_;
@@ -145,9 +141,10 @@ TEST_F(Tuning, TheCostModelStartsFromTheStoredTrialsOfOtherWorkloads) {
   const auto [least, most] = std::ranges::minmax_element(
       candidates, {}, [](const Candidate& one) { return one.features.estimatedCycles; });
   for (const int cores : {1, 2}) {
-    CostModel model = learnFrom(database(), hostTarget(cores));
-    model.update();
-    const std::vector<double> costs = model.predict({&least->features, &most->features});
+    TuningBench bench{target, runner};
+    TaskTuner({tasks[0]}, bench)
+        .propose({.briefing = Bulletin(1, database(), hostTarget(cores)).brief(0, 0), .limit = 1});
+    const std::vector<double> costs = bench.model.predict({&least->features, &most->features});
     EXPECT_EQ(costs[0] > costs[1], cores == target.cores);
   }
 }
@@ -168,16 +165,14 @@ TEST_F(Tuning, AnInterruptedJobResumesWithWhatIsLeftOfItsBudget) {
   int rounds = 0;
   {
     RunningJob job(database(), tasks, target, request);
-    tuneTasks(tasks, job,
-              {.isInterrupted = [&] { return rounds == 2; },
-               .onRound = [&](const TuneStatus&) { ++rounds; }},
-              runner);
+    tuneHere(job, {.isInterrupted = [&] { return rounds == 2; },
+                   .onRound = [&](const TuneStatus&) { ++rounds; }});
     EXPECT_EQ(job.trialsLeft(), 17);
   }
   {
     RunningJob job(database(), tasks, target, request);
     EXPECT_EQ(job.start(), RunningJob::Start::Resumed);
-    EXPECT_EQ(tuneTasks(tasks, job, {}, runner).tasks[0].trials, 30);
+    EXPECT_EQ(tuneHere(job, {}).tasks[0].trials, 30);
     job.state().finished = true;
     job.save();
   }
@@ -221,9 +216,9 @@ TEST_F(Tuning, ARoundThatBreaksCostsOnlyItsTask) {
   int warnings = 0;
   const TuneStatus status = tune(
       14, {.makeStrategy =
-               [&](const SearchSpace& of, const CostModel& model, uint64_t seed) {
+               [&](const SearchSpace& of, const CostModel&, uint64_t seed) {
                  require(of.program()[of.program().output()].type.shape[0] != 13, "injected");
-                 return makeUnguidedSearch(of, model, seed);
+                 return makeRandomReplay(of, seed);
                },
            .onWarning =
                [&](const std::string& text) { warnings += text.ends_with("injected") ? 1 : 0; }});
@@ -259,13 +254,13 @@ TEST_F(Tuning, RevalidationOverrulesAnotherHostsClaim) {
          .speedup = 50,
          .provenance = {"elsewhere", 1, "0", kCodegenVersion}});
   EXPECT_EQ(applied(target).trace, slow.trace);
-  TuningBench bench{target, database(), CostModel(), runner};
-  EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 2);
+  TuningBench bench{target, runner};
+  EXPECT_EQ(revalidate(tasks[0].workload, database(), bench, false).measured, 2);
   EXPECT_TRUE(database().isFromHome(*applied(target).record));
   EXPECT_LT(applied(target).record->speedup, 50);
-  EXPECT_EQ(revalidate(tasks[0].workload, bench, false).measured, 0);
+  EXPECT_EQ(revalidate(tasks[0].workload, database(), bench, false).measured, 0);
   const std::string before = applied(target).record->id;
-  EXPECT_EQ(revalidate(tasks[0].workload, bench, true).measured, 2);
+  EXPECT_EQ(revalidate(tasks[0].workload, database(), bench, true).measured, 2);
   EXPECT_NE(applied(target).record->id, before);
 }
 

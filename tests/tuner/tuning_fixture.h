@@ -4,7 +4,8 @@
 #include "compiler/support/files.h"
 #include "tests/support/graphs.h"
 #include "tuner/apply/apply_best.h"
-#include "tuner/tune.h"
+#include "tuner/job/local_crew.h"
+#include "tuner/job/rounds.h"
 
 namespace hone::test {
 
@@ -16,9 +17,14 @@ class Tuning : public testing::Test {
   Database& database() { return databases[0]; }
   SearchSpace space() const { return {toProgram(*tasks[0].function), target}; }
 
+  TuneStatus tuneHere(RunningJob& job, const TuneOptions& options) {
+    LocalCrew crew(target, options, runner);
+    return tuneTasks(tasks, job, options, crew);
+  }
+
   TuneStatus tune(int trials, const TuneOptions& options = {}) {
     RunningJob job(database(), tasks, target, {.budget = {.trials = trials}, .again = true});
-    TuneStatus status = tuneTasks(tasks, job, options, runner);
+    TuneStatus status = tuneHere(job, options);
     job.state().finished = true;
     job.save();
     return status;

@@ -1,8 +1,5 @@
-#include "compiler/frontend/model.h"
-
 #include <filesystem>
 
-#include "compiler/support/process.h"
 #include "tuner/api/state.h"
 
 namespace hone::v1 {
@@ -28,6 +25,11 @@ BuildRequest requestFrom(const BuildOptions& options) {
   return request;
 }
 
+Listener listenerFor(const Hooks& hooks) {
+  return {[&](const std::string& text) { callIfSet(hooks.onWarning, text); },
+          [&](const std::string& text) { callIfSet(hooks.onNote, text); }};
+}
+
 }  // namespace
 
 std::string version() { return HONE_VERSION; }
@@ -35,38 +37,30 @@ std::string version() { return HONE_VERSION; }
 Model load(const std::string& path, const InputShapes& inputShapes, const Hooks& hooks) {
   for (const auto& [name, shape] : inputShapes)
     withContext("the shape of " + name, [&shape = shape] { checkShape(shape); });
-  hone::Model model = loadModel(path, inputShapes);
-  for (const std::string& warning : model.warnings)
-    callIfSet(hooks.onWarning, fmt::format("{}: {}", path, warning));
-  model.dataFiles.push_back(path);
-  for (std::string& file : model.dataFiles) file = std::filesystem::absolute(file);
-  return Model(std::make_shared<const Model::State>(
-      Model::State{path, std::move(static_cast<IrModule&>(model)), model.dataFiles}));
+  Model::State state{readModel(path, "", inputShapes, listenerFor(hooks))};
+  state.files = state.source.dataFiles;
+  state.files.push_back(path);
+  for (std::string& file : state.files) file = std::filesystem::absolute(file);
+  return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
-Prepared prepare(const Model& model, const BuildOptions& options, const Hooks& hooks) {
-  const Clock::time_point start = Clock::now();
-  const Model::State& source = *model.state;
-  BuildConfig config = configure(requestFrom(options), source.module);
-  for (const std::string& notice : config.notices) callIfSet(hooks.onNote, notice);
-  config.context.observer = [&](std::string_view, bool, const IrModule&) { callIfSet(hooks.poll); };
-  PreparedModel prepared =
-      withContext(source.path, [&] { return prepareModel(source.module, std::move(config)); });
-  return {std::move(prepared), source.path, secondsSince(start)};
+Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks) {
+  const auto poll = [&](std::string_view, bool, const IrModule&) { callIfSet(hooks.poll); };
+  return {model.state->source, {requestFrom(options), listenerFor(hooks), poll}};
 }
 
 std::vector<Task> extractTasks(const Model& model, const BuildOptions& options,
                                const Hooks& hooks) {
-  const auto source = std::make_shared<const Prepared>(prepare(model, options, hooks));
+  const auto session = std::make_shared<const Session>(openSession(model, options, hooks));
   std::vector<Task> tasks;
-  for (hone::Task& task : tasksOf(source->model.module.graph))
-    tasks.emplace_back(std::make_shared<const Task::State>(Task::State{std::move(task), source}));
+  for (const hone::Task& task : session->tasks())
+    tasks.emplace_back(std::make_shared<const Task::State>(Task::State{task, session}));
   return tasks;
 }
 
 std::string Task::name() const { return state->task.workload.name; }
 std::string Task::workloadKey() const { return state->task.workload.key; }
-std::string Task::target() const { return print(state->source->model.target); }
+std::string Task::target() const { return print(state->session->target()); }
 int Task::weight() const { return state->task.weight; }
 double Task::flops() const { return state->task.workload.flops; }
 

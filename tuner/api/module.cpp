@@ -1,11 +1,11 @@
-#include "compiler/runtime/module.h"
+#include "compiler/package/module.h"
 
 #include <mutex>
 
+#include "compiler/package/package.h"
 #include "compiler/support/files.h"
 #include "tuner/api/state.h"
-#include "tuner/apply/lock_file.h"
-#include "tuner/outputs.h"
+#include "tuner/session/outputs.h"
 
 namespace hone::v1 {
 
@@ -15,8 +15,8 @@ struct Module::State {
   Manifest manifest;
   std::vector<std::string> modelFiles;
   std::mutex mutex;
-  std::optional<hone::Module>
-      loaded;  ///< At the first run, so that another machine's can be saved.
+  /// Loaded at the first run, so that a module for another machine can still be saved.
+  std::optional<hone::Module> loaded;
 };
 
 namespace {
@@ -64,21 +64,15 @@ void Module::save(const std::string& path) const {
 Module compile(const Model& model, const BuildOptions& build, const CompileOptions& options,
                const Hooks& hooks) {
   checkModuleName(options.moduleName);
-  std::vector<hone::Database> databases;
-  databases.reserve(options.databases.size());
-  for (const Database& database : options.databases)
-    databases.emplace_back(database.path(), hone::Database::Mode::Read);
-  const PreparedModel prepared = prepare(model, build, hooks).model;
-  const Coverage coverage =
-      applyBest(tasksOf(prepared.module.graph), prepared.target, prepared.context, databases);
+  std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
+  const Session session = openSession(model, build, hooks);
+  const Coverage coverage = session.schedulesFrom(databases);
   if (options.requireTuned) requireFullCoverage(coverage);
   report(coverage, !databases.empty(), hooks);
   const auto state = std::make_shared<Module::State>();
-  state->modelFiles = model.state->dataFiles;
+  state->modelFiles = model.state->files;
   state->members =
-      buildWith(coverage, prepared, {options.moduleName, prepared.format, describeTasks(coverage)},
-                state->folder.path(), hooks.poll)
-          .members;
+      session.build(coverage, options.moduleName, state->folder.path(), hooks.poll).members;
   state->manifest = readManifest(state->folder.path());
   return Module(state);
 }

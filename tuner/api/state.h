@@ -1,32 +1,25 @@
 #pragma once
 
-#include "extract/tasks.h"
 #include "tuner/api/hone/hone.h"
-#include "tuner/build_config.h"
 #include "tuner/fleet/fleet.h"
+#include "tuner/session/session.h"
 
 // What is behind the handles of hone.h.
 namespace hone::v1 {
 
 struct Model::State {
-  std::string path;
-  IrModule module;
-  std::vector<std::string> dataFiles;
-};
-
-struct Prepared {
-  PreparedModel model;
-  std::string path;
-  double seconds = 0;
+  SourceModel source;
+  std::vector<std::string> files;  ///< Absolute paths, of the model's own file and its data.
 };
 
 struct Task::State {
   hone::Task task;
-  std::shared_ptr<const Prepared> source;
+  std::shared_ptr<const Session> session;
 };
 
-/// The one way from a model to its fused graph, for tuning and for compiling.
-Prepared prepare(const Model& model, const BuildOptions& options, const Hooks& hooks);
+Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks);
+
+std::vector<std::string> pathsOf(const std::vector<Database>& databases);
 
 /// As tuneTasks(), measured by `fleet` unless that is null. Its calls may throw as hooks may.
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,

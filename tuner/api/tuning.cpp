@@ -1,8 +1,9 @@
+#include "tuner/session/tuning.h"
+
 #include <filesystem>
 
 #include "database/exchange.h"
 #include "tuner/api/state.h"
-#include "tuner/job.h"
 
 namespace hone::v1 {
 namespace {
@@ -62,18 +63,15 @@ class ShieldedFleet : public Fleet {
 
 /// A workload that several models share is tuned once, with all their weight.
 JobPlan planFor(const std::vector<Task>& tasks) {
-  const Prepared& first = *tasks[0].state->source;
-  JobPlan plan{.target = first.model.target,
-               .model = &first.model,
-               .prepareSeconds = first.seconds,
-               .request = {.model = first.path}};
+  const Session& first = *tasks[0].state->session;
+  JobPlan plan{.target = first.target(), .session = &first, .request = {.model = first.path()}};
   std::map<std::string, int> numbers;
   for (const Task& handle : tasks) {
-    const auto& [task, source] = *handle.state;
-    require(source->model.target.isSameAs(plan.target),
+    const auto& [task, session] = *handle.state;
+    require(session->target().isSameAs(plan.target),
             "the tasks are for both {} and {}; tune each target's in a call of its own",
             print(plan.target), handle.target());
-    if (source.get() != &first) plan.model = nullptr;
+    if (session.get() != &first) plan.session = nullptr;
     const auto [entry, isNew] = numbers.try_emplace(task.workload.key, count(plan.tasks));
     if (isNew) plan.tasks.push_back(task);
     if (!isNew) plan.tasks[entry->second].weight += task.weight;
@@ -121,11 +119,15 @@ std::int64_t Database::recordCount() const {
   return stats.trials + stats.seeds;
 }
 
+std::vector<std::string> pathsOf(const std::vector<Database>& databases) {
+  std::vector<std::string> paths(databases.size());
+  std::ranges::transform(databases, paths.begin(), &Database::path);
+  return paths;
+}
+
 std::int64_t Database::merge(const std::vector<Database>& others) const {
-  std::vector<std::string> paths(others.size());
-  std::ranges::transform(others, paths.begin(), &Database::path);
   std::int64_t added = 0;
-  for (const ImportResult& result : importFiles(paths, path_)) added += result.added;
+  for (const ImportResult& result : importFiles(pathsOf(others), path_)) added += result.added;
   return added;
 }
 

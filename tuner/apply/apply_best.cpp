@@ -1,6 +1,5 @@
 #include "tuner/apply/apply_best.h"
 
-#include "compiler/codegen/build.h"
 #include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/difference.h"
@@ -98,7 +97,7 @@ class Applier {
       // If the default schedule was the best there, the default schedule is the lesson.
       Result<Candidate> candidate = attempt([&] {
         if (record.origin == "default") return standard;
-        return Candidate(std::move(*space.sample(Sampler(parseTrace(record.trace)->decisions))));
+        return Candidate(std::move(*space.sample(Sampler(*parseDecisions(record.trace)))));
       });
       if (!candidate || candidate->features.estimatedCycles >
                             kMostEstimatedLoss * standard.features.estimatedCycles)
@@ -181,7 +180,7 @@ void requireFullCoverage(const Coverage& coverage) {
 }
 
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const BuildOptions& options, const std::string& folder,
+                       const PackageOptions& options, const std::string& folder,
                        const std::function<void()>& beforeKernel) {
   std::map<std::string, const Trace*> traces;
   for (const AppliedTask& applied : coverage.tasks)
@@ -192,7 +191,7 @@ BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
     invariant(found != traces.end(), "the build has a function that extraction did not see");
     return *found->second;
   };
-  return buildModel(model.module, model.context, model.target, traceFor, options, folder);
+  return buildModel(model, traceFor, options, folder);
 }
 
 }  // namespace hone

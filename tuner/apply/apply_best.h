@@ -2,10 +2,10 @@
 
 #include <span>
 
+#include "compiler/driver/build.h"
 #include "compiler/schedule/trace.h"
 #include "database/database.h"
 #include "extract/tasks.h"
-#include "tuner/build_config.h"
 
 namespace hone {
 
@@ -59,7 +59,7 @@ void requireFullCoverage(const Coverage& coverage);
 
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const BuildOptions& options, const std::string& folder,
+                       const PackageOptions& options, const std::string& folder,
                        const std::function<void()>& beforeKernel = {});
 
 }  // namespace hone

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compiler/support/process.h"
-#include "tuner/apply/apply_best.h"
-#include "tuner/outputs.h"
+#include "tuner/session/outputs.h"
+#include "tuner/session/session.h"
 
 namespace hone {
 struct ImportResult;
@@ -30,10 +30,11 @@ struct ModelFlags {
   std::string shellWords;  ///< The model and its flags, as a shell would take them again.
 };
 
+SourceModel loadModel(const ModelFlags& flags);
+
 /// Fails if one of `outputs` is a data file of the model.
-IrModule loadModel(const ModelFlags& flags, const std::vector<std::string>& outputs = {});
-PreparedModel prepareModel(const ModelFlags& flags, const std::vector<std::string>& outputs,
-                           decltype(PassContext::observer) observer = {});
+Session openSession(const ModelFlags& flags, const std::vector<std::string>& outputs,
+                    decltype(PassContext::observer) onPass = {});
 
 void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);

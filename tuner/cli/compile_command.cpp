@@ -1,13 +1,12 @@
 #include <set>
 
-#include "compiler/codegen/build.h"
 #include "compiler/codegen/object.h"
-#include "compiler/runtime/package.h"
+#include "compiler/package/package.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
-#include "tuner/apply/lock_file.h"
 #include "tuner/cli/commands.h"
-#include "tuner/cli/dumps.h"
+#include "tuner/cli/pass_printer.h"
+#include "tuner/session/dumps.h"
 
 namespace hone::cli {
 namespace {
@@ -85,15 +84,14 @@ std::string reportOf(const Coverage& coverage, const Target& target, const Compi
   return printJson(report, true) + "\n";
 }
 
-void writeModule(const Coverage& coverage, const PreparedModel& model, const CompileFlags& flags) {
+void writeModule(const Coverage& coverage, const Session& session, const CompileFlags& flags) {
   const TempFolder folder;
   const Clock::time_point start = Clock::now();
-  BuiltPackage built = buildWith(
-      coverage, model, {flags.moduleName, model.format, describeTasks(coverage)}, folder.path());
+  BuiltPackage built = session.build(coverage, flags.moduleName, folder.path());
   if (flags.printPassTimes)
     fmt::print("{:10.3f} ms  lowering, code generation and linking\n", 1e3 * secondsSince(start));
   if (contains(flags.dumps, "built")) {
-    IrModule whole = model.module;
+    IrModule whole = session.model().module;
     whole.modules.push_back(std::move(built.host));
     writeText(flags.output + ".built",
               print(whole, flags.isStrict ? Metadata::Strict : Metadata::Whole));
@@ -126,20 +124,16 @@ std::vector<std::string> checkedOutputs(const CompileFlags& flags) {
 void compile(const CompileFlags& flags) {
   checkModuleName(flags.moduleName);
   const std::vector<std::string> outputs = checkedOutputs(flags);
-  std::vector<Database> databases;
-  databases.reserve(flags.databases.size());
-  for (const std::string& path : flags.databases)
-    databases.emplace_back(path, Database::Mode::Read);
+  std::vector<Database> databases = openDatabases(flags.databases);
   std::optional<LockFile> lock;
   ModelFlags modelFlags = flags.model;
   if (!flags.lock.empty()) lock.emplace(flags.lock);
   if (lock && modelFlags.build.targets.empty())
     modelFlags.build.targets = {Setting::fromText("target", lock->target(), flags.lock)};
 
-  const PreparedModel model = prepareModel(modelFlags, outputs, PassPrinter(flags));
-  const std::vector<Task> tasks = tasksOf(model.module.graph);
-  const Coverage coverage =
-      lock ? lock->apply(tasks, model) : applyBest(tasks, model.target, model.context, databases);
+  const Session session = openSession(modelFlags, outputs, PassPrinter(flags));
+  const PreparedModel& model = session.model();
+  const Coverage coverage = lock ? session.schedulesFrom(*lock) : session.schedulesFrom(databases);
   if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
   printCoverage(coverage, flags);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target, flags));
@@ -151,7 +145,7 @@ void compile(const CompileFlags& flags) {
   if (flags.offloads == "-") fmt::print("{}", describeOffloads(model));
   if (!flags.offloads.empty() && flags.offloads != "-")
     writeText(flags.offloads, describeOffloads(model));
-  writeModule(coverage, model, flags);
+  writeModule(coverage, session, flags);
   if (!flags.lockToWrite.empty()) writeText(flags.lockToWrite, LockFile::print(coverage, model));
   fmt::print("Wrote {}{}\n", flags.output,
              model.format == PackageFormat::SharedLibrary

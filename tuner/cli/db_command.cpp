@@ -1,16 +1,15 @@
 // The db commands that need no more than the database. The others are in db_measure_command.cpp.
 #include <filesystem>
 
-#include "compiler/ops/op.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "database/entry_json.h"
 #include "database/exchange.h"
 #include "database/schema.h"
-#include "tuner/apply/stored_trace.h"
 #include "tuner/cli/commands.h"
 #include "tuner/report/overview.h"
+#include "tuner/session/record_check.h"
 
 namespace hone::cli {
 namespace {
@@ -23,61 +22,6 @@ int64_t skippedLines(const ImportResult& result) {
   for (const auto& [reason, number] : result.skipped) lines += number;
   return lines;
 }
-
-/// Checks that each trial is as it was written, and that each winner still replays.
-class RecordChecker {
- public:
-  void operator()(const Workload& workload) {
-    Result<Task> task = attempt([&] { return taskOf(workload); });
-    if (task) {
-      tasks_.emplace(workload.key, std::move(*task));
-    } else {
-      note(task.reason());
-    }
-  }
-
-  void operator()(const Record& record) {
-    ++trials;
-    const Trial& trial = record.trial;
-    if (trial.id != fingerprintOf(record))
-      note(fmt::format("record {} was changed after it was written", quote(trial.id)));
-    if (!trial.isWinner() || !tasks_.contains(record.workloadKey)) return;
-    ++winners;
-    stale += trial.provenance.isFrom(Provenance::now().host) ? 0 : 1;
-    const Task& task = tasks_.at(record.workloadKey);
-    if (spaceKey_ != record.workloadKey) {
-      spaceKey_ = record.workloadKey;
-      space_.emplace(toProgram(*task.function), target_);
-      standard_ = space_->defaultCandidate();
-    }
-    if (const Result<Candidate> replayed = replayStored(*space_, trial.trace, *standard_);
-        !replayed) {
-      note(fmt::format("record {} of {} does not replay: {}", quote(trial.id), task.workload.name,
-                       replayed.reason()));
-    }
-  }
-
-  void operator()(const Seed&) {}
-  void operator()(const Job&) {}
-
-  void note(const std::string& problem) {
-    constexpr int kMostListed = 100;
-    if (++problems <= kMostListed) listed.push_back(printable(problem));
-  }
-
-  int64_t trials = 0;
-  int64_t winners = 0;
-  int64_t stale = 0;
-  int64_t problems = 0;
-  std::vector<std::string> listed;
-
- private:
-  Target target_ = parseTarget("llvm");  ///< Whether a trace replays does not depend on it.
-  std::map<std::string, Task> tasks_;
-  std::string spaceKey_;
-  std::optional<SearchSpace> space_;
-  std::optional<Candidate> standard_;
-};
 
 }  // namespace
 
@@ -187,33 +131,26 @@ void pruneRecords(const DatabaseFlags& flags) {
 }
 
 void checkRecords(const DatabaseFlags& flags) {
-  RecordChecker checker;
-  const Result<bool> isRead = attempt([&] {
-    Database database(flags.database, Database::Mode::Read);
-    for (const std::string& problem : database.structuralProblems()) checker.note(problem);
-    database.forEach({.sorted = true}, [&](const Entry& entry) { std::visit(checker, entry); });
-    return true;
-  });
-  if (!isRead) checker.note(isRead.reason());
+  const RecordCheck check = checkDatabase(flags.database);
   if (flags.json) {
-    fmt::print("{}\n", printJson({{"ok", checker.problems == 0},
-                                  {"trials", checker.trials},
-                                  {"winners", checker.winners},
-                                  {"winners_from_elsewhere", checker.stale},
-                                  {"problems", checker.listed}}));
-  } else if (isRead) {
-    for (const std::string& problem : checker.listed) fmt::print("{}\n", problem);
+    fmt::print("{}\n", printJson({{"ok", check.problems == 0},
+                                  {"trials", check.trials},
+                                  {"winners", check.winners},
+                                  {"winners_from_elsewhere", check.winnersFromElsewhere},
+                                  {"problems", check.listed}}));
+  } else if (check.readFailure.empty()) {
+    for (const std::string& problem : check.listed) fmt::print("{}\n", problem);
     fmt::print(
         "Checked {} trials and replayed {} winners, {} of them from another host or code "
         "generator: {} problems\n",
-        checker.trials, checker.winners, checker.stale, checker.problems);
+        check.trials, check.winners, check.winnersFromElsewhere, check.problems);
   }
-  if (!isRead) fail("{}", isRead.reason());
+  require(check.readFailure.empty(), "{}", check.readFailure);
   require(
-      checker.problems == 0,
+      check.problems == 0,
       "{}: it has {} problems. Compile passes over a record that does not replay; for the others, "
       "restore the file from a copy",
-      flags.database, checker.problems);
+      flags.database, check.problems);
 }
 
 }  // namespace hone::cli

@@ -1,58 +1,12 @@
 // The db commands that run code.
-#include "compiler/support/files.h"
 #include "compiler/support/json.h"
 #include "compiler/support/text.h"
 #include "tuner/cli/commands.h"
-#include "tuner/model_timer.h"
 #include "tuner/report/overview.h"
-#include "tuner/revalidate.h"
-#include "tuner/smoke_trial.h"
+#include "tuner/session/remeasuring.h"
 
 namespace hone::cli {
 namespace {
-
-/// The target that has this identity in a database, if its code can be timed on `device`.
-Target measurableTarget(const Target& stored, const Device& device) {
-  // Through JSON, so that no stored text is taken for a flag or a path.
-  const auto parse = [&](const std::vector<std::string>& features) {
-    Json json{{"kind", "llvm"},
-              {"mtriple", stored.triple},
-              {"mcpu", stored.cpu},
-              {"num-cores", stored.cores}};
-    if (!features.empty()) json["mattr"] = features;
-    if (stored.isC()) json = {{"kind", "c"}, {"mcpu", stored.cpu}, {"num-cores", stored.cores}};
-    return parseTarget(printJson(json));
-  };
-  const Target plain = parse({});
-  std::vector<std::string> changes;
-  for (const std::string& feature : plain.features) {
-    if (!stored.has(feature)) changes.push_back("-" + feature);
-  }
-  for (const std::string& feature : stored.features) {
-    if (!plain.has(feature)) changes.push_back("+" + feature);
-  }
-  Target target = parse(changes);
-  require(target.isSameAs(stored), "this hone does not know its features");
-  requireMeasurable(target, device);
-  return target;
-}
-
-using WorkByTarget = std::vector<std::pair<Target, std::vector<Workload>>>;
-
-/// Each workload with a winner, under its own target or else under `chosen`.
-WorkByTarget workOf(Database& database, const std::optional<Target>& chosen) {
-  WorkByTarget work;
-  for (const StoredTask& stored : database.tasks()) {
-    if (!stored.hasWinner) continue;
-    const Target& target = chosen ? *chosen : stored.target;
-    auto found =
-        std::ranges::find_if(work, [&](const auto& one) { return one.first.isSameAs(target); });
-    if (found == work.end()) found = work.insert(found, {target, {}});
-    if (found->second.empty() || found->second.back().key != stored.workload.key)
-      found->second.push_back(stored.workload);
-  }
-  return work;
-}
 
 void printRevalidation(const Workload& workload, const Revalidation& result) {
   if (!result.problem.empty()) return warn(printable(workload.name + ": " + result.problem));
@@ -73,60 +27,42 @@ std::pair<double, double> estimateMilliseconds(const AppliedTask& a, const Appli
   return {untuned / speedupOf(a), untuned / speedupOf(a.trace.steps == b.trace.steps ? a : b)};
 }
 
-/// A runner that was asked for must suit the target.
-bool canTimeWith(const WorkerOptions& worker, const PreparedModel& model) {
-  const Device device = worker.command.empty() ? thisMachine() : Runner(worker).device();
-  if (!worker.command.empty()) requireMeasurable(model.target, device);
-  return ModelTimer::canTime(model, device);
-}
-
 }  // namespace
 
 void revalidateRecords(const DatabaseFlags& flags) {
-  requireFile(flags.database);
-  Runner runner({.command = flags.runner, .onWarning = warn});
-  const Device& device = runner.device();
-  std::optional<Target> chosen;
-  if (!flags.model.target.empty())
-    requireMeasurable(chosen.emplace(parseTarget(flags.model.target)), device);
-  Database database(flags.database, Database::Mode::Write);
-  database.setHomeHost(device.host);
-  catchInterrupts();
   Json tasks = Json::array();
   int current = 0;
   int skipped = 0;
   int broken = 0;
-  for (const auto& [stored, workloads] : workOf(database, chosen)) {
-    Result<Target> target =
-        attempt([&] { return chosen ? *chosen : measurableTarget(stored, device); });
-    if (!target) {
-      warn(fmt::format(
-          "skipping {} tasks for {} ({}); --target llvm measures their winners for this machine",
-          workloads.size(), describe(stored), printable(target.reason())));
-      skipped += count(workloads);
-      continue;
+  RevalidationPlan plan{.database = flags.database,
+                        .target = flags.model.target,
+                        .afresh = flags.all,
+                        .worker = {.command = flags.runner, .onWarning = warn},
+                        .onStart = catchInterrupts,
+                        .isInterrupted = isInterrupted};
+  plan.onSkipped = [&](const Target& stored, int number, const std::string& reason) {
+    warn(fmt::format(
+        "skipping {} tasks for {} ({}); --target llvm measures their winners for this machine",
+        number, describe(stored), printable(reason)));
+    skipped += number;
+  };
+  plan.onTask = [&](const Target& target, const Workload& workload, const Revalidation& result) {
+    if (result.problem.empty() && result.measured == 0) {
+      ++current;
+      return;
     }
-    runSmokeTrial(*target, runner);
-    TuningBench bench{*target, database, CostModel(), runner};
-    for (const Workload& workload : workloads) {
-      if (isInterrupted()) break;
-      const Revalidation result = revalidate(workload, bench, flags.all);
-      if (result.problem.empty() && result.measured == 0) {
-        ++current;
-        continue;
-      }
-      broken += result.problem.empty() ? 0 : 1;
-      if (!flags.json) printRevalidation(workload, result);
-      tasks.push_back({{"name", workload.name},
-                       {"workload", workload.key},
-                       {"target", print(*target)},
-                       {"problem", result.problem},
-                       {"measured", result.measured},
-                       {"failed", result.failed},
-                       {"speedup_before", result.speedupBefore},
-                       {"speedup", result.speedup}});
-    }
-  }
+    broken += result.problem.empty() ? 0 : 1;
+    if (!flags.json) printRevalidation(workload, result);
+    tasks.push_back({{"name", workload.name},
+                     {"workload", workload.key},
+                     {"target", print(target)},
+                     {"problem", result.problem},
+                     {"measured", result.measured},
+                     {"failed", result.failed},
+                     {"speedup_before", result.speedupBefore},
+                     {"speedup", result.speedup}});
+  };
+  revalidateAll(plan);
   const int done = count(tasks) - broken;
   if (flags.json) {
     fmt::print("{}\n", printJson({{"revalidated", done},
@@ -147,10 +83,10 @@ void revalidateRecords(const DatabaseFlags& flags) {
 void diffRecords(const DatabaseFlags& flags) {
   Database first(flags.sources.at(0), Database::Mode::Read);
   Database second(flags.sources.at(1), Database::Mode::Read);
-  const PreparedModel model = prepareModel(flags.model, {});
-  const std::vector<Task> tasks = tasksOf(model.module.graph);
-  const Coverage a = applyBest(tasks, model.target, model.context, {&first, 1});
-  const Coverage b = applyBest(tasks, model.target, model.context, {&second, 1});
+  const Session session = openSession(flags.model, {});
+  const std::vector<Task>& tasks = session.tasks();
+  const Coverage a = session.schedulesFrom({&first, 1});
+  const Coverage b = session.schedulesFrom({&second, 1});
   if (!flags.json) fmt::print("     A ms      B ms    change  task\n");
   Json changed = Json::array();
   std::pair<double, double> total{0, 0};
@@ -181,13 +117,14 @@ void diffRecords(const DatabaseFlags& flags) {
         total.first, total.second, total.second - total.first, changed.size(), tasks.size(),
         unknown);
   }
-  const WorkerOptions worker{.command = flags.runner, .onWarning = warn};
-  if (!flags.noMeasure && !changed.empty() && canTimeWith(worker, model)) {
-    const PairedTimes times = ModelTimer(model, a, worker).compare(b, [] { return false; }).whole;
-    json["measured"] = {{"a_ms", 1e3 * median(times.before)},
-                        {"b_ms", 1e3 * median(times.after)},
-                        {"speedup", median(times.speedups())}};
-    if (!flags.json) printModelTimes(times, "A", "B");
+  std::optional<PairedTimes> times;
+  if (!flags.noMeasure && !changed.empty())
+    times = compareBuilds(session, a, b, {.command = flags.runner, .onWarning = warn});
+  if (times) {
+    json["measured"] = {{"a_ms", 1e3 * median(times->before)},
+                        {"b_ms", 1e3 * median(times->after)},
+                        {"speedup", median(times->speedups())}};
+    if (!flags.json) printModelTimes(*times, "A", "B");
   }
   if (flags.json) fmt::print("{}\n", printJson(json));
 }

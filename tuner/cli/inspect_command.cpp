@@ -1,5 +1,5 @@
 #include "compiler/frontend/model.h"
-#include "compiler/runtime/package.h"
+#include "compiler/package/package.h"
 #include "compiler/support/error.h"
 #include "compiler/support/json.h"
 #include "compiler/support/result.h"
@@ -68,8 +68,8 @@ void inspect(const InspectFlags& flags) {
   }
   if (isPackage(flags.path)) return inspectPackage(flags.path);
   if (flags.printIr)
-    return fmt::print("{}",
-                      print(loadModel({.path = flags.path, .inputShapes = flags.inputShapes})));
+    return fmt::print(
+        "{}", print(loadModel({.path = flags.path, .inputShapes = flags.inputShapes}).module));
   const InputShapes shapes = parseInputShapes(flags.inputShapes);
   const std::unique_ptr<ModelFile> file = openModel(flags.path);
   const ModelSummary summary = withContext(flags.path, [&] { return file->summary(); });

@@ -4,7 +4,7 @@
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/cli/flags.h"
-#include "tuner/shard.h"
+#include "tuner/fleet/shard.h"
 
 namespace hone::cli {
 namespace {

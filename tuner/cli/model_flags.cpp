@@ -1,4 +1,3 @@
-#include "compiler/frontend/model.h"
 #include "compiler/support/text.h"
 #include "tuner/cli/config_file.h"
 #include "tuner/cli/flags.h"
@@ -160,7 +159,7 @@ void printAttributes(const Setting& setting) {
 void printConfig(const CLI::App& command, const ModelFlags& flags, const ConfigFile& file,
                  const Origins& origins) {
   const BuildConfig config =
-      configure(flags.build, flags.path.empty() ? IrModule() : loadModel(flags));
+      configure(flags.build, flags.path.empty() ? IrModule() : loadModel(flags).module);
   for (const std::string& notice : config.notices) note(notice);
   fmt::print("# configuration: {}\n", file.path.empty() ? "none" : printable(file.path));
   std::vector<std::string> kinds(config.targets.size());

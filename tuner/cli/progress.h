@@ -1,6 +1,5 @@
 #pragma once
-
-#include "tuner/tune.h"
+#include "tuner/session/tuning.h"
 
 namespace hone::cli {
 

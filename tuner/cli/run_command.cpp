@@ -1,7 +1,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/runtime/npz.h"
+#include "compiler/package/npz.h"
+#include "compiler/package/package.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/random.h"

@@ -2,7 +2,6 @@
 #include "compiler/support/wall_clock.h"
 #include "database/entry_json.h"
 #include "tuner/cli/commands.h"
-#include "tuner/noise.h"
 #include "tuner/report/html_report.h"
 #include "tuner/report/overview.h"
 
@@ -13,7 +12,7 @@ Json statusJson(const Overview& overview, std::string_view state) {
   Json json{{"state", state}};
   json.update(toJson(overview.jobs[0]));
   for (const char* internal : {"type", "key", "finished"}) json.erase(internal);
-  json["noisy"] = !noiseWarning(overview.jobs[0]).empty();
+  json["noisy"] = !overview.warningOfNoise().empty();
   json["sum_of_kernels_seconds"] = overview.seconds();
   for (int number = 0; number < count(overview.tasks); ++number) {
     const TaskOverview& task = overview.tasks[number];
@@ -40,7 +39,8 @@ void printJob(const Overview& overview, std::string_view state) {
   if (job.tunedSeconds > 0)
     fmt::print("  whole model {:.3f} ms (from {:.3f})\n", 1e3 * job.tunedSeconds,
                1e3 * job.untunedSeconds);
-  if (const std::string noise = noiseWarning(job); !noise.empty()) fmt::print("  {}\n", noise);
+  if (const std::string noise = overview.warningOfNoise(); !noise.empty())
+    fmt::print("  {}\n", noise);
   if (state == "stopped") fmt::print("  the same hone tune command resumes it\n");
   fmt::print("  calls  trials  failed   best ms   gain  name\n");
   for (const TaskOverview& task : overview.tasks) {

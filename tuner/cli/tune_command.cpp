@@ -5,9 +5,9 @@
 #include "tuner/cli/commands.h"
 #include "tuner/cli/progress.h"
 #include "tuner/fleet/ray_bridge.h"
-#include "tuner/job.h"
+#include "tuner/fleet/shard.h"
 #include "tuner/report/overview.h"
-#include "tuner/shard.h"
+#include "tuner/session/tuning.h"
 
 namespace hone::cli {
 namespace {
@@ -94,14 +94,13 @@ void tune(const TuneFlags& flags) try {
     catchInterrupts();
     requireSeparateOutput(flags.database, {flags.model.path});
   }
-  const PreparedModel model = prepareModel(flags.model, {flags.database});
-  plan.model = &model;
-  plan.target = model.target;
-  plan.prepareSeconds = secondsSince(plan.request.start);
-  const std::vector<Task> tasks = tasksOf(model.module.graph);
+  const Session session = openSession(flags.model, {flags.database});
+  plan.session = &session;
+  plan.target = session.target();
+  const std::vector<Task>& tasks = session.tasks();
   const std::vector<int> numbers =
       numbersIn(parseShard(flags.shard).value_or(Shard()),
-                selectedNumbers(flags.tasks, count(tasks)), tasks, model.target);
+                selectedNumbers(flags.tasks, count(tasks)), tasks, plan.target);
   if (flags.tasks == "list") return listTasks(tasks, numbers);
   for (const int number : numbers) plan.tasks.push_back(tasks[number]);
 
@@ -112,7 +111,7 @@ void tune(const TuneFlags& flags) try {
   const std::unique_ptr<Fleet> fleet =
       flags.ray.empty()
           ? nullptr
-          : connectToRay({flags.ray, model.target.cores, flags.actorsPerNode}, isInterrupted);
+          : connectToRay({flags.ray, plan.target.cores, flags.actorsPerNode}, isInterrupted);
   plan.fleet = fleet.get();
   runJob(std::move(plan));
   if (isInterrupted())

@@ -1,6 +1,6 @@
 #include "tuner/device/deployed_model.h"
 
-#include "compiler/runtime/module.h"
+#include "compiler/package/module.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"

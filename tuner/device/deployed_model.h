@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/runtime/package.h"
+#include "compiler/package/manifest.h"
 #include "tuner/device/connection.h"
 
 namespace hone {

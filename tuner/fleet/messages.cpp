@@ -1,96 +1,93 @@
 #include "tuner/fleet/messages.h"
 
+#include "compiler/ops/op.h"
+#include "compiler/support/base64.h"
 #include "compiler/support/json.h"
 
+/// Sends a structure as an object with these fields. The binding stops the build if one is missing.
+#define HONE_MESSAGE(Type, ...)                                    \
+  NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, __VA_ARGS__)            \
+  [[maybe_unused]] static void bindEveryField(const Type& whole) { \
+    [[maybe_unused]] const auto& [__VA_ARGS__] = whole;            \
+  }
+
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& message, const std::optional<T>& value) {
+    message = value ? json(*value) : json();
+  }
+  static void from_json(const json& message, std::optional<T>& value) {
+    value = message.is_null() ? std::nullopt : std::optional(message.get<T>());
+  }
+};
+
 namespace hone {
+
+using Message = nlohmann::json;
+
+HONE_MESSAGE(Target, triple, cpu, features, cores, lanes, registers, l1Bytes, l2Bytes, isNative,
+             isBareMetal, workspaceAlignment, constantAlignment, compiler, compilerOptions)
+HONE_MESSAGE(Sampling, timeout, runs, samples, leastSeconds, areConstantsCached)
+HONE_MESSAGE(NodeSetup, target, sampling, tuner, workerMemoryBytes)
+
+HONE_MESSAGE(Workload, key, structureKey, anchorKey, name, text, flops)
+HONE_MESSAGE(Provenance, host, unixTime, honeVersion, codegenVersion)
+HONE_MESSAGE(Trial, id, trace, codeHash, outcome, detail, seconds, speedup, samples,
+             incumbentSamples, confirmed, revoked, features, origin, job, provenance)
+
+static void to_json(Message& message, const Trace& trace) { message = print(trace); }
+
+static void from_json(const Message& message, Trace& trace) {
+  trace = std::move(*parseTrace(message.get<std::string>()));
+}
+
+/// A task goes as its workload, with those of its constants that the reference takes.
+static void to_json(Message& message, const Task& task) {
+  Message constants = Message::array();
+  for (const Tensor& constant : constantsThatMatter(toProgram(*task.function), task.constants))
+    constants.push_back(constant.defined() ? Message(toBase64(constant.bytes())) : Message());
+  message = {{"workload", task.workload}, {"constants", std::move(constants)}};
+}
+
+static void from_json(const Message& message, Task& task) {
+  task = taskOf(message.at("workload").get<Workload>());
+  const Program program = toProgram(*task.function);
+  for (const int id : program.operands()) {
+    const Message& constant = message.at("constants").at(task.constants.size());
+    task.constants.push_back(
+        constant.is_null() ? Tensor()
+                           : Tensor(program[id].type, fromBase64(constant.get<std::string>())));
+  }
+}
+
+HONE_MESSAGE(Assignment, task, seed)
+HONE_MESSAGE(Decision, name, value)
+HONE_MESSAGE(Fingerprint, codeHash, stepsHash)
+HONE_MESSAGE(Proposal, trace, fingerprint)
+HONE_MESSAGE(Elite, codeHash, decisions, time)
+HONE_MESSAGE(CostSample, group, features, time)
+HONE_MESSAGE(SimilarTrace, trace, sameAnchor)
+HONE_MESSAGE(Briefing, taken, samples, elites, similar)
+HONE_MESSAGE(Order, duty, task, assignment, secondsLeft, best, records, briefing, limit, refines,
+             proposals)
+
+HONE_MESSAGE(Refusal, recordId, problem, isWrong)
+HONE_MESSAGE(Demand, flops, memoryBytes, cacheBytes)
+HONE_MESSAGE(WorkerLoad, running, waiting)
+HONE_MESSAGE(Answer, failure, wasStopped, proposals, trials, adoptedId, refusals, preparingSeconds,
+             demand, load)
+HONE_MESSAGE(Roofline, flops, memoryBytes, cacheBytes)
+HONE_MESSAGE(NodeReply, unfitness, host, roofline, answer)
+
 namespace {
 
-// A structure travels as the array of its fields. Binding them all by position means that a new
-// field stops the build instead of being left behind.
-
-auto fieldsOf(Target& value) {
-  auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = value;
-  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
-}
-
-auto fieldsOf(Trial& value) {
-  auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = value;
-  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o);
-}
-
-auto fieldsOf(Order& value) {
-  auto& [a, b, c, d, e, f, g, h, i, j, k, l] = value;
-  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l);
-}
-
-auto fieldsOf(Answer& value) {
-  auto& [a, b, c, d, e, f, g, h, i, j, k] = value;
-  return std::tie(a, b, c, d, e, f, g, h, i, j, k);
-}
-
-auto fieldsOf(Workload& value) {
-  auto& [a, b, c, d, e, f] = value;
-  return std::tie(a, b, c, d, e, f);
-}
-
-auto fieldsOf(Sampling& value) {
-  auto& [a, b, c, d, e] = value;
-  return std::tie(a, b, c, d, e);
-}
-
-template <class T, class... Kinds>
-concept OneOf = (std::same_as<T, Kinds> || ...);
-
-auto fieldsOf(OneOf<NodeSetup, Provenance> auto& value) {
-  auto& [a, b, c, d] = value;
-  return std::tie(a, b, c, d);
-}
-
-auto fieldsOf(OneOf<Observation, TaskText, Refusal, Roofline, Demand> auto& value) {
-  auto& [a, b, c] = value;
-  return std::tie(a, b, c);
-}
-
-auto fieldsOf(OneOf<SimilarTrace, WorkerLoad> auto& value) {
-  auto& [a, b] = value;
-  return std::tie(a, b);
+std::string textOf(const Message& message) {
+  return message.dump(-1, ' ', false, Message::error_handler_t::replace);
 }
 
 template <class T>
-concept Plain = std::is_scalar_v<T> || std::same_as<T, std::string>;
-
-template <class T>
-Json write(T& value) {
-  if constexpr (Plain<T>) {
-    return value;
-  } else {
-    Json list = Json::array();
-    if constexpr (std::ranges::range<T>) {
-      for (auto& element : value) list.push_back(write(element));
-    } else {
-      std::apply([&](auto&... field) { (list.push_back(write(field)), ...); }, fieldsOf(value));
-    }
-    return list;
-  }
-}
-
-template <class T>
-void read(const Json& json, T& value) {
-  if constexpr (Plain<T>) {
-    json.get_to(value);
-  } else if constexpr (std::ranges::range<T>) {
-    for (const Json& element : json) read(element, value.emplace_back());
-  } else {
-    size_t position = 0;
-    std::apply([&](auto&... field) { (read(json.at(position++), field), ...); }, fieldsOf(value));
-  }
-}
-
-template <class T>
-T decode(const Json& json) {
-  T value;
-  readingJson([&] { read(json, value); });
-  return value;
+T decode(const std::string& text) {
+  return readingJson([&] { return Message::parse(text).get<T>(); });
 }
 
 std::string release() {
@@ -100,18 +97,23 @@ std::string release() {
 
 }  // namespace
 
-std::string encode(NodeSetup setup) { return printJson(Json::array({release(), write(setup)})); }
-std::string encode(Order order) { return printJson(write(order)); }
-std::string encode(Answer answer) { return printJson(write(answer)); }
-
-NodeSetup decodeSetup(const std::string& text) {
-  const Json json = parseJson(text);
-  const std::string theirs = readingJson([&] { return json.at(0).get<std::string>(); });
-  require(theirs == release(), "it has hone {}, and the driver {}", release(), theirs);
-  return decode<NodeSetup>(json[1]);
+std::string encode(const NodeSetup& setup) {
+  return textOf({{"release", release()}, {"setup", setup}});
 }
 
-Order decodeOrder(const std::string& text) { return decode<Order>(parseJson(text)); }
-Answer decodeAnswer(const std::string& text) { return decode<Answer>(parseJson(text)); }
+std::string encode(const Order& order) { return textOf(order); }
+std::string encode(const NodeReply& reply) { return textOf(reply); }
+
+NodeSetup decodeSetup(const std::string& text) {
+  return readingJson([&] {
+    const Message message = Message::parse(text);
+    const std::string theirs = message.at("release");
+    require(theirs == release(), "it has hone {}, and the driver {}", release(), theirs);
+    return message.at("setup").get<NodeSetup>();
+  });
+}
+
+Order decodeOrder(const std::string& text) { return decode<Order>(text); }
+NodeReply decodeReply(const std::string& text) { return decode<NodeReply>(text); }
 
 }  // namespace hone

@@ -12,21 +12,23 @@ constexpr double kSetUpSeconds = 120;
 /// whole limit is likely to last.
 double patienceFor(const Sampling& sampling) {
   constexpr double kLeastSeconds = 600;
-  return kLeastSeconds + kRoundTrials * (sampling.timeout + sampling.leastSeconds) *
-                             std::max(sampling.runs, 1) * (sampling.samples + 3.0);
+  constexpr double kLapsOfARace = 3;
+  const double sampleSeconds =
+      (sampling.timeout + sampling.leastSeconds) * std::max(sampling.runs, 1);
+  return kLeastSeconds + kRoundTrials * sampleSeconds * (sampling.samples + kLapsOfARace);
 }
 
 }  // namespace
 
-Roster::Roster(Fleet& fleet, NodeSetup setup, const TuneOptions& options)
+Roster::Roster(Fleet& fleet, const NodeSetup& setup, const TuneOptions& options)
     : fleet_(fleet),
-      setup_(encode(std::move(setup))),
+      setup_(encode(setup)),
       options_(options),
       patienceSeconds_(patienceFor(options.sampling)) {
   while (const std::optional<FleetEvent> event = fleet_.receive(0)) take(*event);
   while (std::ranges::any_of(nodes_, [](const auto& node) { return node.second.host.empty(); })) {
     if (options.isInterrupted()) throw Stopped();
-    receive(Fleet::kPollSeconds);
+    Roster::receive();
   }
   constexpr size_t kMostListed = 8;
   if (nodes_.empty()) leftOut_.resize(std::min(leftOut_.size(), kMostListed));
@@ -43,8 +45,8 @@ void Roster::leaveOut(const std::string& text) {
   leftOut_.push_back(text);
 }
 
-/// On the driver's host if it can be, since compiling there prefers that host's records. Otherwise
-/// by name, so that a job that resumes finds its own.
+/// The driver's host comes first, since compiling there prefers its records. The others go by name,
+/// so that a job that resumes has the same referee.
 void Roster::chooseReferee() {
   if (referee_ || !hasStarted_) return;
   const auto rank = [&, own = hostName()](int node) {
@@ -70,45 +72,63 @@ std::vector<int> Roster::idle() const {
   return found;
 }
 
-void Roster::send(int node, Order order) {
-  nodes_.at(node).busySince = Clock::now();
-  fleet_.send(node, encode(std::move(order)));
+double Roster::marginSeconds(int node) const {
+  constexpr double kTripSeconds = 0.3;
+  // Another node's winner has to reach the driver, then the referee, and then the driver again.
+  constexpr int kTripsOfAWinner = 3;
+  return isReferee(node) ? kTripSeconds : kTripsOfAWinner * kTripSeconds;
 }
 
-std::optional<Report> Roster::receive(double seconds) {
+void Roster::send(int node, Order order) {
+  nodes_.at(node).busySince = Clock::now();
+  fleet_.send(node, encode(order));
+}
+
+std::optional<Report> Roster::receive() {
   for (const auto& [id, node] : nodes_) {
     const double limit = node.host.empty() ? kSetUpSeconds : patienceSeconds_;
     if (node.busySince && secondsSince(*node.busySince) > limit)
       return remove(id, "it does not answer");
   }
-  const std::optional<FleetEvent> event = fleet_.receive(seconds);
+  const std::optional<FleetEvent> event = fleet_.receive(Fleet::kPollSeconds);
   return event ? take(*event) : std::nullopt;
 }
 
 std::optional<Report> Roster::take(const FleetEvent& event) {
-  using enum FleetEvent::Kind;
-  if (event.kind == Warning) options_.onWarning(printable(event.text));
-  if (event.kind == LeftOut) leaveOut(printable(event.text));
-  if (event.kind == Joined) {
-    nodes_[event.node] = {printable(event.text), "", Clock::now()};
-    fleet_.send(event.node, setup_);
+  const bool isMember = nodes_.contains(event.node);
+  switch (event.kind) {
+    case FleetEvent::Kind::Joined:
+      nodes_[event.node] = {.name = printable(event.text), .busySince = Clock::now()};
+      fleet_.send(event.node, setup_);
+      break;
+    case FleetEvent::Kind::Replied:
+      return isMember ? takeReply(event.node, event.text) : std::nullopt;
+    case FleetEvent::Kind::Lost:
+      return isMember ? remove(event.node, event.text) : std::nullopt;
+    case FleetEvent::Kind::LeftOut:
+      leaveOut(printable(event.text));
+      break;
+    case FleetEvent::Kind::Warning:
+      options_.onWarning(printable(event.text));
+      break;
   }
-  if ((event.kind != Lost && event.kind != Replied) || !nodes_.contains(event.node))
-    return std::nullopt;
-  if (event.kind == Lost) return remove(event.node, event.text);
+  return std::nullopt;
+}
 
-  Result<Answer> answer = attempt([&] { return decodeAnswer(event.text); });
-  if (!answer) return remove(event.node, "it has another release of hone");
-  if (!answer->unfitness.empty()) return remove(event.node, answer->unfitness);
-  Node& node = nodes_[event.node];
+std::optional<Report> Roster::takeReply(int id, const std::string& text) {
+  Result<NodeReply> reply = attempt([&] { return decodeReply(text); });
+  if (!reply) return remove(id, "it has another release of hone");
+  if (!reply->unfitness.empty()) return remove(id, reply->unfitness);
+  Node& node = nodes_[id];
   node.busySince.reset();
-  if (answer->load.running > 0) loads_[event.node] = answer->load;
-  if (!node.host.empty()) return Report{event.node, std::move(*answer)};
-  node.host = answer->host;
-  // Nodes that start together disturb each other's probes, so the fastest is nearest the truth.
-  for (const Roofline& found : answer->roofline) {
-    if (!roofline_ || found.flops > roofline_->flops) roofline_ = found;
+  if (!node.host.empty()) {
+    if (reply->answer.load.running > 0) loads_[id] = reply->answer.load;
+    return Report{id, std::move(reply->answer)};
   }
+  node.host = reply->host;
+  // Nodes that start together disturb each other's probes, so the fastest is nearest the truth.
+  const std::optional<Roofline>& found = reply->roofline;
+  if (found && (!roofline_ || found->flops > roofline_->flops)) roofline_ = found;
   chooseReferee();
   return std::nullopt;
 }
@@ -124,7 +144,8 @@ std::optional<Report> Roster::remove(int node, const std::string& cause) {
   options_.onWarning("lost " + text);
   if (isReferee(node)) referee_.reset();
   chooseReferee();
-  return gone.busySince ? std::optional(Report{node, {.failure = "lost " + text}}) : std::nullopt;
+  if (!gone.busySince) return std::nullopt;
+  return Report{.node = node, .answer = {.failure = "lost " + text}, .isNodeLost = true};
 }
 
 void Roster::dismissAll() {

@@ -4,35 +4,29 @@
 
 #include "tuner/fleet/fleet.h"
 #include "tuner/fleet/messages.h"
+#include "tuner/job/crew.h"
+#include "tuner/job/options.h"
 
 namespace hone {
 
-/// What came of a node's order.
-struct Report {
-  int node = 0;
-  Answer answer;  ///< If the node is gone, its `failure` says why.
-};
-
-/// The nodes of a fleet that are fit for a target. One of them, the referee, confirms every winner.
-class Roster {
+/// The crew of a job on a fleet: those of its nodes that are fit for the target.
+class Roster : public Crew {
  public:
-  /// Waits until the nodes that are there are set up. Fails if none is fit.
-  Roster(Fleet& fleet, NodeSetup setup, const TuneOptions& options);
+  /// Waits until the nodes that are there are set up. Fails if none is fit. `options` must outlive
+  /// this object.
+  Roster(Fleet& fleet, const NodeSetup& setup, const TuneOptions& options);
 
-  bool isEmpty() const { return nodes_.empty(); }
-  bool isReferee(int node) const { return referee_ == node; }
+  int size() const override { return count(nodes_); }
+  bool isReferee(int node) const override { return referee_ == node; }
+  std::vector<int> idle() const override;
+  double marginSeconds(int node) const override;
+  void send(int node, Order order) override;
+  /// Meanwhile it sets up the nodes that join.
+  std::optional<Report> receive() override;
+  std::optional<Roofline> roofline() override { return roofline_; }
+  WorkerLoad load() const override;
+
   std::string refereeHost() const { return nodes_.at(referee_.value()).host; }
-  const std::optional<Roofline>& roofline() const { return roofline_; }
-  WorkerLoad load() const;
-
-  /// The nodes without an order, the referee first.
-  std::vector<int> idle() const;
-
-  void send(int node, Order order);
-
-  /// Waits up to `seconds`, and meanwhile sets up the nodes that join.
-  std::optional<Report> receive(double seconds);
-
   void dismissAll();
 
  private:
@@ -43,6 +37,7 @@ class Roster {
   };
 
   std::optional<Report> take(const FleetEvent& event);
+  std::optional<Report> takeReply(int id, const std::string& text);
   std::optional<Report> remove(int node, const std::string& cause);
   void leaveOut(const std::string& text);
   void chooseReferee();

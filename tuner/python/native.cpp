@@ -11,7 +11,7 @@
 
 #include "compiler/support/wall_clock.h"
 #include "tuner/api/state.h"
-#include "tuner/fleet/node.h"
+#include "tuner/fleet/fleet_node.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -106,8 +106,7 @@ void bindModels(nb::module_& module) {
       .def_prop_ro("target", &Task::target)
       .def_prop_ro("weight", &Task::weight)
       .def_prop_ro("flops", &Task::flops)
-      .def_prop_ro("cores",
-                   [](const Task& task) { return task.state->source->model.target.cores; });
+      .def_prop_ro("cores", [](const Task& task) { return task.state->session->target().cores; });
   module.def(
       "extract_tasks",
       [](const Model& source, const BuildOptions& options) {

@@ -7,7 +7,6 @@
 #include "compiler/support/wall_clock.h"
 #include "extract/tasks.h"
 #include "tuner/apply/stored_trace.h"
-#include "tuner/noise.h"
 #include "tuner/report/latency_chart.h"
 #include "tuner/report/overview.h"
 
@@ -177,7 +176,7 @@ std::string section(Overview overview, const std::string& anchor, const std::str
       escaped(describe(overview.target)), overview.tasks.size(), 1e3 * overview.seconds(),
       1e3 * overview.untunedSeconds());
   if (!overview.jobs.empty()) {
-    if (const std::string noise = noiseWarning(overview.jobs.back()); !noise.empty())
+    if (const std::string noise = overview.warningOfNoise(); !noise.empty())
       html += fmt::format(R"(<p class="warning">In the latest job, {}.</p>)", noise);
     const std::string chart = latencyChart(overview.jobs);
     html += "<h3>Latency against tuning time</h3>\n" +

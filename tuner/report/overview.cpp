@@ -7,6 +7,7 @@
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "database/locks.h"
+#include "tuner/measure/noise.h"
 
 namespace hone {
 namespace {
@@ -45,6 +46,10 @@ double Overview::untunedSeconds() const {
   for (const TaskOverview& task : tasks)
     total += task.best ? task.seconds() * task.best->speedup : 0;
   return total;
+}
+
+std::string Overview::warningOfNoise() const {
+  return jobs.empty() ? "" : noiseWarning(jobs.back());
 }
 
 Overview overviewOf(Database& database, const Job& job) {

@@ -23,6 +23,9 @@ struct Overview {
 
   double seconds() const;
   double untunedSeconds() const;
+
+  /// Empty unless the host of the latest job was too noisy for small gains to be found.
+  std::string warningOfNoise() const;
 };
 
 /// With the trials of this job alone.

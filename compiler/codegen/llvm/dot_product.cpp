@@ -1,0 +1,125 @@
+#include "compiler/codegen/llvm/dot_product.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+namespace hone {
+namespace {
+
+using llvm::Value;
+
+struct Instruction {
+  const char* intrinsic;
+  const char* feature;
+  ScalarOp op;
+  DType first;
+  int lanes;
+};
+
+/// Widest first. LLVM fuses a pmaddwd with its sum where the target has VNNI.
+constexpr auto kInstructions = std::to_array<Instruction>({
+    {"x86.avx512.pmaddw.d.512", "avx512bw", ScalarOp::DotPairs, DType::Int32, 16},
+    {"x86.avx2.pmadd.wd", "avx2", ScalarOp::DotPairs, DType::Int32, 8},
+    {"x86.sse2.pmadd.wd", "sse2", ScalarOp::DotPairs, DType::Int32, 4},
+    {"x86.avx512.vpdpbusd.512", "avx512vnni", ScalarOp::DotQuads, DType::UInt32, 16},
+    {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotQuads, DType::UInt32, 8},
+    {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotQuads, DType::Int32, 4},
+});
+
+/// The narrowest one that covers `lanes`, or else the widest.
+const Instruction* findInstruction(const Target& target, const ExprNode& node, int lanes) {
+  const Instruction* found = nullptr;
+  for (const Instruction& one : kInstructions) {
+    const bool suits =
+        one.op == node.op && one.first == node.args[0]->type && target.has(one.feature);
+    if (suits && (found == nullptr || one.lanes >= lanes)) found = &one;
+  }
+  return found;
+}
+
+class DotEmitter {
+ public:
+  DotEmitter(IrBuilder& builder, const ExprNode& node)
+      : ir_(builder), node_(node), parts_(node.op == ScalarOp::DotPairs ? 2 : 4) {}
+
+  Value* plainly(Value* sum, Value* a, Value* b) {
+    Value* products = ir_.CreateMul(partsOf(a, 0, 32), partsOf(b, 1, 32));
+    for (int part = 0; part < parts_; ++part) {
+      const auto mask = llvm::createStrideMask(part, parts_, lanesOf(sum));
+      sum = ir_.CreateAdd(sum, ir_.CreateShuffleVector(products, mask));
+    }
+    return sum;
+  }
+
+  Value* with(const Instruction& instruction, Value* sum, Value* a, Value* b) {
+    const int lanes = lanesOf(sum);
+    llvm::SmallVector<Value*> pieces;
+    for (int first = 0; first < lanes; first += instruction.lanes) {
+      const int taken = std::min(instruction.lanes, lanes - first);
+      const auto piece = [&](Value* whole) {
+        // Spare lanes repeat the first, since an undefined one could spoil the whole result.
+        llvm::SmallVector<int> mask(instruction.lanes, first);
+        for (int lane = 0; lane < taken; ++lane) mask[lane] += lane;
+        return ir_.CreateShuffleVector(whole, mask);
+      };
+      pieces.push_back(once(instruction, piece(sum), piece(a), piece(b)));
+    }
+    Value* all = pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(ir_, pieces);
+    return ir_.CreateShuffleVector(all, llvm::createSequentialMask(0, lanes, 0));
+  }
+
+ private:
+  static int lanesOf(const Value* vector) {
+    return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+  }
+
+  /// The parts of the words of `operand`, each extended to `bits`.
+  Value* partsOf(Value* words, int operand, int bits) {
+    const DTypeInfo& type = info(node_.args[operand]->type);
+    const auto vectorOf = [&](int width) {
+      return llvm::FixedVectorType::get(ir_.getIntNTy(width), lanesOf(words) * parts_);
+    };
+    Value* parts = ir_.CreateBitCast(words, vectorOf(8 * type.bytes / parts_));
+    return ir_.CreateIntCast(parts, vectorOf(bits), type.kind == 'i');
+  }
+
+  Value* once(const Instruction& instruction, Value* sum, Value* a, Value* b) {
+    if (!llvm::StringRef(instruction.intrinsic).contains("vpdpbusd")) {
+      a = partsOf(a, 0, 32 / parts_);
+      b = partsOf(b, 1, 32 / parts_);
+    }
+    const bool accumulates = node_.op == ScalarOp::DotQuads;
+    llvm::SmallVector<Value*, 3> operands{a, b};
+    if (accumulates) operands.insert(operands.begin(), sum);
+    llvm::SmallVector<llvm::Type*, 3> types;
+    for (const Value* operand : operands) types.push_back(operand->getType());
+    const llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
+        std::string("llvm.") + instruction.intrinsic,
+        llvm::FunctionType::get(sum->getType(), types, false));
+    Value* result = ir_.CreateCall(callee, operands);
+    return accumulates ? result : ir_.CreateAdd(sum, result);
+  }
+
+  IrBuilder& ir_;
+  const ExprNode& node_;
+  int parts_;
+};
+
+}  // namespace
+
+Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node, Value* sum, Value* a,
+               Value* b) {
+  DotEmitter emitter(builder, node);
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(sum->getType());
+  if (vector == nullptr) {
+    const auto single = [&](Value* value) { return builder.CreateVectorSplat(1, value); };
+    return builder.CreateExtractElement(emitter.plainly(single(sum), single(a), single(b)),
+                                        uint64_t{0});
+  }
+  const Instruction* instruction =
+      findInstruction(target, node, static_cast<int>(vector->getNumElements()));
+  return instruction != nullptr ? emitter.with(*instruction, sum, a, b)
+                                : emitter.plainly(sum, a, b);
+}
+
+}  // namespace hone

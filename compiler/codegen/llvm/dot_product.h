@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/codegen/llvm/scalar_ops.h"
+#include "compiler/target/target.h"
+
+namespace hone {
+
+/// Emits `sum + dot(a, b)`, where `node` is a DotPairs or a DotQuads of `a` and `b`. It takes the
+/// target's instruction for that, or plain arithmetic if there is none.
+llvm::Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node,
+                     llvm::Value* sum, llvm::Value* a, llvm::Value* b);
+
+}  // namespace hone

@@ -1,0 +1,158 @@
+#include "compiler/codegen/llvm/phase_emitter.h"
+
+#include <llvm/IR/Module.h>
+
+#include "compiler/codegen/llvm/interleave.h"
+#include "compiler/codegen/llvm/value_emitter.h"
+
+namespace hone {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+
+/// Whether `stmt` stores to `buffer` a vector that takes a long chain of operations, in straight
+/// code that does not read `buffer`.
+bool isLongChain(const Stmt& stmt, int buffer) {
+  if (stmt.kind != Stmt::Kind::For || stmt.loop != LoopKind::Vector) return false;
+  const Stmt& store = stmt.body.at(0);
+  bool costly = false;
+  bool independent = store.buffer == buffer && !store.combine;
+  forEachNode(store.value, [&](const ExprNode& node) {
+    costly = costly || (node.kind == ExprKind::Apply && isCostly(node.op));
+    independent = independent && node.kind != ExprKind::Guard && node.tensor != buffer;
+  });
+  return costly && independent;
+}
+
+class PhaseEmitter {
+ public:
+  PhaseEmitter(const Target& target, const Kernel& kernel, llvm::Function& function)
+      : function_(function), ir_(function.getContext()), values_(target, kernel, function, ir_) {
+    llvm::FastMathFlags flags;
+    flags.setAllowContract();
+    ir_.setFastMathFlags(flags);
+  }
+
+  void emit(const Block& phase) {
+    ir_.SetInsertPoint(newBlock());
+    continueIn(newBlock());
+    emitJob(phase, function_.getArg(3));
+    ir_.CreateRetVoid();
+  }
+
+ private:
+  BasicBlock* newBlock() { return BasicBlock::Create(ir_.getContext(), "", &function_); }
+
+  void continueIn(BasicBlock* block) {
+    ir_.CreateBr(block);
+    ir_.SetInsertPoint(block);
+  }
+
+  void emitIf(Value* condition, const std::function<void()>& body) {
+    BasicBlock* inside = newBlock();
+    BasicBlock* after = newBlock();
+    ir_.CreateCondBr(condition, inside, after);
+    ir_.SetInsertPoint(inside);
+    values_.inControlFlow(body);
+    after->moveAfter(ir_.GetInsertBlock());
+    continueIn(after);
+  }
+
+  /// Jobs are numbered through the parallel loops in order, as a serial run would meet them.
+  void emitJob(const Block& block, Value* job) {
+    if (!isParallel(block)) return emitBlock(block);
+    for (const Stmt& loop : block) {
+      const int64_t perIteration = jobCount(loop.body);
+      Value* jobs = ir_.getInt64(perIteration * loop.var.extent);
+      const auto body = [&] {
+        values_.bind(loop.var.id, ir_.CreateUDiv(job, ir_.getInt64(perIteration)));
+        emitJob(loop.body, ir_.CreateURem(job, ir_.getInt64(perIteration)));
+      };
+      if (block.size() == 1) return body();
+      emitIf(ir_.CreateICmpULT(job, jobs), body);
+      job = ir_.CreateSub(job, jobs);
+    }
+  }
+
+  void emitLoop(const Stmt& loop) {
+    BasicBlock* before = ir_.GetInsertBlock();
+    BasicBlock* head = newBlock();
+    continueIn(head);
+    llvm::PHINode* counter = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+    counter->addIncoming(ir_.getInt64(0), before);
+    values_.bind(loop.var.id, counter);
+    values_.inControlFlow([&] { emitBlock(loop.body); });
+    Value* next = ir_.CreateAdd(counter, ir_.getInt64(1), "", true, true);
+    counter->addIncoming(next, ir_.GetInsertBlock());
+    BasicBlock* after = newBlock();
+    ir_.CreateCondBr(ir_.CreateICmpNE(next, ir_.getInt64(loop.var.extent)), head, after);
+    ir_.SetInsertPoint(after);
+  }
+
+  void emitPrefetch(const Stmt& stmt) {
+    constexpr int kRead = 0;
+    constexpr int kAllLevels = 3;
+    constexpr int kData = 1;
+    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                        {values_.address(stmt.buffer, stmt.offset), ir_.getInt32(kRead),
+                         ir_.getInt32(kAllLevels), ir_.getInt32(kData)});
+  }
+
+  /// Emits the vector store at `first`, interleaved with the next few if all are long chains.
+  /// Returns how many it took.
+  int emitVectors(const Block& block, int first) {
+    constexpr int kMostChains = 6;
+    const int buffer = block[first].body.at(0).buffer;
+    int chains = 0;
+    while (first + chains < count(block) && isLongChain(block[first + chains], buffer)) ++chains;
+    const int taken =
+        chains == 0 ? 1 : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));
+    BasicBlock& code = *ir_.GetInsertBlock();
+    llvm::Instruction* last = code.empty() ? nullptr : &code.back();
+    for (const Stmt& loop : std::span(block).subspan(first, taken))
+      values_.store(loop.body.at(0), loop.var);
+    if (taken > 1) interleaveAfter(code, last);
+    return taken;
+  }
+
+  void emitBlock(const Block& block) {
+    for (int at = 0; at < count(block); ++at) {
+      const Stmt& stmt = block[at];
+      if (stmt.kind == Stmt::Kind::Store) {
+        values_.store(stmt, {-1, 1});
+      } else if (stmt.kind == Stmt::Kind::Prefetch) {
+        emitPrefetch(stmt);
+      } else if (stmt.kind == Stmt::Kind::If) {
+        emitIf(values_.condition(stmt.bounds), [&] { emitBlock(stmt.body); });
+      } else if (stmt.loop == LoopKind::Vector) {
+        at += emitVectors(block, at) - 1;
+      } else {
+        emitLoop(stmt);
+      }
+    }
+  }
+
+  llvm::Function& function_;
+  IrBuilder ir_;
+  ValueEmitter values_;
+};
+
+}  // namespace
+
+llvm::Function* emitPhase(llvm::Module& module, const Target& target, const Kernel& kernel,
+                          const Block& phase, const std::string& symbol) {
+  IrBuilder types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  auto* signature = llvm::FunctionType::get(types.getVoidTy(),
+                                            {pointer, pointer, pointer, types.getInt64Ty()}, false);
+  auto* function =
+      llvm::Function::Create(signature, llvm::Function::ExternalLinkage, symbol, module);
+  function->setDoesNotThrow();
+  for (const unsigned argument : {0, 1, 2})
+    function->addParamAttr(argument, llvm::Attribute::NoAlias);
+  PhaseEmitter(target, kernel, *function).emit(unroll(phase));
+  return function;
+}
+
+}  // namespace hone

@@ -1,0 +1,375 @@
+#include "compiler/codegen/llvm/value_emitter.h"
+
+#include <llvm/ADT/Sequence.h>
+#include <llvm/IR/Module.h>
+
+#include <bit>
+#include <numeric>
+
+#include "compiler/codegen/llvm/dot_product.h"
+
+namespace hone {
+
+using llvm::Value;
+using Storage = Buffer::Storage;
+
+namespace {
+
+bool isReadOnly(const Buffer& buffer) {
+  return buffer.storage == Storage::Input || buffer.storage == Storage::Constant;
+}
+
+llvm::Align alignmentOf(const Buffer& buffer) { return llvm::Align(info(buffer.dtype).bytes); }
+
+std::vector<int> laneRange(int64_t first, int64_t lanes) {
+  std::vector<int> mask(lanes);
+  std::iota(mask.begin(), mask.end(), static_cast<int>(first));
+  return mask;
+}
+
+/// Whether the bound may hold for one of the lanes `at - 1` and `at`, and not for the other.
+bool canChangeAt(const Bound& bound, int lane, int64_t at) {
+  if (!bound.index.uses(lane)) return false;
+  const int64_t stride = bound.index.stride(lane).value_or(0);
+  if (stride == 0) return true;
+  int64_t period = 0;  // The other variables move the index by multiples of this.
+  for (const Index::Term& term : bound.index.terms()) {
+    if (!term.uses(lane)) period = std::gcd(period, term.scale);
+  }
+  const int64_t lower = bound.index.constant() + std::min(stride * (at - 1), stride * at);
+  return llvm::any_of(std::array{bound.begin, bound.end}, [&](int64_t edge) {
+    const int64_t gap = period == 0 ? edge - 1 - lower : floorMod(edge - 1 - lower, period);
+    return gap >= 0 && gap < std::abs(stride);
+  });
+}
+
+}  // namespace
+
+void ValueEmitter::inControlFlow(const std::function<void()>& emit) {
+  std::erase_if(known_.loads, [&](const auto& entry) {
+    return !isReadOnly(kernel_.buffers[std::get<0>(entry.first)]);
+  });
+  Known outside = known_;
+  emit();
+  known_ = std::move(outside);
+}
+
+Value* ValueEmitter::base(int buffer) {
+  if (bases_[buffer] != nullptr) return bases_[buffer];
+  const Buffer& storage = kernel_.buffers[buffer];
+  IrBuilder entry(function_.getEntryBlock().getTerminator());
+  if (storage.storage == Storage::Stack) {
+    auto* slot =
+        entry.CreateAlloca(llvm::ArrayType::get(llvmType(entry, storage.dtype), storage.elements));
+    slot->setAlignment(llvm::Align(kCacheLineBytes));
+    return bases_[buffer] = slot;
+  }
+  if (storage.storage == Storage::Shared || storage.storage == Storage::Private) {
+    Value* scratch = function_.getArg(storage.storage == Storage::Shared ? 1 : 2);
+    return bases_[buffer] = entry.CreateConstGEP1_64(entry.getInt8Ty(), scratch, storage.location);
+  }
+  Value* slot = entry.CreateConstGEP1_64(entry.getPtrTy(), function_.getArg(0), storage.location);
+  return bases_[buffer] = entry.CreateLoad(entry.getPtrTy(), slot);
+}
+
+Value* ValueEmitter::atom(const Index::Term& term) {
+  if (term.kind == Index::Term::Kind::Variable) return vars_.at(term.id);
+  // Shifted to be non-negative, unsigned division rounds down as an Index does.
+  const int64_t shift = std::max<int64_t>(0, ceilDiv(-term.dividend->range().lowest, term.modulus));
+  Value* dividend = index(*term.dividend + shift * term.modulus);
+  Value* divisor = ir_.getInt64(term.modulus);
+  if (term.kind == Index::Term::Kind::Remainder) return ir_.CreateURem(dividend, divisor);
+  Value* quotient = ir_.CreateUDiv(dividend, divisor);
+  return shift == 0 ? quotient : ir_.CreateSub(quotient, ir_.getInt64(shift));
+}
+
+Value* ValueEmitter::index(const Index& index) {
+  if (index.isConstant()) return ir_.getInt64(index.constant());
+  if (const auto found = known_.indices.find(index); found != known_.indices.end())
+    return found->second;
+  Value* result = nullptr;
+  if (index.constant() != 0) {
+    result =
+        ir_.CreateNSWAdd(this->index(index - index.constant()), ir_.getInt64(index.constant()));
+  } else {
+    // The innermost variable is added last, so that the rest is invariant in its loop.
+    const Index::Term& last = *std::ranges::max_element(index.terms(), {}, &Index::Term::lowestVar);
+    result = atom(last);
+    if (last.scale != 1) result = ir_.CreateNSWMul(result, ir_.getInt64(last.scale));
+    if (index.terms().size() > 1)
+      result = ir_.CreateNSWAdd(this->index(index - Index(last)), result);
+  }
+  return known_.indices[index] = result;
+}
+
+Value* ValueEmitter::condition(const Bounds& bounds) {
+  Value* all = nullptr;
+  for (const Bound& bound : bounds) {
+    Value* holds =
+        ir_.CreateICmpULT(index(bound.index - bound.begin), ir_.getInt64(bound.end - bound.begin));
+    all = all == nullptr ? holds : ir_.CreateAnd(all, holds);
+  }
+  return all;
+}
+
+Value* ValueEmitter::address(int buffer, const Index& offset) {
+  llvm::Type* element = llvmType(ir_, kernel_.buffers[buffer].dtype);
+  Value* pointer = base(buffer);
+  if (!offset.isConstant())
+    pointer = ir_.CreateGEP(element, pointer, index(offset - offset.constant()));
+  return offset.constant() == 0 ? pointer
+                                : ir_.CreateConstGEP1_64(element, pointer, offset.constant());
+}
+
+llvm::Type* ValueEmitter::typeOf(DType dtype, int64_t lanes) {
+  llvm::Type* element = llvmType(ir_, dtype);
+  return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
+}
+
+llvm::Constant* ValueEmitter::literal(const ExprNode& node) {
+  llvm::Type* type = llvmType(ir_, node.type);
+  return isFloat(node.type) ? llvm::ConstantFP::get(type, node.real)
+                            : llvm::ConstantInt::get(type, node.integer, true);
+}
+
+Value* ValueEmitter::widen(Value* value) {
+  if (lane_.extent == 1 || value->getType()->isVectorTy()) return value;
+  return ir_.CreateVectorSplat(lane_.extent, value);
+}
+
+/// The width of one access that covers `offset` for all lanes, if there is such an access.
+std::optional<int64_t> ValueEmitter::contiguousLanes(const Index& offset) const {
+  const std::optional<int64_t> stride = offset.stride(lane_.id);
+  if (stride == 0) return 1;
+  return stride == 1 ? std::optional(lane_.extent) : std::nullopt;
+}
+
+Index ValueEmitter::atLane(const Index& offset, int64_t lane) const {
+  return offset.substitute({{lane_.id, lane}});
+}
+
+Value* ValueEmitter::readFrom(int buffer, Value* pointer, int64_t lanes) {
+  const Buffer& from = kernel_.buffers[buffer];
+  llvm::LoadInst* loaded =
+      ir_.CreateAlignedLoad(typeOf(from.dtype, lanes), pointer, alignmentOf(from));
+  if (isReadOnly(from)) {
+    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(ir_.getContext(), {}));
+  }
+  return loaded;
+}
+
+Value* ValueEmitter::read(int buffer, const Index& offset) {
+  const std::optional<int64_t> lanes = contiguousLanes(offset);
+  if (!lanes) {
+    Value* gathered = llvm::PoisonValue::get(typeOf(kernel_.buffers[buffer].dtype, lane_.extent));
+    for (int64_t lane = 0; lane < lane_.extent; ++lane) {
+      gathered = ir_.CreateInsertElement(gathered, read(buffer, atLane(offset, lane)), lane);
+    }
+    return gathered;
+  }
+  const Index first = atLane(offset, 0);
+  Value*& loaded = known_.loads[{buffer, *lanes, first}];
+  if (loaded == nullptr) loaded = readFrom(buffer, address(buffer, first), *lanes);
+  return loaded;
+}
+
+Value* ValueEmitter::dot(const ExprNode& node, Value* sum) {
+  Value* data = widen(value(node.args[0]));
+  return emitDot(ir_, target_, node, widen(sum), data, widen(value(node.args[1])));
+}
+
+/// Evaluates a temporary expression, with another variable as the lane.
+Value* ValueEmitter::valueOver(Var lane, const Expr& expr) {
+  const Var outer = std::exchange(lane_, lane);
+  auto outerExprs = std::exchange(known_.exprs, {});
+  Value* result = widen(value(expr));
+  lane_ = outer;
+  known_.exprs = std::move(outerExprs);
+  return result;
+}
+
+Value* ValueEmitter::packed(const ExprNode& node) {
+  const Expr& part = node.args[0];
+  const int64_t words = usesVar(part, lane_.id) ? lane_.extent : 1;
+  const Var all{node.var.id, words * node.var.extent};
+  const Expr flat = rewrite(
+      part, {{lane_.id, Index(all) / node.var.extent}, {all.id, Index(all) % node.var.extent}});
+  const auto inOrder = [&](const ExprNode* read) { return read->indices[0].stride(all.id) == 1; };
+  if (words == 1 || std::ranges::all_of(loadsOf(flat), inOrder))
+    return ir_.CreateBitCast(valueOver(all, flat), typeOf(node.type, words));
+  llvm::Type* type = typeOf(node.type, words);
+  Value* result = llvm::Constant::getNullValue(type);
+  for (int64_t at = 0; at < node.var.extent; ++at) {
+    Value* bits = ir_.CreateZExt(valueOver(lane_, rewrite(part, {{node.var.id, at}})), type);
+    result = ir_.CreateOr(result, ir_.CreateShl(bits, at * 8 * info(part->type).bytes));
+  }
+  return result;
+}
+
+Value* ValueEmitter::apply(const ExprNode& node) {
+  if (isDot(node.op)) return dot(node, ir_.getInt32(0));
+  llvm::SmallVector<Value*, 3> args;
+  for (const Expr& arg : node.args) args.push_back(value(arg));
+  if (llvm::any_of(args, [](const Value* arg) { return arg->getType()->isVectorTy(); })) {
+    for (Value*& arg : args) arg = widen(arg);
+  }
+  return emitScalarOp(ir_, node.op, node.args.back()->type, node.type, args);
+}
+
+/// Evaluates `expr` for runs of lanes, within each of which its guard is uniform.
+Value* ValueEmitter::inPieces(const Expr& expr, const std::function<bool(int64_t)>& startsPiece) {
+  const Var whole = lane_;
+  Value* result = llvm::PoisonValue::get(typeOf(expr->type, whole.extent));
+  for (int64_t first = 0, end = 1; first < whole.extent; first = end++) {
+    while (end < whole.extent && !startsPiece(end)) ++end;
+    const Var lane{whole.id, end - first};
+    Value* piece = valueOver(lane, rewrite(expr, {{whole.id, Index(lane) + first}}));
+    if (lane.extent == 1) {
+      result = ir_.CreateInsertElement(result, piece, first);
+      continue;
+    }
+    std::vector<int> spread(whole.extent, 0);
+    std::vector<int> blend = laneRange(0, whole.extent);
+    std::iota(spread.begin() + first, spread.begin() + end, 0);
+    std::iota(blend.begin() + first, blend.begin() + end, static_cast<int>(whole.extent + first));
+    result = ir_.CreateShuffleVector(result, ir_.CreateShuffleVector(piece, spread), blend);
+  }
+  return result;
+}
+
+Value* ValueEmitter::valueInBranch(const Expr& expr) {
+  Known outside = known_;
+  Value* result = widen(value(expr));
+  known_ = std::move(outside);
+  return result;
+}
+
+Value* ValueEmitter::guarded(const Expr& expr) {
+  const Bounds& bounds = expr->bounds;
+  const int lane = lane_.id;
+  const auto startsPiece = [&](int64_t at) {
+    return llvm::any_of(bounds, [&](const Bound& bound) { return canChangeAt(bound, lane, at); });
+  };
+  if (llvm::any_of(llvm::seq<int64_t>(1, lane_.extent), startsPiece))
+    return inPieces(expr, startsPiece);
+  Bounds uniform = bounds;
+  for (Bound& bound : uniform) bound.index = atLane(bound.index, 0);
+  Value* holds = condition(uniform);
+  const ExprNode& inside = *expr->args[0];
+  const ExprNode& outside = *expr->args[1];
+  const auto lanes =
+      inside.kind == ExprKind::Load ? contiguousLanes(inside.indices[0]) : std::nullopt;
+  if (lanes && outside.kind == ExprKind::Literal && isReadOnly(kernel_.buffers[inside.tensor])) {
+    // Padding needs no branch: read either the tensor or a row of the fill value.
+    auto* row =
+        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(*lanes), literal(outside));
+    llvm::Module& module = *function_.getParent();
+    auto fill = llvm::find_if(module.globals(),
+                              [&](auto& global) { return global.getInitializer() == row; });
+    Value* padding = fill != module.global_end()
+                         ? &*fill
+                         : new llvm::GlobalVariable(module, row->getType(), true,
+                                                    llvm::GlobalValue::PrivateLinkage, row);
+    Value* element = address(inside.tensor, atLane(inside.indices[0], 0));
+    return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), *lanes);
+  }
+  const auto newBlock = [&] { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); };
+  const std::array branches{newBlock(), newBlock()};
+  llvm::BasicBlock* after = newBlock();
+  ir_.CreateCondBr(holds, branches[0], branches[1]);
+  llvm::PHINode* result = IrBuilder(after).CreatePHI(typeOf(expr->type, lane_.extent), 2);
+  for (int side = 0; side < 2; ++side) {
+    ir_.SetInsertPoint(branches[side]);
+    Value* branchValue = valueInBranch(expr->args[side]);
+    result->addIncoming(branchValue, ir_.GetInsertBlock());
+    ir_.CreateBr(after);
+  }
+  ir_.SetInsertPoint(after);
+  return result;
+}
+
+Value* ValueEmitter::valueAt(const Expr& lookup, Value* position, const Expr& body) {
+  // An enclosing lookup may bind the same variable, so nothing known about it carries over.
+  Value* shadowed = std::exchange(vars_[lookup->var.id], position);
+  Known outside = std::exchange(known_, {});
+  Value* result = value(body);
+  known_ = std::move(outside);
+  vars_[lookup->var.id] = shadowed;
+  return result;
+}
+
+Value* ValueEmitter::lookedUp(const Expr& expr) {
+  Value* positions = value(expr->args[0]);
+  const auto positionOf = [&](int64_t lane) {
+    Value* position =
+        positions->getType()->isVectorTy() ? ir_.CreateExtractElement(positions, lane) : positions;
+    position = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, position, ir_.getInt64(0));
+    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position,
+                                     ir_.getInt64(expr->var.extent - 1));
+  };
+  if (lane_.extent == 1 || !usesVar(expr->args[0], lane_.id))
+    return valueAt(expr, positionOf(0), expr->args[1]);
+  const Var whole = std::exchange(lane_, {lane_.id, 1});
+  Value* result = llvm::PoisonValue::get(typeOf(expr->type, whole.extent));
+  for (int64_t lane = 0; lane < whole.extent; ++lane) {
+    Value* element = valueAt(expr, positionOf(lane), rewrite(expr->args[1], {{whole.id, lane}}));
+    result = ir_.CreateInsertElement(result, element, lane);
+  }
+  lane_ = whole;
+  return result;
+}
+
+Value* ValueEmitter::value(const Expr& expr) {
+  if (expr->kind == ExprKind::Literal) return literal(*expr);
+  if (expr->kind == ExprKind::Load) return read(expr->tensor, expr->indices[0]);
+  if (const auto found = known_.exprs.find(expr.get()); found != known_.exprs.end())
+    return found->second;
+  Value* result = expr->kind == ExprKind::Apply   ? apply(*expr)
+                  : expr->kind == ExprKind::Guard ? guarded(expr)
+                  : expr->kind == ExprKind::Pack  ? packed(*expr)
+                                                  : lookedUp(expr);
+  return known_.exprs[expr.get()] = result;
+}
+
+Value* ValueEmitter::reduceLanes(ScalarOp reducer, DType dtype, Value* vector) {
+  const auto combine = [&](Value* a, Value* b) {
+    return emitScalarOp(ir_, reducer, dtype, dtype, {a, b});
+  };
+  Value* identity = widen(literal(*identityOf(reducer, dtype)));
+  // Drops NaNs, as a loop would.
+  if (reducer == ScalarOp::Min || reducer == ScalarOp::Max) vector = combine(identity, vector);
+  auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lane_.extent)));
+  vector = ir_.CreateShuffleVector(vector, identity, laneRange(0, lanes));
+  while ((lanes /= 2) > 0) {
+    Value* low = ir_.CreateShuffleVector(vector, laneRange(0, lanes));
+    vector = combine(low, ir_.CreateShuffleVector(vector, laneRange(lanes, lanes)));
+  }
+  return ir_.CreateExtractElement(vector, uint64_t{0});
+}
+
+void ValueEmitter::store(const Stmt& stmt, Var lane) {
+  lane_ = lane;
+  const Buffer& to = kernel_.buffers[stmt.buffer];
+  const std::optional<int64_t> lanes = contiguousLanes(stmt.offset);
+  const bool accumulatesDot =
+      stmt.combine == ScalarOp::Add && isDot(stmt.value->op) && lanes == lane.extent;
+  Value* result =
+      accumulatesDot ? dot(*stmt.value, read(stmt.buffer, stmt.offset)) : widen(value(stmt.value));
+  known_.exprs.clear();
+  if (stmt.combine && !accumulatesDot) {
+    if (lanes == 1 && lane.extent > 1) result = reduceLanes(*stmt.combine, to.dtype, result);
+    result = emitScalarOp(ir_, *stmt.combine, to.dtype, to.dtype,
+                          {read(stmt.buffer, stmt.offset), result});
+  }
+  for (int64_t part = 0; part < (lanes ? 1 : lane.extent); ++part) {
+    Value* stored = lanes ? result : ir_.CreateExtractElement(result, part);
+    ir_.CreateAlignedStore(stored, address(stmt.buffer, atLane(stmt.offset, part)),
+                           alignmentOf(to));
+  }
+  std::erase_if(known_.loads,
+                [&](const auto& entry) { return std::get<0>(entry.first) == stmt.buffer; });
+  lane_ = {-1, 1};
+}
+
+}  // namespace hone

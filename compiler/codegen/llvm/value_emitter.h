@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "compiler/codegen/llvm/scalar_ops.h"
+#include "compiler/loops/kernel.h"
+#include "compiler/target/target.h"
+
+namespace hone {
+
+/// Emits the indices, loads, stores and expressions of one function. Inside a vector loop a value
+/// is a vector if it depends on the lane, and a scalar otherwise.
+class ValueEmitter {
+ public:
+  /// `function` has the signature of hone_job_function, and an entry block that stays open.
+  ValueEmitter(const Target& target, const Kernel& kernel, llvm::Function& function,
+               IrBuilder& builder)
+      : target_(target),
+        kernel_(kernel),
+        function_(function),
+        ir_(builder),
+        bases_(kernel.buffers.size()) {}
+
+  void bind(int var, llvm::Value* value) { vars_[var] = value; }
+  llvm::Value* condition(const Bounds& bounds);
+  llvm::Value* address(int buffer, const Index& offset);
+  void store(const Stmt& stmt, Var lane);
+
+  /// Runs `emit`, whose blocks may repeat or be skipped, without reusing loads across its edges.
+  void inControlFlow(const std::function<void()>& emit);
+
+ private:
+  /// Values that are already computed on every path to the insertion point.
+  struct Known {
+    std::map<Index, llvm::Value*> indices;
+    std::map<std::tuple<int, int64_t, Index>, llvm::Value*> loads;  // By buffer, lanes, offset.
+    std::unordered_map<const ExprNode*, llvm::Value*> exprs;
+  };
+
+  llvm::Value* base(int buffer);
+  llvm::Value* index(const Index& index);
+  llvm::Value* atom(const Index::Term& term);
+  llvm::Value* widen(llvm::Value* value);
+  llvm::Type* typeOf(DType dtype, int64_t lanes);
+  llvm::Constant* literal(const ExprNode& node);
+  std::optional<int64_t> contiguousLanes(const Index& offset) const;
+  Index atLane(const Index& offset, int64_t lane) const;
+
+  llvm::Value* value(const Expr& expr);
+  llvm::Value* valueInBranch(const Expr& expr);
+  llvm::Value* apply(const ExprNode& node);
+  llvm::Value* read(int buffer, const Index& offset);
+  llvm::Value* readFrom(int buffer, llvm::Value* pointer, int64_t lanes);
+  llvm::Value* guarded(const Expr& expr);
+  llvm::Value* lookedUp(const Expr& expr);
+  llvm::Value* valueAt(const Expr& lookup, llvm::Value* position, const Expr& body);
+  llvm::Value* packed(const ExprNode& node);
+  llvm::Value* dot(const ExprNode& node, llvm::Value* sum);
+  llvm::Value* valueOver(Var lane, const Expr& expr);
+  llvm::Value* inPieces(const Expr& expr, const std::function<bool(int64_t)>& startsPiece);
+  llvm::Value* reduceLanes(ScalarOp reducer, DType dtype, llvm::Value* vector);
+
+  const Target& target_;
+  const Kernel& kernel_;
+  llvm::Function& function_;
+  IrBuilder& ir_;
+  std::vector<llvm::Value*> bases_;
+  std::unordered_map<int, llvm::Value*> vars_;
+  Var lane_{-1, 1};
+  Known known_;
+};
+
+}  // namespace hone

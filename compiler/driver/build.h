@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/driver/build_config.h"
+#include "compiler/schedule/trace.h"
+
+namespace hone {
+
+/// The schedule for one fused function. It is asked once for each distinct function.
+using TraceSource = std::function<Trace(const Graph& function)>;
+
+struct PackageOptions {
+  std::string moduleName = "default";
+  PackageFormat format = PackageFormat::SharedLibrary;
+  std::string tasks = "[]";  ///< For the manifest.
+};
+
+struct BuiltPackage {
+  std::vector<std::string> members;  ///< Paths within the folder.
+  RuntimeModule host;                ///< hone's own kernels.
+};
+
+/// Fails unless `name` can stand in the C names of a library.
+void checkModuleName(const std::string& name);
+
+/// Writes the members of a package into `folder`.
+BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
+                        const PackageOptions& options, const std::string& folder);
+
+}  // namespace hone

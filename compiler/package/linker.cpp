@@ -1,0 +1,68 @@
+#include "compiler/package/linker.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "compiler/codegen/c/c_compiler.h"
+#include "compiler/codegen/c/runtime_sources.h"
+#include "compiler/support/error.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
+#include "compiler/target/cpu.h"
+
+namespace hone {
+namespace {
+
+void link(const std::string& folder, const std::vector<std::string_view>& objects,
+          const Target& target, std::vector<std::string> arguments) {
+  // Listed in a file, since a large model's objects would overflow a command line.
+  std::string names;
+  for (int i = 0; i < count(objects); ++i) {
+    writeFile(fmt::format("{}/k{}.o", folder, i), objects[i]);
+    names += fmt::format("k{}.o\n", i);
+  }
+  writeFile(folder + "/objects", names);
+  arguments.insert(arguments.begin(), {"-shared", "-o", "mod.so", "@objects"});
+  runCompiler(target, std::move(arguments), folder);
+}
+
+}  // namespace
+
+bool canLink(const Target& target) {
+  if (target.isC()) return !target.isBareMetal;
+  if (!target.compiler.empty() || target.triple == hostTriple()) return true;
+  const char* path = std::getenv("PATH");
+  return std::ranges::any_of(
+      split(path != nullptr ? path : "", ":"), [&](const std::string& folder) {
+        return access((folder + "/" + compilerFor(target)).c_str(), X_OK) == 0;
+      });
+}
+
+void linkModel(const std::string& folder, const std::vector<std::string>& sources,
+               const std::vector<std::string_view>& objects, const Target& target) {
+  writeFile(
+      folder + "/exports",
+      "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
+      " hone_*_invoke; tvmgen_*_run; tvmgen_*___tvm_main__; tvmgen_*_params; TVMSystemLib*; local: "
+      "*; };\n");
+  for (const SourceFile& source : runtimeSources())
+    writeFile(fmt::format("{}/{}", folder, source.name), source.text);
+  std::vector<std::string> arguments{"-std=gnu11", "-O1",
+                                     "-fPIC",      "-fvisibility=hidden",
+                                     "-pthread",   "-Wl,--version-script=exports,-z,defs"};
+  arguments.insert(arguments.end(), sources.begin(), sources.end());
+  arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
+  link(folder, objects, target, std::move(arguments));
+}
+
+std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {
+  const TempFolder folder;
+  std::vector<std::string_view> objects(kernels.size());
+  std::ranges::transform(kernels, objects.begin(), &CompiledKernel::object);
+  // The worker lends a kernel the functions of libm and libgcc that it calls.
+  link(folder.path(), objects, target, {"-nostdlib", "-fno-use-linker-plugin", "-w"});
+  return readFile(folder / "mod.so");
+}
+
+}  // namespace hone

@@ -1,0 +1,79 @@
+#include "compiler/package/manifest.h"
+
+#include "compiler/support/files.h"
+#include "compiler/support/json.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+constexpr int kFormat = 1;
+
+Json toJson(const std::vector<NamedType>& tensors) {
+  Json list = Json::array();
+  for (const auto& [name, type] : tensors) {
+    list.push_back({{"name", name}, {"dtype", info(type.dtype).name}, {"shape", type.shape}});
+  }
+  return list;
+}
+
+std::vector<NamedType> tensorsFrom(const Json& list) {
+  std::vector<NamedType> tensors;
+  for (const Json& entry : list) {
+    const std::string name = entry.at("dtype");
+    const auto type = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
+    require(type != allDTypes().end(), "mod.json names an unknown type {}", quote(name));
+    tensors.push_back({entry.at("name"), {type->dtype, entry.at("shape").get<Shape>()}});
+    checkShape(tensors.back().type.shape);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void writeManifest(const std::string& folder, const Manifest& manifest) {
+  Json calls = Json::array();
+  for (const CallInfo& call : manifest.calls)
+    calls.push_back({{"name", call.name}, {"flops", call.flops}});
+  const Json json{
+      {"format", kFormat},
+      {"module", manifest.module},
+      {"triple", manifest.triple},
+      {"target", manifest.target},
+      {"executor", manifest.executor},
+      {"runtime", manifest.runtime},
+      {"link_params", manifest.linkParams},
+      {"inputs", toJson(manifest.inputs)},
+      {"outputs", toJson(manifest.outputs)},
+      {"calls", calls},
+      {"workspace_bytes", manifest.workspaceBytes},
+      {"library_hash", manifest.libraryHash},
+      {"tasks", parseJson(manifest.tasks)},
+  };
+  writeFile(folder + "/mod.json", printJson(json, true) + "\n");
+}
+
+Manifest readManifest(const std::string& folder) try {
+  const Json json =
+      withContext("mod.json is damaged", [&] { return parseJson(readFile(folder + "/mod.json")); });
+  require(json.contains("format"), "this is not a hone package; make one with hone compile");
+  require(json.at("format").get<int>() <= kFormat, "a newer hone wrote this package; upgrade hone");
+  Manifest manifest{.module = json.at("module"),
+                    .triple = json.at("triple"),
+                    .target = json.at("target"),
+                    .executor = json.at("executor"),
+                    .runtime = json.at("runtime"),
+                    .linkParams = json.at("link_params"),
+                    .inputs = tensorsFrom(json.at("inputs")),
+                    .outputs = tensorsFrom(json.at("outputs")),
+                    .workspaceBytes = json.at("workspace_bytes"),
+                    .libraryHash = json.at("library_hash"),
+                    .tasks = printJson(json.value("tasks", Json::array()))};
+  for (const Json& call : json.at("calls"))
+    manifest.calls.push_back({call.at("name"), call.at("flops")});
+  return manifest;
+} catch (const Json::exception& error) {
+  fail("mod.json is damaged ({}); compile the model again", quote(error.what()));
+}
+
+}  // namespace hone

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/graph/ir_module.h"
+#include "compiler/package/manifest.h"
+#include "compiler/plan/model_plan.h"
+
+namespace hone {
+
+/// Where a build collects the constants, after the header of a parameter file.
+constexpr const char* kConstantsFile = "constants.bin";
+
+/// What the symbols of a module's kernels start with, so that several modules link together.
+inline std::string symbolPrefix(const std::string& module) { return "hone_" + module + "_"; }
+
+/// A definition of HONE_LINKED_CONSTANTS that has the assembler include that file.
+std::string linkedConstants(const ModelPlan& plan, const Target& target);
+
+/// For the executor with threads: the plan as tables, and the functions of mod.h.
+std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const Target& target);
+
+/// mod.h
+std::string modelHeader(const Manifest& manifest);
+
+}  // namespace hone

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/package/manifest.h"
+
+namespace hone {
+
+/// The bytes of the mod.so in `folder`. Fails unless it is the manifest's.
+std::string readLibrary(const std::string& folder, const Manifest& manifest);
+
+void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs);
+
+/// A compiled model, loaded into this process through its C interface.
+class Module {
+ public:
+  /// `folder` holds the members of a package. `threads` = 0 takes the target's count.
+  explicit Module(const std::string& folder, int threads = 0);
+
+  const Manifest& manifest() const { return manifest_; }
+
+  /// The results stay valid until the next run. `callSeconds` receives the time of each call.
+  const std::vector<Tensor>& run(const std::vector<Tensor>& inputs,
+                                 std::vector<double>* callSeconds = nullptr);
+
+  /// On the caller's buffers, which it takes on trust.
+  void run(const void* const* inputs, void* const* outputs) {
+    check(run_(model_.get(), inputs, outputs, nullptr));
+  }
+
+ private:
+  template <class Function>
+  Function* entry(std::string_view name) const;
+  void check(int status) const;
+
+  Manifest manifest_;
+  std::shared_ptr<void> library_;
+  std::shared_ptr<void> model_;
+  int (*run_)(void*, const void* const*, void* const*, double*) = nullptr;
+  std::vector<Tensor> outputs_;
+};
+
+}  // namespace hone

@@ -1,0 +1,149 @@
+#include "compiler/package/package_members.h"
+
+#include <fmt/chrono.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "compiler/codegen/c/runtime_sources.h"
+#include "compiler/package/linker.h"
+#include "compiler/package/static_source.h"
+#include "compiler/support/files.h"
+#include "compiler/support/json.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kModelLibraryVersion = 7;
+
+std::string externalSource(const RuntimeModule& external, const Manifest& manifest) {
+  return fmt::format("#define HONE_SYMBOL(name) {}##name\n{}", symbolPrefix(manifest.module),
+                     external.bytes);
+}
+
+/// Leaves the file of constants as the package's parameter file, or else its header alone there.
+void placeParams(const PlannedModel& model, const std::string& member) {
+  if (model.manifest.linkParams)
+    return writeFile(model.folder + "/" + member, model.plan.paramsHeader);
+  fs::rename(model.folder + "/" + kConstantsFile, model.folder + "/" + member);
+}
+
+Json describeTensors(const std::vector<NamedType>& tensors, int64_t& totalBytes) {
+  Json described = Json::object();
+  for (const auto& [name, type] : tensors) {
+    described[name] = {{"dtype", info(type.dtype).name}, {"size", type.bytes()}};
+    totalBytes += type.bytes();
+  }
+  return described;
+}
+
+std::string modelLibraryMetadata(const PlannedModel& model) {
+  const Manifest& manifest = model.manifest;
+  int64_t ioBytes = 0;
+  Json main{{"device", 1},
+            {"workspace_size_bytes", manifest.workspaceBytes},
+            {"constants_size_bytes", model.plan.constantBytes},
+            {"inputs", describeTensors(manifest.inputs, ioBytes)},
+            {"outputs", describeTensors(manifest.outputs, ioBytes)}};
+  main["io_size_bytes"] = ioBytes;
+  Json dependencies = Json::array();
+  for (const RuntimeModule& external : model.module.modules)
+    dependencies.push_back({{"short_name", external.name}});
+  // Not the clock's time, so that equal inputs give equal archives.
+  const char* epoch = std::getenv("SOURCE_DATE_EPOCH");
+  const std::time_t time =
+      std::clamp<int64_t>(parseInteger(epoch != nullptr ? epoch : "").value_or(0), 0, UINT32_MAX);
+  const Json described{
+      {"model_name", manifest.module},
+      {"export_datetime", fmt::format("{:%Y-%m-%d %H:%M:%S}Z", fmt::gmtime(time))},
+      {"memory",
+       {{"functions", {{"main", Json::array({main})}, {"operator_functions", Json::array()}}}}},
+      {"target", Json::array({manifest.target})},
+      {"executors", Json::array({manifest.executor})},
+      {"style", "full-model"},
+      {"external_dependencies", dependencies}};
+  return printJson({{"modules", {{manifest.module, described}}}, {"version", kModelLibraryVersion}},
+                   true) +
+         "\n";
+}
+
+}  // namespace
+
+std::string kernelSource(const ModelPlan& plan) {
+  std::string text = runtimeSource("kernel_prelude.h");
+  for (const CompiledKernel* kernel : plan.kernels) text += kernel->source;
+  return text;
+}
+
+std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
+  const auto& [module, target, plan, manifest, folder] = model;
+  const bool isStatic = manifest.runtime == "crt";
+  const StaticSource aot(plan, manifest, module);
+  std::string header = modelHeader(manifest);
+  std::string source = isStatic ? "#include \"cpu_features.h\"\n" : "#include \"executor.h\"\n";
+  if (manifest.linkParams) source += linkedConstants(plan, target);
+  source +=
+      "#pragma GCC visibility push(default)\n#include \"mod.h\"\n#pragma GCC visibility pop\n";
+  if (isStatic || manifest.executor == "aot") {
+    header += "\n" + aot.header();
+    source += "#include \"static_plan.h\"\n" + aot.source();
+  }
+  source += "#pragma GCC visibility push(default)\n";
+  source += isStatic ? aot.hostedInterface(target) : modelSource(plan, manifest, target);
+  writeFile(folder + "/mod.h", header);
+  writeFile(folder + "/mod.c", source);
+
+  std::vector<std::string> sources{"mod.c", "cpu_features.c"};
+  if (!isStatic) sources.insert(sources.end(), {"executor.c", "pool.c"});
+  for (const RuntimeModule& external : module.modules) {
+    sources.push_back(fmt::format("external{}.c", sources.size()));
+    writeFile(folder + "/" + sources.back(), externalSource(external, manifest));
+  }
+  std::vector<std::string_view> objects(plan.kernels.size());
+  std::ranges::transform(plan.kernels, objects.begin(), &CompiledKernel::object);
+  linkModel(folder, sources, objects, target);
+  placeParams(model, "mod.params");
+  manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
+  return {"mod.so", "mod.h", "mod.params"};
+}
+
+std::vector<std::string> writeModelLibrary(const PlannedModel& model) {
+  const std::string& name = model.manifest.module;
+  std::vector<std::string> members;
+  const auto add = [&](const std::string& member, std::string_view content) {
+    const fs::path path = fs::path(model.folder) / member;
+    fs::create_directories(path.parent_path());
+    writeFile(path, content);
+    members.push_back(member);
+  };
+  int files = 0;
+  const auto addCode = [&](bool isSource, std::string_view content) {
+    add(fmt::format("codegen/host/{}/{}_lib{}.{}", isSource ? "src" : "lib", name, files++,
+                    isSource ? 'c' : 'o'),
+        content);
+  };
+  add("metadata.json", modelLibraryMetadata(model));
+  const StaticSource aot(model.plan, model.manifest, model.module);
+  add(fmt::format("codegen/host/include/tvmgen_{}.h", name), aot.header());
+  std::string source =
+      fmt::format("#include \"tvmgen_{}.h\"\n\n{}", name, runtimeSource("static_plan.h"));
+  if (model.manifest.linkParams)
+    source += aot.constantArray(
+        readFile(model.folder + "/" + kConstantsFile).substr(model.plan.paramsHeader.size()));
+  addCode(true, source + aot.source());
+  if (model.target.isC()) addCode(true, kernelSource(model.plan));
+  for (const CompiledKernel* kernel : model.plan.kernels) {
+    if (!model.target.isC()) addCode(false, kernel->object);
+  }
+  for (const RuntimeModule& external : model.module.modules)
+    addCode(true, externalSource(external, model.manifest));
+  add(fmt::format("parameters/{}.params", name), "");
+  placeParams(model, members.back());
+  add(fmt::format("src/{}.relay", name), print(model.module, Metadata::Omitted));
+  return members;
+}
+
+}  // namespace hone

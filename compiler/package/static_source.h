@@ -1,0 +1,40 @@
+#pragma once
+
+#include "compiler/package/model_source.h"
+
+namespace hone {
+
+/// The part of a model that needs no heap and no operating system, with the entry points of TVM's
+/// AOT executor. docs/embedded.md lists them.
+class StaticSource {
+ public:
+  StaticSource(const ModelPlan& plan, const Manifest& manifest, const IrModule& module);
+
+  /// tvmgen_NAME.h
+  std::string header() const;
+
+  /// To follow the header and, with link-params, a definition of HONE_LINKED_CONSTANTS.
+  std::string source() const;
+
+  /// That definition in plain C.
+  std::string constantArray(std::string_view bytes) const;
+
+  /// To follow the source: the functions of mod.h, for a shared library.
+  std::string hostedInterface(const Target& target) const;
+
+ private:
+  std::string tables() const;
+  std::string entryPoints() const;
+  std::string mainSignature() const;
+  std::string runSignature() const;
+
+  const ModelPlan& plan_;
+  const Manifest& manifest_;
+  std::string prefix_;
+  std::vector<NamedType> tensors_;  ///< The inputs and then the outputs, under distinct C names.
+  bool isUnpacked_ = false;
+  bool hasStructs_ = false;
+  bool isSystemLib_ = false;
+};
+
+}  // namespace hone

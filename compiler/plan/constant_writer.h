@@ -1,0 +1,32 @@
+#pragma once
+
+#include <fstream>
+#include <map>
+#include <string>
+
+#include "compiler/support/tensor.h"
+
+namespace hone {
+
+/// Streams constants to a file as they are packed, so that only one is in memory at a time.
+class ConstantWriter {
+ public:
+  ConstantWriter(std::string path, int64_t alignment);
+
+  /// Returns the tensor's offset. Equal contents are stored once.
+  int64_t add(const Tensor& tensor);
+  int64_t size() const { return size_; }
+
+  /// Writes the file's header, which identifies its content, and returns it.
+  std::string finish();
+
+ private:
+  int64_t alignment_;
+  std::string path_;
+  std::ofstream file_;
+  std::map<std::string, int64_t> offsets_;
+  std::string hashes_;
+  int64_t size_ = 0;
+};
+
+}  // namespace hone

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "compiler/schedule/schedule.h"
+
+namespace hone {
+
+/// Names one loop of a stage.
+struct LoopId {
+  int axis = 0;
+  int64_t step = 1;
+
+  bool operator==(const LoopId&) const = default;
+};
+
+/// How a dot-product instruction wants its operands.
+struct DotForm {
+  int terms = 1;  ///< In one word of data.
+  int weightBytes = 2;
+  bool isDataUnsigned = false;
+
+  bool operator==(const DotForm&) const = default;
+};
+
+constexpr DotForm kSingleTerms{.terms = 1, .weightBytes = 2};
+constexpr DotForm kShortPairs{.terms = 2, .weightBytes = 2};
+constexpr DotForm kPairsWithByteWeights{.terms = 2, .weightBytes = 1};
+constexpr DotForm kSignedQuads{.terms = 4, .weightBytes = 1};
+constexpr DotForm kUnsignedQuads{.terms = 4, .weightBytes = 1, .isDataUnsigned = true};
+
+// A step is stored as its kName and then its fields(), so neither may change.
+namespace steps {
+
+/// Adds a loop, just outside the finer ones of its axis.
+struct Split {
+  std::string stage;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "split";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loop); }
+};
+
+/// Orders all the loops of a stage.
+struct Reorder {
+  std::string stage;
+  std::vector<LoopId> loops;  ///< Outermost first.
+
+  static constexpr std::string_view kName = "reorder";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loops); }
+};
+
+/// Makes jobs of the iterations of a spatial loop.
+struct Parallel {
+  std::string stage;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "parallel";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loop); }
+};
+
+/// Makes the innermost loop one vector.
+struct Vectorize {
+  std::string stage;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "vectorize";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loop); }
+};
+
+/// Repeats the body of a loop for each iteration.
+struct Unroll {
+  std::string stage;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "unroll";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loop); }
+};
+
+/// Cuts a loop where its guards change, so that the pieces need no test.
+struct Peel {
+  std::string stage;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "peel";
+  static auto fields(auto& self) { return std::tie(self.stage, self.loop); }
+};
+
+/// Computes only what one iteration of a loop of `host` needs, inside that loop.
+struct ComputeAt {
+  std::string stage;
+  std::string host;
+  LoopId loop;
+
+  static constexpr std::string_view kName = "compute_at";
+  static auto fields(auto& self) { return std::tie(self.stage, self.host, self.loop); }
+};
+
+/// Sets how the stage's elements lie in memory.
+struct SetLayout {
+  std::string stage;
+  Layout layout;
+
+  static constexpr std::string_view kName = "layout";
+  static auto fields(auto& self) { return std::tie(self.stage, self.layout); }
+};
+
+/// While a reduction reads one block of an operand's layout, fetches the next.
+struct Prefetch {
+  std::string stage;
+  std::string operand;
+  int64_t rows = 1;  ///< The results whose tiles share that work.
+
+  static constexpr std::string_view kName = "prefetch";
+  static auto fields(auto& self) { return std::tie(self.stage, self.operand, self.rows); }
+};
+
+/// Fetches the inputs and the output of a tile before its producers run.
+struct PrefetchTile {
+  std::string stage;
+
+  static constexpr std::string_view kName = "prefetch_tile";
+  static auto fields(auto& self) { return std::tie(self.stage); }
+};
+
+/// Substitutes a stage into its readers.
+struct Inline {
+  std::string stage;
+
+  static constexpr std::string_view kName = "inline";
+  static auto fields(auto& self) { return std::tie(self.stage); }
+};
+
+/// Merges a spatial axis with the next.
+struct Fuse {
+  std::string stage;
+  int axis = 0;
+
+  static constexpr std::string_view kName = "fuse";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axis); }
+};
+
+/// Copies what one read of the stage touches into a new stage.
+struct CacheRead {
+  std::string stage;
+  int read = 0;      ///< Its position in loadsOf().
+  int lastAxis = 0;  ///< The axis of `stage` that becomes the copy's last.
+
+  static constexpr std::string_view kName = "cache_read";
+  static auto fields(auto& self) { return std::tie(self.stage, self.read, self.lastAxis); }
+};
+
+/// Computes into a new stage, and copies from that.
+struct CacheWrite {
+  std::string stage;
+
+  static constexpr std::string_view kName = "cache_write";
+  static auto fields(auto& self) { return std::tie(self.stage); }
+};
+
+/// Splits a reduction into interleaved partial results.
+struct FactorReduction {
+  std::string stage;
+  int axis = 0;
+  int64_t partials = 2;
+
+  static constexpr std::string_view kName = "rfactor";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axis, self.partials); }
+};
+
+/// Rewrites a 3x3 convolution into transforms and a batched product.
+struct Winograd {
+  std::string stage;
+  int outputTile = 2;  ///< The rows and columns that one transform gives: 2 or 4.
+
+  static constexpr std::string_view kName = "winograd";
+  static auto fields(auto& self) { return std::tie(self.stage, self.outputTile); }
+};
+
+/// Packs the terms of a sum of products of narrow integers into words.
+struct Dot {
+  std::string stage;
+  DotForm form;
+
+  static constexpr std::string_view kName = "dot";
+  static auto fields(auto& self) { return std::tie(self.stage, self.form); }
+};
+
+template <class T>
+  requires requires { T::kName; }
+bool operator==(const T& a, const T& b) {
+  return T::fields(a) == T::fields(b);
+}
+
+}  // namespace steps
+
+using Step =
+    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
+                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
+                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
+                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot>;
+
+}  // namespace hone

@@ -1,0 +1,95 @@
+#include "search/rules/packing.h"
+
+#include "search/rules/reads.h"
+
+namespace hone {
+namespace {
+
+/// By default, a computed operand is packed once this many tiles read each of its elements.
+constexpr int64_t kTilesThatRepayPacking = 8;
+
+bool usesReduction(const Stage& stage, const Index& index) {
+  for (int axis = stage.rank(); axis < stage.axisCount(); ++axis) {
+    if (index.uses(axis)) return true;
+  }
+  return false;
+}
+
+/// Blocks the last axis of `tensor` by the tile's width, so that one tile reads one stream.
+void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
+  for (const Read& read : readsOf(draft.program(), id)) {
+    if (read.tensor != tensor) continue;
+    int position = 0;
+    while (position + 1 < count(read.indices) &&
+           !usesReduction(draft.stage(id), read.indices[position]))
+      ++position;
+    draft.apply(
+        steps::SetLayout{draft.nameOf(tensor), {.block = tile.width, .position = position}});
+    return;
+  }
+}
+
+/// A constant needs no copy if nothing else reads it, and the vectors run along its last axis.
+bool canBlockInPlace(const Draft& draft, int id, const std::vector<Read>& reads, int number,
+                     int vectorAxis) {
+  const Read& read = reads[number];
+  const Index lanes(Var{vectorAxis, draft.stage(id).extent(vectorAxis)});
+  const bool isOnlyRead =
+      draft.program().consumersOf(read.tensor).size() == 1 && reads[0].tensor != reads[1].tensor;
+  return isOnlyRead && read.indices.back() == lanes;
+}
+
+}  // namespace
+
+void packOperands(Draft& draft, int id, const RegisterTile& tile) {
+  const std::vector<Read> reads = readsOf(draft.program(), id);
+  const std::vector<bool> constant = draft.program().constantStages();
+  const Stage stage = draft.stage(id);
+  if (reads.size() != 2) return;
+  for (int number = 0; number < count(reads); ++number) {
+    const Read& read = reads[number];
+    if (read.conditional || !usesReduction(stage, read.offset)) continue;
+    const auto copy = [&](int lastAxis) {
+      return draft.apply(
+          steps::CacheRead{.stage = stage.name, .read = number, .lastAxis = lastAxis});
+    };
+    const bool isVector = read.uses(tile.vectorAxis);
+    if (isVector && constant[read.tensor]) {
+      const bool inPlace = canBlockInPlace(draft, id, reads, number, tile.vectorAxis);
+      blockForTile(draft, id, inPlace ? read.tensor : copy(tile.vectorAxis), tile);
+      continue;
+    }
+    // A computed stage has just been written, in an order of our choice.
+    if (draft.stage(read.tensor).isComputed()) continue;
+
+    const std::string what = fmt::format("pack{}", number);
+    if (isVector) {
+      const bool isSharedByRows = tile.rowAxis >= 0 && !read.uses(tile.rowAxis);
+      if (!isSharedByRows) continue;
+      const bool reusedOften = stage.extent(tile.rowAxis) >= kTilesThatRepayPacking * tile.rows;
+      if (draft.flag(id, what, reusedOften || !read.suitsVectors(tile.vectorAxis)))
+        blockForTile(draft, id, copy(tile.vectorAxis), tile);
+    } else {
+      // A padded copy keeps the rows of a tile out of each other's cache sets.
+      const bool hasOneDepthAxis = elementCount(stage.reduction) == stage.reduction.back();
+      if (!hasOneDepthAxis || !draft.flag(id, what, false)) continue;
+      const int rows = copy(stage.axisCount() - 1);
+      const int64_t perLine = kCacheLineBytes / info(stage.type.dtype).bytes;
+      draft.apply(steps::SetLayout{draft.nameOf(rows), {.padding = perLine}});
+    }
+  }
+}
+
+void choosePrefetch(Draft& draft, int id, int64_t rows) {
+  if (!boundsOf(draft.stage(id)).empty()) return;
+  const std::vector<bool> constant = draft.program().constantStages();
+  for (const int operand : draft.program().producersOf(id)) {
+    const bool isInPanels = constant[operand] && draft.schedule.plans[operand].layout.block > 0;
+    if (!isInPanels || draft.stage(operand).type.bytes() <= draft.target.l1Bytes) continue;
+    // A single row does nothing but stream, which the hardware follows best by itself.
+    if (draft.flag(id, "prefetch", rows > 1))
+      draft.apply(steps::Prefetch{draft.nameOf(id), draft.nameOf(operand), rows});
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "search/rules/register_tile.h"
+
+namespace hone {
+
+/// Lays constant operands out in the order that the tile reads them, and chooses which of the
+/// others to copy into such an order.
+void packOperands(Draft& draft, int id, const RegisterTile& tile);
+
+/// Chooses whether to fetch packed constants ahead, since they come from memory. The tiles of
+/// `rows` results use one panel before any uses the next. Call it after the stage is arranged.
+void choosePrefetch(Draft& draft, int id, int64_t rows);
+
+}  // namespace hone

@@ -1,0 +1,33 @@
+#include "search/strategies/strategy.h"
+
+#include <tbb/parallel_for.h>
+
+namespace hone {
+
+size_t hashOfSteps(const Trace& trace) {
+  return std::hash<std::string>()(print(Trace{{}, trace.steps}));
+}
+
+StrategyFactory strategyNamed(const std::string& name) {
+  return [name](const SearchSpace& space, const CostModel& model, uint64_t seed) {
+    if (name == "random") return makeRandomReplay(space, seed);
+    if (name == "gridsearch") return makeGridSearch(space);
+    // The genetic search ranks by the analytic estimate alone, which an untrained model gives.
+    static const CostModel kUntrained;
+    return makeEvolutionarySearch(space, name == "ga" ? kUntrained : model, seed);
+  };
+}
+
+std::vector<Candidate> sampleAll(const SearchSpace& space, const std::vector<Sampler>& samplers) {
+  std::vector<std::optional<Candidate>> slots(samplers.size());
+  tbb::parallel_for(0, count(samplers), [&](int i) {
+    if (Result<Candidate> sampled = space.sample(samplers[i])) slots[i] = std::move(*sampled);
+  });
+  std::vector<Candidate> candidates;
+  for (std::optional<Candidate>& slot : slots) {
+    if (slot) candidates.push_back(std::move(*slot));
+  }
+  return candidates;
+}
+
+}  // namespace hone

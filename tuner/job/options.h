@@ -1,0 +1,23 @@
+#pragma once
+
+#include "search/strategies/strategy.h"
+#include "tuner/job/status.h"
+#include "tuner/measure/measurer.h"
+
+namespace hone {
+
+struct TuneOptions {
+  Sampling sampling;
+  int earlyStopping = 0;  ///< If above 0, a task ends after this many trials without a gain.
+
+  double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.
+  uint64_t seed = 0;
+  StrategyFactory makeStrategy = makeEvolutionarySearch;
+
+  std::function<bool()> isInterrupted = [] { return false; };
+  /// Called after each round, once its trials are stored.
+  std::function<void(const TuneStatus&)> onRound = [](const TuneStatus&) {};
+  std::function<void(const std::string&)> onWarning = [](const std::string&) {};
+};
+
+}  // namespace hone

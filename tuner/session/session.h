@@ -1,0 +1,66 @@
+#pragma once
+
+#include "compiler/frontend/input_shapes.h"
+#include "compiler/support/process.h"
+#include "tuner/apply/lock_file.h"
+
+// The command line and both libraries tune and compile through this folder alone, so that equal
+// settings give them equal tasks and equal packages.
+namespace hone {
+
+/// Where a session's messages go.
+struct Listener {
+  std::function<void(const std::string&)> onWarning = [](const std::string&) {};
+  std::function<void(const std::string&)> onNote = [](const std::string&) {};
+};
+
+/// A model as it was imported.
+struct SourceModel {
+  std::string path;
+  IrModule module;
+  std::vector<std::string> dataFiles;  ///< What was read besides `path`.
+};
+
+/// `format`, unless empty, is the --model-format that the file must have.
+SourceModel readModel(const std::string& path, const std::string& format, const InputShapes& shapes,
+                      const Listener& listener);
+
+struct SessionOptions {
+  BuildRequest build;
+  Listener listener;
+  decltype(PassContext::observer) onPass;
+  /// When the work on the model began. How long it takes tells a job how long a build may take.
+  Clock::time_point start = Clock::now();
+};
+
+/// One model, prepared for one target.
+class Session {
+ public:
+  Session(SourceModel source, const SessionOptions& options);
+
+  const std::string& path() const { return path_; }
+  const PreparedModel& model() const { return model_; }
+  const Target& target() const { return model_.target; }
+  const std::vector<Task>& tasks() const { return tasks_; }
+  double prepareSeconds() const { return prepareSeconds_; }
+
+  /// The schedule of each task: from the first database that has a record of it, or from a lock.
+  Coverage schedulesFrom(std::span<Database> databases) const;
+  Coverage schedulesFrom(const LockFile& lock) const;
+
+  /// Writes the members of a package into `folder`. `beforeKernel` is a chance to cancel.
+  BuiltPackage build(const Coverage& coverage, const std::string& moduleName,
+                     const std::string& folder,
+                     const std::function<void()>& beforeKernel = {}) const;
+
+ private:
+  std::string path_;
+  PreparedModel model_;
+  double prepareSeconds_ = 0;
+  std::vector<Task> tasks_;
+};
+
+/// For reading, in the same order.
+std::vector<Database> openDatabases(const std::vector<std::string>& paths);
+
+}  // namespace hone
