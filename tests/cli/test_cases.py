@@ -50,7 +50,7 @@ def test_cases_print_what_their_file_says(path):
     diff = difflib.unified_diff(
         recorded.splitlines(True), current.splitlines(True), str(path), "now", n=12
     )
-    advice = "If that is right, run: HONE_REFRESH_CASES=1 pytest tests/cli/test_cases.py"
+    advice = "If that is right, run: scripts/test --refresh"
     pytest.fail("".join(diff) + advice, pytrace=False)
 
 

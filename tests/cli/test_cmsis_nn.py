@@ -11,6 +11,8 @@ from conftest import SHARED, assert_close, error_of, hone, run_package
 from firmware import needs_board, run_archive, unpack
 from tflite_models import Operand, reference
 
+pytestmark = pytest.mark.slow
+
 LIBRARY = Path(os.environ.get("HONE_CMSIS_NN", "absent")).resolve()
 PUBLISHED = ["kws_int8", "ad01_int8", "resnet8_int8", "vww_int8", "hello_world_int8"]
 NO_CPU = ["--target=cmsisnn,c", "--runtime=c", "--executor=aot", "--executor-aot-unpacked-api=1"]

@@ -13,7 +13,10 @@ from conftest import hone
 from test_tflite_quantized import convolutions, depthwise, products, write
 from tflite_models import reference
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine"),
+]
 
 # Its arguments are the number of inputs, then the bytes of each input and output.
 CLIENT = r"""

@@ -18,6 +18,8 @@ from conftest import (
 from firmware import INVOKE, c_bytes, needs_board, run_archive, unpack
 from onnx import helper
 
+pytestmark = pytest.mark.slow
+
 KWS = SHARED / "models/public/kws_int8.tflite"
 needs_kws = pytest.mark.skipif(not KWS.exists(), reason="../shared/models is absent")
 AOT = ["--executor", "aot", "--runtime", "crt"]

@@ -20,6 +20,8 @@ from conftest import (
 )
 from local_ray import local_cluster
 
+pytestmark = pytest.mark.slow
+
 TARGET = "llvm -num-cores=1"
 
 

@@ -14,6 +14,8 @@ import test_tvm_logs
 from conftest import HONE, ROOT, floats, hone
 from tflite_models import Writer
 
+pytestmark = pytest.mark.slow
+
 EFFORT = int(os.environ.get("HONE_TEST_EFFORT", 1))
 
 

@@ -7,7 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from conftest import ROOT, assert_close, reference
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
 import hone, numpy as np

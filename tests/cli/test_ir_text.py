@@ -32,6 +32,7 @@ def dumped(model, *flags):
 
 
 @pytest.mark.parametrize("inputs", PUBLIC, ids=lambda path: path and path.name.split(".")[0])
+@pytest.mark.slow
 def test_print_parse_print_is_a_fixed_point(inputs):
     model = str(inputs).removesuffix(".inputs.npz")
     shapes = " ".join(f"{name}:{list(x.shape)}" for name, x in np.load(inputs).items() if x.ndim)

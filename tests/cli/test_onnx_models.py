@@ -227,6 +227,7 @@ def test_the_operator_table_is_current():
 @pytest.mark.parametrize(
     "expected", sorted(PUBLIC.glob("*.expected.npz")), ids=lambda path: path.name.split(".")[0]
 )
+@pytest.mark.slow
 def test_published_model(expected):
     model = str(expected).removesuffix(".expected.npz")
     inputs = dict(np.load(f"{model}.inputs.npz"))
@@ -263,6 +264,7 @@ def test_vectors_that_cross_the_parts_of_a_concat(widths, step):
 
 
 @pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.slow
 def test_thousands_of_nodes(joined):
     """A chain of views, or one concat of everything, would not finish if it were not cut up."""
     nodes, steps = [], [floats(8, 16)]

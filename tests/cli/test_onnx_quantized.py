@@ -67,6 +67,7 @@ def check_integer_kernels(model):
 @pytest.mark.parametrize(
     ("dtype", "per_channel"), [(q.QuantType.QInt8, True), (q.QuantType.QUInt8, False)]
 )
+@pytest.mark.slow
 def test_static_quantization(network, form, dtype, per_channel):
     q.quantize_static(
         network,

@@ -5,6 +5,8 @@ import pytest
 from conftest import assert_matches_reference, floats, hone, run_package, save_model
 from onnx import helper, numpy_helper
 
+pytestmark = pytest.mark.slow
+
 
 class Const:
     def __init__(self, value, dtype=None):

@@ -23,6 +23,8 @@ from conftest import (
 )
 from onnx import helper
 
+pytestmark = pytest.mark.slow
+
 
 def start(*args, **options):
     command = [HONE, *map(str, args)]

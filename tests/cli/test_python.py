@@ -88,6 +88,7 @@ def test_shards_of_a_list_and_tasks_of_two_models_share_a_database(cnn):
         hone.tune_tasks(tasks + hone.extract_tasks(models[1], "llvm -num-cores=77"), "t.db")
 
 
+@pytest.mark.slow
 def test_an_exception_in_the_callback_leaves_a_job_that_resumes(cnn, caplog):
     tasks = hone.extract_tasks(hone.load(cnn[0]))
 
@@ -104,6 +105,7 @@ def test_an_exception_in_the_callback_leaves_a_job_that_resumes(cnn, caplog):
     assert "finished before" in caplog.text
 
 
+@pytest.mark.slow
 def test_ctrl_c_raises_keyboard_interrupt_and_keeps_the_rounds(cnn):
     script = f"""
 import hone, sys

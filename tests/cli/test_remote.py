@@ -29,6 +29,8 @@ from conftest import (
 )
 from onnx import helper
 
+pytestmark = pytest.mark.slow
+
 WORKER = shlex.quote(str(HONE.with_name("hone-worker")))
 ARM = "llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a72 -num-cores=2"
 

@@ -21,6 +21,8 @@ from conftest import (
 )
 from onnx import numpy_helper
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests/fixtures"
 ONE_CORE = ["--target", "llvm -num-cores=1"]
 

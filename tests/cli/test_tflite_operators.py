@@ -5,6 +5,8 @@ import pytest
 from conftest import assert_close, floats, hone, run_package
 from tflite_models import Operand, Writer, assert_matches_reference, const, schema
 
+pytestmark = pytest.mark.slow
+
 F32, I32 = np.float32, np.int32
 X, Y, IMAGE = floats(2, 3, 7), floats(3, 1), floats(2, 6, 9, 4)
 INTEGERS, DIVISORS = (X * 20).astype(I32), I32([3, -4, 5, -2, 7, 1, -9])

@@ -5,6 +5,8 @@ import pytest
 from conftest import SHARED, error_of, floats, hone
 from tflite_models import Operand, Writer, assert_matches_reference, const, pack, unpack
 
+pytestmark = pytest.mark.slow
+
 PUBLIC = SHARED / "models/public"
 
 

@@ -150,6 +150,7 @@ def test_every_line_of_the_published_logs_is_read_or_skipped_with_a_reason():
 
 
 @needs_logs
+@pytest.mark.slow
 def test_the_seeds_of_a_resnet_log_are_measured_for_every_product():
     skeleton = SHARED / "models/full-size/resnet18.onnx.skeleton"
     subprocess.run([sys.executable, SHARED / "tools/inflate.py", ".", skeleton], check=True)

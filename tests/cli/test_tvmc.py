@@ -193,6 +193,7 @@ def test_the_configurations_of_tvmc(cnn, monkeypatch):
         "--disabled-pass=FuseOps",
     ],
 )
+@pytest.mark.slow
 def test_fewer_passes_give_the_same_result_and_tune_sees_them_too(cnn, flags):
     hone("tune", cnn[0], "-o", "t.db", "--trials", 24, flags)
     assert_matches_reference(*cnn, flags, "--tuning-records", "t.db", "--require-tuned")
