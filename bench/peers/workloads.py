@@ -45,7 +45,7 @@ def make_input(value: onnx.ValueInfoProto, random: np.random.Generator) -> Array
 
 
 def trim_long_biases(graph: onnx.GraphProto) -> None:
-    """ONNX Runtime and hone ignore a bias's surplus elements; the other peers refuse the model."""
+    """hone ignores a bias's surplus elements, but the peers refuse the model."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     copies = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Identity"}
     for node in graph.node:
