@@ -4,6 +4,7 @@
 
 #include "compiler/package/linker.h"
 #include "compiler/passes/passes.h"
+#include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
 namespace hone {

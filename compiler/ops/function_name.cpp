@@ -1,5 +1,7 @@
 #include "compiler/ops/function_name.h"
 
+#include <fmt/core.h>
+
 #include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 
