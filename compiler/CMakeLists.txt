@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${embedded}
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(schema ${CMAKE_CURRENT_SOURCE_DIR}/frontend/tflite/schema.fbs)
 add_custom_command(OUTPUT ${generated}/schema_generated.h
-  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${schema}
+  COMMAND ${FLATC} --cpp --scoped-enums --reflect-types -o ${generated} ${schema}
   DEPENDS ${schema}
   VERBATIM)
 

@@ -40,7 +40,8 @@ struct DatabaseStats {
 
 /// Which entries to read, and in what order.
 struct Selection {
-  /// If above 0, no jobs, and only this many winners of each task, host and code generator.
+  /// If above 0, no jobs, and only this many winners of each task, host and code generator, and
+  /// the trials in which other hosts measured the same code.
   int best = 0;
   /// In an order that depends on the content alone. Otherwise as they were stored.
   bool sorted = false;
@@ -58,7 +59,7 @@ class Database {
 
   const std::string& path() const { return connection_.path(); }
 
-  /// Whose records best() puts first: this machine's, unless a job measures on another.
+  /// Whose measurements overrule others': this machine's, unless a job measures on another.
   const std::string& homeHost() const { return homeHost_; }
   void setHomeHost(std::string host) { homeHost_ = std::move(host); }
   bool isFromHome(const Trial& trial) const { return trial.provenance.isFrom(homeHost_); }
@@ -80,8 +81,11 @@ class Database {
               const std::string& reason);
 
   /// The winners of exactly this workload and target: this code generator's before older ones',
-  /// the home host's before others', and then by speed-up.
+  /// and then by speed-up. The home host's own trial of a schedule overrules another's winner.
   std::vector<Trial> best(const std::string& workloadKey, const Target& target, int limit);
+
+  /// Only those that this code generator measured on the home host.
+  std::vector<Trial> bestFromHome(const std::string& workloadKey, const Target& target, int limit);
 
   /// Every trial of this workload and target, in no order.
   void forEachTrial(const std::string& workloadKey, const Target& target,
@@ -120,6 +124,9 @@ class Database {
   std::vector<std::string> structuralProblems();
 
  private:
+  std::vector<Trial> winners(const std::string& workloadKey, const Target& target,
+                             const std::string& condition, const std::string& order, int limit);
+
   bool store(const Workload& workload);
   bool store(const Record& record);
   bool store(const Seed& seed);

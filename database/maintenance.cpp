@@ -9,10 +9,17 @@
 namespace hone {
 namespace {
 
+/// With the trials of the same code on other hosts, without which they would apply there again.
 std::string isAmongBest(int limit) {
   return fmt::format(
-      "id IN (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY workload, target, "
-      "codegen_version, host ORDER BY speedup DESC, fingerprint) AS place {}) WHERE place <= {})",
+      "id IN (WITH best AS (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY workload, "
+      "target, codegen_version, host ORDER BY speedup DESC, fingerprint) AS place {}) "
+      "WHERE place <= {}), "
+      "kept AS MATERIALIZED (SELECT workload, target, code_hash, host FROM trials WHERE id IN "
+      "best) "
+      "SELECT id FROM best UNION ALL "
+      "SELECT other.id FROM trials other CROSS JOIN kept USING (workload, target, code_hash) "
+      "WHERE other.host != kept.host AND other.code_hash != '' AND NOT other.confirmed)",
       rows::kWinners, limit);
 }
 

@@ -5,21 +5,50 @@
 #include "database/rows.h"
 
 namespace hone {
+namespace {
+
+constexpr const char* kIsFromHome = "codegen_version = ?6 AND host = ?7";
+
+}  // namespace
 
 std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
-  constexpr const char* kRank =
-      "ORDER BY codegen_version = ?6 DESC, codegen_version DESC, host = ?7 DESC, speedup DESC, "
-      "fingerprint";
+  // Only a foreign winner that would come first is looked for among the home host's trials.
+  const std::string isOverruled = fmt::format(
+      "codegen_version = ?6 AND host != ?7 AND speedup > (SELECT max(speedup) {0} AND {1} AND {2}) "
+      "AND (code_hash IN (SELECT code_hash {3} AND code_hash != '') OR trace IN (SELECT trace "
+      "{3}))",
+      rows::kWinners, rows::ofTask(), kIsFromHome,
+      fmt::format("FROM trials WHERE {} AND {} AND outcome != 'rejected'", rows::ofTask(),
+                  kIsFromHome));
+  return winners(workloadKey, target, "true",
+                 fmt::format("codegen_version = ?6 DESC, codegen_version DESC, "
+                             "CASE WHEN {} THEN 1 ELSE 0 END, speedup DESC, host = ?7 DESC",
+                             isOverruled),
+                 limit);
+}
 
+std::vector<Trial> Database::bestFromHome(const std::string& workloadKey, const Target& target,
+                                          int limit) {
+  return winners(workloadKey, target, kIsFromHome, "speedup DESC", limit);
+}
+
+std::vector<Trial> Database::winners(const std::string& workloadKey, const Target& target,
+                                     const std::string& condition, const std::string& order,
+                                     int limit) {
   std::vector<SqlValue> values = rows::valuesOf(target, workloadKey);
   values.insert(values.end(), {Provenance::now().codegenVersion, homeHost_, int64_t{limit}});
   std::vector<Trial> trials;
-  // The inner query ranks within the index, so only the chosen rows are read.
+  // The outer query ranks within the index, so only the chosen rows are read.
   connection_.query(
-      fmt::format("SELECT {} FROM trials WHERE id IN (SELECT id {} AND {} {} LIMIT ?8) "
-                  "AND outcome = 'timed' AND seconds > 0 {}",
-                  rows::kTrialColumns, rows::kWinners, rows::ofTask(), kRank, kRank),
-      values, [&](const SqlRow& row) { trials.push_back(rows::trialFrom(row)); });
+      fmt::format("SELECT id {} AND {} AND {} ORDER BY {}, fingerprint LIMIT ?8", rows::kWinners,
+                  rows::ofTask(), condition, order),
+      values, [&](const SqlRow& chosen) {
+        connection_.query(
+            fmt::format("SELECT {} FROM trials WHERE id = ? AND outcome = 'timed' AND seconds > 0",
+                        rows::kTrialColumns),
+            {chosen.integer(0)},
+            [&](const SqlRow& row) { trials.push_back(rows::trialFrom(row)); });
+      });
   return trials;
 }
 

@@ -183,12 +183,20 @@ class Template {
   const Json& knobs_;
 };
 
-void describeConvolution(const Template& conv, bool depthwise, TvmRecord& record) {
+/// Some templates take their layout as an argument, and the others have it in their `name`.
+void describeConvolution(const Template& conv, const std::string& name, TvmRecord& record) {
+  const auto is = [&](std::string_view word) { return name.find(word) != std::string::npos; };
+  skipUnless(!is("hwcn") && !conv.hasArgument("HWCN") && !is("without_transform"),
+             "a layout other than NCHW or NHWC");
+  const bool depthwise = is("depthwise");
+  const bool isForCortexM = is("nhwc_dsp") || is("direct_simd");
   Shape data = conv.tensor(0, 4);
   Shape kernel = conv.tensor(1, 4);
-  if (conv.hasArgument("NHWC")) {
+  if (conv.hasArgument("NHWC") || is("nhwc") || isForCortexM) {
     data = {data[0], data[3], data[1], data[2]};
-    kernel = {kernel[3], kernel[2], kernel[0], kernel[1]};
+    // The weights are HWIO, but HWOI for a Cortex-M.
+    kernel = isForCortexM ? Shape{kernel[2], kernel[3], kernel[0], kernel[1]}
+                          : Shape{kernel[3], kernel[2], kernel[0], kernel[1]};
   }
   const Shape strides = conv.pair(2, 1, 1);
   const Shape padding = conv.pair(3, 2, 0);
@@ -213,12 +221,12 @@ void readAutoTvm(const Json& line, TvmRecord& record) {
   requireCpu(input.at(0));
   record.seconds = meanSeconds(result.at(0), result.at(1));
   const std::string name =
-      input.at(1).get<std::string>() + " " + (isOld ? input.at(5).value("t", "") : "");
+      lowerCase(input.at(1).get<std::string>() + " " + (isOld ? input.at(5).value("t", "") : ""));
   const auto is = [&](std::string_view word) { return name.find(word) != std::string::npos; };
   const Template task(input.at(2), isOld ? input.at(5).at("e") : line.at("config").at("entity"));
   skipUnless(!is("winograd"), kWinograd);
   skipUnless(!is("blas") && !is("mkl") && !is("dnnl") && !is("nnpack"), "a library call");
-  if (is("conv2d") && !is("transpose")) return describeConvolution(task, is("depthwise"), record);
+  if (is("conv2d") && !is("transpose")) return describeConvolution(task, name, record);
   skipUnless(is("dense") || is("batch_matmul"),
              "a template other than conv2d, dense or batch_matmul");
   const int rank = is("dense") ? 2 : 3;

@@ -4,7 +4,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(cases|fixtures|fuzz)/")
 add_executable(hone-tests ${sources})
 hone_unite(hone-tests ${sources})
-target_link_libraries(hone-tests PRIVATE hone_tuner GTest::gtest_main GTest::gmock ${CMAKE_DL_LIBS})
+target_link_libraries(hone-tests PRIVATE hone_tuner GTest::gtest_main GTest::gmock hone::onnx
+  ${CMAKE_DL_LIBS})
+target_include_directories(hone-tests SYSTEM PRIVATE ${HEADER_ONLY_DIRS})
 # The time goes into hone itself, so optimizing the tests would only slow the build.
 target_compile_options(hone-tests PRIVATE -O0)
 add_dependencies(hone-tests hone-worker)

@@ -105,8 +105,10 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
                  .holdsOwnScratch = manifest.runtime == "crt" || manifest.executor == "aot"});
   manifest.workspaceBytes = plan.workspaceBytes;
   for (const PlannedCall& call : plan.calls) {
-    manifest.calls.push_back(call.external.empty() ? kernels.infoOf(call.kernel)
-                                                   : CallInfo{graph[call.node].name});
+    const Node& node = graph[call.node];
+    const std::string name =
+        node.kind == Node::Kind::Check ? "check " + quote(node.name) : node.name;
+    manifest.calls.push_back(call.external.empty() ? kernels.infoOf(call.kernel) : CallInfo{name});
   }
 
   const bool isShared = options.format == PackageFormat::SharedLibrary;

@@ -20,6 +20,7 @@ constexpr auto kIgnoredOptions = std::to_array<std::pair<std::string_view, std::
      "misses are always reported, and --require-tuned makes them fatal"},
     {"relay.backend.tir_converter", "there is one lowering"},
     {"tir.disable_assert", "kernels have no assertions"},
+    {"tir.disable_storage_rewrite", "the workspace is always planned"},
     {"tir.usmp.enable", "the workspace is always planned"},
     {"tir.usmp.algorithm", "there is one planner"},
 });
@@ -62,13 +63,20 @@ std::vector<std::string> compilerOptionsFrom(const std::string& text) {
   return words;
 }
 
+/// Firmware has one processor, whichever target names it. A shared library runs here, and only
+/// takes the library's scratch sizes for another.
+void shareProcessor(Setting& codegen, Setting& c, bool isSharedLibrary) {
+  if (c.has("mcpu") && !codegen.has("mcpu")) codegen.set("mcpu", c.text("mcpu"), "the target");
+  if (codegen.has("mcpu") && !c.has("mcpu") && !c.has("march") && !isSharedLibrary)
+    c.set("mcpu", codegen.text("mcpu"), "the target");
+}
+
 Target targetFor(const BuildRequest& request, std::vector<Setting>& targets) {
   checkComposite(targets);
   applyAttributes(request, "target", targets);
-  const Setting& last = targets.back();
+  Setting& last = targets.back();
   for (Setting& codegen : std::span(targets).first(targets.size() - 1)) {
-    if (last.has("mcpu") && !codegen.has("mcpu") && last.is("c"))
-      codegen.set("mcpu", last.text("mcpu"), "the target");
+    if (last.is("c")) shareProcessor(codegen, last, request.format == "so");
   }
   Target target = withContext(last.origin(), [&] { return resolveTarget(last); });
   const bool isPath = request.compiler.find('/') != std::string::npos;

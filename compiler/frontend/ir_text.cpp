@@ -70,7 +70,7 @@ Tensor parseScalar(DType dtype, std::string_view text) {
 }
 
 NodeId parseOperand(const Graph& graph, std::string_view word) {
-  const Shape id = take(word, "%") ? parseList(word) : Shape();
+  const Shape id = word.starts_with('%') ? parseList(word.substr(1)) : Shape();
   require(id.size() == 1 && id[0] >= 0 && id[0] < graph.size(), "there is no operand {}",
           quote(word));
   return static_cast<NodeId>(id[0]);
@@ -85,7 +85,8 @@ Node parseOperation(const Graph& graph, std::string_view text) {
       node.inputs.push_back(parseOperand(graph, rest));
     } else {
       const std::string attribute(takeUntil(rest, "="));
-      node.attrs[attribute] = parseList(rest);
+      require(node.attrs.emplace(attribute, parseList(rest)).second, "attribute {} is given twice",
+              quote(attribute));
     }
   }
   return node;
@@ -129,9 +130,6 @@ class Parser {
     return action();
   } catch (const Error& error) {
     fail("line {}: {}", std::max<size_t>(next_, 1), error.what());
-  } catch (const std::logic_error& error) {
-    // Operators take the attributes that our own front ends give them for granted.
-    fail("line {}: an attribute is malformed ({})", next_, error.what());
   }
 
   std::optional<std::string_view> nextLine() {
@@ -230,6 +228,11 @@ class Parser {
                  .data = hasData_ ? constant(type, line) : Tensor()});
     } else if (take(line, "scalar ")) {
       graph.addConstant(parseScalar(type.dtype, line));
+    } else if (!inFunction && take(line, "check ")) {
+      const std::string label = takeName(line);
+      const Node node = parseOperation(graph, line);
+      require(node.inputs.size() == 1, "a check has one operand");
+      addCheck(graph, label, node.inputs[0], rangeOfCheck(node.attrs));
     } else if (!inFunction && (line.starts_with('@') || line.starts_with("composite ") ||
                                line.starts_with("external "))) {
       graph.add(readCall(graph, line, type));

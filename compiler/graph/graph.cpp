@@ -9,16 +9,19 @@ Graph rebuild(const Graph& source, const NodeRewrite& rewrite) {
   std::vector<bool> live(source.size());
   for (const Output& output : source.outputs()) live[output.node] = true;
   for (NodeId id = source.size() - 1; id >= 0; --id) {
+    if (source[id].kind == Node::Kind::Check) live[id] = true;
     if (!live[id]) continue;
     for (const NodeId input : source[id].inputs) live[input] = true;
   }
   Graph graph;
-  std::vector<NodeId> renamed(source.size(), -1);
+  std::vector<NodeId> renamed(source.size(), kNoNode);
   for (NodeId id = 0; id < source.size(); ++id) {
     if (!live[id] && source[id].kind != Node::Kind::Input) continue;
     Node node = source[id];
     for (NodeId& input : node.inputs) input = renamed[input];
+    const NodeId firstNew = graph.size();
     renamed[id] = rewrite(graph, std::move(node), id);
+    if (source[id].isMended) graph.markMended(firstNew);
     invariant(graph[renamed[id]].type == source[id].type, "a pass changed the type of a node");
   }
   for (Output output : source.outputs()) {
@@ -50,6 +53,10 @@ NodeId Graph::addConstant(Tensor data) {
 
 void Graph::addOutput(std::string name, NodeId node) {
   addOutput({std::move(name), node, shape(node)});
+}
+
+void Graph::markMended(NodeId first) {
+  for (NodeId id = first; id < size(); ++id) nodes_[id].isMended = true;
 }
 
 std::vector<NodeId> Graph::inputs() const {

@@ -29,6 +29,7 @@ struct Node {
     Call,       ///< `function` of `inputs`.
     Composite,  ///< Its first input, which the others and `attrs` describe as one operation `name`.
     External,   ///< The function `name` of a runtime module, of `inputs`.
+    Check,      ///< Ends the run, naming `name`, if its input has an index out of range.
   };
 
   Kind kind = Kind::Operator;
@@ -39,6 +40,8 @@ struct Node {
   Tensor data;
   std::shared_ptr<const Graph> function;
   std::string name;  ///< For an input, the model's.
+  /// Release 0.1 made other nodes here, by a fault, so it has no record of the kernels around this.
+  bool isMended = false;
 
   bool isConstant() const { return kind == Kind::Constant; }
   bool isScalar() const { return isConstant() && type.rank() == 0; }
@@ -59,6 +62,8 @@ class Graph {
   NodeId addConstant(Tensor data);
   void addOutput(std::string name, NodeId node);
   void addOutput(Output output) { outputs_.push_back(std::move(output)); }
+  /// Sets `isMended` of the nodes from `first` on.
+  void markMended(NodeId first);
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   const Shape& shape(NodeId id) const { return nodes_[id].type.shape; }
@@ -78,7 +83,7 @@ class Graph {
 /// Adds to `graph` what stands for `node`, whose inputs already refer to `graph`.
 using NodeRewrite = std::function<NodeId(Graph& graph, Node node, NodeId original)>;
 
-/// Rebuilds a graph node by node, then drops what no output needs. Inputs always stay.
+/// Rebuilds a graph node by node, then drops what no output needs. Inputs and checks stay.
 Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite);
 Graph removeDeadNodes(const Graph& source);
 

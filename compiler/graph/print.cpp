@@ -71,6 +71,8 @@ class GraphPrinter {
     if (node.kind == Node::Kind::Input) return "input " + printName(node.name);
     if (node.kind == Node::Kind::Composite) return printOperation("composite " + node.name, node);
     if (node.kind == Node::Kind::External) return printOperation("external " + node.name, node);
+    if (node.kind == Node::Kind::Check)
+      return printOperation("check " + printName(node.name), node);
     if (node.isConstant() && !node.isScalar()) return "constant" + label_(node.data);
     return printInFunction(node, TextDetail::Scalars);
   }

@@ -7,6 +7,7 @@
 
 #include "compiler/loops/evaluate.h"
 #include "compiler/support/error.h"
+#include "compiler/support/random.h"
 
 namespace hone {
 namespace {
@@ -30,15 +31,18 @@ bool advance(const Stage& stage, std::vector<int64_t>& point, int first, int las
 
 class StageEvaluator {
  public:
-  StageEvaluator(const Program& program, const Stage& stage, const std::vector<Tensor>& values)
+  StageEvaluator(const Program& program, int id, const std::vector<Tensor>& values,
+                 const Jitter& jitter)
       : program_(program),
         values_(values),
-        stage_(stage),
+        stage_(program[id]),
+        roundings_(jitter.roundings),
+        random_(Random(jitter.seed).next() + id),
         point_(kFirstLookupVar),
-        runAxis_(stage.rank() - 1) {
-    while (runAxis_ > 0 && stage.extent(runAxis_) == 1) --runAxis_;
+        runAxis_(stage_.rank() - 1) {
+    while (runAxis_ > 0 && stage_.extent(runAxis_) == 1) --runAxis_;
     SlotOf slotOf;
-    body_ = makeSlot(*stage.body, slotOf);
+    body_ = makeSlot(*stage_.body, slotOf);
   }
 
   Tensor evaluate() {
@@ -109,11 +113,33 @@ class StageEvaluator {
     total_.reals.fill(identity->real);
     total_.integers.fill(identity->integer);
     if (elementCount(stage_.reduction) == 0) return total_;
+    const bool jitters = roundings_ != 0 && isFloat(type) &&
+                         (stage_.reducer == ScalarOp::Add || stage_.reducer == ScalarOp::Mul);
+    if (jitters) squares_.fill(0);
     do {
       const Run& term = evaluateAfresh(*body_, length);
       applyOp(stage_.reducer, {type, type, type}, total_, term, total_, length);
+      for (int i = 0; jitters && i < length; ++i) squares_[i] += total_.reals[i] * total_.reals[i];
     } while (advance(stage_, point_, stage_.rank(), stage_.axisCount()));
+    // Each running total is rounded, and those errors add up like the steps of a random walk.
+    const double rootOfTerms = std::sqrt(static_cast<double>(elementCount(stage_.reduction)));
+    for (int i = 0; jitters && i < length; ++i) {
+      move(
+          total_.reals[i], type,
+          stage_.reducer == ScalarOp::Add ? std::sqrt(squares_[i]) : rootOfTerms * total_.reals[i]);
+    }
     return total_;
+  }
+
+  /// By up to the jitter's number of rounding errors of `size`.
+  void move(double& value, DType type, double size) {
+    const double draw = random_.unit() - 0.5;
+    const double share = draw + std::copysign(0.5, draw);
+    // A double is all that the interpreter has, so it cannot tell whether one is exact.
+    const bool isExact =
+        type == DType::Float64 ? value == std::trunc(value) : value == static_cast<float>(value);
+    if (isExact || !std::isfinite(size)) return;
+    value += roundings_ * share * std::abs(size) * (type == DType::Float64 ? 0x1p-53 : 0x1p-24);
   }
 
   int64_t valueAt(const Index& index, int lane) const {
@@ -184,6 +210,9 @@ class StageEvaluator {
     if (node.op != ScalarOp::Select) {
       applyOp(node.op, {node.args[0]->type, node.args.back()->type, node.type}, first,
               slot.args.back()->run, slot.run, length);
+      const bool jitters = roundings_ != 0 && isFloat(node.type) && !stage_.reduces();
+      for (int i = 0; jitters && i < length; ++i)
+        move(slot.run.reals[i], node.type, slot.run.reals[i]);
       return;
     }
     for (int i = 0; i < length; ++i) {
@@ -236,6 +265,8 @@ class StageEvaluator {
   const Program& program_;
   const std::vector<Tensor>& values_;
   const Stage& stage_;
+  double roundings_;
+  Random random_;
   std::vector<int64_t> point_;
   int runAxis_;
   std::deque<Slot> slots_;
@@ -243,15 +274,18 @@ class StageEvaluator {
   uint64_t epoch_ = 0;  // Slots evaluated in the current epoch are reused.
   uint64_t lastEpoch_ = 0;
   Run total_{};
+  std::array<double, kRunLength> squares_{};  // Of the running totals, under a jitter.
 };
 
 }  // namespace
 
-void evaluateStage(const Program& program, int root, std::vector<Tensor>& values) {
+void evaluateStage(const Program& program, int root, std::vector<Tensor>& values,
+                   const Jitter& jitter) {
   if (values[root].defined()) return;
   invariant(program[root].isComputed(), "an operand has no value");
-  for (const int producer : program.producersOf(root)) evaluateStage(program, producer, values);
-  values[root] = StageEvaluator(program, program[root], values).evaluate();
+  for (const int producer : program.producersOf(root))
+    evaluateStage(program, producer, values, jitter);
+  values[root] = StageEvaluator(program, root, values, jitter).evaluate();
 }
 
 std::vector<Tensor> bindOperands(const Program& program, const std::vector<Tensor>& operands) {

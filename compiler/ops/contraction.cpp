@@ -97,6 +97,8 @@ Expr underWindow(const OpCall& op, const Shape& window, const Index& channel, co
 /// Weights are `[window..., input channels of a group, output channels]`. A third operand, if
 /// there is one, is the scalar that pads the data.
 TensorType inferConv(const OpTypes& op) {
+  require(count(op.inputs) == 2 || count(op.inputs) == 3, "conv cannot take {} operands",
+          op.inputs.size());
   const Shape& weights = op.shape(1);
   require(count(weights) > 2, "a convolution takes weights with at least 3 axes");
   require(count(op.inputs) == 2 || op.inputs[2] == TensorType{op.inputs[0].dtype, {}},
@@ -129,6 +131,7 @@ int defineConv(const OpCall& op) {
 template <ScalarOp kReducer>
 TensorType inferPool(const OpTypes& op) {
   const DType sum = sumType(op.inputs[0].dtype);
+  checkShape(op.list("window"));
   return {kReducer == ScalarOp::Add ? sum : op.inputs[0].dtype, slide(op, op.list("window"))};
 }
 
@@ -140,11 +143,18 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
+constexpr auto kConvAttributes = std::to_array<AttributeDef>(
+    {{"strides"}, {"dilations"}, {"pads"}, {"groups", AttributeDef::Form::Number}});
+constexpr auto kPoolAttributes =
+    std::to_array<AttributeDef>({{"strides"}, {"dilations"}, {"pads"}, {"window"}});
+
 constexpr std::array kContractionOps{
     OpDef{"matmul", Fusion::Heavy, 2, inferMatmul, defineMatmul},
-    OpDef{"conv", Fusion::Heavy, 0, inferConv, defineConv},
-    OpDef{"max_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Max>, definePool<ScalarOp::Max>},
-    OpDef{"sum_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Add>, definePool<ScalarOp::Add>},
+    OpDef{"conv", Fusion::Heavy, 0, inferConv, defineConv, kConvAttributes},
+    OpDef{"max_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Max>, definePool<ScalarOp::Max>,
+          kPoolAttributes},
+    OpDef{"sum_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Add>, definePool<ScalarOp::Add>,
+          kPoolAttributes},
 };
 
 }  // namespace

@@ -52,7 +52,10 @@ TensorType inferSelect(const OpTypes& op) {
 }
 
 TensorType inferCast(const OpTypes& op) {
-  return {static_cast<DType>(op.number("to")), op.shape(0)};
+  for (const DTypeInfo& type : allDTypes()) {
+    if (static_cast<int64_t>(type.dtype) == op.number("to")) return {type.dtype, op.shape(0)};
+  }
+  fail("there is no type number {}", op.number("to"));
 }
 
 TensorType inferBitcast(const OpTypes& op) {
@@ -131,6 +134,8 @@ Expr gelu(const Expr& x) {
   return half * call(Erf, {x * literal(x->type, 1 / std::numbers::sqrt2)}) + half;
 }
 
+constexpr std::array kCastAttributes{AttributeDef{"to", AttributeDef::Form::Number}};
+
 constexpr std::array kElementwiseOps{
     OpDef{"add", Fusion::Broadcast, 2, inferNumeric, defineScalar<Add>},
     OpDef{"sub", Fusion::Broadcast, 2, inferNumeric, defineScalar<Sub>},
@@ -153,10 +158,10 @@ constexpr std::array kElementwiseOps{
     OpDef{"batch_norm", Fusion::Broadcast, 6, inferFloat, defineBatchNorm},
     OpDef{"quantize", Fusion::Broadcast, 3, inferQuantization<2>, defineQuantize},
     OpDef{"dequantize", Fusion::Broadcast, 3, inferQuantization<1>, defineDequantize},
-    OpDef{"bitcast", Fusion::Elementwise, 1, inferBitcast, defineBitcast},
+    OpDef{"bitcast", Fusion::Elementwise, 1, inferBitcast, defineBitcast, kCastAttributes},
     OpDef{"copy", Fusion::Elementwise, 1, inferSame, defineUnary<same>},
     OpDef{"keep", Fusion::Elementwise, 1, inferSame, defineKeep},
-    OpDef{"cast", Fusion::Elementwise, 1, inferCast, defineCast},
+    OpDef{"cast", Fusion::Elementwise, 1, inferCast, defineCast, kCastAttributes},
     OpDef{"relu", Fusion::Elementwise, 1, inferNumeric, defineUnary<relu>},
     OpDef{"abs", Fusion::Elementwise, 1, inferNumeric, defineScalar<Abs>},
     OpDef{"floor", Fusion::Elementwise, 1, inferFloat, defineScalar<Floor>},

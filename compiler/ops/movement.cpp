@@ -39,7 +39,23 @@ int defineTranspose(const OpCall& op) {
   return op.define(op.at(0, source));
 }
 
-TensorType inferSlice(const OpTypes& op) { return {op.inputs[0].dtype, op.list("shape")}; }
+TensorType inferSlice(const OpTypes& op) {
+  const Shape& shape = op.list("shape");
+  checkShape(shape);
+  for (int axis = 0; axis < count(shape); ++axis) {
+    if (shape[axis] == 0) continue;
+    const int64_t extent = op.shape(0)[axis];
+    const int64_t start = op.list("starts")[axis];
+    const int64_t step = op.list("steps")[axis];
+    // As a double, the last position cannot overflow, and is exact wherever it is in range.
+    const double last = static_cast<double>(start) +
+                        static_cast<double>(step) * static_cast<double>(shape[axis] - 1);
+    require(start >= 0 && start < extent && last >= 0 && last < static_cast<double>(extent),
+            "{} elements from {} on, in steps of {}, are not within an axis of {}", shape[axis],
+            start, step, extent);
+  }
+  return {op.inputs[0].dtype, shape};
+}
 
 int defineSlice(const OpCall& op) {
   Indices source = op.axes();
@@ -51,6 +67,7 @@ int defineSlice(const OpCall& op) {
 
 TensorType inferBroadcast(const OpTypes& op) {
   const Shape& shape = op.list("shape");
+  checkShape(shape);
   if (broadcastShapes(op.shape(0), shape) != shape) {
     fail("cannot broadcast {} to {}", print(op.shape(0)), print(shape));
   }
@@ -86,7 +103,11 @@ int definePad(const OpCall& op) {
 /// Repeats each element in place, as nearest-neighbour upsampling does.
 TensorType inferStretch(const OpTypes& op) {
   TensorType type = op.inputs[0];
-  for (int axis = 0; axis < type.rank(); ++axis) type.shape[axis] *= op.list("factors")[axis];
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    const int64_t factor = op.list("factors")[axis];
+    require(factor > 0 && factor <= INT32_MAX, "a factor of {} is out of range", factor);
+    type.shape[axis] *= factor;
+  }
   return type;
 }
 
@@ -213,17 +234,32 @@ int defineGatherNd(const OpCall& op) {
   return defineIndirect(op, source, positions);
 }
 
+using Form = AttributeDef::Form;
+
+constexpr std::array kShapeAttribute{AttributeDef{"shape", Form::List}};
+constexpr std::array kOrderAttribute{AttributeDef{"order", Form::List}};
+constexpr std::array kFactorsAttribute{AttributeDef{"factors", Form::PerAxis}};
+constexpr std::array kAxisAttribute{AttributeDef{"axis", Form::Axis}};
+constexpr std::array kBatchAttribute{AttributeDef{"batch_axes", Form::Number}};
+constexpr auto kSliceAttributes = std::to_array<AttributeDef>(
+    {{"starts", Form::PerAxis}, {"steps", Form::PerAxis}, {"shape", Form::PerAxis}});
+constexpr auto kPadAttributes =
+    std::to_array<AttributeDef>({{"before", Form::PerAxis}, {"after", Form::PerAxis}});
+
 constexpr std::array kMovementOps{
-    OpDef{"reshape", Fusion::Injective, 1, inferReshape, defineReshape, true},
-    OpDef{"transpose", Fusion::Injective, 1, inferTranspose, defineTranspose, true},
-    OpDef{"slice", Fusion::Injective, 1, inferSlice, defineSlice, true},
-    OpDef{"broadcast", Fusion::Injective, 1, inferBroadcast, defineBroadcast, true},
-    OpDef{"stretch", Fusion::Injective, 1, inferStretch, defineStretch, true},
-    OpDef{"pad", Fusion::Injective, 2, inferPad, definePad, true},
-    OpDef{"concat", Fusion::Injective, 0, inferConcat, defineConcat},
-    OpDef{"gather", Fusion::Injective, 2, inferGather, defineGather},
-    OpDef{"gather_elements", Fusion::Injective, 2, inferGatherElements, defineGatherElements},
-    OpDef{"gather_nd", Fusion::Injective, 2, inferGatherNd, defineGatherNd},
+    OpDef{"reshape", Fusion::Injective, 1, inferReshape, defineReshape, kShapeAttribute, true},
+    OpDef{"transpose", Fusion::Injective, 1, inferTranspose, defineTranspose, kOrderAttribute,
+          true},
+    OpDef{"slice", Fusion::Injective, 1, inferSlice, defineSlice, kSliceAttributes, true},
+    OpDef{"broadcast", Fusion::Injective, 1, inferBroadcast, defineBroadcast, kShapeAttribute,
+          true},
+    OpDef{"stretch", Fusion::Injective, 1, inferStretch, defineStretch, kFactorsAttribute, true},
+    OpDef{"pad", Fusion::Injective, 2, inferPad, definePad, kPadAttributes, true},
+    OpDef{"concat", Fusion::Injective, 0, inferConcat, defineConcat, kAxisAttribute},
+    OpDef{"gather", Fusion::Injective, 2, inferGather, defineGather, kAxisAttribute},
+    OpDef{"gather_elements", Fusion::Injective, 2, inferGatherElements, defineGatherElements,
+          kAxisAttribute},
+    OpDef{"gather_nd", Fusion::Injective, 2, inferGatherNd, defineGatherNd, kBatchAttribute},
 };
 
 }  // namespace

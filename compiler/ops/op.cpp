@@ -19,6 +19,30 @@ Expr literalOf(const Tensor& scalar) {
   return isFloat(dtype) ? literal(dtype, scalar.real(0)) : integerLiteral(dtype, scalar.integer(0));
 }
 
+void checkForm(const AttributeDef& def, const Shape& values, int rank) {
+  using enum AttributeDef::Form;
+  const auto requireIt = [&](bool holds, const std::string& wanted) {
+    if (!holds) fail("{} is {}, but must be {}", def.name, print(values), wanted);
+  };
+  if (def.form == Number || def.form == Axis) requireIt(values.size() == 1, "one number");
+  if (def.form == PerAxis) requireIt(count(values) == rank, "one number for each axis");
+  if (def.form != Axis && def.form != Axes) return;
+  const auto isAxis = [&](int64_t axis) { return axis >= 0 && axis < rank; };
+  requireIt(std::ranges::all_of(values, isAxis), fmt::format("from 0 to below {}", rank));
+  requireIt(
+      !values.empty() && std::ranges::adjacent_find(values, std::greater_equal()) == values.end(),
+      "some axes in rising order");
+}
+
+void checkAttributes(const OpDef& def, const OpTypes& types) {
+  for (const auto& [name, values] : types.attrs) {
+    if (std::ranges::find(def.attributes, name, &AttributeDef::name) == def.attributes.end())
+      fail("{} has no attribute {}", def.name, quote(name));
+  }
+  for (const AttributeDef& attribute : def.attributes)
+    checkForm(attribute, types.list(attribute.name), types.inputs[0].rank());
+}
+
 }  // namespace
 
 const Shape& OpTypes::list(std::string_view name) const {
@@ -60,6 +84,7 @@ NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attr
           "{} cannot take {} operands", op, inputs.size());
   OpTypes types{{}, attrs};
   for (const NodeId input : inputs) types.inputs.push_back(graph[input].type);
+  checkAttributes(def, types);
   TensorType type = def.infer(types);
   checkShape(type.shape);
   return graph.add({.type = std::move(type),
@@ -129,6 +154,7 @@ Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
     return interpret(toProgram(*node.function), operandsOf(*node.function, operands));
   }
   if (node.kind == Node::Kind::Composite) return operands[0];
+  if (node.kind == Node::Kind::Check) return Tensor(node.type);
   require(node.kind != Node::Kind::External, "an external call cannot be interpreted");
   if (node.op == "reshape") return operands[0].reshaped(node.type.shape);
   Program program;

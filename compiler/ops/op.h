@@ -38,14 +38,29 @@ struct OpCall : OpTypes {
   int define(Expr body) const { return program.compute(name, result.shape, std::move(body)); }
 };
 
+/// An attribute that an operator must have. Axes are those of its first operand.
+struct AttributeDef {
+  enum class Form : uint8_t {
+    Number,
+    List,
+    PerAxis,  ///< One number for each axis.
+    Axis,
+    Axes,  ///< In rising order.
+  };
+
+  std::string_view name;
+  Form form = Form::List;
+};
+
 /// All that hone knows of an operator.
 struct OpDef {
   std::string_view name;
   Fusion fusion = Fusion::Opaque;
   int arity = 1;  ///< 0 for one or more.
   TensorType (*infer)(const OpTypes&) = nullptr;
-  int (*define)(const OpCall&) = nullptr;  ///< Returns the stage of the result.
-  bool isView = false;                     ///< It only renumbers or pads its first operand.
+  int (*define)(const OpCall&) = nullptr;    ///< Returns the stage of the result.
+  std::span<const AttributeDef> attributes;  ///< They have their form before `infer` sees them.
+  bool isView = false;                       ///< It only renumbers or pads its first operand.
 };
 
 std::span<const OpDef> elementwiseOps();
@@ -59,7 +74,8 @@ const OpDef& findOp(std::string_view name);
 bool isView(const Node& node);
 bool isElementwise(const Node& node);
 
-/// Adds an operator to `graph`, or fails with why the operands do not suit it.
+/// Adds an operator to `graph`, or fails with why the operands or attributes do not suit it. Every
+/// operator comes from here, whatever the source of the graph.
 NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attrs attrs = {});
 
 /// Fails on bool and float16, which are only moved, compared and cast.

@@ -59,6 +59,11 @@ TensorType inferNormalize(const OpTypes& op) {
   return op.inputs[0];
 }
 
+TensorType inferLayerNorm(const OpTypes& op) {
+  require(op.shape(3).empty(), "the epsilon must be a scalar");
+  return inferNormalize(op);
+}
+
 TensorType inferMean(const OpTypes& op) {
   inferNormalize(op);
   return inferReduce(op);
@@ -98,14 +103,16 @@ int defineLayerNorm(const OpCall& op) {
                    op.broadcastAt(2, axes));
 }
 
+constexpr std::array kReducedAxes{AttributeDef{"axes", AttributeDef::Form::Axes}};
+
 constexpr std::array kReductionOps{
-    OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>},
-    OpDef{"reduce_prod", Fusion::Reduction, 1, inferReduce, defineReduce<Mul>},
-    OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>},
-    OpDef{"reduce_max", Fusion::Reduction, 1, inferReduce, defineReduce<Max>},
-    OpDef{"reduce_mean", Fusion::Reduction, 1, inferMean, defineMean},
-    OpDef{"softmax", Fusion::Heavy, 1, inferNormalize, defineSoftmax},
-    OpDef{"layer_norm", Fusion::Heavy, 4, inferNormalize, defineLayerNorm},
+    OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>, kReducedAxes},
+    OpDef{"reduce_prod", Fusion::Reduction, 1, inferReduce, defineReduce<Mul>, kReducedAxes},
+    OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>, kReducedAxes},
+    OpDef{"reduce_max", Fusion::Reduction, 1, inferReduce, defineReduce<Max>, kReducedAxes},
+    OpDef{"reduce_mean", Fusion::Reduction, 1, inferMean, defineMean, kReducedAxes},
+    OpDef{"softmax", Fusion::Heavy, 1, inferNormalize, defineSoftmax, kReducedAxes},
+    OpDef{"layer_norm", Fusion::Heavy, 4, inferLayerNorm, defineLayerNorm, kReducedAxes},
 };
 
 }  // namespace

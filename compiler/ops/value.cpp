@@ -110,7 +110,6 @@ Value Value::slice(int64_t axis, int64_t first, int64_t length, int64_t step) co
 }
 
 Value Value::stretch(int64_t axis, int64_t factor) const {
-  require(factor > 0 && factor <= INT32_MAX, "a factor of {} is out of range", factor);
   return factor == 1 ? *this : op("stretch", {}, {{"factors", oneAt(axis, rank(), factor, 1)}});
 }
 
@@ -173,6 +172,25 @@ Value Builder::iota(int64_t length, DType dtype) {
   require(length >= 0 && length <= kMostGeneratedElements,
           "a table of {} positions is not within the limit of {}", length, kMostGeneratedElements);
   return integers(axisRange(0, length), dtype);
+}
+
+void Builder::checkIndices(Value indices, const Shape& extents, Negatives negatives) {
+  const IndexRange range{extents, negatives};
+  const bool canBeTested = indices.isKnown() && !isFloat(indices.dtype()) && !extents.empty();
+  if (indices.elements() == 0 || (canBeTested && range.holds(indices.tensor()))) return;
+  // What holds the same numbers in the same order can be checked without a kernel of its own.
+  const auto keepsNumbers = [&](const Node& node) {
+    return node.op == "reshape" || (node.op == "cast" && node.type.dtype == DType::Int64 &&
+                                    graph[node.inputs[0]].type.dtype == DType::Int32);
+  };
+  while (keepsNumbers(indices.node())) indices = (*this)[indices.node().inputs[0]];
+  if (isLive) indices = select(isLive, indices, 0.0);
+  addCheck(graph, label, indices.id(), range);
+}
+
+void checkCoordinates(const Value& indices, const Shape& data, int64_t first, Negatives negatives) {
+  const auto extents = data.begin() + first;
+  indices.builder().checkIndices(indices, {extents, extents + indices.extent(-1)}, negatives);
 }
 
 Value binary(std::string_view op, const Operand& a, const Operand& b) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ops/builder.h"
+#include "compiler/ops/index_check.h"
 
 namespace hone {
 
@@ -73,8 +74,13 @@ class Builder {
   /// `0, 1, ..., length - 1`.
   Value iota(int64_t length, DType dtype = DType::Int64);
 
+  /// Adds the Check of a model's own indices, unless they are known to be in range.
+  void checkIndices(Value indices, const Shape& extents, Negatives negatives = Negatives::FromEnd);
+
   Graph& graph;
   ConstantValues constants;
+  std::string label;  ///< Of the model's node that is being converted.
+  Value isLive;       ///< Within a branch that runs in any case: whether it is taken.
 };
 
 /// A value, or a number that takes the type of the other operand.
@@ -111,6 +117,10 @@ Value concat(const Values& parts, int64_t axis);
 /// generator may then take whole. Absent operands are left out.
 Value asComposite(const Value& result, const std::string& name, const Values& operands,
                   Attrs attrs);
+
+/// Checks indices whose last axis holds the coordinates along the axes of `data` from `first` on.
+void checkCoordinates(const Value& indices, const Shape& data, int64_t first,
+                      Negatives negatives = Negatives::FromEnd);
 
 /// An axis in `[0, rank)`, from one that may count from the end.
 int64_t normalizeAxis(int64_t axis, int64_t rank);

@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/c/c_compiler.h"
 #include "compiler/codegen/c/runtime_sources.h"
+#include "compiler/package/glibc_floor.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -40,11 +41,13 @@ bool canLink(const Target& target) {
 }
 
 void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target) {
+               const std::vector<std::string_view>& objects, const Target& target,
+               bool hasThreads) {
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
-      " hone_*_invoke; tvmgen_*_run; tvmgen_*___tvm_main__; tvmgen_*_params; TVMSystemLib*; local: "
+      " hone_*_verify; hone_*_invoke; tvmgen_*_run; tvmgen_*___tvm_main__; tvmgen_*_params; "
+      "TVMSystemLib*; local: "
       "*; };\n");
   for (const SourceFile& source : runtimeSources())
     writeFile(fmt::format("{}/{}", folder, source.name), source.text);
@@ -52,6 +55,7 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
                                      "-fPIC",      "-fvisibility=hidden",
                                      "-pthread",   "-Wl,--version-script=exports,-z,defs"};
   arguments.insert(arguments.end(), sources.begin(), sources.end());
+  std::ranges::move(pinOldGlibc(folder, target, hasThreads), std::back_inserter(arguments));
   arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
   link(folder, objects, target, std::move(arguments));
 }

@@ -13,7 +13,7 @@ bool canLink(const Target& target);
 /// Compiles the C files `sources`, and links them with `objects` into `folder`/mod.so. A source is
 /// in `folder`, or else one of the runtime.
 void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target);
+               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads);
 
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);

@@ -48,6 +48,7 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"calls", calls},
       {"workspace_bytes", manifest.workspaceBytes},
       {"library_hash", manifest.libraryHash},
+      {"params_checksum", manifest.paramsChecksum},
       {"tasks", parseJson(manifest.tasks)},
   };
   writeFile(folder + "/mod.json", printJson(json, true) + "\n");
@@ -68,6 +69,7 @@ Manifest readManifest(const std::string& folder) try {
                     .outputs = tensorsFrom(json.at("outputs")),
                     .workspaceBytes = json.at("workspace_bytes"),
                     .libraryHash = json.at("library_hash"),
+                    .paramsChecksum = json.value("params_checksum", ""),
                     .tasks = printJson(json.value("tasks", Json::array()))};
   for (const Json& call : json.at("calls"))
     manifest.calls.push_back({call.at("name"), call.at("flops")});

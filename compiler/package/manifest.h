@@ -30,7 +30,8 @@ struct Manifest {
   std::vector<CallInfo> calls;
   int64_t workspaceBytes = 0;
   std::string libraryHash;
-  std::string tasks = "[]";  ///< As JSON, what the maker of the package says of its schedules.
+  std::string paramsChecksum;  ///< Empty in a package of release 0.1.
+  std::string tasks = "[]";    ///< As JSON, what the maker of the package says of its schedules.
 };
 
 void writeManifest(const std::string& folder, const Manifest& manifest);

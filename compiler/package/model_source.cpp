@@ -28,6 +28,9 @@ int hone_{name}_create(const char* params_path, int threads, hone_{name}_model**
  * An output must not overlap any other buffer. */
 int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* const* outputs);
 
+/* 0 if the parameters have the checksum that they were built with. It reads all of them. */
+int hone_{name}_verify(const char* params_path);
+
 void hone_{name}_destroy(hone_{name}_model* model);
 const char* hone_{name}_error(int status);
 
@@ -53,7 +56,22 @@ int hone_{name}_internal_profile(void* model, const void* const* inputs, void* c
   return hone_executor_run(model, inputs, outputs, seconds);
 }}
 void hone_{name}_destroy(hone_{name}_model* model) {{ hone_executor_destroy((hone_executor*)model); }}
-const char* hone_{name}_error(int status) {{ return hone_executor_error(status); }}
+const char* hone_{name}_error(int status) {{
+  return check_error(status) ? check_error(status) : hone_executor_error(status);
+}}
+)";
+
+constexpr const char* kVerify = R"(
+int hone_{name}_verify(const char* params_path) {{
+#if {linked:d}
+  (void)params_path;
+  const uint64_t sum = hone_params_add(hone_params_add(0, "{header}", HONE_PARAMS_HEADER_BYTES), linked_constants, {bytes});
+#else
+  uint64_t sum = 0;
+  if (hone_params_checksum(params_path, &sum) != 0) return HONE_PARAMS_UNREADABLE;
+#endif
+  return sum == UINT64_C({checksum}) ? 0 : HONE_PARAMS_DAMAGED;
+}}
 )";
 
 /// In the large-data section on x86, so that gigabytes of weights do not push the code's own data
@@ -63,18 +81,6 @@ __asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.
 extern const char linked_constants[] __attribute__((visibility("hidden")));
 #define HONE_LINKED_CONSTANTS linked_constants
 )";
-
-/// A name from the model, with all that could end a comment or join lines spelled in hex.
-std::string commentText(const std::string& name) {
-  std::string text;
-  for (const char letter : name) {
-    const auto code = static_cast<unsigned char>(letter);
-    const bool plain =
-        (code < 0x80 && std::isalnum(code) != 0) || contains(std::string_view("_.:-/ "), letter);
-    text += plain ? std::string(1, letter) : fmt::format("%{:02x}", code);
-  }
-  return text;
-}
 
 std::string listTensors(std::string_view array, const std::vector<NamedType>& tensors) {
   std::string text;
@@ -100,10 +106,28 @@ std::string phaseTables(const ModelPlan& plan) {
 
 }  // namespace
 
+std::string commentText(const std::string& name) {
+  std::string text;
+  for (const char letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    const bool plain =
+        (code < 0x80 && std::isalnum(code) != 0) || contains(std::string_view("_.:-/ "), letter);
+    text += plain ? std::string(1, letter) : fmt::format("%{:02x}", code);
+  }
+  return text;
+}
+
 std::string modelHeader(const Manifest& manifest) {
   return fmt::format(kHeader, fmt::arg("name", manifest.module),
                      fmt::arg("tensors", listTensors("inputs", manifest.inputs) +
                                              listTensors("outputs", manifest.outputs)));
+}
+
+std::string verifySource(const ModelPlan& plan, const Manifest& manifest) {
+  return fmt::format(kVerify, fmt::arg("name", manifest.module),
+                     fmt::arg("linked", manifest.linkParams), fmt::arg("header", plan.paramsHeader),
+                     fmt::arg("bytes", plan.constantBytes),
+                     fmt::arg("checksum", plan.paramsChecksum));
 }
 
 std::string linkedConstants(const ModelPlan& plan, const Target& target) {
@@ -120,12 +144,17 @@ std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const T
   size_t operandCount = 0;
   int64_t privateBytes = 0;
   for (const PlannedCall& call : plan.calls) {
-    const CompiledKernel& kernel = *plan.kernels[call.kernel];
-    calls += fmt::format("  {{phases{}, {}, {}, {}}},\n", call.kernel, kernel.phases.size(),
-                         call.operands.size(), call.scratch);
     for (const auto [space, at] : call.operands)
       operands += fmt::format("  {{{}, {}}},\n", kSpaces.at(space), at);
     operandCount += call.operands.size();
+    // This executor's only external calls are checks.
+    if (!call.external.empty()) {
+      calls += fmt::format("  {{0, 0, {}, 0, {}}},\n", call.operands.size(), call.external);
+      continue;
+    }
+    const CompiledKernel& kernel = *plan.kernels[call.kernel];
+    calls += fmt::format("  {{phases{}, {}, {}, {}, 0}},\n", call.kernel, kernel.phases.size(),
+                         call.operands.size(), call.scratch);
     privateBytes = std::max(privateBytes, kernel.privateBytes);
   }
   std::string features;

@@ -21,6 +21,12 @@ std::string linkedConstants(const ModelPlan& plan, const Target& target);
 /// For the executor with threads: the plan as tables, and the functions of mod.h.
 std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const Target& target);
 
+/// The function of mod.h that verifies the parameters, for either runtime.
+std::string verifySource(const ModelPlan& plan, const Manifest& manifest);
+
+/// A name from the model, with all that could end a comment or join lines spelled in hex.
+std::string commentText(const std::string& name);
+
 /// mod.h
 std::string modelHeader(const Manifest& manifest);
 

@@ -1,6 +1,7 @@
 #include "compiler/package/module.h"
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
@@ -37,6 +38,11 @@ Module::Module(const std::string& folder, int threads) : manifest_(readManifest(
   readLibrary(folder, manifest_);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
+    struct statvfs mount{};
+    require(statvfs(folder.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0,
+            "cannot load {}, since its file system is mounted noexec; set TMPDIR to a folder that "
+            "allows programs",
+            path);
     fail("cannot load mod.so, which is built for {} ({})", quote(manifest_.triple), dlerror());
   }
   library_.reset(library, dlclose);

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "compiler/package/archive.h"
+#include "compiler/plan/constant_writer.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -71,12 +72,18 @@ void writePackage(const std::string& folder, const std::vector<std::string>& mem
 void extractPackage(const std::string& path, const std::string& folder) {
   extractMembers(path, folder, kMembers);
   withContext(path, [&] {
-    require(!readManifest(folder).libraryHash.empty(),
+    const Manifest manifest = readManifest(folder);
+    require(!manifest.libraryHash.empty(),
             "this Model Library Format archive holds code to build into firmware; to run the model "
             "here, compile it for this machine with -f so");
     for (const std::string_view member : kMembers)
       require(std::filesystem::exists(inFolder(folder, member)),
               "there is no {} in it; make a package with hone compile", member);
+    require(manifest.paramsChecksum.empty() ||
+                manifest.paramsChecksum ==
+                    fmt::format("{:016x}", checksumOfParams(inFolder(folder, "mod.params"))),
+            "mod.params is damaged, cut short or from another package; copy the package again, or "
+            "compile the model again");
   });
 }
 

@@ -4,10 +4,13 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "compiler/codegen/c/runtime_sources.h"
+#include "compiler/package/check_source.h"
 #include "compiler/package/linker.h"
 #include "compiler/package/static_source.h"
+#include "compiler/plan/constant_writer.h"
 #include "compiler/support/files.h"
 #include "compiler/support/json.h"
 #include "compiler/support/text.h"
@@ -84,6 +87,7 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   const StaticSource aot(plan, manifest, module);
   std::string header = modelHeader(manifest);
   std::string source = isStatic ? "#include \"cpu_features.h\"\n" : "#include \"executor.h\"\n";
+  source += "#include \"params.h\"\n" + checkFunctions(plan) + checkMessages(plan);
   if (manifest.linkParams) source += linkedConstants(plan, target);
   source +=
       "#pragma GCC visibility push(default)\n#include \"mod.h\"\n#pragma GCC visibility pop\n";
@@ -93,10 +97,11 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   }
   source += "#pragma GCC visibility push(default)\n";
   source += isStatic ? aot.hostedInterface(target) : modelSource(plan, manifest, target);
+  source += verifySource(plan, manifest);
   writeFile(folder + "/mod.h", header);
   writeFile(folder + "/mod.c", source);
 
-  std::vector<std::string> sources{"mod.c", "cpu_features.c"};
+  std::vector<std::string> sources{"mod.c", "cpu_features.c", "params.c"};
   if (!isStatic) sources.insert(sources.end(), {"executor.c", "pool.c"});
   for (const RuntimeModule& external : module.modules) {
     sources.push_back(fmt::format("external{}.c", sources.size()));
@@ -104,9 +109,10 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   }
   std::vector<std::string_view> objects(plan.kernels.size());
   std::ranges::transform(plan.kernels, objects.begin(), &CompiledKernel::object);
-  linkModel(folder, sources, objects, target);
+  linkModel(folder, sources, objects, target, !isStatic);
   placeParams(model, "mod.params");
   manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
+  manifest.paramsChecksum = fmt::format("{:016x}", checksumOfParams(folder + "/mod.params"));
   return {"mod.so", "mod.h", "mod.params"};
 }
 
@@ -127,13 +133,15 @@ std::vector<std::string> writeModelLibrary(const PlannedModel& model) {
   };
   add("metadata.json", modelLibraryMetadata(model));
   const StaticSource aot(model.plan, model.manifest, model.module);
-  add(fmt::format("codegen/host/include/tvmgen_{}.h", name), aot.header());
+  // TVM's header has a name in lower case. The two are equal, for file systems that ignore case.
+  for (const std::string& spelling : std::set{name, lowerCase(name)})
+    add(fmt::format("codegen/host/include/tvmgen_{}.h", spelling), aot.header());
   std::string source =
       fmt::format("#include \"tvmgen_{}.h\"\n\n{}", name, runtimeSource("static_plan.h"));
   if (model.manifest.linkParams)
     source += aot.constantArray(
         readFile(model.folder + "/" + kConstantsFile).substr(model.plan.paramsHeader.size()));
-  addCode(true, source + aot.source());
+  addCode(true, source + checkFunctions(model.plan) + aot.source());
   if (model.target.isC()) addCode(true, kernelSource(model.plan));
   for (const CompiledKernel* kernel : model.plan.kernels) {
     if (!model.target.isC()) addCode(false, kernel->object);

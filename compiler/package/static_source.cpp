@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/package/check_source.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -131,6 +132,8 @@ int hone_{name}_internal_profile(void* model, const void* const* inputs, void* c
 void hone_{name}_destroy(hone_{name}_model* model) {{ (void)model; }}
 
 const char* hone_{name}_error(int status) {{
+  if (check_error(status)) return check_error(status);
+  if (status == HONE_PARAMS_DAMAGED) return HONE_PARAMS_DAMAGED_TEXT;
   if (status >= 100 && hone_feature_error(status - 100)) return hone_feature_error(status - 100);
   return status == 0   ? "success"
          : status == 3 ? "the parameter file is missing, cut short or from another package"
@@ -172,6 +175,22 @@ std::vector<NamedType> withCNames(const Manifest& manifest) {
   return tensors;
 }
 
+/// A member with two names needs an anonymous union, which C99 lacks. Programs that initialize the
+/// struct by position give that union no braces of its own.
+constexpr const char* kTwoNames = R"(#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+#define HONE_EXTENSION __extension__
+#else
+#define HONE_EXTENSION
+#endif
+#if defined(__GNUC__) || defined(__cplusplus) || __STDC_VERSION__ >= 201112L
+#define HONE_TWO_NAMES(own, other) union { void* own; void* other; }
+#else
+#define HONE_TWO_NAMES(own, other) void* own
+#endif
+
+)";
+
 }  // namespace
 
 StaticSource::StaticSource(const ModelPlan& plan, const Manifest& manifest, const IrModule& module)
@@ -197,6 +216,39 @@ std::string StaticSource::runSignature() const {
                   : kPackedParameters);
 }
 
+std::string StaticSource::tvmNameOf(int tensor) const {
+  const int output = tensor - count(manifest_.inputs);
+  if (output < 0) return "";
+  const std::string name =
+      manifest_.outputs.size() == 1 ? "output" : fmt::format("output{}", output);
+  const auto isNamedSo = [&](const NamedType& one) { return lowerCase(one.name) == name; };
+  return std::ranges::any_of(tensors_, isNamedSo) ? "" : name;
+}
+
+std::string StaticSource::lowerCaseNames() const {
+  std::string text;
+  if (prefix_ == lowerCase(prefix_)) return text;
+  for (const char* name : {"inputs", "outputs", "run", "__tvm_main__", "params"})
+    text += fmt::format("#define {}_{} {}_{}\n", lowerCase(prefix_), name, prefix_, name);
+  return text + "\n";
+}
+
+std::string StaticSource::structs() const {
+  std::string inputs;
+  std::string outputs;
+  for (int i = 0; i < count(tensors_); ++i) {
+    const std::string& name = tensors_[i].name;
+    const std::string other = tvmNameOf(i);
+    (i < count(manifest_.inputs) ? inputs : outputs) +=
+        other.empty() ? fmt::format("  void* {};\n", name)
+                      : fmt::format("  HONE_TWO_NAMES({}, {});\n", name, other);
+  }
+  return kTwoNames +
+         fmt::format(
+             "struct {0}_inputs {{\n{1}}};\n\nHONE_EXTENSION struct {0}_outputs {{\n{2}}};\n",
+             prefix_, inputs.empty() ? "  void* none;\n" : inputs, outputs);
+}
+
 std::string StaticSource::header() const {
   const std::string macro = upperCase(prefix_);
   std::string sizes = fmt::format(
@@ -204,20 +256,19 @@ std::string StaticSource::header() const {
       "#define {0}_PARAMS_SIZE {3}\n#define {0}_PARAMS_ALIGNMENT {4}\n",
       macro, std::max<int64_t>(manifest_.workspaceBytes, 1), plan_.workspaceAlignment,
       plan_.constantBytes, plan_.constantAlignment);
-  std::array<std::string, 2> members;
   for (int i = 0; i < count(tensors_); ++i) {
     const auto& [name, type] = tensors_[i];
-    const bool isOutput = i >= count(manifest_.inputs);
-    sizes += fmt::format("#define {}_{}_SIZE {} /* {}: {} */\n", macro, upperCase(name),
-                         type.bytes(), isOutput ? "output" : "input", print(type));
-    members.at(isOutput ? 1 : 0) += fmt::format("  void* {};\n", name);
+    for (const std::string& spelling : {name, tvmNameOf(i)}) {
+      if (spelling.empty()) continue;
+      sizes +=
+          fmt::format("#define {}_{}_SIZE {} /* {}: {} */\n", macro, upperCase(spelling),
+                      type.bytes(), i < count(manifest_.inputs) ? "input" : "output", print(type));
+    }
   }
-  std::string declarations =
-      hasStructs_
-          ? fmt::format("struct {0}_inputs {{\n{1}}};\n\nstruct {0}_outputs {{\n{2}}};\n", prefix_,
-                        members[0].empty() ? "  void* none;\n" : members[0], members[1])
-          : "/* `args` is an array of TVMValue: a DLTensor* for each input, and then each output. "
-            "*/\n";
+  std::string declarations = checkStatuses(plan_) + lowerCaseNames();
+  declarations += hasStructs_ ? structs()
+                              : "/* `args` is an array of TVMValue: a DLTensor* for each input, "
+                                "and then each output. */\n";
   if (!manifest_.linkParams) {
     declarations += fmt::format(
         "\n/* Point this at the bytes of the parameter file from {} on, before the first run. */\n"

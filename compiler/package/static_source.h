@@ -23,6 +23,11 @@ class StaticSource {
   std::string hostedInterface(const Target& target) const;
 
  private:
+  /// TVM numbers the outputs of an ONNX model. Empty for an input, or if that name is taken.
+  std::string tvmNameOf(int tensor) const;
+  /// Macros for TVM's spelling of a module's name.
+  std::string lowerCaseNames() const;
+  std::string structs() const;
   std::string tables() const;
   std::string entryPoints() const;
   std::string mainSignature() const;

@@ -9,7 +9,7 @@
 namespace hone {
 namespace {
 
-constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize};
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize, kCheckIndices};
 
 const PassOption& findOption(const std::string& name) {
   std::vector<std::string> names;

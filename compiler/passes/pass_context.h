@@ -35,6 +35,10 @@ inline constexpr PassOption kDisableVectorize{
     .name = "tir.disable_vectorize",
     .help = "for the c target, keep the host's C compiler from vectorizing"};
 
+inline constexpr PassOption kCheckIndices{
+    .name = "hone.check_indices",
+    .help = "end a run with an error at an index that is out of range, as --check-indices does"};
+
 std::span<const PassOption> passOptions();
 
 /// The options of the passes. Tuning and compiling must use equal ones to see the same tasks.

@@ -20,6 +20,9 @@ std::span<const Pass> passes();
 IrModule prepare(IrModule module, const PassContext& context);
 Graph prepare(Graph graph, const PassContext& context);
 
+/// Removes the checks of indices, unless the context asks for them.
+Graph removeIndexChecks(const Graph& graph, const PassContext& context);
+
 /// Turns convolutions and matrix products of dequantized bytes into integer ones, and keeps bytes
 /// that are only moved between a dequantize and its inverse as they are.
 Graph useIntegerKernels(const Graph& graph, const PassContext& context);

@@ -15,6 +15,7 @@ void partition(IrModule& module, const PassContext& context) {
 }
 
 constexpr auto kPasses = std::to_array<Pass>({
+    {"RemoveIndexChecks", Pass::kAlways, onGraph<removeIndexChecks>},
     {"PartitionGraph", Pass::kAlways, partition},
     {"FakeQuantizationToInteger", 1, onGraph<useIntegerKernels>},
     {"FoldConstant", 0, onGraph<foldConstants>},
@@ -46,6 +47,14 @@ IrModule prepare(IrModule module, const PassContext& context) {
 
 Graph prepare(Graph graph, const PassContext& context) {
   return prepare(IrModule{std::move(graph)}, context).graph;
+}
+
+Graph removeIndexChecks(const Graph& graph, const PassContext& context) {
+  if (context[kCheckIndices] != 0) return graph;
+  return rewriteGraph(graph, [](Graph& unchecked, Node node, NodeId) {
+    return node.kind == Node::Kind::Check ? unchecked.addConstant(Tensor(node.type))
+                                          : unchecked.add(std::move(node));
+  });
 }
 
 Graph foldConstants(const Graph& graph, const PassContext& /*context*/) {

@@ -1,6 +1,6 @@
 #include "compiler/plan/constant_writer.h"
 
-#include "compiler/runtime/executor.h"
+#include "compiler/runtime/params.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -31,6 +31,13 @@ std::string ConstantWriter::finish() {
   file_.close();
   if (!file_) fail("{}: cannot write: {}; set TMPDIR to a larger folder", path_, systemError());
   return header;
+}
+
+uint64_t checksumOfParams(const std::string& path) {
+  uint64_t sum = 0;
+  if (hone_params_checksum(path.c_str(), &sum) != 0)
+    fail("cannot read {}: {}", path, systemError());
+  return sum;
 }
 
 }  // namespace hone

@@ -29,4 +29,7 @@ class ConstantWriter {
   int64_t size_ = 0;
 };
 
+/// Of a whole parameter file, as a package's own code computes it.
+uint64_t checksumOfParams(const std::string& path);
+
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include "compiler/ops/op.h"
 #include "compiler/plan/arena.h"
 #include "compiler/plan/constant_writer.h"
+#include "compiler/support/error.h"
 
 namespace hone {
 namespace {
@@ -30,7 +31,16 @@ class Planner {
     std::map<const ScheduledKernel*, int> numbers;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
-      if (node.kind == Node::Kind::External) plan.calls.push_back(planExternalCall(id));
+      if (node.kind == Node::Kind::External)
+        plan.calls.push_back(
+            planExternalCall(id, options_.externalPrefix + node.name, node.attrs.at("scratch")[0]));
+      if (node.kind == Node::Kind::Check) {
+        const std::string symbol =
+            fmt::format("{}check{}", options_.externalPrefix, plan.checks.size());
+        plan.checks.push_back(
+            {symbol, node.name, graph_[node.inputs[0]].type, rangeOfCheck(node.attrs)});
+        plan.calls.push_back(planExternalCall(id, symbol, 0));
+      }
       if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
       const ScheduledKernel& kernel = kernelFor(*node.function);
       const auto [number, isNew] = numbers.try_emplace(&kernel, count(plan.kernels));
@@ -41,6 +51,7 @@ class Planner {
     plan.workspaceBytes = workspace_.size();
     plan.constantBytes = constants_.size();
     plan.paramsHeader = constants_.finish();
+    plan.paramsChecksum = checksumOfParams(options_.constantsPath);
     return plan;
   }
 
@@ -77,10 +88,10 @@ class Planner {
     return call;
   }
 
-  PlannedCall planExternalCall(NodeId id) {
+  PlannedCall planExternalCall(NodeId id, const std::string& symbol, int64_t scratchBytes) {
     const Node& node = graph_[id];
-    PlannedCall call = allocateFor(id, node.attrs.at("scratch")[0], 0);
-    call.external = options_.externalPrefix + node.name;
+    PlannedCall call = allocateFor(id, scratchBytes, 0);
+    call.external = symbol;
     for (const NodeId input : node.inputs) {
       call.operands.push_back(
           graph_[input].isConstant()

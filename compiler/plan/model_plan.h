@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/object.h"
 #include "compiler/graph/graph.h"
+#include "compiler/ops/index_check.h"
 #include "compiler/runtime/executor.h"
 #include "compiler/schedule/schedule.h"
 
@@ -20,13 +21,23 @@ struct PlannedCall {
   std::string external;  ///< The symbol that is called instead of a kernel.
 };
 
+/// A Check node, which runs as an external call.
+struct PlannedCheck {
+  std::string symbol;
+  std::string label;
+  TensorType indices;
+  IndexRange range;
+};
+
 /// All that the executor needs to know of a model.
 struct ModelPlan {
   std::vector<const CompiledKernel*> kernels;  ///< In the order of their first calls.
   std::vector<PlannedCall> calls;
+  std::vector<PlannedCheck> checks;
   int64_t workspaceBytes = 0;
   int64_t constantBytes = 0;
   std::string paramsHeader;
+  uint64_t paramsChecksum = 0;  ///< Of the header and the constants.
   int64_t workspaceAlignment = 0;
   int64_t constantAlignment = 0;
 };

@@ -10,7 +10,7 @@ enum {
   OK,
   BAD_ARGUMENT,
   NO_MEMORY,
-  PARAMS_UNREADABLE,
+  PARAMS_UNREADABLE = HONE_PARAMS_UNREADABLE,
   PARAMS_FOREIGN,
   PARAMS_SHORT,
   FIRST_MISSING_FEATURE = 100,
@@ -95,9 +95,12 @@ int hone_executor_run(hone_executor* executor, const void* const* inputs, void* 
     args[i] = (void*)address_of(executor, plan->operands[i], inputs, outputs);
     if (!args[i]) return BAD_ARGUMENT;
   }
+  hone_pool_follow_fork(executor->pool);
   for (int i = 0; i < plan->call_count; ++i) {
     const hone_call* call = &plan->calls[i];
     const double start = seconds ? hone_seconds() : 0;
+    const int status = call->check ? call->check(args, NULL) : OK;
+    if (status != OK) return status;
     for (int phase = 0; phase < call->phase_count; ++phase) {
       hone_pool_run(executor->pool, &call->phases[phase], args,
                     executor->workspace + call->scratch);
@@ -131,6 +134,8 @@ const char* hone_executor_error(int status) {
       return "the parameter file belongs to another library; use the one from its package";
     case PARAMS_SHORT:
       return "the parameter file is cut short; extract it from the package again";
+    case HONE_PARAMS_DAMAGED:
+      return HONE_PARAMS_DAMAGED_TEXT;
     default:
       break;
   }

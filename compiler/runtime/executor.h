@@ -2,14 +2,12 @@
 #ifndef HONE_RUNTIME_EXECUTOR_H_
 #define HONE_RUNTIME_EXECUTOR_H_
 
+#include "params.h"
 #include "pool.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* mod.params is this many bytes that identify it, then the constants. */
-enum { HONE_PARAMS_HEADER_BYTES = 64 };
 
 typedef enum { HONE_INPUT, HONE_OUTPUT, HONE_CONSTANT, HONE_WORKSPACE } hone_space;
 
@@ -23,6 +21,8 @@ typedef struct {
   int phase_count;
   int operand_count; /* Its operands follow those of the call before. */
   size_t scratch;    /* A byte offset into the workspace. */
+  /* Unless it is NULL, it runs instead of phases, and a status other than 0 ends the run. */
+  int32_t (*check)(void* const* args, char* scratch);
 } hone_call;
 
 typedef struct {

@@ -34,11 +34,22 @@ struct hone_pool {
   atomic_int sleepers;
   atomic_int stopping;
   int size;
+  size_t own_bytes;
+  unsigned forks; /* What `forks_so_far` was when its threads started. */
   pthread_mutex_t mutex;
   pthread_cond_t wake;
   _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
   member members[];
 };
+
+/* The forks between this process and the one that loaded the library. */
+static unsigned forks_so_far;
+
+static void count_fork(void) { ++forks_so_far; }
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, count_fork);
+}
 
 double hone_seconds(void) {
   struct timespec now;
@@ -121,7 +132,11 @@ static void* helper(void* argument) {
 }
 
 /* Starts as many helpers as the system grants. They leave signals to the program's threads. */
-static void start_helpers(hone_pool* pool, int threads, size_t own_bytes) {
+static void start_helpers(hone_pool* pool, int threads) {
+  pool->size = 1;
+  pool->forks = forks_so_far;
+  pthread_mutex_init(&pool->mutex, NULL);
+  pthread_cond_init(&pool->wake, NULL);
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
@@ -129,7 +144,7 @@ static void start_helpers(hone_pool* pool, int threads, size_t own_bytes) {
   for (; pool->size < threads; ++pool->size) {
     member* next = &pool->members[pool->size];
     next->pool = pool;
-    next->own = hone_allocate(own_bytes);
+    next->own = hone_allocate(pool->own_bytes);
     if (!next->own || pthread_create(&next->thread, NULL, helper, next) != 0) {
       free(next->own);
       break;
@@ -153,23 +168,34 @@ hone_pool* hone_pool_create(int threads, size_t own_bytes) {
     free(pool);
     return NULL;
   }
-  pool->size = 1;
-  pthread_mutex_init(&pool->mutex, NULL);
-  pthread_cond_init(&pool->wake, NULL);
-  start_helpers(pool, threads, own_bytes);
+  pool->own_bytes = own_bytes;
+  start_helpers(pool, threads);
   return pool;
+}
+
+void hone_pool_follow_fork(hone_pool* pool) {
+  if (pool->forks == forks_so_far) return;
+  for (int i = 0; i < pool->size; ++i) {
+    atomic_store(&pool->members[i].queue, 0);
+    if (i > 0) free(pool->members[i].own);
+  }
+  atomic_store(&pool->sleepers, 0);
+  start_helpers(pool, pool->size);
+}
+
+static void stop_helpers(hone_pool* pool) {
+  atomic_store(&pool->stopping, 1);
+  announce(pool);
+  for (int i = 1; i < pool->size; ++i) pthread_join(pool->members[i].thread, NULL);
+  pthread_cond_destroy(&pool->wake);
+  pthread_mutex_destroy(&pool->mutex);
 }
 
 void hone_pool_destroy(hone_pool* pool) {
   if (!pool) return;
-  atomic_store(&pool->stopping, 1);
-  announce(pool);
-  for (int i = 0; i < pool->size; ++i) {
-    if (i > 0) pthread_join(pool->members[i].thread, NULL);
-    free(pool->members[i].own);
-  }
-  pthread_cond_destroy(&pool->wake);
-  pthread_mutex_destroy(&pool->mutex);
+  /* After a fork, the threads are the parent's, and one of them may hold the lock for ever. */
+  if (pool->forks == forks_so_far) stop_helpers(pool);
+  for (int i = 0; i < pool->size; ++i) free(pool->members[i].own);
   free(pool);
 }
 

@@ -24,6 +24,9 @@ typedef struct hone_pool hone_pool;
 hone_pool* hone_pool_create(int threads, size_t own_bytes);
 void hone_pool_destroy(hone_pool* pool);
 
+/* In the child of a fork, which has none of the pool's threads, starts them again. */
+void hone_pool_follow_fork(hone_pool* pool);
+
 /* Returns when every job of the phase is done. */
 void hone_pool_run(hone_pool* pool, const hone_phase* phase, void* const* args, char* shared);
 

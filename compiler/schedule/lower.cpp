@@ -1,5 +1,6 @@
 #include "compiler/schedule/lower.h"
 
+#include "compiler/schedule/long_sums.h"
 #include "compiler/schedule/loop_builder.h"
 #include "compiler/schedule/nesting.h"
 #include "compiler/schedule/prefetch.h"
@@ -152,6 +153,23 @@ class Lowering {
     return block;
   }
 
+  /// Sums the loops from `position` on into a buffer of their own, and adds that to `result`.
+  Block lowerApart(Walk& walk, int position, const Allocation& result) {
+    const DType type = walk.stage.type.dtype;
+    const int64_t privateBase = privateTop_;
+    const Region tile(walk.ranges.begin(), walk.ranges.begin() + walk.stage.rank());
+    const Allocation partial = makeBuffer(
+        walk.id, tile, {}, position > walk.accumulation ? Storage::Stack : Storage::Private);
+    const auto read = [&](const Allocation& from) {
+      return load(type, from.buffer, {from.offsetOf(originOf(walk.ranges))});
+    };
+    Block block = fill(walk, position, partial, [&] { return zeroOf(type); });
+    append(block, lowerFrom(walk, position, partial));
+    append(block, fill(walk, position, result, [&] { return read(result) + read(partial); }));
+    privateTop_ = privateBase;
+    return block;
+  }
+
   /// Stores `value` under the spatial loops from `position` on.
   Block fill(Walk& walk, int position, const Allocation& to, const std::function<Expr()>& value) {
     if (position == count(walk.loops)) return {makeStore(walk, to, value())};
@@ -168,7 +186,8 @@ class Lowering {
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
         Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
-        append(block, lowerFrom(walk, position + 1, result));
+        append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
+                                     : lowerFrom(walk, position + 1, result));
         return block;
       };
       if (std::ranges::none_of(nesting_.running(), isHere)) return rest();
@@ -264,7 +283,7 @@ class Lowering {
 }  // namespace
 
 Result<Kernel> lower(const Schedule& schedule) {
-  return attempt([&] { return Lowering(schedule).run(); });
+  return attempt([&] { return Lowering(withBlockedSums(schedule)).run(); });
 }
 
 }  // namespace hone

@@ -13,6 +13,7 @@ struct Loop {
   int axis = 0;
   int64_t step = 1;
   LoopKind kind = LoopKind::Serial;
+  bool sumsApart = false;  ///< Each iteration's sum starts from zero. Only lowering sets this.
 
   bool operator==(const Loop&) const = default;
 };

@@ -63,7 +63,7 @@ void replaceFile(const std::string& path, const std::function<void(const std::st
   }
 }
 
-TempFolder::TempFolder() {
+TempFolder::TempFolder() : owner_(getpid()) {
   const char* parent = std::getenv("TMPDIR");
   path_ = fs::absolute(parent != nullptr && *parent != '\0' ? parent : "/tmp") / "hone-XXXXXX";
   if (mkdtemp(path_.data()) == nullptr) {
@@ -73,7 +73,7 @@ TempFolder::TempFolder() {
 
 TempFolder::~TempFolder() {
   std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  if (owner_ == getpid()) fs::remove_all(path_, ignored);
 }
 
 }  // namespace hone

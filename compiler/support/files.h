@@ -21,7 +21,7 @@ void writeFile(const std::string& path, std::string_view bytes);
 /// Has `write` fill a file beside `path`, then renames it: a failure keeps the old file whole.
 void replaceFile(const std::string& path, const std::function<void(const std::string&)>& write);
 
-/// A private folder that is removed with this object.
+/// A private folder that is removed with this object, but not with its copy in a forked child.
 class TempFolder {
  public:
   TempFolder();
@@ -34,6 +34,7 @@ class TempFolder {
 
  private:
   std::string path_;
+  int owner_;
 };
 
 }  // namespace hone

@@ -15,6 +15,9 @@ int64_t usableMemoryBytes();
 /// The number of CPUs in this process's affinity mask.
 int usableCores();
 
+/// The same, or the CPU quota of this process's control group, rounded up, if that is lower.
+int coresWithinQuota();
+
 /// The distinct lines of /proc/cpuinfo that tell one kind of processor from another.
 std::string processorModel();
 

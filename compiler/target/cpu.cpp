@@ -8,6 +8,7 @@
 
 #include <mutex>
 
+#include "compiler/support/arithmetic.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -50,7 +51,13 @@ void initializeLlvm() {
 
 std::string hostTriple() { return normalizeTriple(llvm::sys::getProcessTriple()); }
 
-std::string hostCpu() { return llvm::sys::getHostCPUName().str(); }
+std::string hostCpu() {
+  const std::string name = llvm::sys::getHostCPUName().str();
+  // A virtual CPU may give the family and model of one that has no 64-bit mode.
+  const bool isImpossible = hostTriple().starts_with("x86_64") &&
+                            !contains(resolveFeatures(hostTriple(), name, {}), "64bit");
+  return isImpossible ? "x86-64" : name;
+}
 
 std::string armCpuOf(const std::string& cpuInfo) {
   return llvm::sys::detail::getHostCPUNameForARM(cpuInfo).str();

@@ -1,7 +1,9 @@
 import os
 import shlex
+import tarfile
 from pathlib import Path
 
+import hone as api
 import numpy as np
 import pytest
 from conftest import (
@@ -146,3 +148,10 @@ def test_a_damaged_package_is_refused(cnn):
     assert "short.tar: not a whole tar" in error_of("run", "short.tar")
     Path("flipped.tar").write_bytes(whole[:2000] + b"\xff" * 99 + whole[2099:])
     assert "mod.so is damaged" in error_of("run", "flipped.tar")
+    with tarfile.open("module.tar") as package:
+        params = package.getmember("mod.params")
+    middle = params.offset_data + params.size // 2
+    Path("zeroed.tar").write_bytes(whole[:middle] + bytes(512) + whole[middle + 512 :])
+    assert "zeroed.tar: mod.params is damaged" in error_of("run", "zeroed.tar")
+    with pytest.raises(api.Error, match="mod.params is damaged"):
+        api.load_module("zeroed.tar")

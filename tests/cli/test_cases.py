@@ -26,7 +26,9 @@ MESSAGES_WITHOUT_A_CASE = {
     ),
     "the graph exceeds the limit of {} nodes": "needs a text of two million lines",
     "cannot split into {} pieces": "needs an operator with two million outputs",
-    "line {}: an attribute is malformed ({})": "quotes the C++ library, whose words vary",
+    "its option number {} is not supported; convert the model with an older converter": (
+        "needs a file of a later schema"
+    ),
     "cannot open its data file {}: {}": "needs a file that the user may not read",
     "cannot read {}: {}": "needs a disk that fails",
 }

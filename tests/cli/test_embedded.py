@@ -168,3 +168,32 @@ def test_keyword_spotting_on_a_bare_cortex_m55_is_exact():
 def test_a_float_network_on_a_bare_cortex_m55(cnn):
     hone("compile", cnn[0], "--target", "c -mcpu=cortex-m55")
     assert_close(run_archive("module.tar", cnn[1], on_board=True), reference(*cnn))
+
+
+@pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c++", "c++11")])
+def test_an_application_for_microtvm_and_one_for_hone_compile_alike(cnn, language, standard):
+    flags = ["--executor-aot-interface-api=c", "--pass-config", "tir.disable_storage_rewrite=1"]
+    hone("compile", cnn[0], "--target", "c -mcpu=cortex-m4", "--module-name", "MyNet", *flags)
+    unpack("module.tar")
+    (header,) = Path().rglob("tvmgen_mynet.h")
+    for name, member, size in [("mynet", "output", "OUTPUT"), ("MyNet", "y", "Y")]:
+        Path("app.c").write_text(f"""
+            #include "tvmgen_{name}.h"
+            static char result[TVMGEN_MYNET_{size}_SIZE];
+            int infer(float* x) {{
+              struct tvmgen_{name}_inputs inputs = {{x}};
+              struct tvmgen_{name}_outputs outputs = {{0}}, by_position = {{result}};
+              outputs.{member} = by_position.{member};
+              return tvmgen_{name}_run(&inputs, &outputs);
+            }}""")
+        strict = ["-x", language, f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+        subprocess.run(["cc", *strict, "-I", header.parent, "-c", "app.c"], check=True)
+        assert "tvmgen_MyNet_run" in subprocess.check_output(["nm", "app.o"], text=True)
+
+
+def test_either_target_may_name_the_processor(cnn):
+    archives = set()
+    for target in ["cmsis-nn -mcpu=cortex-m55, c", "cmsis-nn, c -mcpu=cortex-m55"]:
+        hone("compile", cnn[0], "--target", target)
+        archives.add(Path("module.tar").read_bytes())
+    assert len(archives) == 1

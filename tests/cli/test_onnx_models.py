@@ -188,6 +188,17 @@ def test_external_data(external):
     hone("compile", "cache/m.onnx")
 
 
+def test_a_download_cache_may_keep_each_file_in_a_folder_of_its_own(external):
+    for folder in ["snapshot", "blobs", "store/a", "store/b"]:
+        Path(folder).mkdir(parents=True)
+    for name, blob in [("m.onnx", "a"), ("m.data", "b")]:
+        Path("folder", name).rename(f"store/{blob}/content")
+        Path("blobs", blob).symlink_to(f"../store/{blob}/content")
+        Path("snapshot", name).symlink_to(f"../blobs/{blob}")
+    hone("compile", "snapshot/m.onnx")
+    assert_close(run_package("module.tar", {"x": X}), reference("whole.onnx", {"x": X}))
+
+
 def test_a_data_file_that_is_not_right(external):
     data = Path("folder/m.data")
     os.truncate(data, 200)

@@ -118,3 +118,32 @@ def test_timing_profile_and_dumps(cnn):
     assert lines[-3] == "Execution time summary:"
     mean, median, longest, shortest, _ = map(float, lines[-1].split())
     assert 0 < shortest <= min(mean, median) <= max(mean, median) <= longest
+
+
+VERIFIER = r"""
+#include <stdio.h>
+#include "mod.h"
+int main(int argc, char** argv) {
+  return fputs(hone_net_error(hone_net_verify(argv[1])), stdout) < 0;
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--runtime", "crt"]])
+def test_the_c_interface_verifies_the_parameters(cnn, flags):
+    def verdict(*path):
+        return subprocess.check_output(["./verifier", *path], text=True)
+
+    build_client(cnn[0], *flags)
+    Path("verifier.c").write_text(VERIFIER)
+    subprocess.run(["cc", "verifier.c", "./mod.so", "-o", "verifier"], check=True)
+    assert verdict("mod.params") == "success"
+    assert "parameter file" in verdict("gone.params")
+    whole = Path("mod.params").read_bytes()
+    for position in (0, 64, len(whole) // 2, len(whole) - 1):
+        damaged = bytearray(whole)
+        damaged[position] ^= 0x80
+        Path("bad.params").write_bytes(damaged)
+        assert "damaged" in verdict("bad.params")
+    build_client(cnn[0], *flags, "--pass-config", "relay.FuseOps.link_params=1")
+    assert verdict() == "success"

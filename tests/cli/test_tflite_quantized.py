@@ -221,8 +221,7 @@ def test_tuned_operators(family):
     assert_matches_reference(model, inputs, "--tuning-records", "t.db", "--require-tuned")
 
 
-@pytest.mark.parametrize(("memory_scale", "clip"), [(2**-11, 10), (2**-14, 0.7)])
-def test_lstm(memory_scale, clip):
+def write_lstm(memory_scale, clip):
     m = Maker(np.int8, 0)
     x, y = m.data(2, 9, 7), Operand(np.int8, 1 / 140, 5)
     weights = [m.data(11, depth, scale=0.005) for depth in (7, 11) for _ in range(4)]
@@ -250,7 +249,12 @@ def test_lstm(memory_scale, clip):
         cellClip=clip,
     )
     m.writer.graph.operators[0].intermediates = [m.writer.index(m.like(y)) for _ in range(5)]
-    assert len(np.unique(assert_matches_reference(m.writer.save(), m.writer.feeds)[0])) > 50
+    return m.writer.save(), m.writer.feeds
+
+
+@pytest.mark.parametrize(("memory_scale", "clip"), [(2**-11, 10), (2**-14, 0.7)])
+def test_lstm(memory_scale, clip):
+    assert len(np.unique(assert_matches_reference(*write_lstm(memory_scale, clip))[0])) > 50
 
 
 def test_what_cannot_be_exact_is_refused():

@@ -52,6 +52,10 @@ def seeds(database="t.db"):
     return [row[:6] for row in rows_of(database, "SELECT * FROM seeds ORDER BY slowdown")]
 
 
+def nhwc(*kernel):
+    return [tensor(1, 20, 14, 16), tensor(*kernel), [1, 1], [1, 1, 1, 1], [1, 1], "float32"]
+
+
 ONE = [1, 1, 1]
 CONV = [tensor(1, 64, 56, 56), tensor(128, 64, 3, 3), [2, 2], [1, 1, 1, 1], [1, 1], "NCHW"]
 DEPTHWISE = [tensor(1, 32, 14, 14), tensor(32, 1, 3, 3), [1, 1], [0, 0, 0, 0], [2, 2], "NCHW"]
@@ -67,6 +71,18 @@ CASES = {
     "autotvm_depthwise": (
         autotvm("depthwise_conv2d_NCHWc.x86", DEPTHWISE, {"tile_oc": 8, "tile_ow": 5}),
         (10 * 10, 32, 9, 5, 8, 1),
+    ),
+    "autotvm_nhwc": (
+        autotvm("conv2d_nhwc_spatial_pack.arm_cpu", nhwc(3, 3, 16, 32), {"tile_co": 8}),
+        (20 * 14, 32, 9 * 16, 1, 8, 1),
+    ),
+    "autotvm_nhwc_for_cortex_m": (
+        autotvm("conv2d_nhwc_dsp.arm_cpu", nhwc(3, 3, 32, 16), {"tile_co": 8}),
+        (20 * 14, 32, 9 * 16, 1, 8, 1),
+    ),
+    "autotvm_nhwc_depthwise": (
+        autotvm("depthwise_conv2d_nhwc.arm_cpu", nhwc(3, 3, 16, 2), {"tile_c": 4, "tile_w": 2}),
+        (20 * 14, 32, 9, 2, 4, 1),
     ),
     "autotvm_dense": (
         autotvm("dense_pack.x86", DENSE, {"tile_y": 6, "tile_x": 16, "tile_k": 2}),

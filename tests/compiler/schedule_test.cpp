@@ -1,6 +1,7 @@
 #include "compiler/schedule/lower.h"
 #include "tests/support/kernel_checker.h"
 #include "tests/support/operator_cases.h"
+#include "tuner/measure/output_tiles.h"
 
 namespace hone::test {
 namespace {
@@ -118,6 +119,52 @@ TEST_P(EveryOperator, InCEqualsTheInterpreter) {
     Result<Candidate> candidate = seed % 3 == 1 ? space.replay(randomTrace(space.program(), random))
                                                 : space.sample(Sampler({}, seed, 0.3));
     expectInterpreterResult(function, parseTarget("c -num-cores=2"), {*candidate}, runner);
+  }
+}
+
+TEST_P(EveryOperator, ChangedAttributesAreRefusedOrWork) {
+  const Shape oddities{-1, 0, 1, 2, 3, 7, 100, INT32_MAX, INT64_MAX, INT64_MIN};
+  for (int seed = 0; seed < seedCount(GetParam()->attributes.empty() ? 1 : 200); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Graph function = operatorCase(GetParam()->name, seed % 4);
+    Node node = *std::ranges::find(function.nodes(), GetParam()->name, &Node::op);
+    Graph changed;
+    for (NodeId& input : node.inputs) input = changed.addInput("", function[input].type);
+    const auto add = [&] { return addOp(changed, node.op, node.inputs, node.attrs); };
+    if (node.attrs.empty()) {
+      node.attrs["surplus"] = {1};
+      EXPECT_THAT(errorOf(add), testing::HasSubstr("has no attribute 'surplus'"));
+      continue;
+    }
+    Shape& values = std::next(node.attrs.begin(), random.below(count(node.attrs)))->second;
+    if (random.chance(0.3)) values.resize(random.below(count(values) + 2));
+    if (!values.empty()) values[random.below(count(values))] = random.pick(oddities);
+    Result<NodeId> added = attempt(add);
+    if (!added) continue;
+    changed.addOutput("", *added);
+    const Program program = toProgram(changed);
+    constexpr double kMostWork = 1e5;
+    // The interpreter stops at any read out of bounds.
+    if (workOf(program) < kMostWork) EXPECT_NO_THROW(interpret(changed, randomInputs(changed)));
+  }
+}
+
+TEST(LongSums, EqualTheInterpreterUnderAnySchedule) {
+  Runner runner;
+  for (int seed = 0; seed < seedCount(12); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    TestGraph g(seed);
+    const NodeId x = g.input({1 + random.below(5), 3, 9001 + random.below(30000)});
+    const Graph function = g.returning(
+        seed % 3 == 0 ? g.op("matmul", {x, g.weights({g.shape(x)[2], 1 + random.below(20)})})
+                      : g.op("reduce_sum", {g.op("abs", {x})}, {{"axes", {random.below(2), 2}}}));
+    const SearchSpace space(toProgram(function), hostTarget(2));
+    expectInterpreterResult(
+        function, space.target(),
+        {*space.sample(Sampler({}, seed, 1)), *space.replay(randomTrace(space.program(), random))},
+        runner);
   }
 }
 

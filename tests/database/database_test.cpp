@@ -64,14 +64,29 @@ TEST_F(DatabaseTest, TheBestIsTheFastestConfirmedTrialOfThatWorkloadAndTarget) {
   EXPECT_THAT(best("a", target), ElementsAre("fast", "slow"));
 }
 
-TEST_F(DatabaseTest, TimingsOfOtherHostsAndCodeGeneratorsComeAfterThoseOfThisOne) {
+TEST_F(DatabaseTest, WinnersOfAllHostsGoBySpeedUpAndThoseOfOtherCodeGeneratorsComeLast) {
   const Provenance here = Provenance::now();
   Trial quickMachine = winner("quick machine", 2, {"quick", 0, "", here.codegenVersion});
   quickMachine.seconds = 1e-6;
   add("a", target,
       {winner("older", 9, {here.host, 0, "", here.codegenVersion - 1}), quickMachine,
-       winner("slow machine", 3, {"slow", 0, "", here.codegenVersion}), winner("here", 1)});
-  EXPECT_THAT(best("a", target), ElementsAre("here", "slow machine", "quick machine", "older"));
+       winner("slow machine", 3, {"slow", 0, "", here.codegenVersion}), winner("here", 2)});
+  EXPECT_THAT(best("a", target), ElementsAre("slow machine", "here", "quick machine", "older"));
+}
+
+TEST_F(DatabaseTest, AWinnerOfAnotherHostYieldsOnceThisOneHasFoundItWorse) {
+  const Provenance there{"there", 0, "", Provenance::now().codegenVersion};
+  Trial boast = winner("boast", 3, there);
+  boast.codeHash = "same code";
+  add("a", target, {winner("here", 1), boast, winner("untried", 2, there)});
+  add("a", target,
+      {{.trace = "other steps", .codeHash = "same code", .outcome = Outcome::Rejected}});
+  EXPECT_THAT(best("a", target), ElementsAre("boast", "untried", "here"));
+  add("a", target,
+      {{.trace = "other steps", .codeHash = "same code", .seconds = 2, .speedup = 0.5}});
+  EXPECT_THAT(best("a", target), ElementsAre("untried", "here", "boast"));
+  Database(path, Database::Mode::Write).prune(2, false);
+  EXPECT_THAT(best("a", target), ElementsAre("untried", "here", "boast"));
 }
 
 TEST_F(DatabaseTest, PruningKeepsTheBestOfEachHostAndWhatWasRevoked) {

@@ -1,5 +1,7 @@
 #include "tuner/apply/apply_best.h"
 
+#include <set>
+
 #include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/difference.h"
@@ -35,8 +37,11 @@ Miss explain(const Neighbour& neighbour) {
 
 class Applier {
  public:
-  Applier(const Target& target, bool linkParams, std::span<Database> databases, Coverage& coverage)
-      : target_(target), linkParams_(linkParams), databases_(databases), coverage_(coverage) {}
+  Applier(const std::vector<Task>& tasks, const Target& target, bool linkParams,
+          std::span<Database> databases, Coverage& coverage)
+      : target_(target), linkParams_(linkParams), databases_(databases), coverage_(coverage) {
+    for (const Task& task : tasks) ownKeys_.insert(task.workload.key);
+  }
 
   void apply(const Task& task) {
     const SearchSpace space(toProgram(*task.function), target_);
@@ -45,6 +50,9 @@ class Applier {
     AppliedTask& applied = coverage_.tasks.emplace_back(task);
     take(standard, applied);
     if (applyExact(space, standard, applied)) return;
+    readCatalogues();
+    if (const Database* old = task.isMended ? findOrphans() : nullptr)
+      return coverage_.noteReplacement(old->path());
     const std::vector<Neighbour> neighbours = neighboursOf(task.workload);
     for (const Neighbour& neighbour : neighbours) {
       if (neighbour.difference.transfers && transfer(neighbour, space, standard, applied)) return;
@@ -109,10 +117,28 @@ class Applier {
     return false;
   }
 
-  /// The nearest first; of equals, that of the earlier database.
-  std::vector<Neighbour> neighboursOf(const Workload& workload) {
+  void readCatalogues() {
     while (catalogues_.size() < databases_.size())
       catalogues_.push_back(databases_[catalogues_.size()].tasks());
+  }
+
+  /// The first database in which release 0.1 tuned, for this target, a kernel that the model lacks.
+  const Database* findOrphans() const {
+    constexpr std::string_view kReleaseBeforeMends = "0.1.0";
+    for (size_t i = 0; i < databases_.size(); ++i) {
+      for (const StoredTask& stored : catalogues_[i]) {
+        if (!stored.target.isSameAs(target_) || ownKeys_.contains(stored.workload.key)) continue;
+        for (const Trial& record :
+             databases_[i].best(stored.workload.key, target_, kRecordsToTry)) {
+          if (record.provenance.honeVersion == kReleaseBeforeMends) return &databases_[i];
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  /// The nearest first; of equals, that of the earlier database.
+  std::vector<Neighbour> neighboursOf(const Workload& workload) const {
     std::vector<Neighbour> neighbours;
     for (size_t i = 0; i < databases_.size(); ++i) {
       for (const StoredTask& stored : catalogues_[i]) {
@@ -130,6 +156,7 @@ class Applier {
   bool linkParams_;
   std::span<Database> databases_;
   Coverage& coverage_;
+  std::set<std::string> ownKeys_;
   std::vector<std::vector<StoredTask>> catalogues_;  ///< Read at the first miss.
 };
 
@@ -145,10 +172,18 @@ double Coverage::estimatedCycles() const {
   return total;
 }
 
+void Coverage::noteReplacement(const std::string& path) {
+  AppliedTask& applied = tasks.back();
+  applied.isReplacement = true;
+  applied.miss.reason = "it replaces a faulty kernel of hone 0.1";
+  warnings.push_back(fmt::format("{}: {} takes its default schedule, since {}; tune it again", path,
+                                 applied.task.workload.name, applied.miss.reason));
+}
+
 Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
                    std::span<Database> databases) {
   Coverage coverage;
-  Applier applier(target, context[kFuseLinkParams] != 0, databases, coverage);
+  Applier applier(tasks, target, context[kFuseLinkParams] != 0, databases, coverage);
   for (const Task& task : tasks) applier.apply(task);
   return coverage;
 }
@@ -170,7 +205,8 @@ std::string summaryOf(const Coverage& coverage) {
 }
 
 void requireFullCoverage(const Coverage& coverage) {
-  const std::vector<int> misses = missesOf(coverage);
+  std::vector<int> misses = missesOf(coverage);
+  std::erase_if(misses, [&](int number) { return coverage.tasks[number].isReplacement; });
   if (misses.empty()) return;
   const AppliedTask& costliest = coverage.tasks[misses[0]];
   fail(

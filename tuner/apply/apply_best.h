@@ -30,6 +30,8 @@ struct AppliedTask {
   std::string database;  ///< Where the record is from.
   Miss miss;
   double estimatedCycles = 0;  ///< Of all its calls.
+  /// Its records are of a faulty kernel that this one replaces, so --require-tuned lets it pass.
+  bool isReplacement = false;
 
   bool isExact() const { return match == Match::Exact; }
 };
@@ -40,6 +42,9 @@ struct Coverage {
 
   int countOf(Match match) const;
   double estimatedCycles() const;
+
+  /// Says that the latest task replaces a kernel which release 0.1 wrote into `path`.
+  void noteReplacement(const std::string& path);
 };
 
 /// Takes for each task the best record of exactly its workload and target, from the first database
@@ -54,7 +59,7 @@ std::vector<int> missesOf(const Coverage& coverage);
 /// "7 of 9 tasks tuned, 1 transferred, 1 default".
 std::string summaryOf(const Coverage& coverage);
 
-/// Fails, with the costliest miss, unless every task has an exact record.
+/// Fails, with the costliest miss, unless every task has an exact record or is a replacement.
 void requireFullCoverage(const Coverage& coverage);
 
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.

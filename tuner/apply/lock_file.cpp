@@ -53,6 +53,7 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
   return printJson({{kMark, kVersion},
                     {"target", hone::print(model.target)},
                     {"link_params", model.context[kFuseLinkParams] != 0},
+                    {"hone_version", Provenance::now().honeVersion},
                     {"codegen_version", kCodegenVersion},
                     {"tasks", tasks}},
                    true) +
@@ -89,6 +90,7 @@ void LockFile::read(const Json& json) {
   Setting::fromText("target", target_, path_);
   linkParams_ = json.at("link_params");
   codegenVersion_ = json.at("codegen_version");
+  precedesMends_ = !json.contains("hone_version");
   for (const Json& task : json.at("tasks")) {
     const std::string status = task.at("status");
     const auto* match = std::ranges::find(kMatchNames, status);
@@ -114,14 +116,23 @@ Coverage LockFile::apply(const std::vector<Task>& tasks, const PreparedModel& mo
         path_ + ": it was written for another code generator, so the speed may differ");
   }
   for (const Task& task : tasks) {
+    const SearchSpace space(toProgram(*task.function), model.target);
+    const Candidate standard = space.defaultCandidate();
     const auto found = pins_.find(task.workload.key);
+    if (found == pins_.end() && task.isMended && precedesMends_) {
+      coverage.tasks.push_back(
+          {.task = task,
+           .trace = standard.trace,
+           .estimatedCycles = task.weight * standard.features.estimatedCycles});
+      coverage.noteReplacement(path_);
+      continue;
+    }
     require(found != pins_.end(),
             "{}: it has no schedule for {}, so the model or its flags have changed; write it again "
             "with --write-lock",
             path_, task.workload.name);
     const Pin& pin = found->second;
-    const SearchSpace space(toProgram(*task.function), model.target);
-    Result<Candidate> candidate = replayStored(space, pin.trace, space.defaultCandidate());
+    Result<Candidate> candidate = replayStored(space, pin.trace, standard);
     require(static_cast<bool>(candidate),
             "{}: the trace of {} does not replay: {}; write the lock again", path_,
             task.workload.name, candidate.reason());

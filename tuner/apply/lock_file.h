@@ -38,6 +38,7 @@ class LockFile {
   std::string target_;
   bool linkParams_ = false;
   int64_t codegenVersion_ = 0;
+  bool precedesMends_ = false;  ///< Release 0.1 wrote it.
   std::map<std::string, Pin> pins_;
 };
 

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "compiler/support/error.h"
+#include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/cli/flags.h"
@@ -352,7 +353,14 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return hone::cli::dispatch(argc, argv);
+    const int status = hone::cli::dispatch(argc, argv);
+    // A short text stays in the buffer until now.
+    const bool isFlushed = std::fflush(stdout) == 0;
+    if (!isFlushed || std::ferror(stdout) != 0) {
+      hone::fail("cannot write to standard output{}; send it elsewhere",
+                 isFlushed ? "" : ": " + hone::systemError());
+    }
+    return status;
   } catch (const std::bad_alloc&) {
     std::fputs("hone: error: out of memory; check the model's shapes\n", stderr);
   } catch (const std::logic_error& error) {

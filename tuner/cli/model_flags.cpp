@@ -63,8 +63,9 @@ std::string shellWordsOf(const CLI::App& command, const ModelFlags& flags,
       shellWord(flags.path) + (config.empty() ? "" : " --config " + shellWord(config));
   for (const CLI::Option* option : command.get_options()) {
     if (option->get_group() != kModelGroup && option->get_group() != kAttributeGroup) continue;
+    const char separator = option->get_expected_max() == 0 ? '=' : ' ';
     for (const std::string& value : option->results())
-      words += fmt::format(" --{} {}", option->get_single_name(), shellWord(value));
+      words += fmt::format(" --{}{}{}", option->get_single_name(), separator, shellWord(value));
   }
   return words;
 }
@@ -222,6 +223,12 @@ void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
   add("--runtime", flags.runtime, "cpp has threads; crt needs no heap and no system")
       ->type_name(kindNames("runtime"));
   add("--pass-config", build.passConfig, passConfigHelp())->type_name("NAME=VALUE");
+  command
+      .add_flag_callback(
+          "--check-indices",
+          [&build] { build.passConfig.push_back(fmt::format("{}=1", kCheckIndices.name)); },
+          "End a run with an error at an index that is out of range, instead of clamping it")
+      ->group(kModelGroup);
   add("-O,--opt-level", build.optLevel, "0 fuses nothing")
       ->check(CLI::Range(0, 3).description(""))
       ->type_name("0|1|2|3")

@@ -27,7 +27,7 @@ using Message = nlohmann::json;
 
 HONE_MESSAGE(Target, triple, cpu, features, cores, lanes, registers, l1Bytes, l2Bytes, isNative,
              isBareMetal, workspaceAlignment, constantAlignment, compiler, compilerOptions)
-HONE_MESSAGE(Sampling, timeout, runs, samples, leastSeconds, areConstantsCached)
+HONE_MESSAGE(Sampling, timeout, runs, samples, leastSeconds, areConstantsCached, referenceWork)
 HONE_MESSAGE(NodeSetup, target, sampling, tuner, workerMemoryBytes)
 
 HONE_MESSAGE(Workload, key, structureKey, anchorKey, name, text, flops)
@@ -74,8 +74,7 @@ HONE_MESSAGE(Order, duty, task, assignment, secondsLeft, best, records, briefing
 HONE_MESSAGE(Refusal, recordId, problem, isWrong)
 HONE_MESSAGE(Demand, flops, memoryBytes, cacheBytes)
 HONE_MESSAGE(WorkerLoad, running, waiting)
-HONE_MESSAGE(Answer, failure, wasStopped, proposals, trials, adoptedId, refusals, preparingSeconds,
-             demand, load)
+HONE_MESSAGE(Answer, failure, wasStopped, proposals, trials, adoptedId, refusals, demand, load)
 HONE_MESSAGE(Roofline, flops, memoryBytes, cacheBytes)
 HONE_MESSAGE(NodeReply, unfitness, host, roofline, answer)
 

@@ -27,8 +27,7 @@ TaskStatus statusOf(const Task& task, RunningJob& job) {
     status.trials += static_cast<int>(tally.trials);
     status.failures += tally.outcome == Outcome::Timed ? 0 : static_cast<int>(tally.trials);
   }
-  for (const Trial& record : database.best(task.workload.key, state.target, 1)) {
-    if (!database.isFromHome(record)) continue;
+  for (const Trial& record : database.bestFromHome(task.workload.key, state.target, 1)) {
     status.storedSeconds = record.seconds;
     status.speedup = record.speedup;
   }
@@ -84,17 +83,6 @@ int Ledger::roundSize(int number, int64_t available) const {
 void Ledger::notePace(int number, int trials, double seconds) {
   efforts_[number].secondsPerTrial = seconds / std::max(trials, kRoundTrials / 2);
   slowestTrialSeconds_ = std::max(slowestTrialSeconds_, efforts_[number].secondsPerTrial);
-}
-
-bool Ledger::canAffordToStart(int number) const {
-  constexpr double kFewestFlopsToJudge = 1e7;
-  if (preparedFlops_ < kFewestFlopsToJudge) return true;
-  return status_.tasks[number].flops * preparingSeconds_ / preparedFlops_ <= secondsLeft();
-}
-
-void Ledger::notePrepared(int number, double seconds) {
-  preparedFlops_ += task(number).flops;
-  preparingSeconds_ += seconds;
 }
 
 void Ledger::noteBroken(int number, const std::string& problem) {

@@ -43,11 +43,6 @@ class Ledger {
   int roundSize(int number, int64_t available) const;
   void notePace(int number, int trials, double seconds);
 
-  /// Whether the time that is left suffices to interpret the task for its reference, which cannot
-  /// be cut short. It goes by the pace of the tasks that have been prepared.
-  bool canAffordToStart(int number) const;
-  void notePrepared(int number, double seconds);
-
   /// A round that could not be built. A few of them end the task.
   void noteBroken(int number, const std::string& problem);
 
@@ -78,8 +73,6 @@ class Ledger {
   std::optional<Roofline> roofline_;
   NoiseMeter noise_;
   double slowestTrialSeconds_ = 0.05;  ///< Stands for a task that has had no round yet.
-  double preparedFlops_ = 0;
-  double preparingSeconds_ = 0;
   bool warnedOfNoise_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
 #include "compiler/support/process.h"
 #include "compiler/support/random.h"
@@ -37,9 +38,11 @@ bool ModelTimer::canTime(const PreparedModel& model, const Device& device) {
 
 ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker)
     : model_(model), worker_(std::move(worker)) {
+  // Random inputs may well be out of range.
+  model_.module.graph = removeIndexChecks(model.module.graph, PassContext());
   const Clock::time_point start = Clock::now();
   before_ = build(before);
-  for (const Node& node : model.module.graph.nodes()) {
+  for (const Node& node : model_.module.graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0)
       callKeys_.push_back(workloadKeyOf(*node.function));
   }

@@ -43,7 +43,7 @@ class ModelTimer {
   void time(DeployedModel& module, ModelTimes& times,
             std::vector<double> PairedTimes::* side) const;
 
-  const PreparedModel& model_;
+  PreparedModel model_;
   WorkerOptions worker_;
   double expectedSeconds_ = 0;
   int runsPerSample_ = 1;

@@ -123,10 +123,6 @@ class Rounds {
 
   /// Reads what the database has for a task. Returns whether the task can start.
   bool open(int number) {
-    if (!ledger_.canAffordToStart(number)) {
-      ledger_.task(number).exhausted = true;
-      return false;
-    }
     std::optional<Opening>& opening = states_[number].opening;
     if (opening) return true;
     const std::optional<std::string> problem = problemIn([&] {
@@ -236,7 +232,6 @@ class Rounds {
     TaskState& state = states_[round.task];
     Opening& opening = *state.opening;
     state.isStarted = true;
-    ledger_.notePrepared(round.task, answer.preparingSeconds);
     std::ranges::move(answer.refusals, std::back_inserter(opening.refusals));
     for (const std::string& warning :
          settle(opening.refusals, database_, tasks_[round.task].workload, target_))

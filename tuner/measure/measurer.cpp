@@ -8,12 +8,14 @@ namespace hone {
 namespace {
 
 constexpr uint64_t kOperandSeed = 1;
+constexpr double kClockResolution = 1e-9;
 
 /// A sample is the median of enough runs to fill this time.
 constexpr double kSampleSeconds = 400e-6;
 constexpr int kMostRuns = 15;
 /// The first incumbent sets the scale of all later times, and its first runs find nothing in cache.
 constexpr int kFirstRuns = 9;
+constexpr double kFirstSampleSeconds = 0.05;
 
 /// After each lap of the race, whoever is this much slower than the incumbent drops out.
 constexpr std::array kCutoffs{1.2, 1.06, 1.0};
@@ -30,7 +32,11 @@ constexpr int kMostDuelPairs = 40;
 Measurer::Measurer(const SearchSpace& space, const std::string& key, Runner& runner,
                    const Sampling& sampling, const std::vector<Tensor>& constants)
     : space_(space),
-      reference_(space.program(), key, kOperandSeed, constants),
+      reference_(space.program(), key, kOperandSeed,
+                 {constants, sampling.referenceWork,
+                  [&runner] {
+                    if (runner.options().mustStop()) throw Stopped();
+                  }}),
       runner_(runner),
       sampling_(sampling) {}
 
@@ -53,10 +59,9 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
                    .features = print(candidate.features),
                    .provenance = provenance},
                   {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
-                   reference_.argumentsFor(candidate), target.cores},
+                   {},
+                   target.cores},
                   &candidate};
-    for (RunArgument& argument : entries[i].kernel.arguments)
-      argument.cold = argument.cold && !sampling_.areConstantsCached;
   });
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;
@@ -68,9 +73,27 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
   return entries;
 }
 
+void Measurer::supplyArguments(Entry& entry) {
+  entry.kernel.arguments = reference_.argumentsFor(*entry.candidate);
+  for (RunArgument& argument : entry.kernel.arguments)
+    argument.cold = argument.cold && !sampling_.areConstantsCached;
+}
+
+/// The default schedule is what an untuned build runs, so its output is the one to stand in for
+/// the interpreter's. A stored record may be anyone's.
+void Measurer::ensureStandIn(const std::vector<Candidate>& upcoming) {
+  if (!reference_.awaitsStandIn()) return;
+  const std::vector<Candidate> standard{space_.defaultCandidate()};
+  if (!upcoming.empty() && upcoming[0].trace == standard[0].trace) return;
+  check(build(standard)[0]);
+}
+
 void Measurer::check(Entry& entry) {
   try {
-    entry.trial.detail = reference_.mismatch(runner_.check(entry.kernel, sampling_.timeout));
+    do {
+      supplyArguments(entry);
+      entry.trial.detail = reference_.mismatch(runner_.check(entry.kernel, sampling_.timeout));
+    } while (reference_.calmOperands());
     if (entry.trial.detail.empty()) return;
     entry.trial.outcome = Outcome::Wrong;
     runner_.restart();
@@ -80,14 +103,17 @@ void Measurer::check(Entry& entry) {
   }
 }
 
+double Measurer::runsPerSample(const RunnableKernel& kernel) {
+  if (sampling_.runs > 0) return sampling_.runs;
+  if (incumbent_) return std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns);
+  const double once = std::max(runner_.time(kernel, 1, sampling_.timeout)[0], kClockResolution);
+  return std::clamp(kFirstSampleSeconds / once, 1.0, 1.0 * kFirstRuns);
+}
+
 std::optional<double> Measurer::sample(const RunnableKernel& kernel, Trial& trial) {
-  constexpr double kClockResolution = 1e-9;
   constexpr double kMostRunsAtOnce = 1e5;
-  double runs = sampling_.runs > 0 ? sampling_.runs
-                : incumbent_
-                    ? std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns)
-                    : kFirstRuns;
   try {
+    double runs = runsPerSample(kernel);
     const Clock::time_point start = Clock::now();
     for (;;) {
       const double seconds =
@@ -178,6 +204,7 @@ void Measurer::recalibrate(Entry& winner) {
 
 Trial Measurer::adopt(const Candidate& candidate, const Trial& record) {
   const std::vector<Candidate> candidates{candidate};
+  ensureStandIn(candidates);
   Entry entry = std::move(build(candidates)[0]);
   check(entry);
   entry.trial.seconds = record.seconds;
@@ -213,6 +240,7 @@ void Measurer::compete(std::vector<Entry>& entries) {
 }
 
 std::vector<Trial> Measurer::measure(const std::vector<Candidate>& candidates) {
+  ensureStandIn(candidates);
   std::vector<Entry> entries = build(candidates);
   try {
     compete(entries);

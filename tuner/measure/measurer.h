@@ -22,6 +22,7 @@ struct Sampling {
   int samples = 1;                  ///< That each candidate gets before it can drop out.
   double leastSeconds = 0;          ///< Of one sample.
   bool areConstantsCached = false;  ///< As in a model whose constants all fit the cache.
+  double referenceWork = 4e9;       ///< The most steps of the interpreter for one task, in advance.
 };
 
 /// Builds, checks and times the candidates of one task.
@@ -55,7 +56,10 @@ class Measurer {
   };
 
   std::vector<Entry> build(const std::vector<Candidate>& candidates);
+  void supplyArguments(Entry& entry);
+  void ensureStandIn(const std::vector<Candidate>& upcoming);
   void check(Entry& entry);
+  double runsPerSample(const RunnableKernel& kernel);
   std::optional<double> sample(const RunnableKernel& kernel, Trial& trial);
   void timeFirst(Entry& entry);
   void race(const std::vector<Entry*>& entries);

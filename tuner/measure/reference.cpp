@@ -2,9 +2,9 @@
 
 #include <cmath>
 #include <cstring>
-#include <set>
 
 #include "compiler/loops/interpreter.h"
+#include "compiler/support/random.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -14,69 +14,26 @@ namespace {
 /// inside it; one term missing from a sum of thousands does not.
 constexpr double kTolerance = 3e-4;
 constexpr double kHalfTolerance = 2e-3;
-constexpr int64_t kElementsPerStep = 1000;
 
-/// The mean magnitude of the finite elements, and how many there are.
-std::pair<double, int64_t> finiteMagnitude(const Tensor& tensor) {
-  const int64_t elements = tensor.type().elements();
-  if (!isFloat(tensor.type().dtype)) return {0, elements};
-  double sum = 0;
-  int64_t finite = 0;
-  for (int64_t i = 0; i < elements; ++i) {
-    const double value = tensor.real(i);
-    if (!std::isfinite(value)) continue;
-    sum += std::abs(value);
-    ++finite;
-  }
-  return {sum / static_cast<double>(std::max<int64_t>(finite, 1)), finite};
-}
+constexpr int kMostCalmings = 4;
+constexpr double kShrinkPerCalming = 16;
 
 bool isQuantized(const Program& program) {
   return std::ranges::any_of(program.ancestors(program.output()),
                              [&](int id) { return isNarrowInteger(program[id].type.dtype); });
 }
 
-/// Whether `node` is a step function of a float, whose last bits depend on the schedule.
-bool isStep(const ExprNode& node) {
-  using enum ScalarOp;
-  if (node.kind != ExprKind::Apply || !isFloat(node.args[0]->type)) return false;
-  return node.op == Floor || node.op == RoundEven || node.op == RoundAway || node.op == Rem ||
-         (node.op == Cast && !isFloat(node.type));
+std::string_view bytesAt(const Tensor& tensor, int64_t element) {
+  const int size = info(tensor.type().dtype).bytes;
+  return {tensor.data<char>() + element * size, static_cast<size_t>(size)};
 }
 
-/// Moves every rounding in a program by one step.
-class StepShifter {
- public:
-  explicit StepShifter(double direction) : direction_(direction) {}
-
-  /// Nothing if the program does not round.
-  std::optional<Program> shift(Program program) {
-    for (const int id : program.ancestors(program.output())) {
-      if (program[id].isComputed()) program[id].body = shift(program[id].body);
-    }
-    return rounded_.empty() ? std::nullopt : std::optional(std::move(program));
-  }
-
- private:
-  Expr shift(const Expr& original) {
-    if (const auto found = done_.find(original); found != done_.end()) return found->second;
-    ExprNode node = *original;
-    for (Expr& argument : node.args) argument = shift(argument);
-    const bool followsRounding = std::ranges::any_of(
-        original->args, [&](const Expr& arg) { return rounded_.contains(arg); });
-    const bool moves = isStep(node) && !(node.op == ScalarOp::Cast && followsRounding);
-    if (moves || followsRounding) rounded_.insert(original);
-    if (moves && node.op != ScalarOp::Rem)
-      node.args[0] = node.args[0] + literal(node.args[0]->type, direction_);
-    Expr result = std::make_shared<const ExprNode>(node);
-    if (moves && node.op == ScalarOp::Rem) result = result + node.args[1];
-    return done_[original] = result;
-  }
-
-  double direction_;
-  std::map<Expr, Expr> done_;
-  std::set<Expr> rounded_;
-};
+Tensor scaled(const Tensor& tensor, double factor) {
+  if (factor == 1 || !isFloat(tensor.type().dtype)) return tensor;
+  std::vector<double> values = tensor.reals();
+  for (double& value : values) value *= factor;
+  return Tensor::ofReals(tensor.type(), values);
+}
 
 Tensor inverted(const Tensor& tensor) {
   Tensor result(tensor.type());
@@ -97,36 +54,83 @@ std::vector<Tensor> constantsThatMatter(const Program& program, std::vector<Tens
 }
 
 Reference::Reference(const Program& program, std::string key, uint64_t seed,
-                     const std::vector<Tensor>& constants)
-    : program_(program), key_(std::move(key)) {
-  const std::vector<Tensor> taken = constantsThatMatter(program, constants);
+                     ReferenceOptions options)
+    : program_(program),
+      tiles_(program_),
+      key_(std::move(key)),
+      seed_(seed),
+      options_(std::move(options)) {
+  options_.constants = constantsThatMatter(program, std::move(options_.constants));
+  drawOperands();
+}
+
+void Reference::drawOperands() {
   // NaNs would hide errors, so a program with a root in it gets positive operands.
   for (const double lowest : {-1.0, 0.25}) {
-    Random random(seed);
+    Random random(seed_);
     operands_.clear();
-    for (const int id : program.operands()) {
-      const Tensor& constant = taken[operands_.size()];
-      operands_.push_back(constant.defined() ? constant
-                                             : Tensor::random(program[id].type, random, lowest));
+    for (const int id : program_.operands()) {
+      const Tensor& constant = options_.constants[operands_.size()];
+      operands_.push_back(constant.defined()
+                              ? constant
+                              : scaled(Tensor::random(program_[id].type, random, lowest),
+                                       std::pow(kShrinkPerCalming, -calmings_)));
     }
-    expected_ = interpret(program, operands_);
-    const auto [magnitude, finite] = finiteMagnitude(expected_);
-    typicalSize_ = magnitude;
-    if (finite == expected_.type().elements()) break;
+    interpretInAdvance();
+    double sum = 0;
+    int64_t known = 0;
+    int64_t finite = 0;
+    for (int64_t tile = 0; tile < tiles_.size(); ++tile) {
+      for (int64_t i = tiles_.firstElementOf(tile);
+           isInterpreted_[tile] && i < tiles_.firstElementOf(tile + 1); ++i) {
+        const double size = std::abs(expected_.real(i));
+        ++known;
+        finite += std::isfinite(size) ? 1 : 0;
+        sum += std::isfinite(size) ? size : 0;
+      }
+    }
+    typicalSize_ = sum / static_cast<double>(std::max<int64_t>(finite, 1));
+    if (finite == known) return;
   }
 }
 
-double Reference::largestStep() const {
-  if (largestStep_) return *largestStep_;
-  double largest = 0;
-  for (const double direction : {-1, 1}) {
-    const std::optional<Program> shifted = StepShifter(direction).shift(program_);
-    if (!shifted) break;
-    const Tensor moved = interpret(*shifted, operands_);
-    for (int64_t i = 0; i < moved.type().elements(); ++i)
-      largest = std::max(largest, std::abs(moved.real(i) - expected_.real(i)));
+void Reference::interpretInAdvance() {
+  const double work = workOf(program_);
+  awaitsStandIn_ = work > options_.mostWork && tiles_.size() > 2;
+  isInterpreted_.assign(tiles_.size(), !awaitsStandIn_);
+  if (!awaitsStandIn_) {
+    expected_ = interpret(program_, operands_);
+    return;
   }
-  return largestStep_.emplace(largest);
+  // Inverted, its zeros start the rest of an output as NaNs.
+  expected_ = Tensor(program_[program_.output()].type);
+  // The first and the last tile hold the padding and the tails.
+  interpretTile(0);
+  interpretTile(tiles_.size() - 1);
+  Random random(seed_);
+  const double tileWork = workOf(tiles_.programFor(0));
+  for (int64_t drawn = 2; static_cast<double>(drawn) * tileWork < options_.mostWork; ++drawn)
+    interpretTile(static_cast<int64_t>(random.next() % tiles_.size()));
+}
+
+void Reference::interpretTile(int64_t tile) {
+  if (isInterpreted_[tile]) return;
+  options_.beforeTile();
+  const Tensor values = interpret(tiles_.programFor(tile), operands_);
+  std::ranges::copy(values.bytes(), expected_.data<char>() + tiles_.firstElementOf(tile) *
+                                                                 info(values.type().dtype).bytes);
+  isInterpreted_[tile] = true;
+}
+
+bool Reference::calmOperands() {
+  if (!isChaotic_ || calmings_ == kMostCalmings) return false;
+  ++calmings_;
+  key_ += "'";
+  isChaotic_ = false;
+  derived_.clear();
+  ranges_.clear();
+  drawOperands();
+  return true;
 }
 
 Tensor Reference::valueOf(const Program& program, int stage, const std::string& key) {
@@ -144,7 +148,8 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
   std::vector<RunArgument> arguments;
   for (const int stage : candidate.kernel.arguments) {
     if (stage == program->output()) {
-      arguments.push_back({key_, [this] { return inverted(expected_); }});
+      arguments.push_back(
+          {key_ + (awaitsStandIn_ ? " sampled" : ""), [this] { return inverted(expected_); }});
       continue;
     }
     const std::string valueKey = stableHash(print(*program, stage));
@@ -157,32 +162,67 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
   return arguments;
 }
 
-std::string Reference::mismatch(std::string_view output) const {
-  if (output == expected_.bytes()) return "";
-  if (output.size() != expected_.bytes().size())
-    return "the output differs from the reference in size";
-  const Tensor result(expected_.type(), output);
-  const DTypeInfo& type = info(expected_.type().dtype);
-  const double tolerance = type.dtype == DType::Float16 ? kHalfTolerance : kTolerance;
-  const int64_t elements = expected_.type().elements();
-  for (int64_t i = 0, steps = 0; i < elements; ++i) {
-    const std::string_view ours = output.substr(i * type.bytes, type.bytes);
-    const std::string_view theirs = expected_.bytes().substr(i * type.bytes, type.bytes);
-    if (ours == theirs) continue;
-    const double got = result.real(i);
-    const double want = expected_.real(i);
-    if (type.kind == 'f' &&
-        (std::isfinite(want) ? std::abs(got - want) <= tolerance * (std::abs(want) + typicalSize_)
-                             : std::isnan(got) && std::isnan(want)))
-      continue;
-    const bool isUnwritten =
-        std::ranges::equal(ours, theirs, [](char a, char b) { return a == static_cast<char>(~b); });
-    const bool isOneStep = ++steps <= elements / kElementsPerStep && !isUnwritten &&
-                           std::abs(got - want) <= (1 + kHalfTolerance) * largestStep();
-    if (!isOneStep)
-      return fmt::format("element {} is {:g}, but the reference gives {:g}", i, got, want);
+bool Reference::isNear(const Tensor& output, int64_t element) const {
+  if (bytesAt(output, element) == bytesAt(expected_, element)) return true;
+  const DType dtype = output.type().dtype;
+  if (!isFloat(dtype)) return false;
+  const double got = output.real(element);
+  const double want = expected_.real(element);
+  if (!std::isfinite(want)) return std::isnan(got) && std::isnan(want);
+  const double tolerance = dtype == DType::Float16 ? kHalfTolerance : kTolerance;
+  return std::abs(got - want) <= tolerance * (std::abs(want) + typicalSize_);
+}
+
+bool Reference::isRight(const Tensor& output, int64_t element) {
+  const int64_t tile = tiles_.tileOf(element);
+  interpretTile(tile);
+  if (isNear(output, element)) return true;
+  if (!ranges_.contains(tile)) {
+    options_.beforeTile();
+    const RoundingRange& range =
+        ranges_.try_emplace(tile, tiles_.programFor(tile), operands_).first->second;
+    isChaotic_ = isChaotic_ || range.isChaotic(typicalSize_);
   }
+  const RoundingRange& range = ranges_.at(tile);
+  const double got = output.real(element);
+  if (!isChaotic_) return range.admits(element - tiles_.firstElementOf(tile), got);
+  // Until the operands are calmer, nothing passes. If they cannot be, anything of the right size
+  // does.
+  const bool isUnwritten =
+      std::ranges::equal(bytesAt(output, element), bytesAt(expected_, element),
+                         [](char a, char b) { return a == static_cast<char>(~b); });
+  return calmings_ == kMostCalmings && !isUnwritten &&
+         std::abs(got - expected_.real(element)) <= 2 * range.widest();
+}
+
+std::string Reference::mismatch(std::string_view bytes) {
+  if (bytes == expected_.bytes() && !awaitsStandIn_) return "";
+  if (bytes.size() != expected_.bytes().size())
+    return "the output differs from the reference in size";
+  const Tensor output(expected_.type(), bytes);
+  for (int64_t tile = 0; tile < tiles_.size(); ++tile) {
+    const bool isKnown = isInterpreted_[tile] || !awaitsStandIn_;
+    const int64_t end = tiles_.firstElementOf(tile + 1);
+    for (int64_t i = tiles_.firstElementOf(tile); i < end; ++i) {
+      // Outside the sample, only a NaN is suspect: that is how an unwritten element looks.
+      const bool passes = isKnown ? isNear(output, i) : !std::isnan(output.real(i));
+      if (!passes && !isRight(output, i))
+        return fmt::format("element {} is {:g}, but the reference gives {:g}", i, output.real(i),
+                           expected_.real(i));
+    }
+  }
+  if (std::exchange(awaitsStandIn_, false)) takeStandIn(output);
   return "";
+}
+
+void Reference::takeStandIn(const Tensor& output) {
+  const int size = info(output.type().dtype).bytes;
+  for (int64_t tile = 0; tile < tiles_.size(); ++tile) {
+    if (isInterpreted_[tile]) continue;
+    const int64_t first = tiles_.firstElementOf(tile) * size;
+    output.bytes().copy(expected_.data<char>() + first,
+                        tiles_.firstElementOf(tile + 1) * size - first, first);
+  }
 }
 
 }  // namespace hone

@@ -1,6 +1,7 @@
 #include "tuner/session/tuning.h"
 
 #include "compiler/support/text.h"
+#include "compiler/support/wall_clock.h"
 #include "tuner/fleet/roster.h"
 #include "tuner/job/final_check.h"
 #include "tuner/job/local_crew.h"
@@ -22,6 +23,18 @@ bool doConstantsFitCache(const std::vector<Task>& tasks, const Target& target) {
   return bytes <= target.l2Bytes;
 }
 
+/// Gives the interpreter a small part of a time budget, in equal shares for the tasks.
+void limitReferences(JobPlan& plan) {
+  constexpr double kShareOfBudget = 0.15;
+  constexpr double kStepsPerSecond = 3e8;
+  const Budget& budget = plan.request.budget;
+  if (budget.seconds == 0 && budget.deadline == 0) return;
+  const double seconds = std::min(budget.seconds > 0 ? budget.seconds : HUGE_VAL,
+                                  budget.deadline > 0 ? budget.deadline - unixTime() : HUGE_VAL);
+  plan.options.sampling.referenceWork =
+      kShareOfBudget * std::max(seconds, 0.0) * kStepsPerSecond / std::max(count(plan.tasks), 1);
+}
+
 void fillIn(JobPlan& plan) {
   Budget& budget = plan.request.budget;
   if (budget.trials == 0 && budget.seconds == 0 && budget.deadline == 0)
@@ -30,6 +43,7 @@ void fillIn(JobPlan& plan) {
   plan.options.makeStrategy = strategyNamed(plan.tuner);
   plan.options.sampling.areConstantsCached = doConstantsFitCache(
       plan.session != nullptr ? plan.session->tasks() : plan.tasks, plan.target);
+  limitReferences(plan);
   plan.worker.mustStop = plan.options.isInterrupted;
   plan.worker.onWarning = plan.options.onWarning;
 }

@@ -39,12 +39,10 @@ Answer TuningNode::carryOut(const Order& order) try {
 }
 
 Answer TuningNode::obey(const Order& order) {
-  const Clock::time_point start = Clock::now();
   if (order.assignment) {
     tuners_.erase(order.task);
     tuners_.try_emplace(order.task, *order.assignment, bench_);
   }
-  const double preparingSeconds = secondsSince(start);
   TaskTuner& tuner = tuners_.at(order.task);
   Answer answer;
   switch (order.duty) {
@@ -59,7 +57,6 @@ Answer TuningNode::obey(const Order& order) {
       answer.trials = tuner.measure(order.proposals);
       break;
   }
-  answer.preparingSeconds = preparingSeconds;
   if (tuner.incumbent()) answer.demand = tuner.incumbent()->demand;
   answer.load = bench_.runner.workerLoad();
   return answer;

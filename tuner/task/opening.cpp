@@ -73,11 +73,10 @@ Opening openTask(Database& database, const Task& task, const Target& target,
     if (database.isFromHome(trial)) list.exclude(trial.codeHash);
     onKnown(trial);
   });
-  for (const Trial& record : database.best(key, target, kRecordsToTry)) {
-    if (database.isFromHome(record) && !options.afresh) {
-      opening.ownRecords.push_back(record);
-      continue;
-    }
+  if (!options.afresh) opening.ownRecords = database.bestFromHome(key, target, kRecordsToTry);
+  for (const Trial& record :
+       database.best(key, target, kRecordsToTry + count(opening.ownRecords))) {
+    if (database.isFromHome(record) && !options.afresh) continue;
     Result<Candidate> candidate = replayStored(space, record.trace, standard);
     if (!candidate) opening.refusals.push_back({record.id, candidate.reason()});
     list.add(std::move(candidate), "record", record.id);

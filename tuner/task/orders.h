@@ -66,9 +66,8 @@ struct Answer {
   std::string adoptedId;          ///< The record that a start made the incumbent.
   std::vector<Refusal> refusals;  ///< The records that it passed over.
 
-  double preparingSeconds = 0;  ///< Spent on an assignment, mostly in the reference interpreter.
-  Demand demand;                ///< What the node's incumbent needs of the machine.
-  WorkerLoad load;              ///< How the node's worker has fared in the whole job.
+  Demand demand;    ///< What the node's incumbent needs of the machine.
+  WorkerLoad load;  ///< How the node's worker has fared in the whole job.
 };
 
 }  // namespace hone

@@ -7,7 +7,7 @@ namespace {
 
 bool isCurrent(const Workload& workload, Database& database, const Target& target) {
   const std::vector<Trial> winners = database.best(workload.key, target, Database::kAll);
-  if (winners.empty() || !database.isFromHome(winners[0])) return false;
+  if (database.bestFromHome(workload.key, target, 1).empty()) return false;
   std::set<std::string> measuredHere;
   database.forEachTrial(workload.key, target, [&](const Trial& trial) {
     if (database.isFromHome(trial)) measuredHere.insert(trial.codeHash);

@@ -80,17 +80,32 @@ Value squeezeAxes(const Value& x, const Shape& axes) {
   return result;
 }
 
-Value rangeOf(const Value& start, const Value& limit, const Value& step) {
-  const auto number = [](const Value& value) {
+Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRange floats) {
+  // A long double holds every int64.
+  const auto number = [](const Value& value) -> long double {
     require(value.isKnown(),
             "the range decides a shape, but depends on the model's inputs; make it a constant");
-    return value.reshape({}).tensor().real(0);
+    const Tensor scalar = value.reshape({}).tensor();
+    if (isFloat(value.dtype())) return scalar.real(0);
+    return scalar.integer(0);
   };
-  const double length = std::max(std::ceil((number(limit) - number(start)) / number(step)), 0.0);
+  const long double first = number(start);
+  const auto span = static_cast<double>(number(limit) - first);
+  const auto stride = static_cast<double>(number(step));
+  const DType dtype = start.dtype();
+  const bool accumulates = floats == FloatRange::Accumulated && isFloat(dtype);
+  const double steps = accumulates ? roundTo(dtype, roundTo(dtype, span) / stride) : span / stride;
+  const double length = std::max(std::ceil(steps), 0.0);
   require(length <= kMostGeneratedElements,
           "the range is endless or exceeds the limit of {} values", kMostGeneratedElements);
-  return start.builder().iota(static_cast<int64_t>(length), start.dtype()) * step.reshape({}) +
-         start.reshape({});
+  Builder& builder = start.builder();
+  if (!accumulates)
+    return builder.iota(static_cast<int64_t>(length), dtype) * step.reshape({}) + start.reshape({});
+  std::vector<double> values(static_cast<size_t>(length), static_cast<double>(first));
+  for (size_t i = 1; i < values.size(); ++i) values[i] = roundTo(dtype, values[i - 1] + stride);
+  const Value range = builder.constant(Tensor::ofReals({dtype, {std::ssize(values)}}, values));
+  builder.graph.markMended(range.id());
+  return range;
 }
 
 Value padAxis(Value x, int64_t axis, int64_t before, int64_t after, PadMode mode,

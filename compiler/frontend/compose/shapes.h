@@ -15,8 +15,13 @@ Value stack(Values parts, int64_t axis);
 Value tile(Value x, const Shape& repeats);
 /// Without `axes`, or without every axis of 1 if none is named.
 Value squeezeAxes(const Value& x, const Shape& axes);
+
+enum class FloatRange : uint8_t {
+  Multiplied,   ///< Element `i` is `start + i * step`, and their number is worked out in doubles.
+  Accumulated,  ///< Each is the one before plus the step, and all arithmetic is in their own type.
+};
 /// Python's `range()`, of three known scalars.
-Value rangeOf(const Value& start, const Value& limit, const Value& step);
+Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRange floats);
 
 enum class PadMode : uint8_t { Constant, Edge, Reflect, Symmetric, Wrap };
 /// A negative margin crops. Only the Constant mode reads `fill`.

@@ -11,21 +11,6 @@ void check(std::string_view name, const Shape& list, int length, int64_t least) 
           "{} is {}, but needs {} values of {} or more", name, print(list), length, least);
 }
 
-/// Cuts `axis` into `extent / inner` and `inner`.
-Value splitAxis(const Value& x, int axis, int64_t inner) {
-  Shape shape = x.shape();
-  shape[axis] /= inner;
-  shape.insert(shape.begin() + axis + 1, inner);
-  return x.reshape(shape);
-}
-
-Value joinAxes(const Value& x, int axis) {
-  Shape shape = x.shape();
-  shape[axis] *= shape[axis + 1];
-  shape.erase(shape.begin() + axis + 1);
-  return x.reshape(shape);
-}
-
 }  // namespace
 
 Window::Window(const Value& x, Shape size, Shape strides, Shape dilations, Shape pads)
@@ -78,58 +63,6 @@ Value windowSizes(const Value& x, Window window, const Shape& counted, DType dty
     window.pads[i] -= counted[i];
   }
   return x.builder().scalar(dtype, 1).broadcast(shape).op("sum_pool", {}, window.poolAttrs());
-}
-
-Value convTranspose(const Value& x, Value weights, const Window& window, int64_t groups,
-                    const Shape& extents,
-                    const std::function<Value(const Value&, const Attrs&)>& convolve) {
-  const int spatial = window.rank();
-  const int64_t filters = weights.extent(-1);
-  require(groups > 0 && filters > 0 && filters % groups == 0, "{} filters do not form {} groups",
-          filters, groups);
-  checkShape(extents);
-  const Value zero = weights.like(0);
-  Window dense(x, Shape(spatial, 1), Shape(spatial, 1), Shape(spatial, 1), Shape(2 * spatial, 0));
-  Shape crops;
-  // Output `q * stride + phase` sums `x[q - tap] * weights[tap * stride + phase]`.
-  weights = splitAxis(weights, spatial + 1, filters / groups);
-  for (int axis = 0; axis < spatial; ++axis) {
-    const int64_t stride = window.strides[axis];
-    weights =
-        joinAxes(weights.unsqueeze(axis + 1).pad(axis + 1, 0, window.dilations[axis] - 1, zero),
-                 axis)
-            .slice(axis, 0, window.span(axis));
-    const int64_t taps = ceilDiv(window.span(axis), stride);
-    weights = splitAxis(weights.pad(axis, 0, taps * stride - window.span(axis), zero), axis, stride)
-                  .reversed(axis)
-                  .moveAxis(axis + 1, -2);
-    const int64_t first = std::min(floorDiv(window.pads[axis], stride), taps - 1);
-    const int64_t end = ceilDiv(window.pads[axis] + extents[axis], stride);
-    dense.pads[axis] = taps - 1 - first;
-    dense.pads[spatial + axis] =
-        std::max<int64_t>(std::max(end, first + 1) - x.extent(axis + 1), 0);
-    crops.push_back(window.pads[axis] - first * stride);
-  }
-  Shape shape(weights.shape().begin(), weights.shape().begin() + spatial + 1);
-  shape.push_back(-1);
-  Value result = convolve(weights.reshape(shape), dense.convAttrs(groups));
-
-  shape = result.shape();
-  shape.back() = groups;
-  shape.insert(shape.end(), window.strides.begin(), window.strides.end());
-  shape.push_back(filters / groups);
-  Shape order{0};
-  Shape joined{x.extent(0)};
-  for (int axis = 0; axis < spatial; ++axis) {
-    order.insert(order.end(), {1 + axis, spatial + 2 + axis});
-    joined.push_back(shape[1 + axis] * window.strides[axis]);
-  }
-  order.insert(order.end(), {spatial + 1, 2 * spatial + 2});
-  joined.push_back(filters);
-  result = result.reshape(shape).transpose(order).reshape(joined);
-  for (int axis = 0; axis < spatial; ++axis)
-    result = result.slice(axis + 1, crops[axis], extents[axis]);
-  return result;
 }
 
 }  // namespace hone

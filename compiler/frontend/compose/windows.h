@@ -32,11 +32,4 @@ Shape spatialShape(const Value& x);
 /// How many elements of `x`, with `counted` of its padding, lie under each window.
 Value windowSizes(const Value& x, Window window, const Shape& counted, DType dtype);
 
-/// The weights are `[window..., input channels of a group, output channels]`, and only the start of
-/// the padding counts, since `extents` are the result's. `convolve` does the one dense convolution
-/// that computes all the phases of the stride as channels.
-Value convTranspose(const Value& x, Value weights, const Window& window, int64_t groups,
-                    const Shape& extents,
-                    const std::function<Value(const Value& weights, const Attrs&)>& convolve);
-
 }  // namespace hone

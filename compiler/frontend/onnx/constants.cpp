@@ -33,7 +33,7 @@ Value convertShape(OnnxNode& node) {
 
 Value convertRange(OnnxNode& node) {
   node.ignore("stash_type");  // Float16 is summed as float32 in any case.
-  return rangeOf(node[0], node[1], node[2]);
+  return rangeOf(node[0], node[1], node[2], FloatRange::Multiplied);
 }
 
 Value convertEyeLike(OnnxNode& node) {

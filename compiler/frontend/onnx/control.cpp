@@ -8,6 +8,15 @@ namespace {
 
 bool isTrue(const Value& condition) { return condition.reshape({}).tensor().real(0) != 0; }
 
+/// For a branch that runs whether or not it is taken.
+Values convertBranch(const Subgraph& branch, const Value& isTaken) {
+  Value& isLive = isTaken.builder().isLive;
+  const Value outer = std::exchange(isLive, isLive ? minimum(isLive, isTaken) : isTaken);
+  const Values results = branch({});
+  isLive = outer;
+  return results;
+}
+
 /// A condition that does not fold selects between the results of both branches.
 Values convertIf(OnnxNode& node) {
   const auto then = node.required<Subgraph>("then_branch");
@@ -15,12 +24,13 @@ Values convertIf(OnnxNode& node) {
   if (node[0].isKnown()) return isTrue(node[0]) ? then({}) : otherwise({});
   return withContext(
       "the condition depends on the model's inputs, so both branches must compile", [&] {
-        Values results = then({});
-        const Values others = otherwise({});
+        const Value condition = node[0].reshape({});
+        Values results = convertBranch(then, condition);
+        const Values others = convertBranch(otherwise, equal(condition, 0.0));
         require(std::ranges::equal(results, others, {}, &Value::shape, &Value::shape),
                 "their shapes differ; export the model with one branch");
         for (int i = 0; i < count(results); ++i)
-          results[i] = select(node[0].reshape({}), results[i], others[i]);
+          results[i] = select(condition, results[i], others[i]);
         return results;
       });
 }
@@ -41,8 +51,10 @@ struct Iterations {
 Iterations startLoop(const OnnxNode& node, int64_t firstState, int64_t end) {
   require(firstState <= end && end <= count(node.inputs) && end - firstState <= node.outputCount,
           "inputs and outputs do not match");
-  return {{node.inputs.begin() + firstState, node.inputs.begin() + end},
-          std::vector<Values>(node.outputCount - (end - firstState))};
+  Iterations loop{{}, std::vector<Values>(node.outputCount - (end - firstState))};
+  for (int64_t position = firstState; position < end; ++position)
+    loop.state.push_back(node[static_cast<int>(position)]);
+  return loop;
 }
 
 Values convertLoop(OnnxNode& node) {
@@ -82,6 +94,8 @@ Values convertScan(OnnxNode& node) {
   const Shape backwards = list("scan_input_directions", sequences);
   const int first = count(loop.state);
   const int64_t steps = node[first].extent(axes[0]);
+  for (int i = 0; i < sequences; ++i)
+    require(node[first + i].extent(axes[i]) == steps, "the sequences differ in length");
   for (int64_t step = 0; step < steps; ++step) {
     Values inputs = loop.state;
     for (int i = 0; i < sequences; ++i)

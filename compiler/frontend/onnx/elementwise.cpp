@@ -32,17 +32,22 @@ OnnxConverter rounding(Value (*of)(const Value&)) {
   return [=](OnnxNode& node) { return isFloat(node[0].dtype()) ? of(node[0]) : node[0]; };
 }
 
+/// Before opset 11, the limits are attributes, and default to the largest finite floats.
+Value convertOldClip(OnnxNode& node) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  const NodeId firstNode = node.builder.graph.size();
+  const auto low = node.attribute<float>("min");
+  const auto high = node.attribute<float>("max");
+  const Value result = clamp(node[0], low.value_or(-kLargest), high.value_or(kLargest));
+  if (!low || !high) node.builder.graph.markMended(firstNode);
+  return result;
+}
+
 Value convertClip(OnnxNode& node) {
+  if (node.opset < 11) return convertOldClip(node);
   Value result = node[0];
-  const auto limit = [&](std::string_view op, const std::string& attribute, int position) {
-    if (node.opset >= 11) {
-      if (node.has(position)) result = binary(op, result, node[position].reshape({}));
-    } else if (const auto value = node.attribute<float>(attribute)) {
-      result = binary(op, result, *value);
-    }
-  };
-  limit("max", "min", 1);
-  limit("min", "max", 2);
+  if (node.has(1)) result = maximum(result, node[1].reshape({}));
+  if (node.has(2)) result = minimum(result, node[2].reshape({}));
   return result;
 }
 

@@ -1,6 +1,7 @@
 // An ONNX file as a whole: its summary, its inputs and its outputs.
 
 #include "compiler/frontend/model.h"
+#include "compiler/frontend/onnx/input_binder.h"
 #include "compiler/frontend/onnx/walker.h"
 
 namespace hone {
@@ -8,79 +9,6 @@ namespace {
 
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 27;
-
-/// Gives every input a static shape, from the model, from the flag, or from a shared symbol.
-class InputBinder {
- public:
-  InputBinder(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given)
-      : given_(given) {
-    std::vector<std::string> names;
-    for (const onnx::ValueInfoProto* input : inputs) {
-      names.push_back(input->name());
-      if (given.contains(input->name())) learnSymbols(*input, given.at(input->name()));
-    }
-    requireKnownInputs(given, names);
-  }
-
-  Shape bind(const onnx::ValueInfoProto& input) {
-    const auto& type = input.type().tensor_type();
-    const size_t unboundBefore = unbound_.size();
-    Shape shape;
-    if (given_.contains(input.name())) {
-      shape = given_.at(input.name());
-    } else if (!type.has_shape()) {
-      unbound_.push_back(fmt::format("the shape of {}", quote(input.name())));
-      shape = {1};
-    } else {
-      for (const auto& dim : type.shape().dim())
-        shape.push_back(extentOf(input, dim, count(shape)));
-    }
-    if (unbound_.size() > unboundBefore || given_.contains(input.name())) {
-      suggestion_.push_back(input.name() + ":" + print(shape));
-    }
-    return shape;
-  }
-
-  void requireAllBound() const {
-    require(unbound_.empty(), "nothing fixes {}; add, with your sizes: --input-shapes {}",
-            join(unbound_, ", "), shellWord(join(suggestion_, " ")));
-  }
-
- private:
-  using Dimension = onnx::TensorShapeProto::Dimension;
-
-  static bool isFixed(const Dimension& dim) { return dim.has_dim_value() && dim.dim_value() >= 0; }
-
-  int64_t extentOf(const onnx::ValueInfoProto& input, const Dimension& dim, int axis) {
-    if (isFixed(dim)) return dim.dim_value();
-    if (symbols_.contains(dim.dim_param())) return symbols_.at(dim.dim_param());
-    unbound_.push_back(
-        fmt::format("dimension {} of {}",
-                    dim.dim_param().empty() ? std::to_string(axis) : quote(dim.dim_param()),
-                    quote(input.name())));
-    return 1;
-  }
-
-  void learnSymbols(const onnx::ValueInfoProto& input, const Shape& shape) {
-    if (!input.type().tensor_type().has_shape()) return;
-    const auto& dims = input.type().tensor_type().shape().dim();
-    require(dims.size() == count(shape), "--input-shapes: {} has {} dimensions, not {}",
-            quote(input.name()), dims.size(), shape.size());
-    for (int axis = 0; axis < dims.size(); ++axis) {
-      require(!isFixed(dims[axis]) || dims[axis].dim_value() == shape[axis],
-              "--input-shapes: the model fixes dimension {} of {} at {}, not {}; export it with a "
-              "dynamic axis to change that",
-              axis, quote(input.name()), dims[axis].dim_value(), shape[axis]);
-      const std::string& symbol = dims[axis].dim_param();
-      if (!symbol.empty() && symbol != "?") symbols_.emplace(symbol, shape[axis]);
-    }
-  }
-
-  const InputShapes& given_;
-  std::map<std::string, int64_t> symbols_;
-  std::vector<std::string> unbound_;
-  std::vector<std::string> suggestion_;
-};
 
 ModelSummary::Port describe(const onnx::ValueInfoProto& port) {
   if (!port.type().has_tensor_type())

@@ -73,12 +73,16 @@ Value convertGridSample(OnnxNode& node) {
     corners = std::move(finer);
   }
   const Value flat = image.reshape({image.extent(0), elementCount(extents), image.extent(-1)});
+  const NodeId firstTerm = node.builder.graph.size();
   Value sum;
   for (const auto& [offset, weight] : corners) {
-    const Value term =
-        flat.op("gather_nd", {offset}, {{"batch_axes", {1}}}) * weight.cast(flat.dtype());
+    const Value factor = weight.cast(flat.dtype());
+    Value term = flat.op("gather_nd", {offset}, {{"batch_axes", {1}}}) * factor;
+    // A neighbour outside the image reads the nearest pixel, which may be infinite.
+    if (sampling.padding == "zeros") term = select(equal(factor, 0.0), 0.0, term);
     sum = sum ? sum + term : term;
   }
+  if (sampling.padding == "zeros") node.builder.graph.markMended(firstTerm);
   return sum.moveAxis(-1, 1);
 }
 

@@ -6,13 +6,22 @@
 namespace hone {
 namespace {
 
+/// The axis along which input 1 indexes input 0, once those indices have their check.
+int64_t checkedAxis(OnnxNode& node) {
+  const int64_t axis = normalizeAxis(node.integer("axis", 0), node[0].rank());
+  node.builder.checkIndices(node[1], {node[0].extent(axis)});
+  return axis;
+}
+
 Value convertGatherElements(OnnxNode& node) {
-  return node[0].op("gather_elements", {node[1]},
-                    {{"axis", {normalizeAxis(node.integer("axis", 0), node[0].rank())}}});
+  return node[0].op("gather_elements", {node[1]}, {{"axis", {checkedAxis(node)}}});
 }
 
 Value convertGatherNd(OnnxNode& node) {
-  return node[0].op("gather_nd", {node[1]}, {{"batch_axes", {node.integer("batch_dims", 0)}}});
+  const int64_t batchAxes = node.integer("batch_dims", 0);
+  const Value result = node[0].op("gather_nd", {node[1]}, {{"batch_axes", {batchAxes}}});
+  checkCoordinates(node[1], node[0].shape(), batchAxes);
+  return result;
 }
 
 std::string combinationOf(OnnxNode& node) {
@@ -21,7 +30,13 @@ std::string combinationOf(OnnxNode& node) {
 }
 
 Value convertScatterElements(OnnxNode& node) {
-  return scatterElements(node[0], node[1], node[2], node.integer("axis", 0), combinationOf(node));
+  return scatterElements(node[0], node[1], node[2], checkedAxis(node), combinationOf(node));
+}
+
+Value convertScatterNd(OnnxNode& node) {
+  const Value result = scatterNd(node[0], node[1], node[2], combinationOf(node));
+  checkCoordinates(node[1], node[0].shape(), 0);
+  return result;
 }
 
 Value convertTensorScatter(OnnxNode& node) {
@@ -63,8 +78,10 @@ Value convertCompress(OnnxNode& node) {
   for (int i = 0; i < count(condition); ++i) {
     if (condition[i] != 0) kept.push_back(i);
   }
-  return (axis ? node[0] : node[0].reshape({-1}))
-      .gather(axis.value_or(0), node.builder.integers(kept));
+  const Value x = axis ? node[0] : node[0].reshape({-1});
+  // As in ONNX Runtime, the part of the condition beyond the data does not count.
+  std::erase_if(kept, [&](int64_t position) { return position >= x.extent(axis.value_or(0)); });
+  return x.gather(axis.value_or(0), node.builder.integers(kept));
 }
 
 Value convertReverseSequence(OnnxNode& node) {
@@ -77,15 +94,14 @@ Value convertReverseSequence(OnnxNode& node) {
 OnnxConverters onnxIndexingConverters() {
   return {
       {"Compress", convertCompress},
-      {"Gather", [](OnnxNode& node) { return node[0].gather(node.integer("axis", 0), node[1]); }},
+      {"Gather", [](OnnxNode& node) { return node[0].gather(checkedAxis(node), node[1]); }},
       {"GatherElements", convertGatherElements},
       {"GatherND", convertGatherNd},
       {"OneHot", convertOneHot},
       {"ReverseSequence", convertReverseSequence},
       {"Scatter", convertScatterElements},
       {"ScatterElements", convertScatterElements},
-      {"ScatterND",
-       [](OnnxNode& node) { return scatterNd(node[0], node[1], node[2], combinationOf(node)); }},
+      {"ScatterND", convertScatterNd},
       {"TensorScatter", convertTensorScatter},
       {"Trilu", convertTrilu},
   };

@@ -51,6 +51,11 @@ DType onnxDType(int64_t number) {
   return type->dtype;
 }
 
+bool OnnxNode::has(int position) const {
+  lastInputAsked_ = std::max(lastInputAsked_, position);
+  return position < count(inputs) && inputs[position];
+}
+
 Value OnnxNode::operator[](int position) const {
   require(has(position), "input {} is missing", position);
   return inputs[position];
@@ -95,9 +100,12 @@ std::string OnnxNode::choice(const std::string& name, const std::vector<std::str
   return value;
 }
 
-void OnnxNode::requireAllAttributesRead() const {
+void OnnxNode::requireAllRead() const {
   for (const auto& [name, value] : attributes_)
     require(read_.contains(name), "attribute {} is not supported", quote(name));
+  for (int position = lastInputAsked_ + 1; position < count(inputs); ++position)
+    require(!inputs[position], "it takes no input {} at opset {}; export the model again", position,
+            opset);
 }
 
 Value OnnxNode::convertAs(std::string_view type, Values others) {

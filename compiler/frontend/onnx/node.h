@@ -35,7 +35,7 @@ class OnnxNode {
         outputCount(outputCount),
         attributes_(std::move(attributes)) {}
 
-  bool has(int position) const { return position < count(inputs) && inputs[position]; }
+  bool has(int position) const;
   Value operator[](int position) const;
   Value optional(int position) const { return has(position) ? inputs[position] : Value(); }
   /// The type that the model gives the input.
@@ -77,8 +77,9 @@ class OnnxNode {
   std::string choice(const std::string& name, const std::vector<std::string>& options);
   /// Marks an attribute that cannot change the result.
   void ignore(const std::string& name) { read_.insert(name); }
-  /// Fails if the converter passed over an attribute, since the result might then be wrong.
-  void requireAllAttributesRead() const;
+  /// Fails if the converter passed over an attribute or a trailing input, since the result might
+  /// then be wrong.
+  void requireAllRead() const;
 
   /// The first result of operator `type`, with this node's attributes and other inputs.
   Value convertAs(std::string_view type, Values others);
@@ -96,6 +97,7 @@ class OnnxNode {
 
   OnnxAttributes attributes_;
   std::set<std::string> read_;
+  mutable int lastInputAsked_ = -1;
 };
 
 struct OnnxResults {

@@ -17,6 +17,8 @@ Shape trailingAxes(OnnxNode& node) {
 }
 
 Value perChannel(const Value& values, const Value& x) {
+  require(values.elements() == x.extent(1), "{} values do not fit {} channels", values.elements(),
+          x.extent(1));
   return values.cast(x.dtype()).along(0, x.rank() - 1);
 }
 
@@ -45,8 +47,7 @@ Value convertRmsNorm(OnnxNode& node) {
   return (x * scale).cast(node[1].dtype()) * node[1];
 }
 
-Values convertBatchNorm(OnnxNode& node) {
-  const Value x = node[0];
+Values normalizeBatch(OnnxNode& node, const Value& x) {
   const float momentum = node.real("momentum", 0.9F);
   const bool byChannel = node.flag("spatial", true);
   require(x.rank() >= 2, "the input has no channel axis");
@@ -63,6 +64,14 @@ Values convertBatchNorm(OnnxNode& node) {
   };
   return {x.op("batch_norm", operands), updated(node[3], operands[2]),
           updated(node[4], operands[3])};
+}
+
+Values convertBatchNorm(OnnxNode& node) {
+  if (node[0].rank() != 1) return normalizeBatch(node, node[0]);
+  // A vector is a batch with one channel.
+  Values results = normalizeBatch(node, node[0].unsqueeze(1));
+  results[0] = results[0].squeeze(1);
+  return results;
 }
 
 Value convertInstanceNorm(OnnxNode& node) {

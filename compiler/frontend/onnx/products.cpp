@@ -35,6 +35,7 @@ Value convertGemm(OnnxNode& node) {
   const Value left = matrix(0, "transA");
   const Value product = scaled(matmul(left, matrix(1, "transB")), node.real("alpha", 1));
   const float beta = node.real("beta", 1);
+  if (node.has(2)) node[2].broadcast(product.shape());  // Fails if it would enlarge the result.
   return !node.has(2) || beta == 0 ? product : product + scaled(node[2], beta);
 }
 

@@ -74,11 +74,14 @@ Value likelihoodLoss(OnnxNode& node, const Value& logarithms) {
   Value losses =
       negate(logarithms.op("gather_elements", {labels.unsqueeze(1)}, {{"axis", {1}}}).squeeze(1)) *
       weights;
+  Value counted = labels;
   if (const auto ignored = node.attribute<int64_t>("ignore_index")) {
     const Value skips = equal(labels, node.builder.integers({*ignored}));
     losses = select(skips, 0.0, losses);
     weights = select(skips, 0.0, weights);
+    counted = select(skips, 0.0, labels);
   }
+  node.builder.checkIndices(counted, {logarithms.extent(1)}, Negatives::Refused);
   const std::string mode = node.choice("reduction", {"mean", "sum", "none"});
   if (mode == "none") return losses;
   const Shape all = axisRange(0, labels.rank());

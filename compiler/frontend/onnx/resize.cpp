@@ -118,7 +118,10 @@ class Resizer {
   double nearest(const AxisResize& one, double source) const {
     if (isOld_ ? one.scale < 1 : rounding_ == "ceil") return std::ceil(source);
     if (isOld_ || rounding_ == "floor") return std::floor(source);
-    return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
+    // A coordinate that float32 leaves this near a tie counts as one, as in ONNX Runtime.
+    constexpr double kTieWidth = 1e-6;
+    return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5 + kTieWidth)
+                                            : std::ceil(source - 0.5 - kTieWidth);
   }
 
   double weightAt(double distance) const {

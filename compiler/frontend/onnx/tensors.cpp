@@ -47,6 +47,12 @@ bool isWithin(const fs::path& file, const fs::path& folder) {
          folder.end();
 }
 
+/// The folder into which a link leads, before any further link; empty for what is no link.
+fs::path folderBehind(const fs::path& link) {
+  if (!fs::is_symlink(link)) return {};
+  return fs::weakly_canonical((link.parent_path() / fs::read_symlink(link)).parent_path());
+}
+
 }  // namespace
 
 std::string OnnxTensorReader::locate(const std::string& location) const {
@@ -60,10 +66,11 @@ std::string OnnxTensorReader::locate(const std::string& location) const {
   const fs::path file = fs::canonical(folder / relative, problem);
   require(!problem && fs::is_regular_file(file),
           "its data file {} is missing; put it beside the model", quote(location));
-  // A download cache links both the model and its data into one other folder.
-  if (!isWithin(file, fs::canonical(folder)) &&
-      !isWithin(file, fs::weakly_canonical(modelPath_).parent_path()))
-    refuse();
+  // A download cache links the model and its data into one folder, and from there perhaps onwards.
+  const fs::path cache = folderBehind(fs::absolute(modelPath_));
+  const bool isCached = isWithin(file, fs::weakly_canonical(modelPath_).parent_path()) ||
+                        (!cache.empty() && folderBehind(folder / relative) == cache);
+  if (!isWithin(file, fs::canonical(folder)) && !isCached) refuse();
   return file;
 }
 

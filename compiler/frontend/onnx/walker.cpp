@@ -1,6 +1,6 @@
 #include "compiler/frontend/onnx/walker.h"
 
-#include <google/protobuf/unknown_field_set.h>
+#include "compiler/frontend/onnx/fields.h"
 
 namespace hone {
 namespace {
@@ -9,20 +9,8 @@ using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 constexpr int kDeepestNesting = 64;
 
-/// Fields that are newer than the protobuf classes.
+/// Fields that older ONNX libraries lack.
 enum NewField : uint8_t { kNodeOverload = 8, kFunctionDefaults = 11, kFunctionOverload = 13 };
-
-std::vector<std::string> newField(const google::protobuf::UnknownFieldSet& fields,
-                                  NewField number) {
-  std::vector<std::string> values;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const auto& field = fields.field(i);
-    if (field.number() == number &&
-        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
-      values.push_back(field.length_delimited());
-  }
-  return values;
-}
 
 bool isDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -88,7 +76,7 @@ std::vector<int> sorted(const Nodes& nodes) {
 }  // namespace
 
 std::string typeOf(const onnx::NodeProto& node) {
-  return qualified(node.domain(), node.op_type(), newField(node.unknown_fields(), kNodeOverload));
+  return qualified(node.domain(), node.op_type(), bytesOfField(node, kNodeOverload));
 }
 
 std::string labelOf(const onnx::NodeProto& node) {
@@ -98,8 +86,7 @@ std::string labelOf(const onnx::NodeProto& node) {
 OnnxFunctions functionsOf(const onnx::ModelProto& model) {
   OnnxFunctions functions;
   for (const onnx::FunctionProto& one : model.functions())
-    functions[qualified(one.domain(), one.name(),
-                        newField(one.unknown_fields(), kFunctionOverload))] = &one;
+    functions[qualified(one.domain(), one.name(), bytesOfField(one, kFunctionOverload))] = &one;
   return functions;
 }
 
@@ -162,6 +149,8 @@ OnnxAttribute OnnxWalker::readAttribute(const Scope& scope, const onnx::Attribut
 OnnxAttributes OnnxWalker::readAttributes(const Scope& scope, const onnx::NodeProto& proto) {
   OnnxAttributes attributes;
   for (const auto& attribute : proto.attribute()) {
+    require(!attributes.contains(attribute.name()), "attribute {} is given twice",
+            quote(attribute.name()));
     if (attribute.ref_attr_name().empty()) {
       attributes[attribute.name()] = readAttribute(scope, attribute);
     } else if (scope.arguments != nullptr && scope.arguments->contains(attribute.ref_attr_name())) {
@@ -190,7 +179,7 @@ Values OnnxWalker::callFunction(const Scope& caller, const onnx::FunctionProto& 
           function.input_size(), inputs.size());
   Scope scope{nullptr, defaultOpset(function.opset_import()).value_or(caller.opset), &arguments};
   std::deque<onnx::AttributeProto> defaults;
-  for (const std::string& bytes : newField(function.unknown_fields(), kFunctionDefaults)) {
+  for (const std::string& bytes : bytesOfField(function, kFunctionDefaults)) {
     require(defaults.emplace_back().ParseFromString(bytes), "the function's defaults are damaged");
     arguments.try_emplace(defaults.back().name(), readAttribute(scope, defaults.back()));
   }
@@ -208,13 +197,15 @@ Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& prot
   OnnxNode node(builder_, scope.opset, std::move(inputs), readAttributes(scope, proto),
                 proto.output_size());
   for (int i = count(node.inputs) - 1; i >= 0; --i) {
-    if (!node.has(i) || !isFloat(node[i].dtype())) continue;
-    node.isHalf = isHalf(node[i]);
+    const Value& input = node.inputs[i];
+    if (!input || !isFloat(input.dtype())) continue;
+    node.isHalf = isHalf(input);
     if (node.isHalf) node.halfInputs.insert(i);
   }
   const int firstNew = builder_.graph.size();
+  builder_.label = labelOf(proto);
   Values results = (*converter)(node).values;
-  node.requireAllAttributesRead();
+  node.requireAllRead();
   if (!node.warning.empty())
     warnings.push_back(fmt::format("node {}: {}", quote(labelOf(proto)), node.warning));
   for (const Value& result : results) {

@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/compose/windows.h"
 
+#include "compiler/frontend/compose/conv_transpose.h"
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/onnx/node.h"
 #include "compiler/ops/integer_product.h"

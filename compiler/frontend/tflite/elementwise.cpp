@@ -106,6 +106,15 @@ Value convertFloorDiv(const TfliteNode& node) {
   return (node[0] - floorRemainder(node[0], node[1])) / node[1];
 }
 
+/// A count beyond the bits of the type is taken as the nearest one within them.
+Value convertRightShift(const TfliteNode& node) {
+  const NodeId firstNode = node.builder.graph.size();
+  const int bits = 8 * info(node[0].dtype()).bytes;
+  const Value result = binary("shift_right", node[0], clamp(node[1], 0.0, bits - 1));
+  node.builder.graph.markMended(firstNode);
+  return result;
+}
+
 /// A vector of conditions chooses whole rows.
 Value convertSelect(const TfliteNode& node) {
   const bool byRows = node[0].rank() == 1 && node[1].rank() > 1;
@@ -151,7 +160,7 @@ TfliteConverters tfliteElementwiseConverters() {
        comparison([](const Value& a, const Value& b) { return logicalNot(equal(a, b)); })},
       {"POW", {[](const TfliteNode& node) { return power(node[0], node[1]); }}},
       {"QUANTIZE", forAnyType(convertQuantize)},
-      {"RIGHT_SHIFT", {pair("shift_right")}},
+      {"RIGHT_SHIFT", {convertRightShift}},
       {"ROUND", {unary("round_even")}},
       {"RSQRT", {function([](const Value& x) { return 1 / x.op("sqrt"); }), quantizedRsqrt}},
       {"SELECT", forAnyType(convertSelect)},

@@ -141,6 +141,7 @@ class Walker {
     for (const int64_t index : outputs) node.outputs.push_back(operand(scope, index, false));
     for (const int64_t index : listOf(op.intermediates()))
       node.intermediates.push_back(operand(scope, index, false).quantization);
+    builder_.label = labelOf(scope.graph, op);
     const TfliteConverter& converter = *findTfliteConverter(typeOf(model_, op));
     const bool isQuantized =
         node.output().quantization || (node.has(0) && node.input(0).quantization);

@@ -1,6 +1,6 @@
 // TFLite's convolutions, pools and matrix products, on floats and on bytes.
 
-#include "compiler/frontend/compose/windows.h"
+#include "compiler/frontend/compose/conv_transpose.h"
 #include "compiler/frontend/tflite/fixed_point.h"
 #include "compiler/ops/integer_product.h"
 

@@ -1,9 +1,8 @@
 #include "compiler/frontend/tflite/lstm.h"
 
-#include <gemmlowp/fixedpoint/fixedpoint.h>
-
 #include "compiler/frontend/compose/shapes.h"
 #include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/short_functions.h"
 #include "compiler/ops/integer_product.h"
 
 namespace hone {
@@ -46,32 +45,6 @@ LstmLayer floatLayer(const TfliteNode& node, const Value& x) {
   return {cell, x.op("matmul", {joined(node, kWeights, true)}) + joined(node, kBias, true)};
 }
 
-template <int kIntegerBits>
-using ShortFixed = gemmlowp::FixedPoint<int16_t, kIntegerBits>;
-using ShortFunction = int16_t (*)(int16_t);
-
-int16_t logistic(int16_t x) { return gemmlowp::logistic(ShortFixed<3>::FromRaw(x)).raw(); }
-
-template <int kIntegerBits>
-int16_t tanh(int16_t x) {
-  return gemmlowp::tanh(ShortFixed<kIntegerBits>::FromRaw(x)).raw();
-}
-
-/// A function of int32 values in the range of an int16, as a table.
-Activation lookUp(Builder& builder, ShortFunction function) {
-  Shape results;
-  for (int x = INT16_MIN; x <= INT16_MAX; ++x) results.push_back(function(static_cast<int16_t>(x)));
-  return [table = builder.integers(results, DType::Int16)](const Value& x) {
-    return table.gather(0, x - INT16_MIN).cast(DType::Int32);
-  };
-}
-
-Value saturated(const Value& x) { return clamp(x, INT16_MIN, INT16_MAX); }
-
-Value shiftedRight(const Value& x, int bits) {
-  return binary("shift_right", x + binary("shift_right", x, 31) + (1 << (bits - 1)), bits);
-}
-
 /// What brings each gate's products with `data` to 12 bits of fraction.
 std::vector<Multiplier> gateMultipliers(const TfliteNode& node, int first, int data) {
   std::vector<Multiplier> multipliers;
@@ -84,15 +57,15 @@ std::vector<Multiplier> gateMultipliers(const TfliteNode& node, int first, int d
 }
 
 LstmLayer integerLayer(const TfliteNode& node, const Value& x) {
-  constexpr std::array<ShortFunction, 7> kTanhs{tanh<0>, tanh<1>, tanh<2>, tanh<3>,
-                                                tanh<4>, tanh<5>, tanh<6>};
+  constexpr int kGateIntegerBits = 3;
+  constexpr int kMostIntegerBits = 6;
   constexpr size_t kHidden = 4;
   const float memoryScale = node.input(kMemory).quantization.scale();
   const auto integerBits =
       static_cast<int>(std::clamp(15 + std::round(std::log2(memoryScale)), -1.0F, 7.0F));
   require(x.dtype() == DType::Int8 && node[kMemory].dtype() == DType::Int16 &&
               !node.has(kPeepholes) && node.intermediates.size() == kHidden + 1 &&
-              integerBits >= 0 && integerBits < count(kTanhs),
+              integerBits >= 0 && integerBits <= kMostIntegerBits,
           "only int8 data with an int16 memory and no peepholes is supported");
   const Quantization hidden = node.intermediates[kHidden];
   const auto zeroOf = [&](int position) {
@@ -105,26 +78,25 @@ LstmLayer integerLayer(const TfliteNode& node, const Value& x) {
   const std::vector<Multiplier> multipliers = gateMultipliers(node, kRecurrence, kOutput);
   const float clip = node.options<tfl::SequenceLstm>().cell_clip();
   const float limit = clip > 0 ? std::floor(std::min(clip / memoryScale, 32767.0F)) : 0;
-  const Activation gate = lookUp(node.builder, logistic);
-  const Activation candidate = lookUp(node.builder, tanh<3>);
-  const Activation shown = lookUp(node.builder, kTanhs.at(integerBits));
   const Cell cell = [=](const Value& input, const Values& state) {
-    const Values sums = splitEvenly(
-        saturated(rescale(state[0].op("matmul", {recurrence}) + excess, multipliers) + input), -1,
-        4);
-    const Value kept = shiftedRight(gate(sums[2]) * state[1].cast(DType::Int32), 15);
-    const Value admitted = gate(sums[0]);
-    Value memory = saturated(kept + shiftedRight(admitted * candidate(sums[3]), 15 + integerBits));
+    const int64_t units = recurrence.extent(0);
+    const Value sums = saturatedToShort(
+        rescale(state[0].op("matmul", {recurrence}) + excess, multipliers) + input);
+    // One kernel for the three gates takes a third of the flash.
+    const Values gates =
+        splitEvenly(shortLogistic(sums.slice(-1, 0, 3 * units), kGateIntegerBits), -1, 3);
+    const Value candidate = shortTanh(sums.slice(-1, 3 * units, units), kGateIntegerBits);
+    const Value kept = shiftedRight(gates[2] * state[1].cast(DType::Int32), 15);
+    Value memory = saturatedToShort(kept + shiftedRight(gates[0] * candidate, 15 + integerBits));
     if (limit > 0) memory = clamp(memory, -limit, limit);
     memory = memory.cast(DType::Int16);
-    const Value open = gate(sums[1]);
-    const Value output = rescale(open * shown(memory.cast(DType::Int32)),
+    const Value output = rescale(gates[1] * shortTanh(memory.cast(DType::Int32), integerBits),
                                  {static_cast<float>(0x1p-30 / hidden.scale())});
     return Values{clamp(output + hidden.zero(), INT8_MIN, INT8_MAX).cast(DType::Int8), memory};
   };
   const Value products = integerProduct(
       "matmul", {}, {x, zeroOf(0)}, {joined(node, kWeights, false)}, joined(node, kBias, false));
-  return {cell, saturated(rescale(products, gateMultipliers(node, kWeights, 0)))};
+  return {cell, saturatedToShort(rescale(products, gateMultipliers(node, kWeights, 0)))};
 }
 
 }  // namespace
@@ -139,7 +111,10 @@ Value convertSequenceLstm(const TfliteNode& node) {
       node.input(0).quantization ? integerLayer(node, x) : floatLayer(node, x);
   const Values state{node[kOutput].reshape({x.extent(1), -1}),
                      node[kMemory].reshape({x.extent(1), -1})};
-  return timeFirst(unroll(cell, inputs, state, false)[0], options.time_major());
+  const NodeId firstStep = node.builder.graph.size();
+  const Value outputs = unroll(cell, inputs, state, false)[0];
+  if (node.input(0).quantization) node.builder.graph.markMended(firstStep);
+  return timeFirst(outputs, options.time_major());
 }
 
 }  // namespace hone

@@ -35,6 +35,19 @@ const TfliteOperand& TfliteNode::input(int position) const {
   return inputs[position];
 }
 
+void TfliteNode::requireKnownOptions(size_t known) const {
+  using flatbuffers::voffset_t;
+  const auto* table = static_cast<const flatbuffers::Table*>(op.options());
+  // A table's list of fields starts with its own size and the table's.
+  constexpr size_t kSizes = 2;
+  const size_t entries = flatbuffers::ReadScalar<voffset_t>(table->GetVTable()) / sizeof(voffset_t);
+  for (size_t field = known; field + kSizes < entries; ++field) {
+    require(!table->CheckField(flatbuffers::FieldIndexToOffset(static_cast<voffset_t>(field))),
+            "its option number {} is not supported; convert the model with an older converter",
+            field);
+  }
+}
+
 Value TfliteOperand::real() const {
   if (!quantization) return dtype == DType::Float16 ? value.cast(DType::Float32) : value;
   const auto spread = [&](const Value& list) {

@@ -60,8 +60,11 @@ struct TfliteNode {
     alignas(4) static constexpr std::array<uint8_t, 8> kEmpty{4, 0, 4, 0, 4, 0, 0, 0};
     const bool present =
         op.options_type() == tfl::OptionsTraits<Options>::enum_value && op.options() != nullptr;
+    if (present) requireKnownOptions(Options::MiniReflectTypeTable()->num_elems);
     return *static_cast<const Options*>(present ? op.options() : &kEmpty[4]);
   }
+  /// Fails if the options have a field after the first `known`.
+  void requireKnownOptions(size_t known) const;
 
   Builder& builder;
   const tfl::Operator& op;

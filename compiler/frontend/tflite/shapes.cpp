@@ -94,6 +94,22 @@ Value convertSlice(const TfliteNode& node) {
   return x;
 }
 
+/// An absent bound is as far as the axis goes. A length counts from where the start comes to lie.
+Value sliceAxis(const Value& x, int axis, std::optional<int64_t> begin, std::optional<int64_t> end,
+                int64_t step, bool endIsLength) {
+  const int64_t extent = x.extent(axis);
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const int64_t highest = lowest + extent;
+  const auto resolve = [&](int64_t at) {
+    return std::clamp(at < 0 ? at + extent : at, lowest, highest);
+  };
+  const int64_t start = begin ? resolve(*begin) : step > 0 ? lowest : highest;
+  if (end && endIsLength) end = start + std::clamp(*end, -kMaxElements, kMaxElements);
+  const int64_t stop = end ? resolve(*end) : step > 0 ? highest : lowest;
+  if (start < 0) return x.slice(axis, 0, 0);
+  return sliceRange(x, axis, start, stop < 0 ? -extent - 1 : stop, step);
+}
+
 Value convertStridedSlice(const TfliteNode& node) {
   const auto& options = node.options<tfl::StridedSlice>();
   const Shape begins = node.integers(1);
@@ -111,15 +127,15 @@ Value convertStridedSlice(const TfliteNode& node) {
         axis -= isSet(options.new_axis_mask(), later) ? 0 : 1;
     } else if (isSet(options.new_axis_mask(), i)) {
       x = x.unsqueeze(axis++);
+    } else if (isSet(options.shrink_mask(), i)) {
+      const int64_t at = !isSet(options.begin_mask(), i) ? begins[i] : steps[i] > 0 ? 0 : -1;
+      x = x.slice(axis, at < 0 ? at + x.extent(axis) : at, 1).squeeze(axis);
     } else {
-      const int64_t start = !isSet(options.begin_mask(), i) ? begins[i] : steps[i] > 0 ? 0 : -1;
-      const int64_t end = isSet(options.end_mask(), i) ? (steps[i] > 0 ? INT32_MAX : INT32_MIN)
-                          : options.end_is_length()
-                              ? static_cast<int64_t>(static_cast<uint64_t>(begins[i]) + ends[i])
-                              : ends[i];
-      x = isSet(options.shrink_mask(), i)
-              ? x.slice(axis, start < 0 ? start + x.extent(axis) : start, 1).squeeze(axis)
-              : sliceRange(x, axis++, start, end, steps[i]);
+      const auto unlessMasked = [&](int mask, int64_t bound) {
+        return isSet(mask, i) ? std::nullopt : std::optional(bound);
+      };
+      x = sliceAxis(x, axis++, unlessMasked(options.begin_mask(), begins[i]),
+                    unlessMasked(options.end_mask(), ends[i]), steps[i], options.end_is_length());
     }
   }
   return x;
@@ -129,13 +145,21 @@ Value convertGather(const TfliteNode& node) {
   const auto& options = node.options<tfl::Gather>();
   const int64_t batch = options.batch_axes() + (options.batch_axes() < 0 ? node[1].rank() : 0);
   const Value indices = node[1].dtype() == DType::Int16 ? node[1].cast(DType::Int32) : node[1];
+  node.builder.checkIndices(indices, {node[0].extent(options.axis())}, Negatives::Refused);
   if (batch == 0) return node[0].gather(options.axis(), indices);
   require(normalizeAxis(options.axis(), node[0].rank()) == batch,
           "only the axis after the batch axes can be gathered");
   return node[0].op("gather_nd", {indices.unsqueeze(-1)}, {{"batch_axes", {batch}}});
 }
 
+Value convertGatherNd(const TfliteNode& node) {
+  const Value result = node[0].op("gather_nd", {node[1]}, {{"batch_axes", {0}}});
+  checkCoordinates(node[1], node[0].shape(), 0, Negatives::Refused);
+  return result;
+}
+
 Value convertEmbeddingLookup(const TfliteNode& node) {
+  node.builder.checkIndices(node[0], {node[1].extent(0)}, Negatives::Refused);
   return (isFloat(node.output().dtype) ? node.weights(1) : node[1]).gather(0, node[0]);
 }
 
@@ -192,7 +216,10 @@ Value convertOneHot(const TfliteNode& node) {
 }
 
 Value convertScatterNd(const TfliteNode& node) {
-  return scatterNd(node[1].like(0).broadcast(node.integers(2)), node[0], node[1], "add");
+  const Value result =
+      scatterNd(node[1].like(0).broadcast(node.integers(2)), node[0], node[1], "add");
+  checkCoordinates(node[0], result.shape(), 0, Negatives::Refused);
+  return result;
 }
 
 Value convertBroadcastArgs(const TfliteNode& node) {
@@ -216,16 +243,16 @@ TfliteConverters tfliteShapeConverters() {
       {"EXPAND_DIMS", [](const TfliteNode& node) { return node[0].unsqueeze(node.integer(1)); }},
       {"FILL", [](const TfliteNode& node) { return node[1].broadcast(node.integers(0)); }},
       {"GATHER", convertGather},
-      {"GATHER_ND",
-       [](const TfliteNode& node) {
-         return node[0].op("gather_nd", {node[1]}, {{"batch_axes", {0}}});
-       }},
+      {"GATHER_ND", convertGatherNd},
       {"MIRROR_PAD", convertMirrorPad},
       {"ONE_HOT", convertOneHot},
       {"PACK", convertPack},
       {"PAD", convertPad},
       {"PADV2", convertPad},
-      {"RANGE", [](const TfliteNode& node) { return rangeOf(node[0], node[1], node[2]); }},
+      {"RANGE",
+       [](const TfliteNode& node) {
+         return rangeOf(node[0], node[1], node[2], FloatRange::Accumulated);
+       }},
       {"RANK",
        [](const TfliteNode& node) { return node.builder.scalar(DType::Int32, node[0].rank()); }},
       {"RESHAPE", convertReshape},

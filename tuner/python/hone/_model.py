@@ -60,6 +60,7 @@ def build_options(
     executor: Setting | None,
     runtime: Setting | None,
     cross_compiler: StrPath | None,
+    check_indices: bool = False,
 ) -> _native.BuildOptions:
     def text(setting: Setting | None) -> str:
         return json.dumps(dict(setting)) if isinstance(setting, Mapping) else setting or ""
@@ -70,7 +71,7 @@ def build_options(
         text(executor),
         text(runtime),
         context._opt_level,
-        context._config,
+        context._config | ({"hone.check_indices": "1"} if check_indices else {}),
         context._disabled,
         os.fspath(cross_compiler or ""),
     )

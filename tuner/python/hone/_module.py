@@ -92,16 +92,18 @@ def compile(
     runtime: Setting | None = None,
     cross_compiler: StrPath | None = None,
     module_name: str = "default",
+    check_indices: bool = False,
 ) -> Module:
     """Builds with the best records, under the current PassContext.
 
-    Of several databases, the first with a record of a task wins.
+    Of several databases, the first with a record of a task wins. With `check_indices`, an index
+    that is out of range makes a run raise an error, instead of being clamped.
     """
     paths = [database] if isinstance(database, str | os.PathLike) else database or []
     return Module(
         _native.compile(
             model_handle(model),
-            build_options(target, executor, runtime, cross_compiler),
+            build_options(target, executor, runtime, cross_compiler, check_indices),
             [Database(path)._handle for path in paths],
             bool(require_tuned),
             module_name,

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+namespace hone {
+
+/// Whether an index below zero counts from the end.
+enum class Negatives : uint8_t { Refused, FromEnd };
+
+/// What a Check node asks of its input: element `i` must lie within `extents[i % extents.size()]`.
+struct IndexRange {
+  Shape extents;
+  Negatives negatives = Negatives::FromEnd;
+
+  int64_t lowest(int64_t extent) const { return negatives == Negatives::FromEnd ? -extent : 0; }
+  bool holds(const Tensor& indices) const;
+};
+
+/// Adds a Check that reports the model's node `label`, or fails with why the range does not suit.
+NodeId addCheck(Graph& graph, std::string label, NodeId indices, const IndexRange& range);
+
+/// From the attributes of a Check. Fails if they are not those.
+IndexRange rangeOfCheck(const Attrs& attrs);
+
+}  // namespace hone
