@@ -78,6 +78,12 @@ bool Database::store(const Job& job) {
              {job.id, job.key, job.spentSeconds, printJson(toJson(job))}) > 0;
 }
 
+bool Database::store(const Front& front) {
+  const std::string state = printJson(toJson(front));
+  return connection_.change("INSERT INTO fronts VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+                            {stableHash(state), front.keys.structure, state}) > 0;
+}
+
 void Database::revoke(const std::string& workloadKey, const Target& target, const std::string& id,
                       const std::string& reason) {
   std::vector<SqlValue> values = rows::valuesOf(target, workloadKey);

@@ -34,6 +34,7 @@ struct DatabaseStats {
   int64_t workloads = 0;
   int64_t targets = 0;
   int64_t jobs = 0;
+  int64_t fronts = 0;
   std::map<std::string, int64_t> outcomes;
   std::map<std::string, int64_t> hosts;
 };
@@ -112,6 +113,9 @@ class Database {
   /// In the order of their start. All of them, or those with one key.
   std::vector<Job> jobs(const std::string& key = "");
 
+  /// The latest first. All of them, or those of one structure of model.
+  std::vector<Front> fronts(const std::string& structureKey = "");
+
   DatabaseStats stats();
 
   /// Reads one state of the file, in bounded memory. Fails first if the file is damaged.
@@ -131,6 +135,7 @@ class Database {
   bool store(const Record& record);
   bool store(const Seed& seed);
   bool store(const Job& job);
+  bool store(const Front& front);
 
   Connection connection_;
   std::string homeHost_ = Provenance::now().host;

@@ -6,7 +6,7 @@ namespace hone {
 namespace {
 
 constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{"workload", "trial",
-                                                                          "seed", "job"};
+                                                                          "seed", "job", "front"};
 
 // One list of names for each structure serves both directions.
 
@@ -101,6 +101,34 @@ void forFields(Job& job, const auto& field) {
   field("tasks", job.tasks);
 }
 
+void forFields(FrontLayer& layer, const auto& field) {
+  field("site", layer.site);
+  field("name", layer.name);
+}
+
+void forFields(FrontPoint& point, const auto& field) {
+  field("seconds", point.seconds);
+  field("error", point.error);
+  field("least_budget", point.leastBudget);
+  field("options", point.options);
+}
+
+void forFields(Front& front, const auto& field) {
+  field("structure_key", front.keys.structure);
+  field("weights_key", front.keys.weights);
+  field("target", front.target);
+  field("model", front.model);
+  field("job", front.job);
+  field("host", front.host);
+  field("unix_time", front.unixTime);
+  field("search_seconds", front.searchSeconds);
+  field("max_error", front.maxError);
+  field("samples", front.samples);
+  field("held_out", front.heldOut);
+  field("layers", front.layers);
+  field("points", front.points);
+}
+
 template <class T>
 concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
 
@@ -149,9 +177,11 @@ Entry entryFromJson(const Json& json) {
     const std::string type = json.at("type");
     const auto* found = std::ranges::find(kTypes, type);
     require(found != kTypes.end(), "there is no type {}", quote(type));
-    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job()}.at(
+    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job(), Front()}.at(
         found - kTypes.begin());
     std::visit([&](auto& value) { read(json, value); }, entry);
+    const Front* front = std::get_if<Front>(&entry);
+    require(front == nullptr || front->isWellFormed(), "the front contradicts itself");
     return entry;
   });
 }

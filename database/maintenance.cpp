@@ -63,6 +63,7 @@ void Database::forEach(const Selection& selection, const std::function<void(cons
 
     connection_.query("SELECT * FROM seeds ORDER BY 1, 2, 3, 4, 5, 6", {},
                       [&](const SqlRow& row) { visit(rows::seedFrom(row)); });
+    for (const Front& front : fronts()) visit(front);
     if (selection.best > 0) return;
     for (const Job& job : jobs()) visit(job);
   });
@@ -89,6 +90,8 @@ std::vector<std::string> Database::structuralProblems() {
       problems.push_back(fmt::format("{} trials lack a workload or target", orphans));
     const int64_t unread = connection_.queryInteger("SELECT count(*) FROM jobs") - count(jobs());
     if (unread > 0) problems.push_back(fmt::format("{} jobs cannot be read", unread));
+    const int64_t lost = connection_.queryInteger("SELECT count(*) FROM fronts") - count(fronts());
+    if (lost > 0) problems.push_back(fmt::format("{} fronts cannot be read", lost));
   });
   return problems;
 }

@@ -9,6 +9,18 @@ namespace {
 
 constexpr const char* kIsFromHome = "codegen_version = ?6 AND host = ?7";
 
+/// A row that cannot be read costs no record. `hone db check` reports it.
+template <class State>
+std::vector<State> statesOf(Connection& connection, const std::string& query,
+                            const std::string& key) {
+  std::vector<State> found;
+  connection.query(query, {key}, [&](const SqlRow& row) {
+    Result<Entry> entry = attempt([&] { return entryFromJson(parseJson(row.text(0))); });
+    if (const State* state = entry ? std::get_if<State>(&*entry) : nullptr) found.push_back(*state);
+  });
+  return found;
+}
+
 }  // namespace
 
 std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
@@ -139,14 +151,17 @@ std::vector<Seed> Database::seeds(const Product& problem, int limit) {
 }
 
 std::vector<Job> Database::jobs(const std::string& key) {
-  std::vector<Job> found;
-  connection_.query(
-      "SELECT state FROM jobs WHERE ? IN ('', key) ORDER BY id", {key}, [&](const SqlRow& row) {
-        // A job that cannot be read costs no record. `hone db check` reports it.
-        Result<Entry> entry = attempt([&] { return entryFromJson(parseJson(row.text(0))); });
-        if (const Job* job = entry ? std::get_if<Job>(&*entry) : nullptr) found.push_back(*job);
-      });
+  std::vector<Job> found =
+      statesOf<Job>(connection_, "SELECT state FROM jobs WHERE ? IN ('', key) ORDER BY id", key);
   std::ranges::stable_sort(found, {}, &Job::started);
+  return found;
+}
+
+std::vector<Front> Database::fronts(const std::string& structureKey) {
+  std::vector<Front> found = statesOf<Front>(
+      connection_, "SELECT state FROM fronts WHERE ? IN ('', structure_key) ORDER BY id",
+      structureKey);
+  std::ranges::stable_sort(found, std::greater(), &Front::unixTime);
   return found;
 }
 
@@ -160,7 +175,8 @@ DatabaseStats Database::stats() {
              .seeds = rowsIn("seeds"),
              .workloads = rowsIn("workloads"),
              .targets = rowsIn("targets"),
-             .jobs = rowsIn("jobs")};
+             .jobs = rowsIn("jobs"),
+             .fronts = rowsIn("fronts")};
     connection_.query("SELECT outcome, host FROM trials", {}, [&](const SqlRow& row) {
       ++stats.outcomes[std::string(nameOf(parseOutcome(row.text(0))))];
       ++stats.hosts[row.text(1)];

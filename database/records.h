@@ -128,7 +128,54 @@ struct Job {
   double tunedSeconds = 0;
 };
 
+/// Names a prepared model. A measured error holds for one set of weights only.
+struct ModelKeys {
+  std::string structure;  ///< Of its calls, and of how they are joined.
+  std::string weights;
+
+  bool operator==(const ModelKeys&) const = default;
+};
+
+struct FrontLayer {
+  std::string site;  ///< As a plan names it.
+  std::string name;  ///< Of its float32 task.
+};
+
+/// A plan that was run on all the samples.
+struct FrontPoint {
+  double seconds = 0;  ///< The sum of its kernels.
+  double error = 0;    ///< The relative L2 distance of the worst output on the worst sample.
+  double leastBudget =
+      0;  ///< That it serves: its error, with a margin for inputs that were not seen.
+  std::vector<std::string> options;  ///< One for each layer.
+};
+
+/// What one job found of the trade between a model's time and its error.
+struct Front {
+  ModelKeys keys;
+  Target target;
+  std::string model;
+  std::string job;
+  std::string host;
+  double unixTime = 0;
+  double searchSeconds = 0;  ///< That it took to find.
+  double maxError = 0;       ///< The budget that the job had.
+  int64_t samples = 0;
+  int64_t heldOut = 0;  ///< Those samples that had no part in the choice for any layer.
+  std::vector<FrontLayer> layers;
+  /// The exact plan first. Each further one is faster, and needs a larger budget.
+  std::vector<FrontPoint> points;
+
+  /// The fastest that serves `budget`.
+  const FrontPoint& pointFor(double budget) const;
+
+  double speedupOf(const FrontPoint& point) const { return points[0].seconds / point.seconds; }
+
+  /// Whether it has what the functions above and its readers rely on.
+  bool isWellFormed() const;
+};
+
 /// Whatever a database holds. A workload comes before its records.
-using Entry = std::variant<Workload, Record, Seed, Job>;
+using Entry = std::variant<Workload, Record, Seed, Job, Front>;
 
 }  // namespace hone

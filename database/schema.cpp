@@ -1,5 +1,6 @@
 #include "database/schema.h"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
@@ -79,7 +80,12 @@ CREATE TABLE jobs (
   spent_seconds REAL NOT NULL,
   state TEXT NOT NULL
 );
-)"};
+)",
+                                 R"(CREATE TABLE fronts (
+  id TEXT NOT NULL PRIMARY KEY,
+  structure_key TEXT NOT NULL,
+  state TEXT NOT NULL
+))"};
 
 constexpr std::string_view kSqliteMagic("SQLite format 3\0", 16);
 constexpr const char* kForeign =
@@ -153,6 +159,21 @@ void migrate(Connection& connection, Migrations steps) {
   });
 }
 
+/// Spares a reader the copy of a large file, if all that it lacks is tables, which would be empty.
+bool lendTables(Connection& reader, Migrations missing) {
+  constexpr std::string_view kCreate = "CREATE TABLE ";
+  const auto addsTable = [&](std::string_view script) {
+    return script.starts_with(kCreate) && script.find(';') == std::string_view::npos;
+  };
+  if (!std::ranges::all_of(missing, addsTable)) return false;
+  for (const std::string_view script : missing) {
+    reader.runScript(
+        fmt::format("PRAGMA query_only = OFF; CREATE TEMP TABLE {}; PRAGMA query_only = ON",
+                    script.substr(kCreate.size())));
+  }
+  return true;
+}
+
 }  // namespace
 
 Migrations migrations() { return kMigrations; }
@@ -178,6 +199,7 @@ Connection openDatabase(const std::string& path, bool writable, Migrations steps
   require(writable || version > 0, "{}: the database is empty; fill it with hone tune", path);
   if (writable || std::filesystem::file_size(path) <= kMostBytesChecked) requireIntact(connection);
   if (version == steps.size()) return connection;
+  if (!writable && lendTables(connection, steps.subspan(version))) return connection;
   if (!writable) connection = connection.temporaryCopy();
   migrate(connection, steps);
   return connection;

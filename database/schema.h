@@ -16,7 +16,7 @@ Migrations migrations();
 bool isSqliteFile(const std::string& path);
 
 /// Opens a tuning database at the latest version. A writer creates or migrates the file; a reader
-/// migrates a private copy. A foreign, newer or damaged file is refused untouched.
+/// leaves it as it is. A foreign, newer or damaged file is refused untouched.
 Connection openDatabase(const std::string& path, bool writable, Migrations steps = migrations());
 
 /// Reads every page, and fails if one is damaged.

@@ -5,6 +5,7 @@
 #include "compiler/frontend/ir_text.h"
 #include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/precision.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -70,7 +71,7 @@ Workload workloadOf(const Graph& function) {
           .anchorKey = anchorKeyOf(function),
           .name = nameOf(function),
           .text = canonicalText(function, TextDetail::Scalars),
-          .flops = toProgram(function).flops()};
+          .flops = flopsOf(function)};
 }
 
 Task taskOf(const Workload& stored) {
@@ -91,10 +92,8 @@ std::vector<Task> tasksOf(const Graph& fused) {
     const auto [entry, isNew] =
         numbers.try_emplace(canonicalText(*node.function, TextDetail::Linking), count(tasks));
     if (isNew) {
-      std::vector<Tensor> arguments;
-      for (const NodeId input : node.inputs) arguments.push_back(fused[input].data);
-      tasks.push_back(
-          {node.function, workloadOf(*node.function), 1, operandsOf(*node.function, arguments)});
+      tasks.push_back({node.function, workloadOf(*node.function), 1,
+                       operandsOf(*node.function, constantsOf(fused, node))});
     } else {
       ++tasks[entry->second].weight;
     }

@@ -12,7 +12,7 @@ namespace {
 /// The first rules rewrite the program; the rest give loops to the stages that have none yet.
 constexpr std::array kRules{
     chooseAlgorithm, chooseDotProducts, inlineCheapStages, cacheReducedOutput, factorReductions,
-    tileWinograd,    tileReduction,     tileOutput,        placeProducers,
+    tileWinograd,    tileReduction,     tileOutput,        placeProducers,     alignRows,
 };
 
 }  // namespace

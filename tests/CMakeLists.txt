@@ -27,7 +27,7 @@ add_library(hone_released_programs OBJECT ${programs}/cpp_api.cpp)
 target_link_libraries(hone_released_programs PRIVATE libhone)
 
 include(GoogleTest)
-set(slow DotProducts.* Chain.Sampled* EvolutionarySearch.Beats* *.InCEqualsTheInterpreter/* *LostNode.*
+set(slow DotProducts.* */NarrowLayers.Sampled* Chain.Sampled* EvolutionarySearch.Beats* *.InCEqualsTheInterpreter/* *LostNode.*
   FleetTuning.NodesShare*)
 list(JOIN slow : slow)
 gtest_discover_tests(hone-tests TEST_FILTER -${slow} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

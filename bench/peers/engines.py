@@ -31,15 +31,16 @@ def onnx_runtime(workload: Workload, threads: int) -> Engine:
     return lambda: list(session.run(None, workload.inputs))
 
 
-def open_vino(workload: Workload, threads: int) -> Engine:
+def open_vino(workload: Workload, threads: int, holds_float32: bool = True) -> Engine:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # It would pin the thread that the other engines run on.
     }
+    if holds_float32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = openvino.Core().compile_model(workload.path, "CPU", settings).create_infer_request()
     inputs = list(workload.inputs.values())
     return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())

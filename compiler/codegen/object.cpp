@@ -18,8 +18,12 @@ std::vector<std::string> phaseSymbols(const Kernel& kernel, const std::string& n
 }  // namespace
 
 CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const std::string& name) {
-  CompiledKernel described{
-      "", {}, kernel.sharedBytes, kernel.privateBytes, target.isC() ? cSourceOf(kernel, name) : ""};
+  CompiledKernel described{"",
+                           {},
+                           kernel.sharedBytes,
+                           kernel.privateBytes,
+                           target.isC() ? cSourceOf(kernel, name) : "",
+                           featuresFor(kernel, target)};
   const std::vector<std::string> symbols = phaseSymbols(kernel, name);
   for (int phase = 0; phase < count(symbols); ++phase)
     described.phases.push_back({symbols[phase], jobCount(kernel.phases[phase])});

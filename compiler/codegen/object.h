@@ -23,7 +23,8 @@ struct CompiledKernel {
   std::vector<CompiledPhase> phases;
   int64_t sharedBytes = 0;
   int64_t privateBytes = 0;
-  std::string source;  ///< For the c target.
+  std::string source;                 ///< For the c target.
+  std::vector<std::string> features;  ///< That a CPU needs to run it.
 };
 
 /// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.

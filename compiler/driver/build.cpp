@@ -5,6 +5,7 @@
 #include "compiler/codegen/c/c_compiler.h"
 #include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/precision.h"
 #include "compiler/package/package_members.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/support/text.h"
@@ -33,7 +34,7 @@ class KernelBuilder {
                                         : compileKernel(kernel, target_, symbol)};
     infos_.push_back({fmt::format("k{} {} {}", number, describeFunction(function),
                                   print(program[program.output()].type.shape)),
-                      program.flops()});
+                      flopsOf(function)});
     return kernels_.emplace(text, std::move(built)).first->second;
   }
 

@@ -1,5 +1,6 @@
 #include "compiler/loops/evaluate.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -86,6 +87,28 @@ uint64_t applyToIntegers(ScalarOp op, Signature types, Integer a, Integer b) {
   }
 }
 
+/// Halves round away from zero.
+int64_t bfloatNearest(double value) {
+  constexpr int64_t kNan = 0x7fc0;
+  if (std::isnan(value)) return kNan;
+  return (std::bit_cast<uint32_t>(static_cast<float>(value)) + 0x8000) >> 16;
+}
+
+/// Of the low half of `bits`.
+double valueOfBfloat(int64_t bits) {
+  return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16);
+}
+
+void applyToBfloats(ScalarOp op, const Run& a, const Run& b, Run& out, int length) {
+  for (int i = 0; i < length; ++i) {
+    const int64_t x = a.integers[i];
+    const int64_t y = b.integers[i];
+    out.reals[i] = op == FromBfloat ? valueOfBfloat(x)
+                                    : valueOfBfloat(x) * valueOfBfloat(y) +
+                                          valueOfBfloat(x >> 16) * valueOfBfloat(y >> 16);
+  }
+}
+
 void applyToReals(ScalarOp op, DType type, const Run& a, const Run& b, Run& out, int length) {
   const auto real = [&](auto function) {
     for (int i = 0; i < length; ++i) out.reals[i] = function(a.reals[i], b.reals[i]);
@@ -118,6 +141,10 @@ void applyToReals(ScalarOp op, DType type, const Run& a, const Run& b, Run& out,
       return integer(std::less());
     case LessEqual:
       return integer(std::less_equal());
+    case Nearest:
+      return integer([](double x, double) { return static_cast<int32_t>(std::lrint(x)); });
+    case ToBfloat:
+      return integer([](double x, double) { return bfloatNearest(x); });
     default:
       invariant(op == Cast, "an integer function is applied to floats");
       if (isFloat(type)) return real([&](double x, double) { return roundTo(type, x); });
@@ -175,6 +202,7 @@ int64_t wrapTo(DType type, uint64_t bits) {
 
 void applyOp(ScalarOp op, Signature types, const Run& a, const Run& b, Run& out, int length) {
   if (op == Bitcast) return reinterpret(types, a, out, length);
+  if (op == FromBfloat || op == DotBfloats) return applyToBfloats(op, a, b, out, length);
   if (isFloat(types.first)) return applyToReals(op, types.result, a, b, out, length);
   if (types.first == DType::UInt64) return applyToRun<uint64_t>(op, types, a, b, out, length);
   applyToRun<int64_t>(op, types, a, b, out, length);

@@ -13,6 +13,26 @@ namespace {
 
 Expr share(ExprNode node) { return std::make_shared<const ExprNode>(std::move(node)); }
 
+DType resultType(ScalarOp op, DType lastOperand) {
+  switch (op) {
+    case ScalarOp::Equal:
+    case ScalarOp::Less:
+    case ScalarOp::LessEqual:
+      return DType::Bool;
+    case ScalarOp::DotPairs:
+    case ScalarOp::DotQuads:
+    case ScalarOp::Nearest:
+      return DType::Int32;
+    case ScalarOp::ToBfloat:
+      return DType::UInt16;
+    case ScalarOp::DotBfloats:
+    case ScalarOp::FromBfloat:
+      return DType::Float32;
+    default:
+      return lastOperand;
+  }
+}
+
 class Rewriter {
  public:
   Rewriter(const Bindings& bindings, const LoadRewrite& rewriteLoad)
@@ -123,8 +143,7 @@ Expr load(DType type, int tensor, Indices indices) {
 }
 
 Expr call(ScalarOp op, std::vector<Expr> args) {
-  const bool compares = op == ScalarOp::Equal || op == ScalarOp::Less || op == ScalarOp::LessEqual;
-  const DType type = compares ? DType::Bool : isDot(op) ? DType::Int32 : args.back()->type;
+  const DType type = resultType(op, args.back()->type);
   return share({.kind = ExprKind::Apply, .type = type, .op = op, .args = std::move(args)});
 }
 
@@ -211,6 +230,14 @@ bool usesVar(const Expr& root, int var) {
   forEachNode(root, [&](const ExprNode& node) {
     for (const Index& index : node.indices) used = used || index.uses(var);
     for (const Bound& bound : node.bounds) used = used || bound.index.uses(var);
+  });
+  return used;
+}
+
+bool uses(const Expr& root, ScalarOp op) {
+  bool used = false;
+  forEachNode(root, [&](const ExprNode& node) {
+    used = used || (node.kind == ExprKind::Apply && node.op == op);
   });
   return used;
 }

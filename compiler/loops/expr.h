@@ -66,6 +66,12 @@ std::vector<const ExprNode*> loadsOf(const Expr& root);
 /// The loads under a Guard, a Lookup or a Pack, which mean nothing outside it.
 std::vector<const ExprNode*> conditionalLoadsOf(const Expr& root);
 bool usesVar(const Expr& root, int var);
+bool uses(const Expr& root, ScalarOp op);
+
+/// Whether it rounds a float to a narrow operand of a product.
+inline bool narrows(const Expr& root) {
+  return uses(root, ScalarOp::Nearest) || uses(root, ScalarOp::ToBfloat);
+}
 
 /// Returns what replaces a load, given its already substituted indices; null keeps the load.
 using LoadRewrite = std::function<Expr(const ExprNode& load, const Indices& indices)>;

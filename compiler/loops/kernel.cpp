@@ -88,6 +88,18 @@ Block unroll(const Block& block) {
   return out;
 }
 
+bool uses(const Kernel& kernel, ScalarOp op) {
+  bool isUsed = false;
+  const auto visit = [&](const auto& self, const Block& block) -> void {
+    for (const Stmt& stmt : block) {
+      self(self, stmt.body);
+      if (stmt.value) isUsed = isUsed || uses(stmt.value, op);
+    }
+  };
+  for (const Block& phase : kernel.phases) visit(visit, phase);
+  return isUsed;
+}
+
 std::string print(const Kernel& kernel) {
   constexpr std::array kStorageWords{"input", "constant", "output", "shared", "private", "stack"};
   std::string text;

@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "compiler/loops/rough_math.h"
+
 namespace hone {
 namespace {
 
@@ -28,6 +30,13 @@ constexpr auto kInfos = std::to_array<ScalarOpInfo>({
     {"mul_high", 8},
     {"dot_pairs"},
     {"dot_quads"},
+    {"dot_bfloats"},
+    {"nearest"},
+    {"to_bfloat", 4},
+    {"from_bfloat"},
+    {"rough_exp", 10, rough::exp},
+    {"rough_erf", 10, rough::erf},
+    {"rough_tanh", 16, rough::tanh},
     {"fabs", 1, ::fabs},
     {"floor", 1, ::floor},
     {"nearbyint", 1, ::nearbyint},

@@ -25,9 +25,16 @@ enum class ScalarOp : uint8_t {
   Xor,
   ShiftLeft,  ///< Shifts read their amount as unsigned, and may shift every bit out.
   ShiftRight,
-  MulHigh,   ///< `(a * b + 2^30) >> 31` on int32: the product of two fixed-point numbers.
-  DotPairs,  ///< The int32 sum of the products of the signed halves of two words.
-  DotQuads,  ///< The same for quarters, which are unsigned in an unsigned word.
+  MulHigh,     ///< `(a * b + 2^30) >> 31` on int32: the product of two fixed-point numbers.
+  DotPairs,    ///< The int32 sum of the products of the signed halves of two words.
+  DotQuads,    ///< The same for quarters, which are unsigned in an unsigned word.
+  DotBfloats,  ///< The float32 sum of the products of the halves of two words, as bfloat16.
+  Nearest,   ///< The int32 that is nearest to a float32 below 2^22 in size. Of another, any int32.
+  ToBfloat,  ///< The uint16 that holds the bfloat16 nearest to a float32.
+  FromBfloat,
+  RoughExp,  ///< On float32, these three may err by 2e-4.
+  RoughErf,
+  RoughTanh,
   Abs,
   Floor,
   RoundEven,
@@ -57,7 +64,7 @@ enum class ScalarOp : uint8_t {
 struct ScalarOpInfo {
   std::string_view name;
   int instructions = 1;  ///< Roughly, for one vector.
-  /// What an operation on one float computes. The C library has it under `name`.
+  /// What an operation on one float computes. Unless it is rough, the C library has it as `name`.
   double (*function)(double) = nullptr;
 };
 
@@ -68,6 +75,8 @@ inline std::string_view nameOf(ScalarOp op) { return info(op).name; }
 /// Whether `op` costs many cycles, so that its result is worth keeping.
 inline bool isCostly(ScalarOp op) { return info(op).instructions >= 8; }
 
-inline bool isDot(ScalarOp op) { return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads; }
+inline bool isDot(ScalarOp op) {
+  return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads || op == ScalarOp::DotBfloats;
+}
 
 }  // namespace hone

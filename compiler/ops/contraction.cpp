@@ -1,7 +1,9 @@
 // Matrix products, and sliding windows over channels-last tensors.
 #include <array>
 
+#include "compiler/ops/narrow_product.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/window.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -34,10 +36,12 @@ TensorType inferMatmul(const OpTypes& op) {
   }
   Shape shape = broadcastShapes(batchOf(a), batchOf(b));
   shape.insert(shape.end(), {a[a.size() - 2], b.back()});
+  checkNarrowProduct(op, a.back());
   return {productType(op), shape};
 }
 
 int defineMatmul(const OpCall& op) {
+  if (op.has(kNarrowAttribute.name)) return defineNarrowMatmul(op);
   const int rank = op.result.rank();
   const Var depth{rank, op.shape(0).back()};
   Indices left = op.axes();
@@ -73,25 +77,9 @@ Shape slide(const OpTypes& op, const Shape& window) {
 
 /// The element of padded operand 0 under the window, whose axes are the first reduction axes.
 Expr underWindow(const OpCall& op, const Shape& window, const Index& channel, const Expr& fill) {
-  const int spatial = count(window);
-  const Shape& pads = op.list("pads");
-  Shape padded = op.shape(0);
-  for (int axis = 0; axis < spatial; ++axis) padded[axis + 1] += pads[axis] + pads[spatial + axis];
-
-  Indices source = axesOver(padded);
-  Indices position = op.axes();
-  Bounds inside;
-  for (int axis = 0; axis < spatial; ++axis) {
-    source[axis + 1] = source[axis + 1] - pads[axis];
-    inside.push_back({source[axis + 1], 0, op.shape(0)[axis + 1]});
-    const Index offset = Var{op.result.rank() + axis, window[axis]};
-    position[axis + 1] =
-        position[axis + 1] * op.list("strides")[axis] + offset * op.list("dilations")[axis];
-  }
+  Indices position = underTap(op, op.axes(), axesOver(window, op.result.rank()));
   position.back() = channel;
-  if (padded == op.shape(0)) return op.at(0, position);
-  return op.program.at(op.program.compute("pad", padded, guard(inside, op.at(0, source), fill)),
-                       position);
+  return op.program.at(padSpatially(op.program, op.stages[0], op.list("pads"), fill), position);
 }
 
 /// Weights are `[window..., input channels of a group, output channels]`. A third operand, if
@@ -111,10 +99,12 @@ TensorType inferConv(const OpTypes& op) {
           "{} input and {} output channels do not form {} groups of {} input channels",
           shape.back(), weights.back(), groups, perGroup);
   shape.back() = weights.back();
+  checkNarrowProduct(op, elementCount(weights) / weights.back());
   return {productType(op), shape};
 }
 
 int defineConv(const OpCall& op) {
+  if (op.has(kNarrowAttribute.name)) return defineNarrowConv(op);
   const Shape& weights = op.shape(1);
   const Shape reduction(weights.begin(), weights.end() - 1);
   const Index filter = op.axes().back();
@@ -143,13 +133,19 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr auto kConvAttributes = std::to_array<AttributeDef>(
-    {{"strides"}, {"dilations"}, {"pads"}, {"groups", AttributeDef::Form::Number}});
+constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute};
+constexpr auto kConvAttributes =
+    std::to_array<AttributeDef>({{"strides"},
+                                 {"dilations"},
+                                 {"pads"},
+                                 {"groups", AttributeDef::Form::Number},
+                                 kNarrowAttribute,
+                                 kWinogradAttribute});
 constexpr auto kPoolAttributes =
     std::to_array<AttributeDef>({{"strides"}, {"dilations"}, {"pads"}, {"window"}});
 
 constexpr std::array kContractionOps{
-    OpDef{"matmul", Fusion::Heavy, 2, inferMatmul, defineMatmul},
+    OpDef{"matmul", Fusion::Heavy, 2, inferMatmul, defineMatmul, kMatmulAttributes},
     OpDef{"conv", Fusion::Heavy, 0, inferConv, defineConv, kConvAttributes},
     OpDef{"max_pool", Fusion::Heavy, 1, inferPool<ScalarOp::Max>, definePool<ScalarOp::Max>,
           kPoolAttributes},

@@ -105,7 +105,7 @@ template <ScalarOp kOp>
 int defineScalar(const OpCall& op) {
   std::vector<Expr> args(op.inputs.size());
   for (int i = 0; i < count(args); ++i) args[i] = op.broadcastAt(i, op.axes());
-  return op.define(call(kOp, std::move(args)));
+  return op.define(call(op.function(kOp), std::move(args)));
 }
 
 template <Expr (*kFunction)(const Expr&)>
@@ -124,23 +124,33 @@ int defineKeep(const OpCall& op) {
 Expr same(const Expr& x) { return x; }
 Expr relu(const Expr& x) { return call(Max, {x, zeroOf(x->type)}); }
 
-Expr sigmoid(const Expr& x) {
+/// A rough one multiplies by the inverse, which is free where that is a constant.
+int defineDiv(const OpCall& op) {
+  if (!op.has(kRoughAttribute.name)) return defineScalar<Div>(op);
+  return op.define(op.broadcastAt(0, op.axes()) * (floatLiteral(1) / op.broadcastAt(1, op.axes())));
+}
+
+int defineSigmoid(const OpCall& op) {
+  const Expr x = op.at(0, op.axes());
   const Expr one = literal(x->type, 1);
-  return one / (one + call(Exp, {x * literal(x->type, -1)}));
+  return op.define(one / (one + call(op.function(Exp), {x * literal(x->type, -1)})));
 }
 
-Expr gelu(const Expr& x) {
+int defineGelu(const OpCall& op) {
+  const Expr x = op.at(0, op.axes());
   const Expr half = x * literal(x->type, 0.5);
-  return half * call(Erf, {x * literal(x->type, 1 / std::numbers::sqrt2)}) + half;
+  const Expr erf = call(op.function(Erf), {x * literal(x->type, 1 / std::numbers::sqrt2)});
+  return op.define(half * erf + half);
 }
 
+constexpr std::array kFunctionAttributes{kRoughAttribute};
 constexpr std::array kCastAttributes{AttributeDef{"to", AttributeDef::Form::Number}};
 
 constexpr std::array kElementwiseOps{
     OpDef{"add", Fusion::Broadcast, 2, inferNumeric, defineScalar<Add>},
     OpDef{"sub", Fusion::Broadcast, 2, inferNumeric, defineScalar<Sub>},
     OpDef{"mul", Fusion::Broadcast, 2, inferNumeric, defineScalar<Mul>},
-    OpDef{"div", Fusion::Broadcast, 2, inferNumeric, defineScalar<Div>},
+    OpDef{"div", Fusion::Broadcast, 2, inferNumeric, defineDiv, kFunctionAttributes},
     OpDef{"rem", Fusion::Broadcast, 2, inferNumeric, defineScalar<Rem>},
     OpDef{"pow", Fusion::Broadcast, 2, inferFloat, defineScalar<Pow>},
     OpDef{"and", Fusion::Broadcast, 2, inferBits, defineScalar<And>},
@@ -180,11 +190,11 @@ constexpr std::array kElementwiseOps{
     OpDef{"acosh", Fusion::Elementwise, 1, inferFloat, defineScalar<Acosh>},
     OpDef{"atanh", Fusion::Elementwise, 1, inferFloat, defineScalar<Atanh>},
     OpDef{"sqrt", Fusion::Elementwise, 1, inferFloat, defineScalar<Sqrt>},
-    OpDef{"exp", Fusion::Elementwise, 1, inferFloat, defineScalar<Exp>},
-    OpDef{"erf", Fusion::Elementwise, 1, inferFloat, defineScalar<Erf>},
-    OpDef{"tanh", Fusion::Elementwise, 1, inferFloat, defineScalar<Tanh>},
-    OpDef{"sigmoid", Fusion::Elementwise, 1, inferFloat, defineUnary<sigmoid>},
-    OpDef{"gelu", Fusion::Elementwise, 1, inferFloat, defineUnary<gelu>},
+    OpDef{"exp", Fusion::Elementwise, 1, inferFloat, defineScalar<Exp>, kFunctionAttributes},
+    OpDef{"erf", Fusion::Elementwise, 1, inferFloat, defineScalar<Erf>, kFunctionAttributes},
+    OpDef{"tanh", Fusion::Elementwise, 1, inferFloat, defineScalar<Tanh>, kFunctionAttributes},
+    OpDef{"sigmoid", Fusion::Elementwise, 1, inferFloat, defineSigmoid, kFunctionAttributes},
+    OpDef{"gelu", Fusion::Elementwise, 1, inferFloat, defineGelu, kFunctionAttributes},
 };
 
 }  // namespace

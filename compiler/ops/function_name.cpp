@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "compiler/ops/op.h"
+#include "compiler/ops/precision.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -15,7 +16,8 @@ std::string describeFunction(const Graph& function) {
     if (node.kind != Node::Kind::Operator || isView(node)) continue;
     const bool isHeavy = findOp(node.op).fusion == Fusion::Heavy;
     if (!isChain || isHeavy)
-      names.insert(isHeavy && !isChain ? names.begin() : names.end(), node.op);
+      names.insert(isHeavy && !isChain ? names.begin() : names.end(),
+                   node.op + arithmeticSuffix(node));
   }
   if (isChain) return join(names, ">");
   if (names.empty()) return function.nodes().back().op;

@@ -24,7 +24,9 @@ void checkForm(const AttributeDef& def, const Shape& values, int rank) {
   const auto requireIt = [&](bool holds, const std::string& wanted) {
     if (!holds) fail("{} is {}, but must be {}", def.name, print(values), wanted);
   };
-  if (def.form == Number || def.form == Axis) requireIt(values.size() == 1, "one number");
+  if (def.form == Mark) requireIt(values == Shape{1}, "[1], or absent");
+  if (def.form == Number || def.form == Axis || def.form == Option)
+    requireIt(values.size() == 1, "one number");
   if (def.form == PerAxis) requireIt(count(values) == rank, "one number for each axis");
   if (def.form != Axis && def.form != Axes) return;
   const auto isAxis = [&](int64_t axis) { return axis >= 0 && axis < rank; };
@@ -36,11 +38,16 @@ void checkForm(const AttributeDef& def, const Shape& values, int rank) {
 
 void checkAttributes(const OpDef& def, const OpTypes& types) {
   for (const auto& [name, values] : types.attrs) {
-    if (std::ranges::find(def.attributes, name, &AttributeDef::name) == def.attributes.end())
-      fail("{} has no attribute {}", def.name, quote(name));
+    if (!def.takes(name)) fail("{} has no attribute {}", def.name, quote(name));
   }
-  for (const AttributeDef& attribute : def.attributes)
-    checkForm(attribute, types.list(attribute.name), types.inputs[0].rank());
+  for (const AttributeDef& attribute : def.attributes) {
+    using enum AttributeDef::Form;
+    const bool isOptional = attribute.form == Mark || attribute.form == Option;
+    if (types.has(attribute.name) || !isOptional)
+      checkForm(attribute, types.list(attribute.name), types.inputs[0].rank());
+  }
+  require(!types.has(kRoughAttribute.name) || types.inputs[0].dtype == DType::Float32,
+          "only a function of float32 can be rough");
 }
 
 }  // namespace
@@ -53,6 +60,16 @@ const Shape& OpTypes::list(std::string_view name) const {
 
 Expr OpCall::broadcastAt(int operand, const Indices& indices) const {
   return at(operand, broadcastIndices(shape(operand), indices));
+}
+
+ScalarOp OpCall::function(ScalarOp exact) const {
+  if (!has(kRoughAttribute.name)) return exact;
+  if (exact == ScalarOp::Exp) return ScalarOp::RoughExp;
+  return exact == ScalarOp::Erf ? ScalarOp::RoughErf : ScalarOp::RoughTanh;
+}
+
+bool OpDef::takes(std::string_view attribute) const {
+  return std::ranges::find(attributes, attribute, &AttributeDef::name) != attributes.end();
 }
 
 std::vector<const OpDef*> allOps() {
@@ -137,6 +154,12 @@ Program toProgram(const Graph& function) {
   }
   program.setOutput(stageOf[function.outputs().at(0).node]);
   return program;
+}
+
+std::vector<Tensor> constantsOf(const Graph& graph, const Node& call) {
+  std::vector<Tensor> constants(call.inputs.size());
+  std::ranges::transform(call.inputs, constants.begin(), [&](NodeId id) { return graph[id].data; });
+  return constants;
 }
 
 std::vector<Tensor> operandsOf(const Graph& function, const std::vector<Tensor>& arguments) {

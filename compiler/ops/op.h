@@ -20,6 +20,7 @@ struct OpTypes {
   const Shape& shape(int operand) const { return inputs[operand].shape; }
   const Shape& list(std::string_view name) const;
   int64_t number(std::string_view name) const { return list(name).at(0); }
+  bool has(std::string_view name) const { return attrs.contains(name); }
 };
 
 /// What a definition sees: the stages of its operands, in the program that it adds to.
@@ -34,23 +35,34 @@ struct OpCall : OpTypes {
   }
   /// The element of `operand` that NumPy's broadcasting pairs with `indices`.
   Expr broadcastAt(int operand, const Indices& indices) const;
+  /// The rough form of Exp, Erf or Tanh if the operator asks for that, and else `exact`.
+  ScalarOp function(ScalarOp exact) const;
+
   Indices axes() const { return axesOver(result.shape); }
   int define(Expr body) const { return program.compute(name, result.shape, std::move(body)); }
 };
 
-/// An attribute that an operator must have. Axes are those of its first operand.
+/// An attribute of an operator. Axes are those of its first operand.
 struct AttributeDef {
   enum class Form : uint8_t {
     Number,
     List,
     PerAxis,  ///< One number for each axis.
     Axis,
-    Axes,  ///< In rising order.
+    Axes,    ///< In rising order.
+    Mark,    ///< Absent, or 1.
+    Option,  ///< Absent, or one number.
   };
 
   std::string_view name;
   Form form = Form::List;
 };
+
+/// These choose cheaper arithmetic; see precision.h. Without them, an operator is exact.
+constexpr AttributeDef kNarrowAttribute{"narrow", AttributeDef::Form::Option};
+constexpr AttributeDef kWinogradAttribute{"winograd", AttributeDef::Form::Option};
+constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
+constexpr AttributeDef kRoughAttribute{"rough", AttributeDef::Form::Mark};
 
 /// All that hone knows of an operator.
 struct OpDef {
@@ -61,6 +73,8 @@ struct OpDef {
   int (*define)(const OpCall&) = nullptr;    ///< Returns the stage of the result.
   std::span<const AttributeDef> attributes;  ///< They have their form before `infer` sees them.
   bool isView = false;                       ///< It only renumbers or pads its first operand.
+
+  bool takes(std::string_view attribute) const;
 };
 
 std::span<const OpDef> elementwiseOps();
@@ -90,6 +104,9 @@ Program toProgram(const Graph& function);
 
 /// The value of one operator or call, by the reference interpreter.
 Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands);
+
+/// For each operand of `call`, its value if it is a constant, and else an undefined tensor.
+std::vector<Tensor> constantsOf(const Graph& graph, const Node& call);
 
 /// The operands of `toProgram(function)`: `arguments`, with the linked constants between them.
 std::vector<Tensor> operandsOf(const Graph& function, const std::vector<Tensor>& arguments);

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "compiler/ops/op.h"
+#include "compiler/ops/softmax.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -83,8 +84,8 @@ int defineMean(const OpCall& op) {
 int defineSoftmax(const OpCall& op) {
   const Rows rows(op);
   const int peak = rows.reduce("peak", Max, op.at(0, rows.element()));
-  const int exp =
-      op.program.compute("exp", op.result.shape, call(Exp, {op.at(0, op.axes()) - rows.at(peak)}));
+  const int exp = op.program.compute("exp", op.result.shape,
+                                     call(op.function(Exp), {op.at(0, op.axes()) - rows.at(peak)}));
   const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
   const int scale = rows.compute("scale", literal(op.result.dtype, 1) / rows.at(sum));
   return op.define(op.program.at(exp, op.axes()) * rows.at(scale));
@@ -104,6 +105,7 @@ int defineLayerNorm(const OpCall& op) {
 }
 
 constexpr std::array kReducedAxes{AttributeDef{"axes", AttributeDef::Form::Axes}};
+constexpr std::array kSoftmaxAttributes{kReducedAxes[0], kRoughAttribute};
 
 constexpr std::array kReductionOps{
     OpDef{"reduce_sum", Fusion::Reduction, 1, inferReduce, defineReduce<Add>, kReducedAxes},
@@ -111,11 +113,22 @@ constexpr std::array kReductionOps{
     OpDef{"reduce_min", Fusion::Reduction, 1, inferReduce, defineReduce<Min>, kReducedAxes},
     OpDef{"reduce_max", Fusion::Reduction, 1, inferReduce, defineReduce<Max>, kReducedAxes},
     OpDef{"reduce_mean", Fusion::Reduction, 1, inferMean, defineMean, kReducedAxes},
-    OpDef{"softmax", Fusion::Heavy, 1, inferNormalize, defineSoftmax, kReducedAxes},
+    OpDef{"softmax", Fusion::Heavy, 1, inferNormalize, defineSoftmax, kSoftmaxAttributes},
     OpDef{"layer_norm", Fusion::Heavy, 4, inferLayerNorm, defineLayerNorm, kReducedAxes},
 };
 
 }  // namespace
+
+std::optional<SoftmaxStages> softmaxBehind(const Program& program, int stage) {
+  const std::vector<int> kept = program.producersOf(stage);
+  if (program[stage].isKept && count(kept) == 1) stage = kept[0];
+  const std::vector<int> factors = program.producersOf(stage);
+  if (!program[stage].name.starts_with("softmax") || count(factors) != 2) return std::nullopt;
+  const SoftmaxStages stages{factors[0], program.producersOf(factors[1]).at(0), factors[1]};
+  Shape rows = program[stage].type.shape;
+  rows.back() = 1;
+  return program[stages.sum].type.shape == rows ? std::optional(stages) : std::nullopt;
+}
 
 std::span<const OpDef> reductionOps() { return kReductionOps; }
 

@@ -28,6 +28,12 @@ void link(const std::string& folder, const std::vector<std::string_view>& object
   runCompiler(target, std::move(arguments), folder);
 }
 
+std::vector<std::string_view> objectsOf(const std::vector<const CompiledKernel*>& kernels) {
+  std::vector<std::string_view> objects(kernels.size());
+  std::ranges::transform(kernels, objects.begin(), &CompiledKernel::object);
+  return objects;
+}
+
 }  // namespace
 
 bool canLink(const Target& target) {
@@ -60,12 +66,15 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
   link(folder, objects, target, std::move(arguments));
 }
 
+void linkKernelsForHost(const std::string& folder,
+                        const std::vector<const CompiledKernel*>& kernels, const Target& target) {
+  link(folder, objectsOf(kernels), target, {"-lm"});
+}
+
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {
   const TempFolder folder;
-  std::vector<std::string_view> objects(kernels.size());
-  std::ranges::transform(kernels, objects.begin(), &CompiledKernel::object);
   // The worker lends a kernel the functions of libm and libgcc that it calls.
-  link(folder.path(), objects, target, {"-nostdlib", "-fno-use-linker-plugin", "-w"});
+  link(folder.path(), objectsOf(kernels), target, {"-nostdlib", "-fno-use-linker-plugin", "-w"});
   return readFile(folder / "mod.so");
 }
 

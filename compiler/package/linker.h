@@ -18,4 +18,8 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);
 
+/// The same as `folder`/mod.so, with the system's libraries, so that any process can load it.
+void linkKernelsForHost(const std::string& folder,
+                        const std::vector<const CompiledKernel*>& kernels, const Target& target);
+
 }  // namespace hone

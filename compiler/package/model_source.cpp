@@ -158,7 +158,7 @@ std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const T
     privateBytes = std::max(privateBytes, kernel.privateBytes);
   }
   std::string features;
-  for (const std::string& feature : target.features) features += fmt::format("\"{}\", ", feature);
+  for (const std::string& feature : plan.features) features += fmt::format("\"{}\", ", feature);
 
   std::string text = phaseTables(plan);
   text += fmt::format("static const hone_call calls[] = {{\n{}}};\n", calls);

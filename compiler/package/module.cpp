@@ -16,6 +16,17 @@ std::string readLibrary(const std::string& folder, const Manifest& manifest) {
   return bytes;
 }
 
+std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& triple) {
+  const std::string path = folder + "/mod.so";
+  if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {library, dlclose};
+  struct statvfs mount{};
+  require(statvfs(folder.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0,
+          "cannot load {}, since its file system is mounted noexec; set TMPDIR to a folder that "
+          "allows programs",
+          path);
+  fail("cannot load mod.so, which is built for {} ({})", quote(triple), dlerror());
+}
+
 void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs) {
   require(std::ranges::equal(inputs, manifest.inputs, {}, &Tensor::type, &NamedType::type),
           "the inputs differ in number, type or shape from the model's");
@@ -34,18 +45,8 @@ void Module::check(int status) const {
 }
 
 Module::Module(const std::string& folder, int threads) : manifest_(readManifest(folder)) {
-  const std::string path = folder + "/mod.so";
   readLibrary(folder, manifest_);
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    struct statvfs mount{};
-    require(statvfs(folder.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0,
-            "cannot load {}, since its file system is mounted noexec; set TMPDIR to a folder that "
-            "allows programs",
-            path);
-    fail("cannot load mod.so, which is built for {} ({})", quote(manifest_.triple), dlerror());
-  }
-  library_.reset(library, dlclose);
+  library_ = openLibrary(folder, manifest_.triple);
   run_ = entry<int(void*, const void* const*, void* const*, double*)>("internal_profile");
   const auto destroy = entry<void(void*)>("destroy");
   void* model = nullptr;

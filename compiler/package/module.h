@@ -11,6 +11,9 @@ namespace hone {
 /// The bytes of the mod.so in `folder`. Fails unless it is the manifest's.
 std::string readLibrary(const std::string& folder, const Manifest& manifest);
 
+/// Loads `folder`/mod.so, which is built for `triple`, into this process.
+std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& triple);
+
 void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs);
 
 /// A compiled model, loaded into this process through its C interface.

@@ -96,7 +96,7 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
     source += "#include \"static_plan.h\"\n" + aot.source();
   }
   source += "#pragma GCC visibility push(default)\n";
-  source += isStatic ? aot.hostedInterface(target) : modelSource(plan, manifest, target);
+  source += isStatic ? aot.hostedInterface() : modelSource(plan, manifest, target);
   source += verifySource(plan, manifest);
   writeFile(folder + "/mod.h", header);
   writeFile(folder + "/mod.c", source);

@@ -369,9 +369,9 @@ std::string StaticSource::constantArray(std::string_view bytes) const {
   return text + "0}};\n#define HONE_LINKED_CONSTANTS static_constants.bytes\n";
 }
 
-std::string StaticSource::hostedInterface(const Target& target) const {
+std::string StaticSource::hostedInterface() const {
   std::string features;
-  for (const std::string& feature : target.features) features += fmt::format("\"{}\", ", feature);
+  for (const std::string& feature : plan_.features) features += fmt::format("\"{}\", ", feature);
   return fmt::format(
       kHostedInterface, fmt::arg("name", manifest_.module), fmt::arg("prefix", prefix_),
       fmt::arg("linked", manifest_.linkParams), fmt::arg("constant_bytes", plan_.constantBytes),

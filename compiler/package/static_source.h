@@ -20,7 +20,7 @@ class StaticSource {
   std::string constantArray(std::string_view bytes) const;
 
   /// To follow the source: the functions of mod.h, for a shared library.
-  std::string hostedInterface(const Target& target) const;
+  std::string hostedInterface() const;
 
  private:
   /// TVM numbers the outputs of an ONNX model. Empty for an input, or if that name is taken.

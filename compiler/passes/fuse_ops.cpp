@@ -95,7 +95,8 @@ class FunctionMaker {
 Graph fuseOps(const Graph& graph, const PassContext& context) {
   const Graph source = unshareViews(isolateOutputs(graph));
   const int maxNodes = context.enables("FuseOps", 1) ? static_cast<int>(context[kFuseMaxDepth]) : 1;
-  const std::vector<NodeId> groups = findFusionGroups(source, maxNodes);
+  std::vector<NodeId> groups = findFusionGroups(source, maxNodes);
+  if (context[kKeepBytes] != 0) groups = keepBytesBetween(source, std::move(groups), maxNodes);
   const std::vector<NodeId> roots = chainGroups(source, groups, maxNodes);
   Graph fused;
   std::vector<NodeId> renamed(source.size(), -1);

@@ -139,6 +139,42 @@ class Partitioner {
 
 }  // namespace
 
+std::vector<NodeId> keepBytesBetween(const Graph& graph, std::vector<NodeId> roots, int maxNodes) {
+  const std::vector<int> uses = graph.useCounts();
+  std::vector<int> sizes(roots.size());
+  for (const NodeId root : roots) ++sizes[root];
+  std::vector<NodeId> newRoots(roots.size(), kNoNode);
+  std::vector<NodeId> readers(roots.size(), kNoNode);
+  for (NodeId reader = 0; reader < graph.size(); ++reader) {
+    const Node& node = graph[reader];
+    // A product reads each element many times, and so may whatever reads a view.
+    const bool rereads = node.op == "conv" || node.op == "matmul" || isView(node);
+    if (rereads || kindOf(node) == Fusion::Opaque) continue;
+    for (const NodeId wide : node.inputs) {
+      if (graph[wide].op != "dequantize" || roots[wide] != wide || uses[wide] != 1) continue;
+      const Node& dequantize = graph[wide];
+      const NodeId bytes = dequantize.inputs[0];
+      const bool endsGroup = roots[bytes] == wide && uses[bytes] == 1 &&
+                             roots[dequantize.inputs[1]] != wide &&
+                             roots[dequantize.inputs[2]] != wide;
+      if (!endsGroup || info(graph[bytes].type.dtype).bytes != 1 ||
+          ++sizes[roots[reader]] > maxNodes)
+        continue;
+      newRoots[wide] = bytes;
+      readers[wide] = reader;
+    }
+  }
+  // Readers come later, so their groups are settled first.
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (readers[id] != kNoNode) {
+      roots[id] = roots[readers[id]];
+    } else if (newRoots[roots[id]] != kNoNode) {
+      roots[id] = newRoots[roots[id]];
+    }
+  }
+  return roots;
+}
+
 std::vector<NodeId> findFusionGroups(const Graph& graph, int maxNodes) {
   return Partitioner(graph, maxNodes).run();
 }

@@ -9,7 +9,8 @@
 namespace hone {
 namespace {
 
-constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize, kCheckIndices};
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize,
+                              kCheckIndices, kKeepBytes,      kPrecision};
 
 const PassOption& findOption(const std::string& name) {
   std::vector<std::string> names;
@@ -24,6 +25,12 @@ int64_t parseValue(const PassOption& option, const std::string& text) {
   if (option.type == PassOption::Type::Bool) {
     if (const std::optional<bool> flag = parseFlag(text)) return *flag ? 1 : 0;
     fail("--pass-config: {} takes 0, 1, true or false, not {}", option.name, quote(text));
+  }
+  if (option.type == PassOption::Type::Word) {
+    const std::vector<std::string> words = split(option.words, " ");
+    require(contains(words, text), "--pass-config: {} takes one of {}, not {}", option.name,
+            join(words, ", "), quote(text));
+    return std::ranges::find(words, text) - words.begin();
   }
   const auto value = parseInteger(text);
   if (value && *value >= option.lowest && *value <= option.highest) return *value;
@@ -52,6 +59,20 @@ void PassContext::followExecutor(const Setting& executor) {
   require(chosen == linked || !executor.has("link-params"),
           "the executor's link-params is {}, but --pass-config {} is {}; keep one", linked,
           kFuseLinkParams.name, chosen);
+}
+
+std::string PassContext::wordOf(const PassOption& option) const {
+  return split(option.words, " ").at((*this)[option]);
+}
+
+std::string PassContext::choose(const std::string& site, const std::vector<std::string>& options,
+                                const std::string& preferred) const {
+  const auto planned = plan.find(site);
+  if (planned == plan.end()) return preferred;
+  require(contains(options, planned->second),
+          "the plan gives {} the option {}, which it lacks; tune the model again", quote(site),
+          quote(planned->second));
+  return planned->second;
 }
 
 bool PassContext::enables(std::string_view pass, int level) const {

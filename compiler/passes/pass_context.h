@@ -11,7 +11,7 @@
 namespace hone {
 
 struct PassOption {
-  enum class Type : uint8_t { Bool, Integer };
+  enum class Type : uint8_t { Bool, Integer, Word };
 
   std::string_view name;
   Type type = Type::Bool;
@@ -19,6 +19,7 @@ struct PassOption {
   int64_t lowest = 0;
   int64_t highest = 1;
   std::string_view help;
+  std::string_view words;  ///< Between spaces. A Word is stored as its position among them.
 };
 
 inline constexpr PassOption kFuseMaxDepth{"relay.FuseOps.max_depth",
@@ -39,7 +40,22 @@ inline constexpr PassOption kCheckIndices{
     .name = "hone.check_indices",
     .help = "end a run with an error at an index that is out of range, as --check-indices does"};
 
+inline constexpr PassOption kKeepBytes{
+    .name = "hone.keep_bytes",
+    .initial = 1,
+    .help = "pass quantized tensors between kernels as bytes; 0 fuses as hone 0.1 did"};
+
+inline constexpr PassOption kPrecision{
+    .name = "hone.precision",
+    .type = PassOption::Type::Word,
+    .help = "the arithmetic of all products, as --precision gives it",
+    .words = "float32 int16 int8 bfloat16"};
+
 std::span<const PassOption> passOptions();
+
+/// The choices for one model: an option for each site at which a pass offers several. A site that
+/// is left out gets what its pass prefers.
+using GraphPlan = std::map<std::string, std::string>;
 
 /// The options of the passes. Tuning and compiling must use equal ones to see the same tasks.
 class PassContext {
@@ -51,6 +67,12 @@ class PassContext {
 
   int64_t operator[](const PassOption& option) const;
 
+  std::string wordOf(const PassOption& option) const;
+
+  /// The plan's option for `site`, or else `preferred`. Fails unless that is among `options`.
+  std::string choose(const std::string& site, const std::vector<std::string>& options,
+                     const std::string& preferred) const;
+
   /// Copies the executor's link-params here. Fails if both were given, and disagree.
   void followExecutor(const Setting& executor);
 
@@ -59,6 +81,7 @@ class PassContext {
   int optLevel = 3;
   std::vector<std::string> disabledPasses;
   std::vector<Setting> codegens;
+  GraphPlan plan;
   /// Called before and after each pass that runs.
   std::function<void(std::string_view pass, bool isAfter, const IrModule&)> observer;
 

@@ -16,9 +16,12 @@ struct Pass {
 
 std::span<const Pass> passes();
 
-/// Runs the passes, FuseOps last. Tuning and compiling both get their functions from here.
+/// Runs the passes. Tuning and compiling both get their functions from here.
 IrModule prepare(IrModule module, const PassContext& context);
 Graph prepare(Graph graph, const PassContext& context);
+
+/// What prepare() gives under `context`, from what it gave under the same without a plan.
+IrModule applyPlan(IrModule prepared, const PassContext& context);
 
 /// Removes the checks of indices, unless the context asks for them.
 Graph removeIndexChecks(const Graph& graph, const PassContext& context);
@@ -46,5 +49,8 @@ Graph propagateLayout(const Graph& graph, const PassContext& context);
 /// Groups operators into functions, so that only inputs, constants and calls remain. If it is not
 /// enabled, each operator is a function of its own.
 Graph fuseOps(const Graph& graph, const PassContext& context);
+
+/// Gives each call the arithmetic that the plan or the precision of the context asks for.
+Graph chooseArithmetic(const Graph& graph, const PassContext& context);
 
 }  // namespace hone

@@ -26,7 +26,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"FoldScaleAxis", 3, onGraph<foldBatchNorm>},
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"FuseOps", Pass::kAlways, onGraph<fuseOps>},
+    {"ChooseArithmetic", Pass::kAlways, onGraph<chooseArithmetic>},
 });
+
+void runObserved(const Pass& pass, IrModule& module, const PassContext& context) {
+  if (context.observer) context.observer(pass.name, false, module);
+  pass.run(module, context);
+  if (context.observer) context.observer(pass.name, true, module);
+}
 
 }  // namespace
 
@@ -38,11 +45,14 @@ IrModule prepare(IrModule module, const PassContext& context) {
   for (const Pass& pass : kPasses) {
     if (pass.level != Pass::kAlways && (isFused || !context.enables(pass.name, pass.level)))
       continue;
-    if (context.observer) context.observer(pass.name, false, module);
-    pass.run(module, context);
-    if (context.observer) context.observer(pass.name, true, module);
+    runObserved(pass, module, context);
   }
   return module;
+}
+
+IrModule applyPlan(IrModule prepared, const PassContext& context) {
+  runObserved(kPasses.back(), prepared, context);
+  return prepared;
 }
 
 Graph prepare(Graph graph, const PassContext& context) {

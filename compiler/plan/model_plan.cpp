@@ -26,7 +26,8 @@ class Planner {
   }
 
   ModelPlan run(const KernelSource& kernelFor) {
-    ModelPlan plan{.workspaceAlignment = target_.workspaceAlignment,
+    ModelPlan plan{.features = target_.features,
+                   .workspaceAlignment = target_.workspaceAlignment,
                    .constantAlignment = target_.constantAlignment};
     std::map<const ScheduledKernel*, int> numbers;
     for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -45,6 +46,9 @@ class Planner {
       const ScheduledKernel& kernel = kernelFor(*node.function);
       const auto [number, isNew] = numbers.try_emplace(&kernel, count(plan.kernels));
       if (isNew) plan.kernels.push_back(&kernel.compiled);
+      for (const std::string& feature : kernel.compiled.features) {
+        if (!contains(plan.features, feature)) plan.features.push_back(feature);
+      }
       plan.calls.push_back(planCall(id, kernel));
       plan.calls.back().kernel = number->second;
     }
@@ -59,13 +63,10 @@ class Planner {
   PlannedCall planCall(NodeId id, const ScheduledKernel& function) {
     const Node& node = graph_[id];
     const Program& program = function.schedule.program;
-    std::vector<Tensor> passed;
-    std::vector<NodeId> activations;
-    for (const NodeId input : node.inputs) {
-      passed.push_back(graph_[input].data);
-      if (!graph_[input].isConstant()) activations.push_back(input);
-    }
-    std::vector<Tensor> values = bindOperands(program, operandsOf(*node.function, passed));
+    std::vector<NodeId> activations = node.inputs;
+    std::erase_if(activations, [&](NodeId input) { return graph_[input].isConstant(); });
+    std::vector<Tensor> values =
+        bindOperands(program, operandsOf(*node.function, constantsOf(graph_, node)));
     std::vector<int> inputStages = program.operands();
     std::erase_if(inputStages,
                   [&](int stage) { return program[stage].source != Stage::Source::Input; });

@@ -34,6 +34,7 @@ struct ModelPlan {
   std::vector<const CompiledKernel*> kernels;  ///< In the order of their first calls.
   std::vector<PlannedCall> calls;
   std::vector<PlannedCheck> checks;
+  std::vector<std::string> features;  ///< That a CPU needs to run it.
   int64_t workspaceBytes = 0;
   int64_t constantBytes = 0;
   std::string paramsHeader;

@@ -39,6 +39,7 @@ static const feature_test features[] = {
     {NAMED("avx512vnni"), 7, 0, ECX, 11, SAVES_ZMM},
     {NAMED("neon"), 0, 0, HWCAP, 1, 0},
     {NAMED("dotprod"), 0, 0, HWCAP, 20, 0},
+    {NAMED("avx512bf16"), 7, 1, EAX, 5, SAVES_ZMM},
 };
 
 enum { FEATURE_COUNT = sizeof features / sizeof features[0] };

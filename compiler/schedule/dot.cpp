@@ -1,4 +1,4 @@
-// Rewrites a sum of products of narrow integers into one over words that hold several terms each.
+// Rewrites a sum of products of narrow factors into one over words that hold several terms each.
 
 #include <array>
 #include <numeric>
@@ -10,9 +10,11 @@ namespace hone {
 namespace {
 
 const ExprNode* narrowLoad(const Expr& factor) {
-  if (factor->kind != ExprKind::Apply || factor->op != ScalarOp::Cast) return nullptr;
+  if (factor->kind != ExprKind::Apply || factor->args[0]->kind != ExprKind::Load) return nullptr;
   const ExprNode& read = *factor->args[0];
-  return read.kind == ExprKind::Load && isNarrowInteger(read.type) ? &read : nullptr;
+  const bool widensInteger =
+      factor->op == ScalarOp::Cast && factor->type == DType::Int32 && isNarrowInteger(read.type);
+  return widensInteger || factor->op == ScalarOp::FromBfloat ? &read : nullptr;
 }
 
 /// The one index of `read` that advances with `axis`, or -1.
@@ -73,8 +75,8 @@ Expr sumOfWeights(Program& program, const Stage& stage) {
 }  // namespace
 
 std::optional<NarrowProduct> narrowProductOf(const Stage& stage) {
-  if (!stage.reduces() || stage.reducer != ScalarOp::Add || stage.type.dtype != DType::Int32 ||
-      stage.body->kind != ExprKind::Apply || stage.body->op != ScalarOp::Mul) {
+  if (!stage.reduces() || stage.reducer != ScalarOp::Add || stage.body->kind != ExprKind::Apply ||
+      stage.body->op != ScalarOp::Mul) {
     return std::nullopt;
   }
   NarrowProduct product{narrowLoad(stage.body->args[0]), narrowLoad(stage.body->args[1])};
@@ -94,7 +96,9 @@ int applyTo(const Subject& subject, const steps::Dot& step) {
   Program& program = subject.program();
   const Stage whole = subject.stage();
   const std::optional<NarrowProduct> product = narrowProductOf(whole);
-  require(product.has_value(), "the stage is not a sum of products of 8-bit or 16-bit integers");
+  require(product.has_value(), "the stage is not a sum of products of 8-bit or 16-bit factors");
+  const bool isOfBfloats = product->isOfBfloats();
+  require(!isOfBfloats || step.form == kShortPairs, "bfloat16 goes in pairs");
   constexpr std::array kForms{kSingleTerms, kShortPairs, kPairsWithByteWeights, kSignedQuads,
                               kUnsignedQuads};
   require(contains(kForms, step.form), "there is no such form of dot product");
@@ -129,7 +133,8 @@ int applyTo(const Subject& subject, const steps::Dot& step) {
                                  [&](const Expr& element) { return cast(weightPart, element); });
   Shape reduction = whole.reduction;
   reduction[axis.id - whole.rank()] = axis.extent;
-  Expr body = call(terms == 2 ? ScalarOp::DotPairs : ScalarOp::DotQuads, {data, weights});
+  const ScalarOp onIntegers = terms == 2 ? ScalarOp::DotPairs : ScalarOp::DotQuads;
+  Expr body = call(isOfBfloats ? ScalarOp::DotBfloats : onIntegers, {data, weights});
   if (shifts) {
     const int shifted = program.reduce(whole.name + ".shifted", whole.type.shape, ScalarOp::Add,
                                        std::exchange(reduction, {}), body);

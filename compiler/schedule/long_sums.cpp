@@ -18,8 +18,8 @@ bool isProduct(const Stage& stage) {
   // A guard's first operand is the term itself.
   Expr term = stage.body;
   while (term->kind == ExprKind::Guard) term = term->args[0];
-  return term->kind == ExprKind::Apply && term->op == ScalarOp::Mul &&
-         term->args[0] != term->args[1];
+  if (term->kind != ExprKind::Apply) return false;
+  return isDot(term->op) || (term->op == ScalarOp::Mul && term->args[0] != term->args[1]);
 }
 
 /// How many terms the loop at `position` adds, one after the other, to each total.

@@ -43,33 +43,17 @@ int applyTo(const Subject& subject, const steps::FactorReduction& step);
 int applyTo(const Subject& subject, const steps::Winograd& step);
 int applyTo(const Subject& subject, const steps::Dot& step);
 
-/// The factors of a sum of products of narrow integers. They point into the stage.
+/// The factors of a sum of products of narrow integers, or of bfloat16. They point into the stage.
 struct NarrowProduct {
   const ExprNode* data = nullptr;
   const ExprNode* weights = nullptr;
   int axis = -1;  ///< The reduction axis along which terms can share a word, if there is one.
+
+  bool isOfBfloats() const { return data->type == DType::UInt16; }
 };
 std::optional<NarrowProduct> narrowProductOf(const Stage& stage);
 
 /// Whether stage `id` is a dense 3x3 convolution with stride 1 and constant weights.
 bool suitsWinograd(const Program& program, int id);
-
-/// The stages that a Winograd step adds, from the id that it returns.
-struct WinogradStages {
-  explicit WinogradStages(int first)
-      : padded(first),
-        inputColumns(first + 1),
-        input(first + 2),
-        weights(first + 4),
-        product(first + 5),
-        outputColumns(first + 6) {}
-
-  int padded;         ///< [batch, row, column, channel], in whole tiles.
-  int inputColumns;   ///< [tile, a, column, channel]: transformed down the columns.
-  int input;          ///< [tile, a, b, channel]
-  int weights;        ///< [a, b, channel, filter]
-  int product;        ///< [tile, a, b, filter]
-  int outputColumns;  ///< [tile, row, b, filter]
-};
 
 }  // namespace hone

@@ -181,7 +181,7 @@ struct Winograd {
   static auto fields(auto& self) { return std::tie(self.stage, self.outputTile); }
 };
 
-/// Packs the terms of a sum of products of narrow integers into words.
+/// Packs the terms of a sum of products of narrow integers, or of bfloat16, into words.
 struct Dot {
   std::string stage;
   DotForm form;

@@ -82,6 +82,7 @@ void resolveProcessor(const Setting& setting, Target& target) {
   target.features = resolveFeatures(target.triple, target.cpu, changes);
   require(!target.isX86() || contains(target.features, "64bit"),
           "CPU {} cannot run 64-bit code; name a newer one", quote(target.cpu));
+  target.hasBfloats = std::erase(target.features, kBfloatFeature) > 0;
   std::erase_if(target.features, [](const std::string& feature) { return !isUsable(feature); });
   std::ranges::sort(target.features);
 }
@@ -96,11 +97,14 @@ void resolveC(const Setting& setting, Target& target) {
     target.isBareMetal = cpu != "generic";
   }
   target.triple = "c";
+  target.hasBfloats = false;
 }
 
 }  // namespace
 
-bool Target::has(std::string_view feature) const { return contains(features, feature); }
+bool Target::has(std::string_view feature) const {
+  return feature == kBfloatFeature ? hasBfloats : contains(features, feature);
+}
 
 Target resolveTarget(const Setting& setting) {
   Target target;
@@ -134,7 +138,8 @@ std::string print(const Target& target) {
   const std::vector<std::string> implied = resolveFeatures(target.triple, target.cpu, {});
   std::vector<std::string> changes;
   for (const std::string& feature : implied) {
-    if (isUsable(feature) && !target.has(feature)) changes.push_back("-" + feature);
+    if (isUsable(feature) && feature != kBfloatFeature && !target.has(feature))
+      changes.push_back("-" + feature);
   }
   for (const std::string& feature : target.features) {
     if (!contains(implied, feature)) changes.push_back("+" + feature);

@@ -7,12 +7,16 @@
 
 namespace hone {
 
+/// It is no part of a target's identity, since the records of release 0.1 were stored without it.
+/// Only a package that multiplies bfloat16 needs it.
+constexpr std::string_view kBfloatFeature = "avx512bf16";
+
 /// The machine that code is scheduled and generated for.
 struct Target {
   /// These four identify a target in the database.
   std::string triple;  ///< "c" for portable C.
   std::string cpu;
-  std::vector<std::string> features;  ///< Sorted; the only ones that generated code may use.
+  std::vector<std::string> features;  ///< Sorted; those that any generated code may use.
   int cores = 1;
 
   int lanes = 4;  ///< Floats in a vector register.
@@ -20,6 +24,7 @@ struct Target {
   int64_t l1Bytes = 0;
   int64_t l2Bytes = 0;
 
+  bool hasBfloats = false;   ///< It has kBfloatFeature.
   bool isNative = false;     ///< Its CPU was not named, but taken from this machine.
   bool isBareMetal = false;  ///< C for a processor that is not of this machine's architecture.
   int64_t workspaceAlignment = 64;

@@ -1,3 +1,4 @@
+#include "compiler/ops/precision.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
 
@@ -14,22 +15,27 @@ bool canShareWords(const Draft& draft, int id, const NarrowProduct& product) {
 }
 
 /// Whether the target has an instruction for four products of bytes that suits these operands.
-bool suitsQuads(const Target& target, const NarrowProduct& product, bool constantWeights) {
+bool suitsQuads(const Target& target, const NarrowProduct& product, bool areSumsCheap) {
   if (target.isC()) return false;
   if (!target.has("avx512vnni") && !target.has("avxvnni") && !target.has("dotprod")) return false;
   if (product.weights->type != DType::Int8 || info(product.data->type).bytes != 1) return false;
-  // Data of the other signedness needs the sums of the weights, which are free only for constants.
-  return constantWeights || product.data->type == (target.isX86() ? DType::UInt8 : DType::Int8);
+  // Data of the other signedness needs the sums of the weights.
+  return areSumsCheap || product.data->type == (target.isX86() ? DType::UInt8 : DType::Int8);
 }
 
 /// Nothing means plain multiplications.
 std::optional<DotForm> chooseForm(Draft& draft, int id, const NarrowProduct& product) {
   const bool isX86 = draft.target.isX86();
   const bool constantWeights = draft.program().constantStages()[product.weights->tensor];
+  if (product.isOfBfloats()) {
+    const bool hasPairs = draft.target.hasBfloats && canShareWords(draft, id, product);
+    return hasPairs ? std::optional(kShortPairs) : std::nullopt;
+  }
   if (!canShareWords(draft, id, product))
     return isX86 && constantWeights ? std::optional(kSingleTerms) : std::nullopt;
 
-  const bool hasQuads = suitsQuads(draft.target, product, constantWeights);
+  const bool areSumsCheap = constantWeights || isNarrowed(draft.stage(product.weights->tensor));
+  const bool hasQuads = suitsQuads(draft.target, product, areSumsCheap);
   // Only x86 has an instruction for pairs, and so a choice.
   if (!isX86) return hasQuads ? std::optional(kSignedQuads) : std::nullopt;
   if (hasQuads && draft.flag(id, "quads", true)) return kUnsignedQuads;
@@ -48,8 +54,12 @@ void chooseDotProducts(Draft& draft) {
   for (const int id : draft.runningStages()) {
     const std::optional<NarrowProduct> product = narrowProductOf(draft.stage(id));
     if (!product) continue;
-    if (const std::optional<DotForm> form = chooseForm(draft, id, *product))
-      draft.apply(steps::Dot{draft.nameOf(id), *form});
+    const std::optional<DotForm> form = chooseForm(draft, id, *product);
+    if (!form) continue;
+    draft.apply(steps::Dot{draft.nameOf(id), *form});
+    // The step may have moved the sum into a stage of its own.
+    if (draft.winograd && !draft.stage(id).reduces())
+      draft.winograd->product = draft.program().producersOf(id).front();
   }
 }
 

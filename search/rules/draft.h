@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "compiler/ops/winograd.h"
 #include "compiler/schedule/primitives.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"

@@ -1,5 +1,6 @@
 #include "search/rules/packing.h"
 
+#include "compiler/ops/precision.h"
 #include "search/rules/reads.h"
 
 namespace hone {
@@ -29,7 +30,13 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
   }
 }
 
-/// A constant needs no copy if nothing else reads it, and the vectors run along its last axis.
+/// Whether the stage rounds floats for a narrow product, or packs such values into words.
+bool isRounded(const Draft& draft, int id) {
+  const auto rounds = [&](int stage) { return isNarrowed(draft.stage(stage)); };
+  return rounds(id) || std::ranges::any_of(draft.program().producersOf(id), rounds);
+}
+
+/// An operand needs no copy if nothing else reads it, and the vectors run along its last axis.
 bool canBlockInPlace(const Draft& draft, int id, const std::vector<Read>& reads, int number,
                      int vectorAxis) {
   const Read& read = reads[number];
@@ -60,7 +67,12 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
       continue;
     }
     // A computed stage has just been written, in an order of our choice.
-    if (draft.stage(read.tensor).isComputed()) continue;
+    if (draft.stage(read.tensor).isComputed()) {
+      if (isVector && isRounded(draft, read.tensor) &&
+          canBlockInPlace(draft, id, reads, number, tile.vectorAxis))
+        blockForTile(draft, id, read.tensor, tile);
+      continue;
+    }
 
     const std::string what = fmt::format("pack{}", number);
     if (isVector) {

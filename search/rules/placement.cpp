@@ -1,6 +1,7 @@
 // Loops for stages outside a register tile, and where producers are computed.
 #include <map>
 
+#include "compiler/ops/precision.h"
 #include "compiler/schedule/regions.h"
 #include "search/rules/blocks.h"
 #include "search/rules/location.h"
@@ -17,6 +18,14 @@ constexpr int kMostPeeledLoops = 2;
 constexpr int64_t kElementwiseVectors = 2;
 constexpr int64_t kReductionVectors = 4;
 
+int64_t preferredVectors(const Draft& draft, const Stage& stage, int axis) {
+  if (!stage.reduces()) return kElementwiseVectors;
+  // LLVM carries a vector through a loop lane by lane unless its width is a power of two.
+  constexpr int64_t kSlowTail = 3;
+  const bool isTailSlow = stage.extent(axis) / draft.target.lanes % kReductionVectors == kSlowTail;
+  return isTailSlow && isNarrowed(draft.program()) ? kReductionVectors / 2 : kReductionVectors;
+}
+
 /// The elements along `axis` that one iteration computes.
 int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
   const Stage& stage = draft.stage(id);
@@ -27,8 +36,7 @@ int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
   const int64_t lanes = draft.target.lanes;
   const bool isBlocked = draft.schedule.plans[id].layout.block > 0;
   if (isBlocked || stage.extent(axis) < 2 * lanes) return lanes;
-  return lanes * draft.choose(id, "vectors", {1, 2, 4},
-                              stage.reduces() ? kReductionVectors : kElementwiseVectors);
+  return lanes * draft.choose(id, "vectors", {1, 2, 4}, preferredVectors(draft, stage, axis));
 }
 
 /// Loops that walk a stage in memory order with a vector innermost.
@@ -94,6 +102,15 @@ void tileOutput(Draft& draft) {
   arrangeAtRoot(draft, output, needsBlocks && !draft.isNested());
 }
 
+void arrangeAt(Draft& draft, int id, Site site) {
+  if (site.isRoot()) {
+    arrangeAtRoot(draft, id, draft.target.cores > 1);
+  } else {
+    draft.arrange(id, vectorLoops(draft, id));
+  }
+  computeAt(draft, id, site);
+}
+
 void placeProducers(Draft& draft) {
   computeAt(draft, draft.output(), draft.location().site);
   std::vector<int> stages = draft.runningStages();
@@ -101,15 +118,7 @@ void placeProducers(Draft& draft) {
   const std::vector<int> kept = draft.keptOperands();
   if (stages.empty() && kept.empty()) return;
   Locator locator(draft);
-  for (const int id : stages) {
-    const Site site = locator.choose(id).site;
-    if (site.isRoot()) {
-      arrangeAtRoot(draft, id, draft.target.cores > 1);
-    } else {
-      draft.arrange(id, vectorLoops(draft, id));
-    }
-    computeAt(draft, id, site);
-  }
+  for (const int id : stages) arrangeAt(draft, id, locator.choose(id).site);
   for (const int id : kept) draft.parts.push_back({id, locator.choose(id)});
 }
 

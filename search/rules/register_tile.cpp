@@ -50,7 +50,9 @@ int64_t columnsAtATime(const Draft& draft, int id, int vectorAxis) {
 
 /// Whether one instruction multiplies and adds, so that the product needs no register.
 bool accumulatesInPlace(const Stage& stage, const Target& target) {
-  return isFloat(stage.type.dtype) ? target.hasFma() : stage.body->op == ScalarOp::DotQuads;
+  if (isFloat(stage.type.dtype)) return target.hasFma();
+  const bool hasVnni = target.has("avx512vnni") || target.has("avxvnni");
+  return stage.body->op == ScalarOp::DotQuads || (stage.body->op == ScalarOp::DotPairs && hasVnni);
 }
 
 /// How many vectors wide a column of tiles can be while its operand fits the first-level cache.

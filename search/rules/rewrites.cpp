@@ -6,7 +6,7 @@ namespace hone {
 namespace {
 
 bool isCostly(const Stage& stage) {
-  bool costly = false;
+  bool costly = narrows(stage.body);
   forEachNode(stage.body, [&](const ExprNode& node) {
     costly = costly || node.kind == ExprKind::Pack ||
              (node.kind == ExprKind::Apply && isCostly(node.op));
@@ -21,7 +21,8 @@ struct Uses {
   int divisions = 0;  ///< The most in the indices of one load.
   bool indirect = false;
   bool inReduction = false;
-  bool broadcast = false;  ///< A reduction reads one element for a whole vector of results.
+  bool inRounding = false;  ///< Of the operand of a narrow product.
+  bool broadcast = false;   ///< A reduction reads one element for a whole vector of results.
 };
 
 int divisionsIn(const Index& index) {
@@ -47,6 +48,7 @@ Uses usesOf(const Draft& draft, int id) {
       }
       uses.divisions = std::max(uses.divisions, divisions);
     }
+    uses.inRounding = uses.inRounding || narrows(stage.body);
     if (!stage.reduces()) continue;
     uses.inReduction = true;
     for (const Read& read : readsOf(draft.program(), reader)) {
@@ -85,6 +87,9 @@ bool shouldInline(Draft& draft, int id) {
   if (isCostly(stage)) return uses.count <= 1;
   // A gather may take its lanes one by one, and would then do the same to this arithmetic.
   if (uses.indirect && uses.count > 1 && stage.body->kind == ExprKind::Apply) return false;
+  // Windows that are rounded one by one read several pixels as one vector, which a test would cut.
+  const bool hasShortPixels = stage.rank() > 0 && stage.type.shape.back() < draft.target.lanes;
+  if (isGuarded && uses.inRounding && uses.count > 1 && hasShortPixels) return false;
   if (!isGuarded || !uses.inReduction) return true;
   return draft.flag(id, "inline", prefersTestsToCopy(stage, uses, draft.target.lanes));
 }
@@ -94,18 +99,35 @@ bool needsNoTable(const Stage& constant) {
   return constant.body->kind == ExprKind::Load || loadsOf(constant.body).empty();
 }
 
+bool isWinogradTransform(const Draft& draft, int id) {
+  if (!draft.winograd) return false;
+  const WinogradStages& stages = *draft.winograd;
+  return id == stages.padded || id == stages.inputColumns || id == stages.input ||
+         id == stages.outputColumns;
+}
+
 /// Winograd's own padded stage takes the place of such a one.
 bool feedsWinograd(const Draft& draft, int id) {
   return draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
+}
+
+/// Whether every aligned run of `width` terms along `axis` is one vector in memory. That can hold
+/// under a division too, as where a reduction reads through a transposed view.
+bool areRunsVectors(const Stage& stage, const std::vector<Read>& reads, int axis, int64_t width) {
+  const Var run{axis, ceilDiv(stage.extent(axis), width)};
+  const Var lane{stage.axisCount(), width};
+  return std::ranges::all_of(reads, [&](const Read& read) {
+    return read.suitsVectors(axis) ||
+           read.offset.substitute({{axis, Index(run) * width + lane}}).stride(lane.id) == 1;
+  });
 }
 
 /// The innermost reduction axis that vectors could run along, or -1.
 int laneAxisOf(const Stage& stage, const std::vector<Read>& reads, int lanes) {
   int axis = stage.axisCount() - 1;
   while (axis >= stage.rank() && stage.extent(axis) == 1) --axis;
-  const bool suits =
-      axis >= stage.rank() && stage.extent(axis) >= lanes &&
-      std::ranges::all_of(reads, [&](const Read& read) { return read.suitsVectors(axis); });
+  const bool suits = axis >= stage.rank() && stage.extent(axis) >= lanes &&
+                     areRunsVectors(stage, reads, axis, lanes);
   return suits ? axis : -1;
 }
 
@@ -128,7 +150,7 @@ void inlineCheapStages(Draft& draft) {
   for (const int id : draft.stages()) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
-    if (draft.winograd && id >= draft.winograd->padded) continue;
+    if (isWinogradTransform(draft, id)) continue;
     if (constant[id] ? needsNoTable(stage) : feedsWinograd(draft, id) || shouldInline(draft, id))
       draft.apply(steps::Inline{stage.name});
   }
@@ -140,9 +162,9 @@ void cacheReducedOutput(Draft& draft) {
 }
 
 void factorReductions(Draft& draft) {
-  if (draft.winograd) return;
   const int64_t lanes = draft.target.lanes;
   for (const int id : draft.runningStages()) {
+    if (draft.winograd && id == draft.winograd->product) continue;
     const Stage& stage = draft.stage(id);
     const std::vector<Read> reads = readsOf(draft.program(), id);
     const int axis = laneAxisOf(stage, reads, draft.target.lanes);
@@ -152,7 +174,10 @@ void factorReductions(Draft& draft) {
     // Several vectors hide the latency of the additions, if each has enough terms to add.
     constexpr int64_t kFewestTermsPerPartial = 4;
     std::vector<int64_t> vectors{1, 2, 4};
-    std::erase_if(vectors, [&](int64_t number) { return number * lanes > stage.extent(axis); });
+    std::erase_if(vectors, [&](int64_t number) {
+      return number * lanes > stage.extent(axis) ||
+             !areRunsVectors(stage, reads, axis, number * lanes);
+    });
     const int64_t preferred = stage.extent(axis) / (kFewestTermsPerPartial * lanes);
     const int64_t partials = lanes * draft.choose(id, "partials", vectors, preferred);
     draft.apply(steps::FactorReduction{stage.name, axis, partials});

@@ -7,7 +7,7 @@ namespace hone {
 /// Direct or Winograd, for a convolution that suits both.
 void chooseAlgorithm(Draft& draft);
 
-/// Which dot-product instruction a sum of products of narrow integers uses.
+/// Which dot-product instruction a sum of products of narrow factors uses.
 void chooseDotProducts(Draft& draft);
 
 /// Inlines elementwise stages, unless that would repeat costly work. Padding is a decision.
@@ -28,7 +28,13 @@ void tileReduction(Draft& draft);
 /// Blocks, threads and vectors for any other output.
 void tileOutput(Draft& draft);
 
+/// No rule itself: gives a stage plain vector loops, and computes it at `site`.
+void arrangeAt(Draft& draft, int id, Site site);
+
 /// A compute location and loops for every remaining stage.
 void placeProducers(Draft& draft);
+
+/// Pads the rows of scratch to whole cache lines, so that no vector straddles two.
+void alignRows(Draft& draft);
 
 }  // namespace hone

@@ -11,41 +11,25 @@ enum OutputAxis : uint8_t { kBatch, kRow, kColumn, kFilter };
 /// The axes of the transformed stages. kA and kB count the points of a tile, down and across.
 enum TileAxis : uint8_t { kTile, kA, kB, kChannel };
 
-/// A rough time, in multiply-adds, with output tiles of `size`; 1 is the direct algorithm.
-/// Larger tiles save arithmetic, but enlarge the weights, which come from memory on every run.
-double estimateCost(const Stage& conv, int64_t size) {
-  constexpr double kFetchPerWeight = 8;
-  // Fetching and multiplying overlap, but for this share of the shorter one.
-  constexpr double kUnhiddenShare = 0.3;
-  constexpr double kPerTransformedValue = 8;
-  // Fewer channels than this still take a whole vector.
-  constexpr double kFewestChannels = 8;
-  const Shape& out = conv.type.shape;
-  const auto tiles =
-      static_cast<double>(out[kBatch] * ceilDiv(out[kRow], size) * ceilDiv(out[kColumn], size));
-  const auto points = static_cast<double>((size + 2) * (size + 2));
-  const auto channels = static_cast<double>(conv.reduction[2]);
-  const auto filters = static_cast<double>(out[kFilter]);
-  const double transforms = size > 1 ? kPerTransformedValue * tiles * points *
-                                           (std::max(channels, kFewestChannels) + filters)
-                                     : 0;
-  const double weights = points * channels * filters;
-  const double perWeight =
-      std::max(tiles, kFetchPerWeight) + kUnhiddenShare * std::min(tiles, kFetchPerWeight);
-  return weights * perWeight + transforms;
-}
-
 /// Winograd's stages replace the convolution and take over the output's loops. So the output must
 /// read the convolution element for element, and be no part of a chain.
-bool canUseWinograd(const Draft& draft, int id) {
+bool canTileWinograd(const Draft& draft, int id) {
   const bool isInChain =
       draft.output() != draft.program().output() || !draft.keptOperands().empty();
-  if (isInChain || !suitsWinograd(draft.program(), id)) return false;
-  const Stage& conv = draft.stage(id);
-  const Shape& out = conv.type.shape;
-  const bool hasUnitExtent =
-      out[kFilter] < 2 || out[kRow] * out[kColumn] < 2 || conv.reduction[2] < 2;
-  return !hasUnitExtent && readsElementForElement(draft.program(), draft.output(), id);
+  const Shape& out = draft.stage(id).type.shape;
+  return !isInChain && out[kFilter] > 1 && out[kRow] * out[kColumn] > 1 &&
+         readsElementForElement(draft.program(), draft.output(), id);
+}
+
+/// The stages that round the transformed input of a narrow product, consumers first.
+std::vector<int> roundingStages(const Draft& draft, const WinogradStages& stages) {
+  std::vector<int> ids = draft.runningStages();
+  std::erase_if(ids, [&](int id) {
+    const std::vector<int> sources = draft.program().ancestors(id);
+    return id == stages.input || !contains(sources, stages.input) ||
+           contains(sources, stages.product);
+  });
+  return ids;
 }
 
 /// Chooses the block loops of the output: images, rows of tiles, then filters.
@@ -59,7 +43,8 @@ std::vector<Loop> chooseOutputBlocks(Draft& draft, const WinogradStages& stages,
   const int64_t tileColumns = ceilDiv(out[kColumn], size);
   const int64_t tileRows = ceilDiv(out[kRow], size);
   // Every block of rows reads all the weights, so large weights want few blocks.
-  const int64_t weightInCaches = draft.stage(stages.weights).type.bytes() / draft.target.l2Bytes;
+  const int weights = draft.program().producersOf(stages.product).back();
+  const int64_t weightInCaches = draft.stage(weights).type.bytes() / draft.target.l2Bytes;
   const int64_t tilesPerBlock =
       kFewestTilesPerBlock * std::clamp<int64_t>(weightInCaches, 1, kMostBlockGrowth);
   const int64_t rowBlocks = tileRows * tileColumns / tilesPerBlock;
@@ -111,6 +96,8 @@ void arrangeInputTransform(Draft& draft, const WinogradStages& stages,
                                {kB, 1, LoopKind::Unrolled},
                                lanes});
   place(stages.input);
+  for (const int id : roundingStages(draft, stages))
+    arrangeAt(draft, id, draft.schedule.plans[stages.input].site);
   draft.arrange(stages.inputColumns, {{kTile}, {kB}, {kA, 1, LoopKind::Unrolled}, lanes});
   draft.computeAt(stages.inputColumns, stages.input, vectors);
 }
@@ -132,20 +119,22 @@ void arrangeProduct(Draft& draft, const WinogradStages& stages, const RegisterTi
 
 void chooseAlgorithm(Draft& draft) {
   const int id = draft.program().find("conv");
-  if (id < 0 || !canUseWinograd(draft, id)) return;
-  const Stage& conv = draft.stage(id);
-  const Shape& out = conv.type.shape;
-  // F(4,3) quadruples the weights, which a few tiles cannot repay in time or in memory.
-  constexpr int64_t kFewestLargeTiles = 8;
-  std::vector<int64_t> sizes{1, 2};
-  if (out[kBatch] * ceilDiv(out[kRow], 4) * ceilDiv(out[kColumn], 4) >= kFewestLargeTiles)
-    sizes.push_back(4);
-  const int64_t cheapest =
-      std::ranges::min(sizes, {}, [&](int64_t size) { return estimateCost(conv, size); });
+  if (id < 0) return;
+  // A narrow convolution's error depends on its algorithm, so that is part of its definition.
+  if (const WinogradStages given(draft.program(), "conv"); given.input >= 0) {
+    if (canTileWinograd(draft, id)) draft.winograd = given;
+    return;
+  }
+  if (!suitsWinograd(draft.program(), id) || !canTileWinograd(draft, id)) return;
+  const Shape out = draft.stage(id).type.shape;
+  const int64_t channels = draft.stage(id).reduction[2];
+  if (channels < 2) return;
   // A microcontroller has no room for larger weights.
-  const int64_t size = draft.choose(id, "winograd", sizes, draft.target.isBareMetal ? 1 : cheapest);
-  if (size > 1)
-    draft.winograd.emplace(draft.apply(steps::Winograd{conv.name, static_cast<int>(size)}));
+  const int64_t preferred = draft.target.isBareMetal ? 1 : preferredWinogradTile(out, channels);
+  const int64_t size = draft.choose(id, "winograd", winogradTilesFor(out), preferred);
+  if (size == 1) return;
+  draft.apply(steps::Winograd{"conv", static_cast<int>(size)});
+  draft.winograd.emplace(draft.program(), "conv");
 }
 
 void tileWinograd(Draft& draft) {
@@ -180,7 +169,8 @@ void tileWinograd(Draft& draft) {
 
   // Without padding, the points of one tile lie a power of two apart and fight over cache sets.
   if (draft.flag(stages.input, "padded", true)) {
-    for (const int id : {stages.input, stages.product})
+    const int operand = draft.program().producersOf(stages.product).front();
+    for (const int id : {operand, stages.product})
       draft.apply(steps::SetLayout{draft.nameOf(id), {.padding = perLine}});
   }
 }

@@ -30,9 +30,12 @@ constexpr const char* kUsage = R"(the commands are:
   trace TRACE
   import MODEL [--input-shapes SHAPES])";
 
+constexpr double kExactTolerance = 1e-5;
+constexpr double kNarrowTolerance = 2e-2;
+
 /// Floats may differ by rounding, in proportion to the largest of them. Shapes are not compared.
-void checkSameValues(const Tensor& before, const Tensor& after) {
-  constexpr double kTolerance = 1e-5;
+void checkSameValues(const Tensor& before, const Tensor& after,
+                     double tolerance = kExactTolerance) {
   constexpr const char* kChanged = "the rewrite changes the result";
   invariant(before.type().dtype == after.type().dtype &&
                 before.type().elements() == after.type().elements(),
@@ -47,10 +50,10 @@ void checkSameValues(const Tensor& before, const Tensor& after) {
     largest = std::max(largest, std::abs(value));
   }
   for (int64_t i = 0; i < before.type().elements(); ++i)
-    invariant(std::abs(after.real(i) - before.real(i)) <= kTolerance * largest, kChanged);
+    invariant(std::abs(after.real(i) - before.real(i)) <= tolerance * largest, kChanged);
 }
 
-void checkSameResults(const Graph& before, const Graph& after) {
+void checkSameResults(const Graph& before, const Graph& after, double tolerance) {
   // The interpreter cannot run the code behind an external call.
   if (std::ranges::count(after.nodes(), Node::Kind::External, &Node::kind) > 0) return;
   Random random(0);
@@ -60,7 +63,7 @@ void checkSameResults(const Graph& before, const Graph& after) {
   const std::vector<Tensor> computed = interpret(after, inputs);
   invariant(std::ranges::equal(wanted, computed, {}, &Tensor::type, &Tensor::type),
             "the rewrite changes the types of the outputs");
-  for (size_t i = 0; i < wanted.size(); ++i) checkSameValues(wanted[i], computed[i]);
+  for (size_t i = 0; i < wanted.size(); ++i) checkSameValues(wanted[i], computed[i], tolerance);
 }
 
 void checkSameResult(const Program& before, const Program& after) {
@@ -105,8 +108,10 @@ std::string runPass(std::string_view name, const std::string& modulePath, Argume
   invariant(pass != passes().end(), "there is no such pass");
   const IrModule before = parseIr(readFile(modulePath));
   IrModule after = before;
-  pass->run(after, parseContext(options));
-  checkSameResults(before.graph, after.graph);
+  const PassContext context = parseContext(options);
+  pass->run(after, context);
+  checkSameResults(before.graph, after.graph,
+                   context[kPrecision] == 0 ? kExactTolerance : kNarrowTolerance);
   return print(after);
 }
 

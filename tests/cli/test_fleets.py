@@ -7,6 +7,7 @@ import sys
 
 import hone as api
 import pytest
+from budgets import error_on, save_network, save_samples
 from conftest import (
     HONE,
     ROOT,
@@ -157,3 +158,14 @@ def test_a_missing_cluster_or_package_is_named(cnn, with_package, monkeypatch):
     assert "cannot reach Ray at '127.0.0.1:1'" in error_of(*command, "auto")
     monkeypatch.delenv("PYTHONPATH")
     assert "ray extra" in error_of(*command, "127.0.0.1:1")
+
+
+def test_a_fleet_serves_an_error_budget(cluster):
+    cluster.add_node(host="a")
+    model = api.load(save_network())
+    budget = {"max_error": 5e-2, "sample_inputs": save_samples()}
+    api.ray.tune(
+        api.extract_tasks(model, TARGET), "t.db", address=cluster.address, trials=16, **budget
+    )
+    api.compile(model, TARGET, database="t.db", max_error=5e-2, require_tuned=True).save("m.tar")
+    assert error_on("m.tar", "m.onnx", seed=100) <= 1.25 * 5e-2

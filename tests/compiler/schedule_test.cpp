@@ -146,7 +146,8 @@ TEST_P(EveryOperator, ChangedAttributesAreRefusedOrWork) {
     const Program program = toProgram(changed);
     constexpr double kMostWork = 1e5;
     // The interpreter stops at any read out of bounds.
-    if (workOf(program) < kMostWork) EXPECT_NO_THROW(interpret(changed, randomInputs(changed)));
+    if (workOf(program) >= kMostWork) continue;
+    EXPECT_NO_THROW(interpret(changed, randomInputs(changed)));
   }
 }
 

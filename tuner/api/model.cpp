@@ -25,12 +25,12 @@ BuildRequest requestFrom(const BuildOptions& options) {
   return request;
 }
 
+}  // namespace
+
 Listener listenerFor(const Hooks& hooks) {
   return {[&](const std::string& text) { callIfSet(hooks.onWarning, text); },
           [&](const std::string& text) { callIfSet(hooks.onNote, text); }};
 }
-
-}  // namespace
 
 std::string version() { return HONE_VERSION; }
 
@@ -44,9 +44,11 @@ Model load(const std::string& path, const InputShapes& inputShapes, const Hooks&
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
-Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks) {
+Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks,
+                    std::span<hone::Database> databases) {
   const auto poll = [&](std::string_view, bool, const IrModule&) { callIfSet(hooks.poll); };
-  return {model.state->source, {requestFrom(options), listenerFor(hooks), poll}};
+  return sessionFor(databases, model.state->source,
+                    {requestFrom(options), listenerFor(hooks), poll});
 }
 
 std::vector<Task> extractTasks(const Model& model, const BuildOptions& options,

@@ -38,6 +38,29 @@ void report(const Coverage& coverage, bool hadDatabases, const Hooks& hooks) {
                                          costliest.task.workload.name, costliest.miss.reason));
 }
 
+Module compileUnder(std::optional<double> maxError, const Model& model, const BuildOptions& build,
+                    const CompileOptions& options, const Hooks& hooks) {
+  checkModuleName(options.moduleName);
+  std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
+  Session session = openSession(model, build, hooks, databases);
+  if (maxError) {
+    const std::string remedy = "Tune its tasks with this error and with sample inputs";
+    session =
+        session.following(session.planWithin(*maxError, databases, remedy, listenerFor(hooks)));
+  }
+  if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
+    callIfSet(session.plan() ? hooks.onNote : hooks.onWarning, sentence);
+  const Coverage coverage = session.schedulesFrom(databases);
+  if (options.requireTuned) requireFullCoverage(coverage);
+  report(coverage, !databases.empty(), hooks);
+  const auto state = std::make_shared<Module::State>();
+  state->modelFiles = model.state->files;
+  state->members =
+      session.build(coverage, options.moduleName, state->folder.path(), hooks.poll).members;
+  state->manifest = readManifest(state->folder.path());
+  return Module(state);
+}
+
 }  // namespace
 
 std::vector<TensorInfo> Module::inputs() const { return infosOf(state->manifest.inputs); }
@@ -63,18 +86,12 @@ void Module::save(const std::string& path) const {
 
 Module compile(const Model& model, const BuildOptions& build, const CompileOptions& options,
                const Hooks& hooks) {
-  checkModuleName(options.moduleName);
-  std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
-  const Session session = openSession(model, build, hooks);
-  const Coverage coverage = session.schedulesFrom(databases);
-  if (options.requireTuned) requireFullCoverage(coverage);
-  report(coverage, !databases.empty(), hooks);
-  const auto state = std::make_shared<Module::State>();
-  state->modelFiles = model.state->files;
-  state->members =
-      session.build(coverage, options.moduleName, state->folder.path(), hooks.poll).members;
-  state->manifest = readManifest(state->folder.path());
-  return Module(state);
+  return compileUnder(std::nullopt, model, build, options, hooks);
+}
+
+Module compileWithin(double maxError, const Model& model, const BuildOptions& build,
+                     const CompileOptions& options, const Hooks& hooks) {
+  return compileUnder(maxError, model, build, options, hooks);
 }
 
 Module loadModule(const std::string& path) {

@@ -17,13 +17,16 @@ struct Task::State {
   std::shared_ptr<const Session> session;
 };
 
-Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks);
+Listener listenerFor(const Hooks& hooks);
+Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks,
+                    std::span<hone::Database> databases = {});
 
 std::vector<std::string> pathsOf(const std::vector<Database>& databases);
 
 /// As tuneTasks(), measured by `fleet` unless that is null. Its calls may throw as hooks may.
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
-            const TuneOptions& options, const Hooks& hooks);
+            const TuneOptions& options, const std::optional<ErrorBudget>& budget,
+            const Hooks& hooks);
 
 template <class... Arguments>
 void callIfSet(const std::function<void(Arguments...)>& hook,

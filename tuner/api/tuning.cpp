@@ -4,6 +4,7 @@
 
 #include "database/exchange.h"
 #include "tuner/api/state.h"
+#include "tuner/report/front_summary.h"
 
 namespace hone::v1 {
 namespace {
@@ -95,6 +96,7 @@ void connect(JobPlan& plan, Shield& shield, const TuneOptions& options, const Ho
   plan.onRemark = [&](const std::string& text) {
     shield.call([&] { callIfSet(hooks.onNote, text); });
   };
+  plan.onFront = [say = plan.onRemark](const Front& front) { say(summarize(front)); };
   plan.onModelTimes = [say = plan.onRemark](const PairedTimes& times) {
     say(fmt::format("The whole model takes {:.3f} ms untuned, and {:.3f} ms tuned.",
                     1e3 * median(times.before), 1e3 * median(times.after)));
@@ -132,11 +134,13 @@ std::int64_t Database::merge(const std::vector<Database>& others) const {
 }
 
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
-            const TuneOptions& options, const Hooks& hooks) {
+            const TuneOptions& options, const std::optional<ErrorBudget>& budget,
+            const Hooks& hooks) {
   require(options.seconds >= 0 && options.trials >= 0, "a budget cannot be negative");
   // An empty share of some tasks still leaves a database to merge.
   if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
   JobPlan plan = planFor(tasks);
+  if (budget) plan.errorBudget = {budget->maxError, budget->sampleInputs};
   plan.database = database.path();
   plan.request.budget = {options.trials, options.seconds};
   plan.request.again = options.again;
@@ -157,7 +161,14 @@ void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& databa
 
 void tuneTasks(const std::vector<Task>& tasks, const Database& database, const TuneOptions& options,
                const Hooks& hooks) {
-  tuneOn(nullptr, tasks, database, options, hooks);
+  tuneOn(nullptr, tasks, database, options, std::nullopt, hooks);
+}
+
+void tuneWithin(const ErrorBudget& budget, const std::vector<Task>& tasks, const Database& database,
+                const TuneOptions& options, const Hooks& hooks) {
+  require(!budget.sampleInputs.empty(),
+          "an error is measured on real inputs; name a folder with one .npz file for each run");
+  tuneOn(nullptr, tasks, database, options, budget, hooks);
 }
 
 }  // namespace hone::v1

@@ -23,7 +23,23 @@ Trial recordFrom(const Json& json) {
                          json.at("codegen_version")}};
 }
 
+MeasuredPlan planFrom(const Json& json) {
+  return {json.at("choices"), {json.at("structure_key"), json.at("weights_key")},
+          json.at("error"),   json.at("least_budget"),
+          json.at("samples"), json.at("speedup")};
+}
+
 }  // namespace
+
+Json toJson(const MeasuredPlan& plan) {
+  return {{"structure_key", plan.keys.structure},
+          {"weights_key", plan.keys.weights},
+          {"error", plan.error},
+          {"least_budget", plan.leastBudget},
+          {"samples", plan.samples},
+          {"speedup", plan.speedup},
+          {"choices", plan.choices}};
+}
 
 Json describe(const AppliedTask& applied) {
   const Task& task = applied.task;
@@ -44,20 +60,23 @@ Json describe(const AppliedTask& applied) {
   return entry;
 }
 
-std::string LockFile::print(const Coverage& coverage, const PreparedModel& model) {
+std::string LockFile::print(const Coverage& coverage, const PreparedModel& model,
+                            const std::optional<MeasuredPlan>& plan) {
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) {
     tasks.push_back(describe(applied));
     tasks.back()["trace"] = split(hone::print(applied.trace), "\n");
   }
-  return printJson({{kMark, kVersion},
-                    {"target", hone::print(model.target)},
-                    {"link_params", model.context[kFuseLinkParams] != 0},
-                    {"hone_version", Provenance::now().honeVersion},
-                    {"codegen_version", kCodegenVersion},
-                    {"tasks", tasks}},
-                   true) +
-         "\n";
+  Json lock{{kMark, kVersion},
+            {"target", hone::print(model.target)},
+            {"link_params", model.context[kFuseLinkParams] != 0},
+            {"keep_bytes", model.context[kKeepBytes] != 0},
+            {"hone_version", Provenance::now().honeVersion},
+            {"codegen_version", kCodegenVersion}};
+  if (model.context[kPrecision] != 0) lock["precision"] = model.context.wordOf(kPrecision);
+  if (plan) lock["plan"] = toJson(*plan);
+  lock["tasks"] = tasks;
+  return printJson(lock, true) + "\n";
 }
 
 std::string describeTasks(const Coverage& coverage) {
@@ -90,6 +109,11 @@ void LockFile::read(const Json& json) {
   Setting::fromText("target", target_, path_);
   linkParams_ = json.at("link_params");
   codegenVersion_ = json.at("codegen_version");
+  keepsBytes_ = json.value("keep_bytes", false);
+  precision_ = json.value("precision", "float32");
+  require(contains(split(kPrecision.words, " "), precision_), "there is no precision {}",
+          quote(precision_));
+  if (json.contains("plan")) plan_ = planFrom(json.at("plan"));
   precedesMends_ = !json.contains("hone_version");
   for (const Json& task : json.at("tasks")) {
     const std::string status = task.at("status");
@@ -101,6 +125,28 @@ void LockFile::read(const Json& json) {
     const std::string key = task.at("workload");
     require(pins_.emplace(key, std::move(pin)).second, "it pins workload {} twice", quote(key));
   }
+}
+
+void LockFile::complete(BuildRequest& request) const {
+  if (request.targets.empty()) request.targets = {Setting::fromText("target", target_, path_)};
+  request.suggest(kPrecision, precision_);
+  request.suggest(kKeepBytes, keepsBytes_ ? "1" : "0");
+}
+
+std::optional<MeasuredPlan> LockFile::planFor(const PreparedModel& model) const {
+  require(model.context.wordOf(kPrecision) == precision_,
+          "{}: it was written for {}; leave out --precision, or write the lock again", path_,
+          precision_);
+  if (!plan_) return std::nullopt;
+  const ModelKeys keys = keysOf(model.module.graph);
+  require(keys.structure == plan_->keys.structure,
+          "{}: its plan is for another model, or for other flags; write it again with --write-lock",
+          path_);
+  require(keys.weights == plan_->keys.weights,
+          "{}: its plan is for other weights, so the error must be measured again; run hone tune "
+          "with --max-error and --sample-inputs, and write the lock again",
+          path_);
+  return plan_;
 }
 
 Coverage LockFile::apply(const std::vector<Task>& tasks, const PreparedModel& model) const {

@@ -2,6 +2,7 @@
 
 #include "compiler/support/json.h"
 #include "tuner/apply/apply_best.h"
+#include "tuner/apply/stored_plan.h"
 
 namespace hone {
 
@@ -9,18 +10,25 @@ namespace hone {
 /// path, so that builds in different folders are equal.
 Json describe(const AppliedTask& applied);
 
-/// The same for every task, as the text that a package holds.
+/// As lock files and reports hold it.
+Json toJson(const MeasuredPlan& plan);
+
+/// Describes every task, as the text that a package holds.
 std::string describeTasks(const Coverage& coverage);
 
 /// The schedule of every task of one build, as JSON with a line for each step.
 class LockFile {
  public:
-  static std::string print(const Coverage& coverage, const PreparedModel& model);
+  static std::string print(const Coverage& coverage, const PreparedModel& model,
+                           const std::optional<MeasuredPlan>& plan = {});
 
   explicit LockFile(std::string path);
 
-  /// As a --target.
-  const std::string& target() const { return target_; }
+  /// Gives `request` the target and the pass options of the lock, where it has none.
+  void complete(BuildRequest& request) const;
+
+  /// The plan, if it has one. Fails unless that is for `model`, which was prepared without it.
+  std::optional<MeasuredPlan> planFor(const PreparedModel& model) const;
 
   /// Fails unless the lock is for this target, and has a trace that replays for every task.
   Coverage apply(const std::vector<Task>& tasks, const PreparedModel& model) const;
@@ -36,7 +44,10 @@ class LockFile {
 
   std::string path_;
   std::string target_;
+  std::string precision_;
+  std::optional<MeasuredPlan> plan_;
   bool linkParams_ = false;
+  bool keepsBytes_ = false;
   int64_t codegenVersion_ = 0;
   bool precedesMends_ = false;  ///< Release 0.1 wrote it.
   std::map<std::string, Pin> pins_;

@@ -1,6 +1,7 @@
 #include "tuner/cli/commands.h"
 
 #include "compiler/support/files.h"
+#include "compiler/support/text.h"
 #include "tuner/session/tuning.h"
 
 namespace hone::cli {
@@ -36,18 +37,25 @@ void note(const std::string& message) {
   std::fputs(("hone: note: " + message + "\n").c_str(), stderr);
 }
 
+std::string commandToMeasure(const ModelFlags& flags, double maxError,
+                             const std::string& database) {
+  const bool impliesRuntime = flags.build.format == "mlf" && !flags.build.runtime;
+  return fmt::format("hone tune {}{} --max-error {} --sample-inputs FOLDER -o {}", flags.shellWords,
+                     impliesRuntime ? " --runtime crt" : "", maxError, shellWord(database));
+}
+
 SourceModel loadModel(const ModelFlags& flags) {
   return readModel(flags.path, flags.format, parseInputShapes(flags.inputShapes), {warn, note});
 }
 
 Session openSession(const ModelFlags& flags, const std::vector<std::string>& outputs,
-                    decltype(PassContext::observer) onPass) {
+                    decltype(PassContext::observer) onPass, std::span<Database> databases) {
   const SessionOptions options{flags.build, {warn, note}, std::move(onPass)};
   SourceModel source = loadModel(flags);
   for (const std::string& output : outputs) {
     if (!output.empty()) requireSeparateOutput(output, source.dataFiles);
   }
-  return {std::move(source), options};
+  return sessionFor(databases, std::move(source), options);
 }
 
 }  // namespace hone::cli

@@ -34,7 +34,11 @@ SourceModel loadModel(const ModelFlags& flags);
 
 /// Fails if one of `outputs` is a data file of the model.
 Session openSession(const ModelFlags& flags, const std::vector<std::string>& outputs,
-                    decltype(PassContext::observer) onPass = {});
+                    decltype(PassContext::observer) onPass = {},
+                    std::span<Database> databases = {});
+
+/// The tune command that measures a plan for this model.
+std::string commandToMeasure(const ModelFlags& flags, double maxError, const std::string& database);
 
 void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);
@@ -56,6 +60,8 @@ struct TuneFlags {
   double seconds = 0;
   std::string until;
   bool again = false;
+  std::optional<double> maxError;
+  std::string sampleInputs;
   double timeout = 10;
   int number = 0;
   int repeat = 1;
@@ -84,6 +90,7 @@ struct CompileFlags {
   std::string lock;
   std::string lockToWrite;
   bool requireTuned = false;
+  std::optional<double> maxError;
   std::string report;
   std::string moduleName = "default";
   std::vector<std::string> dumps;

@@ -15,6 +15,8 @@ namespace {
 std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags) {
   const std::vector<int> misses = missesOf(coverage);
   if (misses.empty() || flags.databases.empty()) return "";
+  if (flags.maxError)
+    return commandToMeasure(flags.model, *flags.maxError, flags.databases[0]) + " --again";
   Shape numbers(misses.begin(), misses.end());
   std::ranges::sort(numbers);
   const bool impliesRuntime = flags.model.build.format == "mlf" && !flags.model.build.runtime;
@@ -59,7 +61,7 @@ void printCoverage(const Coverage& coverage, const CompileFlags& flags) {
   std::fflush(stdout);
 }
 
-std::string reportOf(const Coverage& coverage, const Target& target, const CompileFlags& flags) {
+std::string reportOf(const Coverage& coverage, const Session& session, const CompileFlags& flags) {
   const double total = coverage.estimatedCycles();
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) {
@@ -73,13 +75,14 @@ std::string reportOf(const Coverage& coverage, const Target& target, const Compi
     entry["trace"] = split(print(applied.trace), "\n");
     tasks.push_back(entry);
   }
-  Json report{{"target", print(target)},
+  Json report{{"target", print(session.target())},
               {"tuned", coverage.countOf(Match::Exact)},
               {"transferred", coverage.countOf(Match::Transferred)},
               {"default", coverage.countOf(Match::Default)},
               {"warnings", coverage.warnings}};
   if (const std::string command = commandForMisses(coverage, flags); !command.empty())
     report["tune_command"] = command;
+  if (session.plan()) report["plan"] = toJson(*session.plan());
   report["tasks"] = tasks;
   return printJson(report, true) + "\n";
 }
@@ -119,6 +122,32 @@ std::vector<std::string> checkedOutputs(const CompileFlags& flags) {
   return outputs;
 }
 
+Session openWithRecords(const CompileFlags& flags, std::span<Database> databases,
+                        const std::vector<std::string>& outputs) {
+  Session session = openSession(flags.model, outputs, PassPrinter(flags), databases);
+  if (!flags.maxError) return session;
+  const std::string database = flags.databases.empty() ? "tuning.db" : flags.databases[0];
+  const std::string remedy = "Run: " + commandToMeasure(flags.model, *flags.maxError, database);
+  return session.following(session.planWithin(*flags.maxError, databases, remedy, {warn, note}),
+                           PassPrinter(flags));
+}
+
+Session openLocked(const CompileFlags& flags, const LockFile& lock,
+                   const std::vector<std::string>& outputs) {
+  ModelFlags model = flags.model;
+  lock.complete(model.build);
+  const Session session = openSession(model, outputs, PassPrinter(flags));
+  const std::optional<MeasuredPlan> plan = lock.planFor(session.model());
+  if (flags.maxError) {
+    checkErrorBudget(*flags.maxError, session.model().context);
+    require(plan && plan->leastBudget <= *flags.maxError,
+            "{}: it has no plan within an error of {}; leave out --max-error, or write the lock "
+            "again with it",
+            flags.lock, *flags.maxError);
+  }
+  return plan ? session.following(*plan, PassPrinter(flags)) : session;
+}
+
 }  // namespace
 
 void compile(const CompileFlags& flags) {
@@ -126,17 +155,16 @@ void compile(const CompileFlags& flags) {
   const std::vector<std::string> outputs = checkedOutputs(flags);
   std::vector<Database> databases = openDatabases(flags.databases);
   std::optional<LockFile> lock;
-  ModelFlags modelFlags = flags.model;
   if (!flags.lock.empty()) lock.emplace(flags.lock);
-  if (lock && modelFlags.build.targets.empty())
-    modelFlags.build.targets = {Setting::fromText("target", lock->target(), flags.lock)};
-
-  const Session session = openSession(modelFlags, outputs, PassPrinter(flags));
+  const Session session =
+      lock ? openLocked(flags, *lock, outputs) : openWithRecords(flags, databases, outputs);
   const PreparedModel& model = session.model();
   const Coverage coverage = lock ? session.schedulesFrom(*lock) : session.schedulesFrom(databases);
   if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
+  if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
+    fmt::print("{}\n", sentence);
   printCoverage(coverage, flags);
-  if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, model.target, flags));
+  if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, session, flags));
   if (flags.requireTuned) requireFullCoverage(coverage);
   for (const std::string& format : flags.dumps) {
     if (format != "built")
@@ -146,7 +174,8 @@ void compile(const CompileFlags& flags) {
   if (!flags.offloads.empty() && flags.offloads != "-")
     writeText(flags.offloads, describeOffloads(model));
   writeModule(coverage, session, flags);
-  if (!flags.lockToWrite.empty()) writeText(flags.lockToWrite, LockFile::print(coverage, model));
+  if (!flags.lockToWrite.empty())
+    writeText(flags.lockToWrite, LockFile::print(coverage, model, session.plan()));
   fmt::print("Wrote {}{}\n", flags.output,
              model.format == PackageFormat::SharedLibrary
                  ? ""

@@ -66,6 +66,13 @@ void addPlacementFlags(CLI::App& command, TuneFlags& flags) {
       ->capture_default_str();
 }
 
+void addMaxError(CLI::App& command, std::optional<double>& maxError) {
+  command
+      .add_option("--max-error", maxError,
+                  "Use cheaper arithmetic, up to this relative error of the outputs, such as 3e-3")
+      ->type_name("ERROR");
+}
+
 void addMeasuringFlags(CLI::App& command, TuneFlags& flags) {
   command.add_option("--timeout", flags.timeout, "The limit for one run of a candidate (10s)")
       ->transform(duration())
@@ -118,6 +125,11 @@ void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
       .add_option("--tuning-records", flags.records,
                   "A database, TVM log or MetaSchedule folder to start from; repeatable")
       ->allow_extra_args(false);
+  addMaxError(command, flags.maxError);
+  command
+      .add_option("--sample-inputs", flags.sampleInputs,
+                  "Real inputs to measure that error on, one .npz for each run")
+      ->type_name("FOLDER");
   command.add_option("--seed", flags.seed, "Seeds the search")->capture_default_str();
   command.add_option("--tasks", flags.tasks, "Which to tune, such as 0,2,4-6; 'list' prints them")
       ->check(accepting(
@@ -157,6 +169,7 @@ void addCompile(CLI::App& app, CompileFlags& flags, std::string& config) {
   command.add_option("--lock", flags.lock, "Build from a lock file instead of databases")
       ->excludes(records);
   command.add_flag("--require-tuned", flags.requireTuned, "Fail unless every task has a record");
+  addMaxError(command, flags.maxError);
   command.add_option("--report", flags.report, "Write what each task was built with, as JSON");
   command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")
       ->capture_default_str();

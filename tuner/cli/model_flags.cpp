@@ -229,6 +229,16 @@ void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
           [&build] { build.passConfig.push_back(fmt::format("{}=1", kCheckIndices.name)); },
           "End a run with an error at an index that is out of range, instead of clamping it")
       ->group(kModelGroup);
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&build](const std::string& word) {
+            build.passConfig.push_back(fmt::format("{}={}", kPrecision.name, word));
+          },
+          "Round the operands of all products to this, without measuring the error")
+      ->check(CLI::IsMember(split(kPrecision.words, " ")).description(""))
+      ->type_name(join(split(kPrecision.words, " "), "|"))
+      ->group(kModelGroup);
   add("-O,--opt-level", build.optLevel, "0 fuses nothing")
       ->check(CLI::Range(0, 3).description(""))
       ->type_name("0|1|2|3")

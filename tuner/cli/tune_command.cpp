@@ -6,6 +6,7 @@
 #include "tuner/cli/progress.h"
 #include "tuner/fleet/ray_bridge.h"
 #include "tuner/fleet/shard.h"
+#include "tuner/report/front_summary.h"
 #include "tuner/report/overview.h"
 #include "tuner/session/tuning.h"
 
@@ -67,8 +68,21 @@ void announce(RunningJob& job) {
   }
 }
 
+std::optional<ErrorBudget> errorBudgetOf(const TuneFlags& flags) {
+  require(flags.maxError || flags.sampleInputs.empty(),
+          "--sample-inputs serve to measure an error; add --max-error, such as 3e-3");
+  if (!flags.maxError) return std::nullopt;
+  require(!flags.sampleInputs.empty() || flags.tasks == "list",
+          "--max-error is measured on real inputs. Save one .npz for each run in a folder, with "
+          "numpy.savez(FILE, **inputs), and run: {}",
+          commandToMeasure(flags.model, *flags.maxError, flags.database));
+  return ErrorBudget{*flags.maxError, flags.sampleInputs};
+}
+
 JobPlan planFrom(const TuneFlags& flags) {
   return {
+      .errorBudget = errorBudgetOf(flags),
+      .isShard = parseShard(flags.shard).value_or(Shard()).count > 1,
       .database = flags.database,
       .request = {.model = flags.model.path,
                   .budget = {flags.trials, flags.seconds, nextClockTime(flags.until).value_or(0)},
@@ -82,6 +96,7 @@ JobPlan planFrom(const TuneFlags& flags) {
       .worker = {flags.runner, flags.workerMemory},
       .prepareDatabase = [&] { return importGivenRecords(flags); },
       .onStart = announce,
+      .onFront = [](const Front& front) { fmt::print("{}", summarize(front)); },
       .onRemark = [](const std::string& sentence) { fmt::print("{}\n", sentence); },
       .onModelTimes = [](const PairedTimes& times) { printModelTimes(times, "untuned", "tuned"); }};
 }
@@ -107,6 +122,11 @@ void tune(const TuneFlags& flags) try {
   Progress progress(numbers);
   plan.options.onRound = [&](const TuneStatus& now) { progress.show(now); };
   plan.options.onWarning = [&](const std::string& message) { progress.warn(message); };
+  plan.onTasks = [&](const std::vector<Task>& options) {
+    fmt::print(stderr, "The errors are measured. Tuning the {} tasks of the plans\n",
+               options.size());
+    progress = Progress(selectedNumbers("all", count(options)));
+  };
   plan.onTuned = [&](const TuneStatus& status) { progress.finish(status); };
   const std::unique_ptr<Fleet> fleet =
       flags.ray.empty()

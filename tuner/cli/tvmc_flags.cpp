@@ -17,7 +17,7 @@ struct TvmcFlag {
 constexpr std::string_view kOwnLayout =
     "hone always works channels-last, and keeps the model's layout at its ends";
 constexpr std::string_view kOwnTypes =
-    "hone computes in the model's types; convert the model to float16 or int8 first";
+    "hone chooses the arithmetic of each layer itself; use --max-error or --precision";
 
 constexpr auto kFlags = std::to_array<TvmcFlag>({
     {"hone tune compile run", "-v,--verbose", 0, false, "hone has one level of detail"},

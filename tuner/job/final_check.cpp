@@ -31,7 +31,8 @@ std::vector<std::string> revokeLosers(const ModelTimes& times, const Coverage& t
 }
 
 FinalCheck::FinalCheck(const PreparedModel& model, RunningJob& job, const Device& device,
-                       const WorkerOptions& worker, double prepareSeconds)
+                       const WorkerOptions& worker, double prepareSeconds,
+                       const PreparedModel* exact)
     : model_(model),
       tasks_(tasksOf(model.module.graph)),
       job_(job),
@@ -50,6 +51,9 @@ FinalCheck::FinalCheck(const PreparedModel& model, RunningJob& job, const Device
   bounded.mustStop = [this] { return isInterrupted_() || job_.secondsLeft() < 0; };
   try {
     timer_.emplace(model, applyBest(tasks_, model.target, model.context, {}), bounded);
+    if (exact != nullptr && neededSeconds() <= kLargestShare * job.secondsLeft())
+      timer_->addBaseline(*exact,
+                          applyBest(tasksOf(exact->module.graph), model.target, model.context, {}));
     if (neededSeconds() > kLargestShare * job.secondsLeft()) timer_.reset();
   } catch (const Stopped&) {
     timer_.reset();
@@ -92,6 +96,7 @@ std::optional<PairedTimes> FinalCheck::run(const std::function<void(const std::s
     if (!isInterrupted_()) say(obstacle_);
     return std::nullopt;
   }
+  if (!times->baseline.empty()) times->whole.before = times->baseline;
   job_.state().untunedSeconds = median(times->whole.before);
   job_.state().tunedSeconds = median(times->whole.after);
   return times->whole;

@@ -18,8 +18,11 @@ class FinalCheck {
  public:
   /// Builds the untuned model, unless that would crowd out the tuning. `worker` leads to `device`,
   /// and its mustStop tells of an interrupt. `prepareSeconds` is what preparing the model took.
+  /// If `model` follows a plan, `exact` is the model without it, which then counts as the untuned
+  /// one.
   FinalCheck(const PreparedModel& model, RunningJob& job, const Device& device,
-             const WorkerOptions& worker, double prepareSeconds);
+             const WorkerOptions& worker, double prepareSeconds,
+             const PreparedModel* exact = nullptr);
 
   /// Enough for a second comparison, where that is a small part of the budget.
   double reservedSeconds() const;

@@ -41,7 +41,7 @@ ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, Worke
   // Random inputs may well be out of range.
   model_.module.graph = removeIndexChecks(model.module.graph, PassContext());
   const Clock::time_point start = Clock::now();
-  before_ = build(before);
+  before_ = build(model_, before);
   for (const Node& node : model_.module.graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0)
       callKeys_.push_back(workloadKeyOf(*node.function));
@@ -59,9 +59,17 @@ ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, Worke
   expectedSeconds_ = setUpSeconds + 2 * kPairs * runsPerSample_ * seconds;
 }
 
-std::unique_ptr<DeployedModel> ModelTimer::build(const Coverage& coverage) const {
+void ModelTimer::addBaseline(PreparedModel model, const Coverage& coverage) {
+  model.module.graph = removeIndexChecks(model.module.graph, PassContext());
+  baseline_ = build(model, coverage);
+  baseline_->run(inputs_);
+  expectedSeconds_ += kPairs * runsPerSample_ * baseline_->time(1, 1, false)[0].seconds;
+}
+
+std::unique_ptr<DeployedModel> ModelTimer::build(const PreparedModel& model,
+                                                 const Coverage& coverage) const {
   const TempFolder folder;
-  buildWith(coverage, model_, {}, folder.path());
+  buildWith(coverage, model, {}, folder.path());
   return deploy(folder.path(), worker_);
 }
 
@@ -82,12 +90,13 @@ void ModelTimer::time(DeployedModel& module, ModelTimes& times,
 }
 
 ModelTimes ModelTimer::compare(const Coverage& after, const std::function<bool()>& mustStop) {
-  const std::unique_ptr<DeployedModel> other = build(after);
+  const std::unique_ptr<DeployedModel> other = build(model_, after);
   other->run(inputs_);
   ModelTimes times;
   for (int pair = 0; pair < kPairs && !mustStop(); ++pair) {
     time(*before_, times, &PairedTimes::before);
     time(*other, times, &PairedTimes::after);
+    if (baseline_) times.baseline.push_back(baseline_->time(1, runsPerSample_, false)[0].seconds);
   }
   return times;
 }

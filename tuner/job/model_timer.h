@@ -21,6 +21,7 @@ struct PairedTimes {
 struct ModelTimes {
   PairedTimes whole;
   std::map<std::string, PairedTimes> tasks;  ///< All the calls of each, by workload key.
+  std::vector<double> baseline;              ///< Paired with `whole`, if the timer has one.
 };
 
 /// Times a whole model, which shows what the sum of its kernels cannot: their effect on each other.
@@ -32,6 +33,9 @@ class ModelTimer {
   /// Builds and runs the model that others are compared with. `model` must outlive this object.
   ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker = {});
 
+  /// Builds a further form of the model, with the same inputs, which is then timed as a whole too.
+  void addBaseline(PreparedModel model, const Coverage& coverage);
+
   /// About how long compare() will take.
   double expectedSeconds() const { return expectedSeconds_; }
 
@@ -39,7 +43,7 @@ class ModelTimer {
   ModelTimes compare(const Coverage& after, const std::function<bool()>& mustStop);
 
  private:
-  std::unique_ptr<DeployedModel> build(const Coverage& coverage) const;
+  std::unique_ptr<DeployedModel> build(const PreparedModel& model, const Coverage& coverage) const;
   void time(DeployedModel& module, ModelTimes& times,
             std::vector<double> PairedTimes::* side) const;
 
@@ -49,6 +53,7 @@ class ModelTimer {
   int runsPerSample_ = 1;
   std::vector<std::string> callKeys_;
   std::unique_ptr<DeployedModel> before_;
+  std::unique_ptr<DeployedModel> baseline_;
   std::vector<Tensor> inputs_;
 };
 

@@ -67,6 +67,17 @@ RunningJob::RunningJob(Database& database, const std::vector<Task>& tasks, const
   });
 }
 
+void RunningJob::setTasks(const std::vector<Task>& tasks) {
+  state_.tasks.clear();
+  database_.transaction([&] {
+    for (const Task& task : tasks) {
+      state_.tasks.push_back({task.workload.key, task.weight});
+      database_.put(task.workload);
+    }
+    save();
+  });
+}
+
 double RunningJob::spentSeconds() const { return earlierSeconds_ + secondsSince(processStart_); }
 
 double RunningJob::secondsLeft() const {

@@ -29,6 +29,9 @@ class RunningJob {
   Database& database() const { return database_; }
   Job& state() { return state_; }
 
+  /// Replaces the tasks, and keeps the key by which an equal command finds the job.
+  void setTasks(const std::vector<Task>& tasks);
+
   double spentSeconds() const;
   double secondsLeft() const;
   int64_t trialsLeft() const;

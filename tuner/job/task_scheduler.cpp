@@ -17,6 +17,9 @@ constexpr double kOptimism = 0.1;
 /// The share of its recent gains that a task is expected to repeat.
 constexpr double kTrendWeight = 0.5;
 
+/// A task that the model calls only under another error budget counts as this share of a call.
+constexpr double kSpareWeight = 0.1;
+
 /// Seconds of model time that another round should save: the recent trend, plus a hope that fades.
 double expectedGain(const TaskStatus& task) {
   const int rounds = count(task.history);
@@ -25,7 +28,8 @@ double expectedGain(const TaskStatus& task) {
   const double trend = std::max(before - task.best(), 0.0) / kWindow;
   const double hope = kOptimism * task.best() / (rounds + task.earlierRounds);
   // Rounds that are running may take the same gain first.
-  return task.weight * (kTrendWeight * trend + hope) / (1 + task.runningRounds);
+  return std::max<double>(task.weight, kSpareWeight) * (kTrendWeight * trend + hope) /
+         (1 + task.runningRounds);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "compiler/loops/interpreter.h"
+#include "compiler/ops/precision.h"
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
 
@@ -13,14 +14,25 @@ namespace {
 /// Of an element's size plus the tensor's typical one. Reordered sums and Winograd F(4,3) stay well
 /// inside it; one term missing from a sum of thousands does not.
 constexpr double kTolerance = 3e-4;
-constexpr double kHalfTolerance = 2e-3;
+constexpr double kCoarseTolerance = 2e-3;
 
 constexpr int kMostCalmings = 4;
 constexpr double kShrinkPerCalming = 16;
 
+/// Narrow operands that are rounded from floats do not count, since their scales follow their
+/// values.
 bool isQuantized(const Program& program) {
-  return std::ranges::any_of(program.ancestors(program.output()),
-                             [&](int id) { return isNarrowInteger(program[id].type.dtype); });
+  return std::ranges::any_of(program.ancestors(program.output()), [&](int id) {
+    const Stage& stage = program[id];
+    return isNarrowInteger(stage.type.dtype) && !isNarrowed(stage);
+  });
+}
+
+/// An operand at the edge of a step may round either way, and move its sums by that step.
+double toleranceFor(const Program& program) {
+  const bool isCoarse =
+      program[program.output()].type.dtype == DType::Float16 || isNarrowed(program);
+  return isCoarse ? kCoarseTolerance : kTolerance;
 }
 
 std::string_view bytesAt(const Tensor& tensor, int64_t element) {
@@ -57,6 +69,7 @@ Reference::Reference(const Program& program, std::string key, uint64_t seed,
                      ReferenceOptions options)
     : program_(program),
       tiles_(program_),
+      tolerance_(toleranceFor(program_)),
       key_(std::move(key)),
       seed_(seed),
       options_(std::move(options)) {
@@ -169,8 +182,7 @@ bool Reference::isNear(const Tensor& output, int64_t element) const {
   const double got = output.real(element);
   const double want = expected_.real(element);
   if (!std::isfinite(want)) return std::isnan(got) && std::isnan(want);
-  const double tolerance = dtype == DType::Float16 ? kHalfTolerance : kTolerance;
-  return std::abs(got - want) <= tolerance * (std::abs(want) + typicalSize_);
+  return std::abs(got - want) <= tolerance_ * (std::abs(want) + typicalSize_);
 }
 
 bool Reference::isRight(const Tensor& output, int64_t element) {

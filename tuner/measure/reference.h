@@ -57,6 +57,7 @@ class Reference {
 
   Program program_;
   OutputTiles tiles_;
+  double tolerance_;
   std::string key_;
   uint64_t seed_;
   ReferenceOptions options_;

@@ -127,18 +127,20 @@ void bindTuning(nb::module_& module) {
       "tune_tasks",
       [](const std::vector<Task>& tasks, const Database& database, double seconds, int64_t trials,
          uint64_t seed, bool again, const std::string& runner, const Callback& callback,
-         nb::handle fleet) {
+         std::optional<double> maxError, const nb::bytes& sampleInputs, nb::handle fleet) {
         const auto onProgress = [&](const Progress& now) {
           callback(now.seconds, now.trials, now.task, now.modelSeconds, now.untunedSeconds);
         };
         PythonFleet adapter(fleet);
         Fleet* chosen = fleet.is_none() ? nullptr : &adapter;
+        std::optional<ErrorBudget> budget;
+        if (maxError) budget = {*maxError, pathFrom(sampleInputs)};
         const nb::gil_scoped_release unlock;
-        tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress},
+        tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress}, budget,
                pythonHooks());
       },
       "tasks"_a, "database"_a, "seconds"_a, "trials"_a, "seed"_a, "again"_a, "runner"_a,
-      "callback"_a, "fleet"_a.none());
+      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none());
   nb::class_<FleetNode>(module, "FleetNode")
       .def(nb::init())
       .def("handle", &FleetNode::handle, Unlocked());
@@ -176,9 +178,12 @@ void bindModules(nb::module_& module) {
   module.def(
       "compile",
       [](const Model& source, const BuildOptions& build, const std::vector<Database>& databases,
-         bool requireTuned, const std::string& name) {
-        return compile(source, build, {databases, requireTuned, name}, pythonHooks());
+         bool requireTuned, const std::string& name, std::optional<double> maxError) {
+        const CompileOptions options{databases, requireTuned, name};
+        return maxError ? compileWithin(*maxError, source, build, options, pythonHooks())
+                        : compile(source, build, options, pythonHooks());
       },
+      "model"_a, "build"_a, "databases"_a, "require_tuned"_a, "name"_a, "max_error"_a.none(),
       Unlocked());
   module.def("load_module", [](const nb::bytes& path) {
     const std::string text = pathFrom(path);

@@ -6,7 +6,9 @@
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "extract/tasks.h"
+#include "tuner/apply/stored_plan.h"
 #include "tuner/apply/stored_trace.h"
+#include "tuner/report/front_chart.h"
 #include "tuner/report/latency_chart.h"
 #include "tuner/report/overview.h"
 
@@ -187,12 +189,52 @@ std::string section(Overview overview, const std::string& anchor, const std::str
          failuresTable(overview) + "<h3>Best schedules</h3>\n" + schedules(overview, anchor);
 }
 
+std::string frontSection(const Front& front) {
+  const FrontPoint& chosen = front.pointFor(front.maxError);
+  std::string html = fmt::format(
+      "<h2>{} on {}, within an error of {:g}</h2>\n<p>{} Of the samples, {} were held out of the "
+      "choice. It was measured on {} at {}.</p>\n",
+      escaped(front.model), escaped(describe(front.target)), front.maxError,
+      escaped(describe(planAt(front, chosen))), front.heldOut, escaped(front.host),
+      printTime(front.unixTime));
+  if (front.layers.empty()) return html;
+  std::vector<std::string> plans;
+  plans.reserve(front.points.size());
+  for (const FrontPoint& point : front.points) {
+    plans.push_back(numberCell("{:.2e}", point.leastBudget) + numberCell("{:.2e}", point.error) +
+                    numberCell("{:.4g}", 1e3 * point.seconds) +
+                    numberCell("{:.2f}&times;", front.speedupOf(point)) +
+                    textCell(summaryOf(planAt(front, point).choices)));
+  }
+  std::vector<std::string> layers;
+  for (const auto& [site, name] : front.layers)
+    layers.push_back(textCell(site) + textCell(name) + textCell(chosen.options[layers.size()]));
+  return html + "<h3>Time against error</h3>\n" + frontChart(front) +
+         table({"#From budget", "#Error", "#Kernels, ms", "#Over float32", "Plan"}, plans) +
+         "<h3>Arithmetic of each layer</h3>\n" + table({"Layer", "Task", "Arithmetic"}, layers);
+}
+
+/// The latest front of each model, target and budget.
+std::string frontSections(Database& database) {
+  std::string html;
+  std::vector<Front> shown;
+  for (const Front& front : database.fronts()) {
+    const auto isAlike = [&](const Front& other) {
+      return other.keys == front.keys && other.target.isSameAs(front.target) &&
+             other.maxError == front.maxError;
+    };
+    if (std::ranges::none_of(shown, isAlike)) html += frontSection(shown.emplace_back(front));
+  }
+  return html;
+}
+
 }  // namespace
 
 std::string htmlReport(Database& database) {
   std::string html =
       kHead + fmt::format("<title>hone: {0}</title></head><body>\n<h1>Tuning report for {0}</h1>\n",
                           escaped(std::filesystem::path(database.path()).filename().string()));
+  html += frontSections(database);
   int number = 0;
   for (Overview& overview : overviewsOf(database))
     html += section(std::move(overview), fmt::format("task-{}", number++), database.path());

@@ -5,32 +5,10 @@
 #include <cmath>
 
 #include "compiler/support/wall_clock.h"
+#include "tuner/report/chart.h"
 
 namespace hone {
 namespace {
-
-constexpr double kLeft = 72;
-constexpr double kRight = 880;
-constexpr double kTop = 12;
-constexpr double kBottom = 220;
-
-/// Round values that span a range.
-struct Scale {
-  Scale(double lowest, double highest) {
-    const double rough = (highest - lowest) / 5;
-    const double power = std::pow(10, std::floor(std::log10(rough)));
-    step = power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
-    first = std::floor(lowest / step) * step;
-    steps = static_cast<int>(std::ceil((highest - first) / step));
-  }
-
-  double valueAt(int tick) const { return first + tick * step; }
-  double shareOf(double value) const { return (value - first) / (steps * step); }
-
-  double first = 0;
-  double step = 1;
-  int steps = 1;
-};
 
 bool isPlausible(double seconds) { return seconds > 1e-12 && seconds < 1e9; }
 
@@ -68,39 +46,19 @@ std::string latencyChart(const std::vector<Job>& jobs) {
   }
   const double end = lines.back().back().spentSeconds;
   const double unit = end > 7200 ? 3600 : end > 180 ? 60 : 1;
-  const Scale time(0, end / unit);
-  const Scale latency(0.98e3 * lowest, 1.02e3 * highest);
-  const auto x = [&](double units) { return kLeft + (kRight - kLeft) * time.shareOf(units); };
-  const auto y = [&](double ms) { return kBottom - (kBottom - kTop) * latency.shareOf(ms); };
-
-  std::string svg = fmt::format(
-      R"(<svg viewBox="0 0 900 266" role="img" aria-label="Sum of kernels over {} of tuning">)",
-      printDuration(end));
-  for (int tick = 0; tick <= latency.steps; ++tick) {
-    svg += fmt::format(R"(<path class="grid" d="M{0} {2:.1f}H{1}"/>)"
-                       R"(<text x="{3}" y="{2:.1f}" dy="4" text-anchor="end">{4:.4g}</text>)",
-                       kLeft, kRight, y(latency.valueAt(tick)), kLeft - 8, latency.valueAt(tick));
-  }
-  for (int tick = 0; tick <= time.steps; ++tick) {
-    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.4g}</text>)",
-                       x(time.valueAt(tick)), kBottom + 20, time.valueAt(tick));
-  }
-  svg += fmt::format(
-      R"(<text x="{}" y="{}" text-anchor="middle">tuning time, {}</text>)"
-      R"svg(<text transform="translate(12 {}) rotate(-90)" text-anchor="middle">sum of kernels, ms</text>)svg",
-      (kLeft + kRight) / 2, kBottom + 42,
-      unit == 1    ? "seconds"
-      : unit == 60 ? "minutes"
-                   : "hours",
-      (kTop + kBottom) / 2);
+  const Chart chart{Scale(0, end / unit), Scale(0.98e3 * lowest, 1.02e3 * highest)};
+  std::string paths;
   for (const std::vector<Milestone>& line : lines) {
-    svg += fmt::format(R"(<path class="line" d="M{:.1f} {:.1f})", x(line[0].spentSeconds / unit),
-                       y(1e3 * line[0].modelSeconds));
+    paths += fmt::format(R"(<path class="line" d="M{:.1f} {:.1f})",
+                         chart.x(line[0].spentSeconds / unit), chart.y(1e3 * line[0].modelSeconds));
     for (const auto& [spent, model] : line)
-      svg += fmt::format("H{:.1f}V{:.1f}", x(spent / unit), y(1e3 * model));
-    svg += R"("/>)";
+      paths += fmt::format("H{:.1f}V{:.1f}", chart.x(spent / unit), chart.y(1e3 * model));
+    paths += R"("/>)";
   }
-  return svg + "</svg>\n";
+  const std::string unitName = unit == 1 ? "seconds" : unit == 60 ? "minutes" : "hours";
+  return chart.draw(
+      fmt::format("Sum of kernels over {} of tuning", printDuration(end)),
+      "tuning time, " + unitName, [](double time) { return fmt::format("{:.4g}", time); }, paths);
 }
 
 }  // namespace hone

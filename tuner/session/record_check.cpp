@@ -43,6 +43,7 @@ class RecordChecker {
 
   void operator()(const Seed&) {}
   void operator()(const Job&) {}
+  void operator()(const Front& /*front*/) {}
 
   void note(const std::string& problem) {
     constexpr int kMostListed = 100;

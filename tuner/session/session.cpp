@@ -1,9 +1,23 @@
 #include "tuner/session/session.h"
 
 #include "compiler/frontend/model.h"
+#include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
 
 namespace hone {
+
+namespace {
+
+/// The tasks that have no winner.
+int missesIn(std::span<Database> databases, const Session& session) {
+  return static_cast<int>(std::ranges::count_if(session.tasks(), [&](const Task& task) {
+    return std::ranges::all_of(databases, [&](Database& database) {
+      return database.best(task.workload.key, session.target(), 1).empty();
+    });
+  }));
+}
+
+}  // namespace
 
 SourceModel readModel(const std::string& path, const std::string& format, const InputShapes& shapes,
                       const Listener& listener) {
@@ -40,6 +54,39 @@ Session::Session(SourceModel source, const SessionOptions& options)
   tasks_ = tasksOf(model_.module.graph);
 }
 
+Session Session::following(MeasuredPlan plan, decltype(PassContext::observer) onPass) const {
+  Session planned = *this;
+  planned.model_.context.plan = plan.choices;
+  PassContext context = planned.model_.context;
+  context.observer = std::move(onPass);
+  planned.model_.module = withContext(path_, [&] { return applyPlan(model_.module, context); });
+  planned.tasks_ = tasksOf(planned.model_.module.graph);
+  planned.plan_ = std::move(plan);
+  return planned;
+}
+
+MeasuredPlan Session::planWithin(double maxError, std::span<Database> databases,
+                                 const std::string& remedy, const Listener& listener) const {
+  checkErrorBudget(maxError, model_.context);
+  Result<Front> front = attempt([&] { return findFront(model_, maxError, databases); });
+  require(static_cast<bool>(front), "{}: --max-error needs a measured plan, but {}. {}", path_,
+          front.reason(), remedy);
+  if (front->maxError < maxError) {
+    listener.onNote(fmt::format(
+        "the plan was tuned for an error of {:g}; tuning for {:g} may find a faster one",
+        front->maxError, maxError));
+  }
+  return planAt(*front, front->pointFor(maxError));
+}
+
+std::string Session::noteOnArithmetic() const {
+  if (plan_) return describe(*plan_);
+  if (model_.context[kPrecision] == 0) return "";
+  return fmt::format(
+      "The products are in {}, and their error is unmeasured; hone tune --max-error measures it.",
+      model_.context.wordOf(kPrecision));
+}
+
 Coverage Session::schedulesFrom(std::span<Database> databases) const {
   return applyBest(tasks_, model_.target, model_.context, databases);
 }
@@ -51,6 +98,20 @@ BuiltPackage Session::build(const Coverage& coverage, const std::string& moduleN
                             const std::function<void()>& beforeKernel) const {
   return buildWith(coverage, model_, {moduleName, model_.format, describeTasks(coverage)}, folder,
                    beforeKernel);
+}
+
+Session sessionFor(std::span<Database> databases, SourceModel source,
+                   const SessionOptions& options) {
+  SessionOptions asReleased{options.build};
+  const bool isQuantized =
+      std::ranges::count(source.module.graph.nodes(), "dequantize", &Node::op) > 0;
+  if (databases.empty() || !isQuantized || !asReleased.build.suggest(kKeepBytes, "0"))
+    return {std::move(source), options};
+  Session current(source, options);
+  const int misses = missesIn(databases, current);
+  if (misses == 0) return current;
+  Session released(std::move(source), asReleased);
+  return std::move(missesIn(databases, released) < misses ? released : current);
 }
 
 std::vector<Database> openDatabases(const std::vector<std::string>& paths) {

@@ -3,6 +3,7 @@
 #include "compiler/frontend/input_shapes.h"
 #include "compiler/support/process.h"
 #include "tuner/apply/lock_file.h"
+#include "tuner/apply/stored_plan.h"
 
 // The command line and both libraries tune and compile through this folder alone, so that equal
 // settings give them equal tasks and equal packages.
@@ -44,6 +45,20 @@ class Session {
   const std::vector<Task>& tasks() const { return tasks_; }
   double prepareSeconds() const { return prepareSeconds_; }
 
+  /// Only for a session that follows one.
+  const std::optional<MeasuredPlan>& plan() const { return plan_; }
+
+  /// The same model under `plan`. This session must follow none.
+  Session following(MeasuredPlan plan, decltype(PassContext::observer) onPass = {}) const;
+
+  /// The fastest stored plan that serves `maxError`. If there is none, it fails with the cause, and
+  /// then `remedy`.
+  MeasuredPlan planWithin(double maxError, std::span<Database> databases, const std::string& remedy,
+                          const Listener& listener) const;
+
+  /// A sentence for the user if the arithmetic is not float32's; else empty.
+  std::string noteOnArithmetic() const;
+
   /// The schedule of each task: from the first database that has a record of it, or from a lock.
   Coverage schedulesFrom(std::span<Database> databases) const;
   Coverage schedulesFrom(const LockFile& lock) const;
@@ -56,9 +71,14 @@ class Session {
  private:
   std::string path_;
   PreparedModel model_;
+  std::optional<MeasuredPlan> plan_;
   double prepareSeconds_ = 0;
   std::vector<Task> tasks_;
 };
+
+/// A session whose tasks are grouped as those of `databases` are, which release 0.1 may have tuned.
+Session sessionFor(std::span<Database> databases, SourceModel source,
+                   const SessionOptions& options);
 
 /// For reading, in the same order.
 std::vector<Database> openDatabases(const std::vector<std::string>& paths);

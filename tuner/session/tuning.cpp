@@ -8,6 +8,7 @@
 #include "tuner/job/rounds.h"
 #include "tuner/measure/noise.h"
 #include "tuner/measure/smoke_trial.h"
+#include "tuner/session/arithmetic_job.h"
 
 namespace hone {
 namespace {
@@ -27,12 +28,14 @@ bool doConstantsFitCache(const std::vector<Task>& tasks, const Target& target) {
 void limitReferences(JobPlan& plan) {
   constexpr double kShareOfBudget = 0.15;
   constexpr double kStepsPerSecond = 3e8;
+  constexpr int kOptionsPerTask = 4;
   const Budget& budget = plan.request.budget;
   if (budget.seconds == 0 && budget.deadline == 0) return;
   const double seconds = std::min(budget.seconds > 0 ? budget.seconds : HUGE_VAL,
                                   budget.deadline > 0 ? budget.deadline - unixTime() : HUGE_VAL);
+  const int tasks = count(plan.tasks) * (plan.errorBudget ? kOptionsPerTask : 1);
   plan.options.sampling.referenceWork =
-      kShareOfBudget * std::max(seconds, 0.0) * kStepsPerSecond / std::max(count(plan.tasks), 1);
+      kShareOfBudget * std::max(seconds, 0.0) * kStepsPerSecond / std::max(tasks, 1);
 }
 
 void fillIn(JobPlan& plan) {
@@ -109,58 +112,116 @@ void attemptCheck(const JobPlan& plan, const std::function<void()>& step) {
   }
 }
 
+/// One job, from its checks to its last write.
+class JobRun {
+ public:
+  explicit JobRun(JobPlan& plan) : plan_(plan), runner_(plan.worker) {
+    if (plan.errorBudget) plan.request.settings += arithmetic_.emplace(plan).settings();
+    if (plan.fleet != nullptr) {
+      roster_.emplace(
+          *plan.fleet,
+          NodeSetup{plan.target, plan.options.sampling, plan.tuner, plan.worker.memoryBytes},
+          plan.options);
+    }
+    device_ = roster_ ? thisMachine() : checkSetUp(plan, runner_);
+    if (roster_) unlikeness_ = whyUnlike(device_, plan.target);
+  }
+
+  void run() {
+    plan_.request.again = plan_.prepareDatabase() || plan_.request.again;
+    Database database(plan_.database, Database::Mode::Write);
+    database.setHomeHost(roster_ ? roster_->refereeHost() : device_.host);
+    RunningJob job(database, plan_.tasks, plan_.target, plan_.request);
+    plan_.onStart(job);
+    if (job.start() == RunningJob::Start::Finished) return;
+    if (!arithmetic_ || chooseArithmetic(job)) tuneAndCheck(job);
+    job.state().finished = !plan_.options.isInterrupted();
+    if (!job.state().finished) job.state().stopCause = "interrupted";
+    job.save();
+  }
+
+ private:
+  Runner* timingRunner() { return unlikeness_.empty() ? &runner_ : nullptr; }
+
+  /// Returns whether it was done without an interrupt.
+  bool chooseArithmetic(RunningJob& job) try {
+    plan_.tasks = arithmetic_->begin(job, timingRunner());
+    runner_.restart();
+    job.setTasks(plan_.tasks);
+    plan_.onTasks(plan_.tasks);
+    return true;
+  } catch (const Stopped&) {
+    if (plan_.options.isInterrupted()) return false;
+    abandon(job, "the budget ended before the errors were measured; give a larger one", false);
+  } catch (const WorkerUnreachable& error) {
+    abandon(job, error.what(), true);
+  }
+
+  void prepareCheck(RunningJob& job, std::optional<FinalCheck>& check) const {
+    if (plan_.session == nullptr || plan_.tasks.empty() || !unlikeness_.empty()) return;
+    const PreparedModel& exact = plan_.session->model();
+    attemptCheck(plan_, [&] {
+      check.emplace(arithmetic_ ? arithmetic_->planned().model() : exact, job, device_,
+                    plan_.worker, plan_.session->prepareSeconds(), arithmetic_ ? &exact : nullptr);
+    });
+  }
+
+  TuneStatus searchSchedules(RunningJob& job) {
+    std::optional<LocalCrew> local;
+    Crew& crew = roster_ ? static_cast<Crew&>(*roster_)
+                         : local.emplace(plan_.target, plan_.options, runner_);
+    TuneStatus status = tuneTasks(plan_.tasks, job, plan_.options, crew);
+    // What follows needs the cores and the memory that the nodes hold.
+    if (roster_) roster_->dismissAll();
+    local.reset();
+    runner_.restart();
+    return status;
+  }
+
+  void tuneAndCheck(RunningJob& job) {
+    // A check that is built anew takes only a share of the time that is left.
+    constexpr double kReservesForNewCheck = 6;
+    const bool choosesAgain = arithmetic_ && arithmetic_->choosesAgain();
+    std::optional<FinalCheck> check;
+    prepareCheck(job, check);
+    const double forCheck = check ? check->reservedSeconds() : 0;
+    plan_.options.reservedSeconds =
+        kClosingSeconds + (choosesAgain
+                               ? arithmetic_->reservedSeconds() + kReservesForNewCheck * forCheck
+                               : forCheck);
+    const TuneStatus status = searchSchedules(job);
+    plan_.onTuned(status);
+    judge(status, job, plan_);
+    if (choosesAgain && !plan_.options.isInterrupted()) {
+      check.reset();
+      arithmetic_->chooseAgain(job, timingRunner());
+      runner_.restart();
+      prepareCheck(job, check);
+    }
+    if (arithmetic_) plan_.onFront(arithmetic_->front());
+    if (!unlikeness_.empty())
+      plan_.onRemark(
+          fmt::format("The whole model was not timed on the driver, since {}.", unlikeness_));
+    if (!check || plan_.options.isInterrupted()) return;
+    attemptCheck(plan_, [&] {
+      if (const std::optional<PairedTimes> times = check->run(plan_.onRemark))
+        plan_.onModelTimes(*times);
+    });
+  }
+
+  JobPlan& plan_;
+  Runner runner_;
+  std::optional<ArithmeticJob> arithmetic_;
+  std::optional<Roster> roster_;
+  Device device_;
+  std::string unlikeness_;  ///< Why a fleet's driver cannot time the target's code, if it cannot.
+};
+
 }  // namespace
 
 void runJob(JobPlan plan) try {
   fillIn(plan);
-  Runner runner(plan.worker);
-  std::optional<Roster> roster;
-  if (plan.fleet != nullptr) {
-    roster.emplace(
-        *plan.fleet,
-        NodeSetup{plan.target, plan.options.sampling, plan.tuner, plan.worker.memoryBytes},
-        plan.options);
-  }
-  const Device device = roster ? thisMachine() : checkSetUp(plan, runner);
-
-  plan.request.again = plan.prepareDatabase() || plan.request.again;
-  Database database(plan.database, Database::Mode::Write);
-  database.setHomeHost(roster ? roster->refereeHost() : device.host);
-  RunningJob job(database, plan.tasks, plan.target, plan.request);
-  plan.onStart(job);
-  if (job.start() == RunningJob::Start::Finished) return;
-
-  const std::string unlikeness = roster ? whyUnlike(device, plan.target) : "";
-  std::optional<FinalCheck> check;
-  if (plan.session != nullptr && !plan.tasks.empty() && unlikeness.empty())
-    attemptCheck(plan, [&] {
-      check.emplace(plan.session->model(), job, device, plan.worker,
-                    plan.session->prepareSeconds());
-    });
-  plan.options.reservedSeconds = (check ? check->reservedSeconds() : 0) + kClosingSeconds;
-  std::optional<LocalCrew> local;
-  Crew& crew =
-      roster ? static_cast<Crew&>(*roster) : local.emplace(plan.target, plan.options, runner);
-  const TuneStatus status = tuneTasks(plan.tasks, job, plan.options, crew);
-  // The final check needs the cores and the memory that the nodes hold.
-  if (roster) roster->dismissAll();
-  local.reset();
-  runner.restart();
-  plan.onTuned(status);
-  judge(status, job, plan);
-
-  if (!unlikeness.empty())
-    plan.onRemark(
-        fmt::format("The whole model was not timed on the driver, since {}.", unlikeness));
-  if (check && !plan.options.isInterrupted()) {
-    attemptCheck(plan, [&] {
-      if (const std::optional<PairedTimes> times = check->run(plan.onRemark))
-        plan.onModelTimes(*times);
-    });
-  }
-  job.state().finished = !plan.options.isInterrupted();
-  if (!job.state().finished) job.state().stopCause = "interrupted";
-  job.save();
+  JobRun(plan).run();
 } catch (const Stopped&) {
   return;  // It was interrupted before there was anything to save.
 }

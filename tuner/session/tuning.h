@@ -8,6 +8,12 @@
 
 namespace hone {
 
+/// With one, a job also chooses the arithmetic of each layer.
+struct ErrorBudget {
+  double maxError = 0;
+  std::string sampleInputs;  ///< A folder with one .npz file for each run.
+};
+
 /// A job from its smoke trial to its final check, as the command line and the libraries run it.
 struct JobPlan {
   std::vector<Task> tasks;
@@ -15,6 +21,8 @@ struct JobPlan {
   /// The model that the tasks are of, for the final check. Null if they are of several.
   const Session* session = nullptr;
 
+  std::optional<ErrorBudget> errorBudget;  ///< It needs `session`.
+  bool isShard = false;                    ///< Other jobs tune the rest of the tasks.
   std::string database;
   JobRequest request;  ///< Without any budget, it gets a default number of trials.
   TuneOptions options;
@@ -26,6 +34,9 @@ struct JobPlan {
   /// has added anything that a finished job should go on from.
   std::function<bool()> prepareDatabase = [] { return false; };
   std::function<void(RunningJob&)> onStart = [](RunningJob&) {};
+  /// With the tasks that are tuned in place of `tasks` under an error budget.
+  std::function<void(const std::vector<Task>&)> onTasks = [](const std::vector<Task>&) {};
+  std::function<void(const Front&)> onFront = [](const Front&) {};
   std::function<void(const TuneStatus&)> onTuned = [](const TuneStatus&) {};
   /// A sentence about the outcome.
   std::function<void(const std::string&)> onRemark = [](const std::string&) {};

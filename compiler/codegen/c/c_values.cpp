@@ -40,6 +40,17 @@ std::string cast(DType from, DType to, std::string value) {
                      integerText(to, lowestInteger(to)), cType(to));
 }
 
+std::string toBfloat(const std::string& value) {
+  const std::string bits = cOperation(Bitcast, DType::UInt32, {DType::Float32}, {value});
+  return fmt::format("(uint16_t)(isnan({}) ? 0x7fc0 : ({} + 0x8000) >> 16)", value, bits);
+}
+
+/// Of the low half of `word`.
+std::string fromBfloat(const std::string& word) {
+  return cOperation(Bitcast, DType::Float32, {DType::UInt32},
+                    {fmt::format("(uint32_t)({}) << 16", word)});
+}
+
 std::string dot(int parts, const std::vector<DType>& types, const std::vector<std::string>& args) {
   const auto part = [&](int operand, int position) {
     const int bits = 8 * info(types[operand]).bytes / parts;
@@ -137,6 +148,16 @@ std::string cOperation(ScalarOp op, DType result, const std::vector<DType>& type
   if (op == Bitcast)
     return fmt::format("((union {{ {} from; {} to; }}){{{}}}).to", cType(types[0]), cType(result),
                        a);
+  if (op == Nearest) return fmt::format("(int32_t)lrintf({})", a);
+  if (op == ToBfloat) return toBfloat(a);
+  if (op == FromBfloat) return fromBfloat(a);
+  if (op == DotBfloats) {
+    return fmt::format("{} * {} + {} * {}", fromBfloat(a), fromBfloat(b), fromBfloat(a + " >> 16"),
+                       fromBfloat(b + " >> 16"));
+  }
+  // The C library's functions stand in for the rough ones.
+  if (op == RoughExp || op == RoughErf || op == RoughTanh)
+    return cOperation(op == RoughExp ? Exp : op == RoughErf ? Erf : Tanh, result, types, args);
   if (isDot(op)) return dot(op == DotPairs ? 2 : 4, types, args);
   if (op == Min || op == Max)
     return fmt::format("{1} {2} {0} ? {1} : {0}", a, b, op == Min ? '<' : '>');

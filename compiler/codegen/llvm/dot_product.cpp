@@ -10,7 +10,7 @@ using llvm::Value;
 
 struct Instruction {
   const char* intrinsic;
-  const char* feature;
+  std::string_view feature;
   ScalarOp op;
   DType first;
   int lanes;
@@ -23,6 +23,7 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {"x86.sse2.pmadd.wd", "sse2", ScalarOp::DotPairs, DType::Int32, 4},
     {"x86.avx512.vpdpbusd.512", "avx512vnni", ScalarOp::DotQuads, DType::UInt32, 16},
     {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotQuads, DType::UInt32, 8},
+    {"x86.avx512bf16.dpbf16ps.512", kBfloatFeature, ScalarOp::DotBfloats, DType::Int32, 16},
     {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotQuads, DType::Int32, 4},
 });
 
@@ -40,9 +41,10 @@ const Instruction* findInstruction(const Target& target, const ExprNode& node, i
 class DotEmitter {
  public:
   DotEmitter(IrBuilder& builder, const ExprNode& node)
-      : ir_(builder), node_(node), parts_(node.op == ScalarOp::DotPairs ? 2 : 4) {}
+      : ir_(builder), node_(node), parts_(node.op == ScalarOp::DotQuads ? 4 : 2) {}
 
   Value* plainly(Value* sum, Value* a, Value* b) {
+    if (node_.op == ScalarOp::DotBfloats) return plainlyOnBfloats(sum, a, b);
     Value* products = ir_.CreateMul(partsOf(a, 0, 32), partsOf(b, 1, 32));
     for (int part = 0; part < parts_; ++part) {
       const auto mask = llvm::createStrideMask(part, parts_, lanesOf(sum));
@@ -73,6 +75,17 @@ class DotEmitter {
     return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
   }
 
+  Value* plainlyOnBfloats(Value* sum, Value* a, Value* b) {
+    const auto product = [&](Value* x, Value* y) {
+      return ir_.CreateFMul(ir_.CreateBitCast(x, sum->getType()),
+                            ir_.CreateBitCast(y, sum->getType()));
+    };
+    constexpr uint32_t kHighHalf = 0xffff0000;
+    Value* ofLows = ir_.CreateFAdd(sum, product(ir_.CreateShl(a, 16), ir_.CreateShl(b, 16)));
+    return ir_.CreateFAdd(ofLows,
+                          product(ir_.CreateAnd(a, kHighHalf), ir_.CreateAnd(b, kHighHalf)));
+  }
+
   /// The parts of the words of `operand`, each extended to `bits`.
   Value* partsOf(Value* words, int operand, int bits) {
     const DTypeInfo& type = info(node_.args[operand]->type);
@@ -84,11 +97,15 @@ class DotEmitter {
   }
 
   Value* once(const Instruction& instruction, Value* sum, Value* a, Value* b) {
-    if (!llvm::StringRef(instruction.intrinsic).contains("vpdpbusd")) {
+    if (node_.op == ScalarOp::DotBfloats) {
+      auto* halves = llvm::FixedVectorType::get(ir_.getBFloatTy(), parts_ * instruction.lanes);
+      a = ir_.CreateBitCast(a, halves);
+      b = ir_.CreateBitCast(b, halves);
+    } else if (!llvm::StringRef(instruction.intrinsic).contains("vpdpbusd")) {
       a = partsOf(a, 0, 32 / parts_);
       b = partsOf(b, 1, 32 / parts_);
     }
-    const bool accumulates = node_.op == ScalarOp::DotQuads;
+    const bool accumulates = node_.op != ScalarOp::DotPairs;
     llvm::SmallVector<Value*, 3> operands{a, b};
     if (accumulates) operands.insert(operands.begin(), sum);
     llvm::SmallVector<llvm::Type*, 3> types;

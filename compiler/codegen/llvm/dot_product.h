@@ -5,7 +5,7 @@
 
 namespace hone {
 
-/// Emits `sum + dot(a, b)`, where `node` is a DotPairs or a DotQuads of `a` and `b`. It takes the
+/// Emits `sum + dot(a, b)`, where `node` is a dot product of `a` and `b`. It takes the
 /// target's instruction for that, or plain arithmetic if there is none.
 llvm::Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node,
                      llvm::Value* sum, llvm::Value* a, llvm::Value* b);

@@ -4,13 +4,15 @@
 
 #include <numbers>
 
+#include "compiler/loops/rough_math.h"
+
 namespace hone {
 namespace {
 
 using llvm::Value;
 
 /// Float32 functions as plain arithmetic, which vectorizes at any width on any target.
-/// The coefficients are minimax fits of the relative error, which stays below 1e-7 before rounding.
+/// The coefficients are minimax fits. But for the rough ones, their relative error is below 1e-7.
 class FloatMath {
  public:
   FloatMath(IrBuilder& builder, llvm::Type* type) : ir_(builder), type_(type) {}
@@ -18,20 +20,33 @@ class FloatMath {
   Value* min(Value* a, Value* b) { return ir_.CreateSelect(ir_.CreateFCmpOLT(b, a), b, a); }
   Value* max(Value* a, Value* b) { return ir_.CreateSelect(ir_.CreateFCmpOGT(b, a), b, a); }
 
-  /// exp(x) = 2 exp(r) * 2^(n-1), with x = n ln 2 + r. Halving the power lets n reach 128, and
-  /// makes the lowest n give exactly zero.
   Value* exp(Value* x) {
-    constexpr double kRounder = 0x1.8p23 + 126;  // Leaves the biased n-1 in the low mantissa bits.
     constexpr double kLn2High = 0x1.63p-1;
-    x = clamp(x, -87.4, 89);
-    Value* rounded = multiplyAdd(x, number(std::numbers::log2e), number(kRounder));
-    Value* n = ir_.CreateFSub(rounded, number(kRounder));
-    Value* r = multiplyAdd(n, number(-kLn2High), x);
-    r = multiplyAdd(n, number(kLn2High - std::numbers::ln2), r);
-    Value* twice =
-        polynomial(r, {2, 1.999999414, 0.9999829846, 0.333352731, 0.08379593862, 0.01658061166});
-    Value* bits = ir_.CreateBitCast(rounded, type_->getWithNewType(ir_.getInt32Ty()));
-    return ir_.CreateFMul(twice, ir_.CreateBitCast(ir_.CreateShl(bits, 23), type_));
+    return reducedExp(x, {kLn2High, std::numbers::ln2 - kLn2High},
+                      {2, 1.999999414, 0.9999829846, 0.333352731, 0.08379593862, 0.01658061166});
+  }
+
+  Value* roughExp(Value* x) { return reducedExp(x, {std::numbers::ln2}, rough::kTwiceExp); }
+
+  Value* roughErf(Value* x) {
+    return clamp(ir_.CreateFMul(x, polynomial(ir_.CreateFMul(x, x), rough::kErf)), -1, 1);
+  }
+
+  Value* roughTanh(Value* x) {
+    return saturatingOdd(x, rough::kTanhLimit, rough::kTanhNumerator, rough::kTanhDenominator);
+  }
+
+  /// A sum this large has no bits for a fraction, and keeps the integer in its low ones.
+  Value* nearest(Value* x) {
+    Value* rounder = number(0x1.8p23);
+    return ir_.CreateSub(bitsOf(ir_.CreateFAdd(x, rounder)), bitsOf(rounder));
+  }
+
+  Value* toBfloat(Value* x) {
+    Value* bits = bitsOf(x);
+    Value* rounded = ir_.CreateAdd(bits, llvm::ConstantInt::get(bits->getType(), 0x8000));
+    rounded = ir_.CreateSelect(ir_.CreateFCmpORD(x, x), rounded, bitsOf(number(NAN)));
+    return ir_.CreateTrunc(ir_.CreateLShr(rounded, 16), type_->getWithNewType(ir_.getInt16Ty()));
   }
 
   /// log(x) = n ln 2 + 2 atanh(s), with x = 2^n m, m within sqrt(2) of 1, and s = (m - 1) / (m +
@@ -82,6 +97,20 @@ class FloatMath {
       sum = multiplyAdd(sum, x, number(coefficient));
     }
     return sum;
+  }
+
+  Value* bitsOf(Value* x) { return ir_.CreateBitCast(x, type_->getWithNewType(ir_.getInt32Ty())); }
+
+  /// exp(x) = 2 exp(r) * 2^(n-1), with x = n ln 2 + r. Halving the power lets n reach 128, and
+  /// makes the lowest n give exactly zero.
+  Value* reducedExp(Value* x, llvm::ArrayRef<double> partsOfLn2, llvm::ArrayRef<double> twiceExp) {
+    constexpr double kRounder = 0x1.8p23 + 126;  // Leaves the biased n-1 in the low mantissa bits.
+    x = clamp(x, -87.4, 89);
+    Value* rounded = multiplyAdd(x, number(std::numbers::log2e), number(kRounder));
+    Value* n = ir_.CreateFSub(rounded, number(kRounder));
+    for (const double part : partsOfLn2) x = multiplyAdd(n, number(-part), x);
+    Value* twice = polynomial(x, twiceExp);
+    return ir_.CreateFMul(twice, ir_.CreateBitCast(ir_.CreateShl(bitsOf(rounded), 23), type_));
   }
 
   /// x P(x^2) / Q(x^2). The fit has passed 1 by `limit`, so large arguments give exactly 1 or -1.
@@ -161,6 +190,16 @@ Value* emitOnFloats(IrBuilder& ir, ScalarOp op, Value* a, Value* b) {
       return isSingle ? math.erf(a) : callLibrary(ir, op, a, b);
     case ScalarOp::Tanh:
       return isSingle ? math.tanh(a) : callLibrary(ir, op, a, b);
+    case ScalarOp::RoughExp:
+      return math.roughExp(a);
+    case ScalarOp::RoughErf:
+      return math.roughErf(a);
+    case ScalarOp::RoughTanh:
+      return math.roughTanh(a);
+    case ScalarOp::Nearest:
+      return math.nearest(a);
+    case ScalarOp::ToBfloat:
+      return math.toBfloat(a);
     default:
       return callLibrary(ir, op, a, b);
   }

@@ -80,6 +80,10 @@ Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value
     case ScalarOp::ShiftLeft:
     case ScalarOp::ShiftRight:
       return shift(ir, op, isSigned, a, b);
+    case ScalarOp::FromBfloat:
+      return ir.CreateBitCast(
+          ir.CreateShl(ir.CreateZExt(a, a->getType()->getWithNewBitWidth(32)), 16),
+          a->getType()->getWithNewType(ir.getFloatTy()));
     case ScalarOp::MulHigh:
       return multiplyHigh(ir, a, b);
     case ScalarOp::Abs:
@@ -104,8 +108,10 @@ Value* saturateToShort(IrBuilder& ir, DType to, llvm::Type* type, Value* value) 
   const auto number = [&](int64_t integer) {
     return llvm::ConstantFP::get(value->getType(), static_cast<double>(integer));
   };
-  value = ir.CreateSelect(ir.CreateFCmpORD(value, value), value, number(0));
-  value = emitOnFloats(ir, ScalarOp::Max, value, number(lowestInteger(to)));
+  // Max ignores a NaN in its second operand, and so gives the lowest value for it.
+  if (lowestInteger(to) < 0)
+    value = ir.CreateSelect(ir.CreateFCmpORD(value, value), value, number(0));
+  value = emitOnFloats(ir, ScalarOp::Max, number(lowestInteger(to)), value);
   value = emitOnFloats(ir, ScalarOp::Min, value, number(highestInteger(to)));
   return ir.CreateTrunc(ir.CreateFPToSI(value, type->getWithNewBitWidth(32)), type);
 }

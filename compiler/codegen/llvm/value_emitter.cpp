@@ -195,7 +195,10 @@ Value* ValueEmitter::packed(const ExprNode& node) {
   const Var all{node.var.id, words * node.var.extent};
   const Expr flat = rewrite(
       part, {{lane_.id, Index(all) / node.var.extent}, {all.id, Index(all) % node.var.extent}});
-  const auto inOrder = [&](const ExprNode* read) { return read->indices[0].stride(all.id) == 1; };
+  const auto inOrder = [&](const ExprNode* read) {
+    const std::optional<int64_t> stride = read->indices[0].stride(all.id);
+    return stride == 0 || stride == 1;
+  };
   if (words == 1 || std::ranges::all_of(loadsOf(flat), inOrder))
     return ir_.CreateBitCast(valueOver(all, flat), typeOf(node.type, words));
   llvm::Type* type = typeOf(node.type, words);
@@ -208,7 +211,7 @@ Value* ValueEmitter::packed(const ExprNode& node) {
 }
 
 Value* ValueEmitter::apply(const ExprNode& node) {
-  if (isDot(node.op)) return dot(node, ir_.getInt32(0));
+  if (isDot(node.op)) return dot(node, literal(*zeroOf(node.type)));
   llvm::SmallVector<Value*, 3> args;
   for (const Expr& arg : node.args) args.push_back(value(arg));
   if (llvm::any_of(args, [](const Value* arg) { return arg->getType()->isVectorTy(); })) {

@@ -102,6 +102,16 @@ struct TuneOptions {
 void tuneTasks(const std::vector<Task>& tasks, const Database& database,
                const TuneOptions& options = {}, const Hooks& hooks = {});
 
+/// How far cheaper arithmetic may move a model's outputs from those of float32.
+struct ErrorBudget {
+  double maxError = 0;  ///< The relative L2 distance, of the worst output on the worst input.
+  std::string sampleInputs = {};  ///< A folder of real inputs, with one .npz file for each run.
+};
+
+/// As tuneTasks(), but also chooses the arithmetic of each layer. The tasks must be of one model.
+void tuneWithin(const ErrorBudget& budget, const std::vector<Task>& tasks, const Database& database,
+                const TuneOptions& options = {}, const Hooks& hooks = {});
+
 struct TensorInfo {
   std::string name = {};
   std::string dtype = {};  ///< As NumPy spells it.
@@ -134,6 +144,10 @@ struct CompileOptions {
 
 Module compile(const Model& model, const BuildOptions& build = {},
                const CompileOptions& options = {}, const Hooks& hooks = {});
+
+/// As compile(), under the fastest plan from tuneWithin() that keeps to `maxError`.
+Module compileWithin(double maxError, const Model& model, const BuildOptions& build,
+                     const CompileOptions& options, const Hooks& hooks = {});
 
 /// Reads a package. It holds native code, so load only those that you trust.
 Module loadModule(const std::string& path);

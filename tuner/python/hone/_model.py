@@ -2,12 +2,13 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import Self
+from typing import Literal, Self
 
 from hone import _native
 from hone._database import StrPath
 
 Setting = str | Mapping[str, object]
+Precision = Literal["float32", "int16", "int8", "bfloat16"]
 
 
 class Model:
@@ -60,18 +61,24 @@ def build_options(
     executor: Setting | None,
     runtime: Setting | None,
     cross_compiler: StrPath | None,
+    precision: Precision | None,
     check_indices: bool = False,
 ) -> _native.BuildOptions:
     def text(setting: Setting | None) -> str:
         return json.dumps(dict(setting)) if isinstance(setting, Mapping) else setting or ""
 
     context = (PassContext(), *_contexts.get())[-1]
+    config = dict(context._config)
+    if check_indices:
+        config["hone.check_indices"] = "1"
+    if precision is not None:
+        config["hone.precision"] = precision
     return _native.BuildOptions(
         text(target),
         text(executor),
         text(runtime),
         context._opt_level,
-        context._config | ({"hone.check_indices": "1"} if check_indices else {}),
+        config,
         context._disabled,
         os.fspath(cross_compiler or ""),
     )
@@ -121,7 +128,8 @@ def extract_tasks(
     executor: Setting | None = None,
     runtime: Setting | None = None,
     cross_compiler: StrPath | None = None,
+    precision: Precision | None = None,
 ) -> list[Task]:
     """The tasks that compile() would build under the current PassContext."""
-    options = build_options(target, executor, runtime, cross_compiler)
+    options = build_options(target, executor, runtime, cross_compiler, precision)
     return [Task(handle) for handle in _native.extract_tasks(model_handle(model), options)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hone import _native
 from hone._database import Database, StrPath
-from hone._model import Model, Setting, build_options, model_handle
+from hone._model import Model, Precision, Setting, build_options, model_handle
 
 # NumPy is imported where it is used, since the hone command starts through this package.
 if TYPE_CHECKING:
@@ -93,20 +93,26 @@ def compile(
     cross_compiler: StrPath | None = None,
     module_name: str = "default",
     check_indices: bool = False,
+    max_error: float | None = None,
+    precision: Precision | None = None,
 ) -> Module:
     """Builds with the best records, under the current PassContext.
 
     Of several databases, the first with a record of a task wins. With `check_indices`, an index
     that is out of range makes a run raise an error, instead of being clamped.
+
+    `max_error` takes the fastest plan within that error, of those that tuning with one has stored.
+    `precision` rounds the operands of all products instead, and its error is unmeasured.
     """
     paths = [database] if isinstance(database, str | os.PathLike) else database or []
     return Module(
         _native.compile(
             model_handle(model),
-            build_options(target, executor, runtime, cross_compiler, check_indices),
+            build_options(target, executor, runtime, cross_compiler, precision, check_indices),
             [Database(path)._handle for path in paths],
             bool(require_tuned),
             module_name,
+            max_error,
         )
     )
 

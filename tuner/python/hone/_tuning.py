@@ -6,6 +6,7 @@ from datetime import timedelta
 from hone import _native
 from hone._database import Database, StrPath
 from hone._model import Task
+from hone._samples import Samples, sample_folder
 
 Duration = str | float | timedelta
 
@@ -43,6 +44,8 @@ def run_job(
     seed: int,
     again: bool,
     callback: Callback | None,
+    max_error: float | None,
+    sample_inputs: Samples | None,
     runner: str = "",
     open_fleet: Callable[[int], AbstractContextManager[object]] | None = None,
 ) -> Database:
@@ -54,6 +57,8 @@ def run_job(
         handles.append(task._handle)
     if trials is not None and trials < 1:
         raise _native.Error(f"trials is {trials}; give at least 1, or None")
+    if (max_error is None) != (sample_inputs is None):
+        raise _native.Error("max_error is measured on sample_inputs; give both, or neither")
     seconds = _seconds_in(time_budget)
     result = Database(database)
 
@@ -61,9 +66,22 @@ def run_job(
         if callback is not None:
             callback(Progress(seconds, trials, task, best, untuned))
 
-    with open_fleet(handles[0].cores) if open_fleet and handles else nullcontext() as fleet:
+    with (
+        sample_folder(sample_inputs) as samples,
+        open_fleet(handles[0].cores) if open_fleet and handles else nullcontext() as fleet,
+    ):
         _native.tune_tasks(
-            handles, result._handle, seconds, trials or 0, seed, bool(again), runner, report, fleet
+            handles,
+            result._handle,
+            seconds,
+            trials or 0,
+            seed,
+            bool(again),
+            runner,
+            report,
+            max_error,
+            samples,
+            fleet,
         )
     return result
 
@@ -78,11 +96,27 @@ def tune_tasks(
     again: bool = False,
     runner: str | None = None,
     callback: Callback | None = None,
+    max_error: float | None = None,
+    sample_inputs: Samples | None = None,
 ) -> Database:
     """Tunes until the first budget is spent, or for 1000 trials without one.
 
     Ctrl-C, or an exception in `callback`, ends the job with its finished rounds stored, and an
     equal call resumes it. A job that has finished is run further only with `again`. `runner` is a
     shell command that starts hone-worker on another machine.
+
+    With `max_error`, the job also chooses each layer's arithmetic, so that the outputs stay within
+    that relative error on `sample_inputs`: a folder of .npz files, or one dict of arrays per run.
     """
-    return run_job(tasks, database, time_budget, trials, seed, again, callback, runner or "")
+    return run_job(
+        tasks,
+        database,
+        time_budget,
+        trials,
+        seed,
+        again,
+        callback,
+        max_error,
+        sample_inputs,
+        runner or "",
+    )

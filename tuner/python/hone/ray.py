@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 from hone import _model, _native, _tuning
 from hone._database import Database, StrPath
+from hone._samples import Samples
 
 __all__ = ["tune"]
 
@@ -32,6 +33,8 @@ def tune(
     seed: int = 0,
     again: bool = False,
     callback: _tuning.Callback | None = None,
+    max_error: float | None = None,
+    sample_inputs: Samples | None = None,
 ) -> Database:
     """As hone.tune_tasks(), but the nodes search, build and measure, and this process stores.
 
@@ -48,5 +51,7 @@ def tune(
         seed,
         again,
         callback,
+        max_error,
+        sample_inputs,
         open_fleet=lambda cores: _open_fleet(address, cores, actors_per_node),
     )

@@ -1,0 +1,89 @@
+#include "compiler/ops/narrow_factor.h"
+
+#include <cfloat>
+
+namespace hone {
+namespace {
+
+/// The scale of a line of zeros. Its inverse is still a float.
+constexpr double kLeastScale = 1e-37;
+
+/// What bounds the integers of a line: its L2 norm for int16, and its largest magnitude for bytes.
+/// By Cauchy-Schwarz, two lines whose norms fit an int16 have a product that fits an int32.
+Expr scaleFor(NarrowFormat format, const Expr& size, double highest) {
+  const Expr bound =
+      format == NarrowFormat::Int16 ? call(ScalarOp::Sqrt, {size}) : bitcast(DType::Float32, size);
+  const Expr scale = cast(DType::Float32, bound * literal(bound->type, 1 / highest));
+  return call(ScalarOp::Max, {scale, floatLiteral(kLeastScale)});
+}
+
+}  // namespace
+
+ScalarOp sizeReducer(NarrowFormat format) {
+  return format == NarrowFormat::Int16 ? ScalarOp::Add : ScalarOp::Max;
+}
+
+Expr sizeTerm(NarrowFormat format, const Expr& element) {
+  if (format != NarrowFormat::Int16) return bitcast(DType::Int32, call(ScalarOp::Abs, {element}));
+  // The square of a float needs the range of a double.
+  const Expr wide = cast(DType::Float64, element);
+  return wide * wide;
+}
+
+NarrowFactor::NarrowFactor(Program& program, NarrowFormat format, const Factor& factor)
+    : program_(program), firstDepthAxis_(factor.firstDepthAxis), depthAxes_(factor.depthAxes) {
+  if (format != NarrowFormat::Bfloat16) {
+    roundToIntegers(format, factor);
+    return;
+  }
+  values_ = program.compute(factor.name, factor.shape,
+                            call(ScalarOp::ToBfloat, {factor.at(axesOver(factor.shape))}));
+}
+
+Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
+  const Shape lines = withoutDepth(factor.shape);
+  if (factor.sizeAt) return factor.sizeAt(axesOver(lines));
+  const auto first = factor.shape.begin() + firstDepthAxis_;
+  const Shape depth(first, first + depthAxes_);
+  const Indices along = axesOver(depth, count(lines));
+  Indices element = axesOver(lines);
+  element.insert(element.begin() + firstDepthAxis_, along.begin(), along.end());
+  const int sizes = program_.reduce(factor.name + ".size", lines, sizeReducer(format), depth,
+                                    sizeTerm(format, factor.at(element)));
+  return program_.at(sizes, axesOver(lines));
+}
+
+void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
+  const auto dtype = static_cast<DType>(format);
+  const auto highest = static_cast<double>(highestInteger(dtype));
+  const double lowest = format == NarrowFormat::UInt8 ? 0 : -highest;
+  const Shape lines = withoutDepth(factor.shape);
+  scales_ = program_.compute(factor.name + ".scale", lines,
+                             scaleFor(format, sizeOfLines(format, factor), highest));
+  // Above zero, the inverse leaves an infinity its sign, and rounds the rest of its line to zero.
+  const Expr inverse = floatLiteral(1) / program_.at(scales_, axesOver(lines));
+  const int inverses = program_.compute(factor.name + ".inverse", lines,
+                                        call(ScalarOp::Max, {inverse, floatLiteral(FLT_MIN)}));
+  const Indices element = axesOver(factor.shape);
+  Expr scaled = factor.at(element) * program_.at(inverses, withoutDepth(element));
+  if (factor.keepsInfinities) {
+    // In a stage of its own, the interpreter rounds the product to a float as the kernel does.
+    scaled = program_.at(program_.compute(factor.name + ".scaled", factor.shape, scaled), element);
+    scaled = call(ScalarOp::Min,
+                  {call(ScalarOp::Max, {scaled, floatLiteral(lowest)}), floatLiteral(highest)});
+  }
+  values_ =
+      program_.compute(factor.name, factor.shape, cast(dtype, call(ScalarOp::Nearest, {scaled})));
+}
+
+Expr NarrowFactor::termAt(Indices indices) const {
+  const Expr value = program_.at(values_, std::move(indices));
+  return scales_ < 0 ? call(ScalarOp::FromBfloat, {value}) : cast(DType::Int32, value);
+}
+
+Expr NarrowFactor::rescale(const Expr& sum, Indices indices) const {
+  if (scales_ < 0) return sum;
+  return cast(DType::Float32, sum) * program_.at(scales_, withoutDepth(std::move(indices)));
+}
+
+}  // namespace hone

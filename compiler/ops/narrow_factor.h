@@ -1,0 +1,60 @@
+// Rounds the operands of a float32 product to a narrow format, in stages of the product's own.
+#pragma once
+
+#include <functional>
+
+#include "compiler/loops/program.h"
+#include "compiler/ops/precision.h"
+
+namespace hone {
+
+using ElementSource = std::function<Expr(const Indices&)>;
+
+/// One operand of a product. A *line* of it is the elements that one sum takes.
+struct Factor {
+  std::string name;
+  Shape shape;
+  int firstDepthAxis = 0;  ///< A line runs along the axes from this one on,
+  int depthAxes = 1;       ///< of which there are this many.
+  ElementSource at;
+  /// The size of the line at the other axes' indices, if there is a cheaper way than to reduce it.
+  ElementSource sizeAt;
+  /// Whether an infinity must keep its sign, which takes a clamp. Else it only keeps its results
+  /// from being finite.
+  bool keepsInfinities = true;
+};
+
+/// The size of a line is the reduction of a term for each element. For int16 it is the sum of the
+/// squares. For bytes it is the bits of the largest magnitude, among which a NaN comes last.
+ScalarOp sizeReducer(NarrowFormat format);
+Expr sizeTerm(NarrowFormat format, const Expr& element);
+
+/// Adds the stages that round a factor. Each line of integers has a scale of its own.
+class NarrowFactor {
+ public:
+  NarrowFactor(Program& program, NarrowFormat format, const Factor& factor);
+
+  /// An element as the product takes it: an int32, or a float for bfloat16.
+  Expr termAt(Indices indices) const;
+
+  /// `sum` times the scale of the line through `indices`.
+  Expr rescale(const Expr& sum, Indices indices) const;
+
+ private:
+  template <class List>
+  List withoutDepth(List list) const {
+    list.erase(list.begin() + firstDepthAxis_, list.begin() + firstDepthAxis_ + depthAxes_);
+    return list;
+  }
+
+  Expr sizeOfLines(NarrowFormat format, const Factor& factor);
+  void roundToIntegers(NarrowFormat format, const Factor& factor);
+
+  Program& program_;
+  int firstDepthAxis_;
+  int depthAxes_;
+  int values_ = -1;
+  int scales_ = -1;  ///< None for bfloat16.
+};
+
+}  // namespace hone

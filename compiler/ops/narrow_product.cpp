@@ -1,0 +1,267 @@
+#include "compiler/ops/narrow_product.h"
+
+#include "compiler/ops/channel_mixing.h"
+#include "compiler/ops/narrow_factor.h"
+#include "compiler/ops/softmax.h"
+#include "compiler/ops/window.h"
+#include "compiler/ops/winograd.h"
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+/// A factor, and which of its elements the axes of the product take.
+struct UsedFactor {
+  Factor factor;
+  Indices indices;
+};
+
+template <class List>
+List joined(List front, const List& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+template <class List>
+List withoutLast(List list) {
+  list.pop_back();
+  return list;
+}
+
+NarrowFormat formatOf(const OpTypes& op) { return narrowFormatOf(op.attrs).value(); }
+
+ElementSource elementsOf(const Program& program, int stage) {
+  return [&program, stage](const Indices& indices) { return program.at(stage, indices); };
+}
+
+/// Adds the stages of a product, and returns its float32 element.
+Expr multiply(const OpCall& op, const Shape& shape, const Shape& depth, const UsedFactor& data,
+              const UsedFactor& weights) {
+  const NarrowFormat format = formatOf(op);
+  const NarrowFactor left(op.program, format, data.factor);
+  const NarrowFactor right(op.program, format == NarrowFormat::UInt8 ? NarrowFormat::Int8 : format,
+                           weights.factor);
+  const int sums = op.program.reduce(op.name + ".product", shape, ScalarOp::Add, depth,
+                                     left.termAt(data.indices) * right.termAt(weights.indices));
+  return left.rescale(right.rescale(op.program.at(sums, axesOver(shape)), weights.indices),
+                      data.indices);
+}
+
+/// The lines along the last axis of `stage`. They are numbered by one axis, so that a block of them
+/// is one range, whether or not a schedule fuses the product's rows.
+UsedFactor rowsOf(const OpCall& op, int stage, const Indices& indices) {
+  const Shape& shape = op.program[stage].type.shape;
+  const Shape rows = withoutLast(shape);
+  const auto at = [&op, stage, rows](const Indices& element) {
+    return op.program.at(stage, joined(unflatten(element[0], rows), {element[1]}));
+  };
+  return {{op.name + ".rows", {elementCount(rows), shape.back()}, 1, 1, at},
+          {flatten(withoutLast(indices), rows), indices.back()}};
+}
+
+/// The lines along the last axis but one of `stage`.
+UsedFactor columnsOf(const OpCall& op, int stage, Indices indices) {
+  const Shape& shape = op.program[stage].type.shape;
+  return {{op.name + ".columns", shape, count(shape) - 2, 1, elementsOf(op.program, stage)},
+          std::move(indices)};
+}
+
+/// Rounds the powers of a softmax, and divides the product by their sum. That sum also bounds the
+/// sum of their squares, so a row needs no pass to find its size.
+Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indices& indices,
+                     const UsedFactor& weights) {
+  const Shape rows = op.program[softmax.sum].type.shape;
+  UsedFactor powers = rowsOf(op, softmax.exp, indices);
+  powers.factor.keepsInfinities = false;
+  powers.factor.sizeAt = [&](const Indices& line) {
+    if (formatOf(op) != NarrowFormat::Int16) return sizeTerm(formatOf(op), floatLiteral(1));
+    return cast(DType::Float64, op.program.at(softmax.sum, unflatten(line[0], rows)));
+  };
+  const Expr product = multiply(op, op.result.shape, {op.shape(0).back()}, powers, weights);
+  return product * op.program.at(softmax.scale, broadcastIndices(rows, indices));
+}
+
+/// Each point of each tile has a scale of its own.
+int defineNarrowWinograd(const OpCall& op) {
+  const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
+  const auto product = [&](const WinogradProduct& of) {
+    UsedFactor input = rowsOf(op, of.input, of.inInput);
+    input.factor.keepsInfinities = false;
+    const Expr element =
+        multiply(op, of.shape, {of.depth}, input, columnsOf(op, of.weights, of.inWeights));
+    return op.program.compute(op.name + ".rescaled", of.shape, element);
+  };
+  const WinogradConv conv{op.name,
+                          padded,
+                          op.stages[1],
+                          op.result.shape,
+                          static_cast<int>(op.number(kWinogradAttribute.name)),
+                          WinogradPoints::Balanced};
+  return op.define(expandWinograd(op.program, conv, product));
+}
+
+/// Bfloat16 has no scales, so the windows can share one rounded image.
+int defineBfloatConv(const OpCall& op) {
+  const Shape depth = withoutLast(op.shape(1));
+  const Indices tap = axesOver(depth, op.result.rank());
+  const Index filter = op.axes().back();
+  Indices position = underTap(op, op.axes(), tap);
+  position.back() =
+      filter / (op.result.shape.back() / op.number("groups")) * depth.back() + tap.back();
+  const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
+  const Factor image{op.name + ".rows", op.program[padded].type.shape, 0, 0,
+                     elementsOf(op.program, padded)};
+  return op.define(multiply(op, op.result.shape, depth, {image, position},
+                            columnsOf(op, op.stages[1], joined(tap, {filter}))));
+}
+
+/// A convolution as a matrix product whose rows are copies of its windows, so that each window has
+/// a scale of its own, and an infinity stays within those that hold it.
+class PatchProduct {
+ public:
+  explicit PatchProduct(const OpCall& op)
+      : op_(op),
+        format_(formatOf(op)),
+        pixels_(withoutLast(op.result.shape)),
+        groups_(op.number("groups")),
+        depth_(withoutLast(op.shape(1))),
+        window_(withoutLast(depth_)),
+        channels_(depth_.back()) {
+    constexpr int64_t kFewChannels = 16;
+    joinsPixels_ = channels_ < kFewChannels && groups_ == 1 && window_.back() > 1 &&
+                   op.list("dilations").back() == 1;
+    if (!joinsPixels_) return;
+    depth_.pop_back();
+    depth_.back() = roundUp(window_.back() * channels_, format_ == NarrowFormat::Int16 ? 2 : 4);
+  }
+
+  int define() const {
+    const Indices tap = axesOver(depth_, op_.result.rank());
+    const Index filter = op_.axes().back();
+    const Indices line{flatten(withoutLast(op_.axes()), pixels_),
+                       filter / (op_.result.shape.back() / groups_)};
+    return op_.define(multiply(op_, op_.result.shape, depth_, {patches(), joined(line, tap)},
+                               {filters(), joined(tap, {filter})}));
+  }
+
+ private:
+  /// The position in the window and the channel of a term. Filling may lie beyond the window.
+  Indices tapOf(Indices term) const {
+    if (!joinsPixels_) return term;
+    const Index run = term.back();
+    term.back() = run / channels_;
+    return joined(term, {run % channels_});
+  }
+
+  Factor patches() const {
+    Shape pads = op_.list("pads");
+    if (joinsPixels_) pads.back() += ceilDiv(depth_.back(), channels_) - window_.back();
+    const int padded = padSpatially(op_.program, op_.stages[0], pads, floatLiteral(0));
+    const auto at = [this, padded](const Indices& element) {
+      const Indices tap = tapOf({element.begin() + 2, element.end()});
+      const Indices pixel = underTap(op_, unflatten(element[0], pixels_), tap);
+      return op_.program.at(padded, joined(pixel, {element[1] * channels_ + tap.back()}));
+    };
+    Factor factor{op_.name + ".rows", joined({elementCount(pixels_), groups_}, depth_), 2,
+                  count(depth_), at};
+    if (elementCount(window_) == 1) return factor;
+    factor.sizeAt = [this, sizes = sizesOfWindows()](const Indices& line) {
+      return op_.program.at(sizes, joined(unflatten(line[0], pixels_), {line[1]}));
+    };
+    return factor;
+  }
+
+  /// `[batch, spatial..., group]`. Windows overlap, so each pixel is reduced once, and then the
+  /// window one axis at a time.
+  int sizesOfWindows() const {
+    const ScalarOp reducer = sizeReducer(format_);
+    Shape shape = joined(withoutLast(op_.shape(0)), {groups_});
+    Indices source = axesOver(shape);
+    source.back() = source.back() * channels_ + Var{count(shape), channels_};
+    int sizes = op_.program.reduce(op_.name + ".rows.size", shape, reducer, {channels_},
+                                   sizeTerm(format_, op_.at(0, source)));
+    for (int axis = 0; axis < count(window_); ++axis) {
+      const int64_t extent = std::exchange(shape[axis + 1], pixels_[axis + 1]);
+      source = axesOver(shape);
+      Index& position = source[axis + 1];
+      position = position * op_.list("strides")[axis] - op_.list("pads")[axis] +
+                 Index(Var{count(shape), window_[axis]}) * op_.list("dilations")[axis];
+      const Expr size = op_.program.at(sizes, source);
+      sizes =
+          op_.program.reduce(op_.name + ".rows.size", shape, reducer, {window_[axis]},
+                             guard({{position, 0, extent}}, size, identityOf(reducer, size->type)));
+    }
+    return sizes;
+  }
+
+  Factor filters() const {
+    const auto at = [this](const Indices& element) {
+      const Indices tap = tapOf(withoutLast(element));
+      return guard({{tap[count(window_) - 1], 0, window_.back()}},
+                   op_.at(1, joined(tap, {element.back()})), floatLiteral(0));
+    };
+    return {op_.name + ".columns", joined(depth_, {op_.result.shape.back()}), 0, count(depth_), at};
+  }
+
+  const OpCall& op_;
+  NarrowFormat format_;
+  Shape pixels_;  ///< Of the result, with its batch.
+  int64_t groups_;
+  Shape depth_;
+  Shape window_;
+  int64_t channels_;  ///< Of one group.
+  /// With few channels, a row of the window is one run of terms. Zero weights fill its last word.
+  bool joinsPixels_ = false;
+};
+
+}  // namespace
+
+bool hasWinogradForm(const Attrs& attrs, const Shape& weights) {
+  return count(weights) == 4 && weights[0] == 3 && weights[1] == 3 &&
+         attrs.at("strides") == Shape{1, 1} && attrs.at("dilations") == Shape{1, 1} &&
+         attrs.at("groups") == Shape{1};
+}
+
+void checkNarrowProduct(const OpTypes& op, int64_t depth) {
+  const std::optional<NarrowFormat> format = narrowFormatOf(op.attrs);
+  if (op.has(kWinogradAttribute.name)) {
+    const int64_t tile = op.number(kWinogradAttribute.name);
+    require(
+        format && format != NarrowFormat::UInt8 && (tile == 2 || tile == 4) &&
+            hasWinogradForm(op.attrs, op.shape(1)),
+        "winograd is 2 or 4, on a dense 3x3 convolution with stride 1 in a signed narrow format");
+  }
+  require(!op.has(kMixedAttribute.name) ||
+              (format == NarrowFormat::Int8 && depth % kMixedChannels == 0),
+          "only a product in int8 of a multiple of {} terms can be mixed", kMixedChannels);
+  if (!format) return;
+  require(count(op.inputs) == 2 && op.inputs[0].dtype == DType::Float32,
+          "only a product of two float32 operands can be narrow");
+  require(depth > 0 && depth <= mostTermsOf(*format), "a sum of {} takes 1 to {} terms, not {}",
+          nameOf(*format), mostTermsOf(*format), depth);
+}
+
+int defineNarrowMatmul(const OpCall& op) {
+  const int rank = op.result.rank();
+  const Var depth{rank, op.shape(0).back()};
+  Indices left = op.axes();
+  Indices right = left;
+  left[rank - 1] = right[rank - 2] = depth;
+  const Indices inData = broadcastIndices(op.shape(0), left);
+  UsedFactor weights = columnsOf(op, op.stages[1], broadcastIndices(op.shape(1), right));
+  UsedFactor data = rowsOf(op, op.stages[0], inData);
+  if (op.has(kMixedAttribute.name)) {
+    data.factor = mixChannels(op.program, data.factor, 1.0 / kMixedChannels);
+    weights.factor = mixChannels(op.program, weights.factor, 1);
+  } else if (const std::optional<SoftmaxStages> softmax = softmaxBehind(op.program, op.stages[0])) {
+    return op.define(multiplySoftmax(op, *softmax, inData, weights));
+  }
+  return op.define(multiply(op, op.result.shape, {depth.extent}, data, weights));
+}
+
+int defineNarrowConv(const OpCall& op) {
+  if (op.has(kWinogradAttribute.name)) return defineNarrowWinograd(op);
+  return formatOf(op) == NarrowFormat::Bfloat16 ? defineBfloatConv(op) : PatchProduct(op).define();
+}
+
+}  // namespace hone

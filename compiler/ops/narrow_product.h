@@ -1,0 +1,17 @@
+// Products of float32 operands that round those to a narrow format, and give float32 again.
+#pragma once
+
+#include "compiler/ops/op.h"
+
+namespace hone {
+
+/// Fails unless the `narrow` and `winograd` attributes, if any, suit a sum of `depth` terms.
+void checkNarrowProduct(const OpTypes& op, int64_t depth);
+
+/// Whether a "conv" of these attributes and weights is dense and 3x3, with stride 1.
+bool hasWinogradForm(const Attrs& attrs, const Shape& weights);
+
+int defineNarrowMatmul(const OpCall& op);
+int defineNarrowConv(const OpCall& op);
+
+}  // namespace hone

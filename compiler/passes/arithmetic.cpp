@@ -1,0 +1,179 @@
+#include "compiler/passes/arithmetic.h"
+
+#include <array>
+#include <functional>
+
+#include "compiler/ops/channel_mixing.h"
+#include "compiler/ops/narrow_product.h"
+#include "compiler/ops/precision.h"
+#include "compiler/ops/winograd.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/signs.h"
+#include "compiler/support/error.h"
+
+namespace hone {
+namespace {
+
+/// Rounding the operands of a shorter sum costs more than it can save.
+constexpr int64_t kFewestTerms = 8;
+/// The channels of a group, or of Winograd's product, must fill a word of bytes.
+constexpr int64_t kFewestChannels = 4;
+
+constexpr std::string_view kRoughArithmetic = "float32-rough";
+
+struct Arithmetic {
+  std::optional<NarrowFormat> format;  ///< Without one, only the functions are rough.
+  int64_t winogradTile = 1;
+  bool isMixed = false;
+
+  std::string name() const {
+    if (!format) return std::string(kRoughArithmetic);
+    if (isMixed) return "int8-mixed";
+    return std::string(nameOf(*format)) +
+           (winogradTile > 1 ? fmt::format("-winograd{}", winogradTile) : "");
+  }
+};
+
+bool canBeNarrow(const Graph& function, const Node& node, NarrowFormat format) {
+  const bool isProduct = node.op == "conv" || node.op == "matmul";
+  if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2) return false;
+  const Shape& weights = function.shape(node.inputs[1]);
+  const int64_t channels = weights[weights.size() - 2];
+  if (node.op == "conv" && node.attrs.at("groups")[0] > 1 && channels < kFewestChannels)
+    return false;
+  const int64_t terms = node.op == "conv" ? elementCount(weights) / weights.back() : channels;
+  return terms >= kFewestTerms && terms <= mostTermsOf(format);
+}
+
+bool isWeight(const Node& node) { return node.isConstant() || node.kind == Node::Kind::Parameter; }
+
+/// Outliers keep to their channels in dense layers, whose weights are mixed at compile time.
+bool canBeMixed(const Graph& function, const Node& node) {
+  constexpr int64_t kFewestMixedTerms = 64;
+  if (node.op != "matmul" || !canBeNarrow(function, node, NarrowFormat::Int8)) return false;
+  const int64_t terms = function.shape(node.inputs[0]).back();
+  return isWeight(function[node.inputs[1]]) && terms >= kFewestMixedTerms &&
+         terms % kMixedChannels == 0;
+}
+
+bool canBeRough(const Graph& function, const Node& node) {
+  if (node.op == "div" && !function[node.inputs[1]].isScalar()) return false;
+  return node.kind == Node::Kind::Operator && node.type.dtype == DType::Float32 &&
+         findOp(node.op).takes(kRoughAttribute.name);
+}
+
+/// The convolution that Winograd's algorithm could replace, or null. Its tiles take over the loops
+/// of the whole function, so the result must follow it element for element.
+const Node* winogradConvOf(const Graph& function) {
+  const auto conv = std::ranges::find(function.nodes(), "conv", &Node::op);
+  if (conv == function.nodes().end() || !canBeNarrow(function, *conv, NarrowFormat::Int8) ||
+      std::ranges::count(function.nodes(), "keep", &Node::op) > 0)
+    return nullptr;
+  const Node& weights = function[conv->inputs[1]];
+  const Shape& out = conv->type.shape;
+  const bool suits = hasWinogradForm(conv->attrs, weights.type.shape) && isWeight(weights) &&
+                     weights.type.shape[2] >= kFewestChannels && out[3] > 1 &&
+                     out[1] * out[2] > 1 && function.outputs()[0].shape == out;
+  return suits ? &*conv : nullptr;
+}
+
+std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
+  using enum NarrowFormat;
+  std::vector<Arithmetic> found;
+  if (std::ranges::any_of(function.nodes(), std::bind_front(canBeRough, std::cref(function))))
+    found.emplace_back();
+  for (const NarrowFormat format : {Int16, Int8, Bfloat16}) {
+    const auto suits = [&](const Node& node) { return canBeNarrow(function, node, format); };
+    if (std::ranges::any_of(function.nodes(), suits)) found.push_back({format});
+  }
+  if (std::ranges::any_of(function.nodes(), std::bind_front(canBeMixed, std::cref(function))))
+    found.push_back({.format = Int8, .isMixed = true});
+  if (const Node* conv = winogradConvOf(function)) {
+    // The larger tiles magnify rounding by more than 8 bits can bear.
+    found.insert(found.end(), {{Int16, 2}, {Int8, 2}, {Bfloat16, 2}});
+    if (contains(winogradTilesFor(conv->type.shape), 4)) found.push_back({Int16, 4});
+  }
+  return found;
+}
+
+/// Rough functions err less than any narrow product, so they go with all of those.
+ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNonNegative,
+                           const Arithmetic& arithmetic) {
+  Graph changed;
+  for (Node node : function.nodes()) {
+    const auto set = [&](const AttributeDef& attribute, int64_t value) {
+      node.attrs[std::string(attribute.name)] = {value};
+    };
+    if (canBeRough(function, node)) set(kRoughAttribute, 1);
+    if (arithmetic.format && canBeNarrow(function, node, *arithmetic.format)) {
+      const bool isTransformed = arithmetic.winogradTile > 1;
+      const bool isMixed = arithmetic.isMixed && canBeMixed(function, node);
+      const bool needsNoSign = arithmetic.format == NarrowFormat::Int8 && !isTransformed &&
+                               !isMixed && isNonNegative[node.inputs[0]];
+      set(kNarrowAttribute,
+          static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *arithmetic.format));
+      if (isTransformed) set(kWinogradAttribute, arithmetic.winogradTile);
+      if (isMixed) set(kMixedAttribute, 1);
+    }
+    changed.add(std::move(node));
+  }
+  changed.addOutput(function.outputs()[0]);
+  return {arithmetic.name(), std::make_shared<const Graph>(std::move(changed))};
+}
+
+bool hasChosen(const Graph& function) {
+  return std::ranges::any_of(function.nodes(),
+                             [](const Node& node) { return !arithmeticSuffix(node).empty(); });
+}
+
+/// Without a measured error, a format takes only those of Winograd's tiles that add little to it.
+std::string preferredFor(const std::string& precision, const Layer& layer,
+                         const std::vector<std::string>& options) {
+  const Graph& function = *layer.options[0].function;
+  if (const Node* conv = winogradConvOf(function)) {
+    const int64_t tile =
+        preferredWinogradTile(conv->type.shape, function.shape(conv->inputs[0]).back());
+    if (precision == "int16") return Arithmetic{NarrowFormat::Int16, tile}.name();
+    if (precision == "bfloat16")
+      return Arithmetic{NarrowFormat::Bfloat16, std::min<int64_t>(tile, 2)}.name();
+  }
+  return contains(options, precision) ? precision : std::string(kExactArithmetic);
+}
+
+}  // namespace
+
+std::vector<Layer> layersOf(const Graph& fused) {
+  const std::vector<std::vector<bool>> signs = nonNegativeNodes(fused);
+  std::vector<Layer> layers;
+  int calls = 0;
+  for (NodeId id = 0; id < fused.size(); ++id) {
+    const Node& node = fused[id];
+    if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
+    Layer layer{
+        id, fmt::format("call{}", calls++), {{std::string(kExactArithmetic), node.function}}};
+    if (hasChosen(*node.function)) continue;
+    for (const Arithmetic& arithmetic : arithmeticsFor(*node.function))
+      layer.options.push_back(optionFor(*node.function, signs[id], arithmetic));
+    if (count(layer.options) > 1) layers.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+Graph chooseArithmetic(const Graph& graph, const PassContext& context) {
+  const std::string precision = context.wordOf(kPrecision);
+  if (context.plan.empty() && precision == kExactArithmetic) return graph;
+  std::map<NodeId, std::shared_ptr<const Graph>> chosen;
+  for (const Layer& layer : layersOf(graph)) {
+    std::vector<std::string> names(layer.options.size());
+    std::ranges::transform(layer.options, names.begin(), &ArithmeticOption::name);
+    const std::string name =
+        context.choose(layer.site, names, preferredFor(precision, layer, names));
+    chosen[layer.call] = std::ranges::find(layer.options, name, &ArithmeticOption::name)->function;
+  }
+  return rewriteGraph(graph, [&](Graph& rewritten, Node node, NodeId original) {
+    if (chosen.contains(original)) node.function = chosen.at(original);
+    return rewritten.add(std::move(node));
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,21 @@
+#include "compiler/ops/precision.h"
+#include "search/rules/rules.h"
+
+namespace hone {
+
+void alignRows(Draft& draft) {
+  constexpr int64_t kShortestRow = 64;
+  // Float32 products hide the cost, and the records of release 0.1 are relative to their defaults.
+  if (!isNarrowed(draft.program())) return;
+  for (const int id : draft.runningStages()) {
+    const Stage& stage = draft.stage(id);
+    const Plan& plan = draft.schedule.plans[id];
+    if (plan.site.isRoot() || plan.layout != Layout() || stage.rank() < 2) continue;
+    const int64_t length = stage.type.shape.back();
+    const int64_t gap = floorMod(-length, kCacheLineBytes / info(stage.type.dtype).bytes);
+    if (length >= kShortestRow && gap > 0 && draft.flag(id, "aligned", true))
+      draft.apply(steps::SetLayout{stage.name, {.padding = gap}});
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,38 @@
+"""A model whose layers gain from cheaper arithmetic, and samples for it."""
+
+from pathlib import Path
+
+import numpy as np
+from conftest import floats, reference, run_package, save_model
+from onnx import helper
+
+ONE_CORE = ["--target", "llvm -num-cores=1"]
+
+
+def sample(seed):
+    return {"x": floats(96, 256, seed=seed)}
+
+
+def save_network(path="m.onnx", seed=0, head=()):
+    """`head` makes the output y of the scores."""
+    nodes = [
+        helper.make_node("MatMul", ["x", "w1"], ["a"]),
+        helper.make_node("Gelu", ["a"], ["b"]),
+        helper.make_node("MatMul", ["b", "w2"], ["scores" if head else "y"]),
+        *head,
+    ]
+    weights = {"w1": floats(256, 512, seed=seed) / 16, "w2": floats(512, 256, seed=seed) / 16}
+    return save_model(str(path), nodes, sample(0), weights)
+
+
+def save_samples(folder="samples", runs=6):
+    Path(folder).mkdir()
+    for seed in range(runs):
+        np.savez(Path(folder, f"{seed}.npz"), **sample(seed))
+    return folder
+
+
+def error_on(package, model, seed):
+    """By ONNX Runtime's float32."""
+    (got,), (want,) = run_package(package, sample(seed)), reference(str(model), sample(seed))
+    return np.linalg.norm(got - want) / np.linalg.norm(want)

@@ -1,0 +1,192 @@
+#include <cmath>
+
+#include "compiler/loops/interpreter.h"
+#include "compiler/ops/op.h"
+#include "compiler/passes/arithmetic.h"
+#include "compiler/passes/passes.h"
+#include "tests/support/kernel_checker.h"
+#include "tuner/accuracy/switchboard.h"
+
+namespace hone::test {
+namespace {
+
+Graph anyConvolution(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t groups = random.pick<int64_t>({1, 1, 1, 2});
+  const int64_t channels = groups > 1 ? 16 : random.pick<int64_t>({3, 5, 17, 32});
+  const int64_t window = channels < 8 ? random.pick<int64_t>({3, 5}) : random.pick<int64_t>({1, 3});
+  const int64_t dilation = random.pick<int64_t>({1, 1, 2});
+  const NodeId x = g.op("relu", {g.input({1 + random.below(2), 9, 11, channels})});
+  const NodeId weights =
+      g.weights({window, window, channels / groups, groups * random.pick<int64_t>({3, 16, 20})});
+  return g.returning(g.op("conv", {x, weights},
+                          {{"strides", {1 + random.below(2), 1 + random.below(2)}},
+                           {"dilations", {dilation, dilation}},
+                           {"pads", {random.below(3), random.below(3), 1, random.below(2)}},
+                           {"groups", {groups}}}));
+}
+
+Graph winogradConvolution(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const NodeId x = g.input({1, 9 + random.below(4), 10, random.pick<int64_t>({5, 16, 19})});
+  return g.returning(g.op("gelu", {g.conv(x, random.pick<int64_t>({7, 32}), 3)}));
+}
+
+Graph anyProduct(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t depth = random.pick<int64_t>({9, 64, 67, 136});
+  const Shape right{depth, random.pick<int64_t>({1, 13, 48})};
+  const NodeId left = g.input({2, random.pick<int64_t>({1, 7, 20}), depth});
+  const NodeId product = g.op("matmul", {left, seed % 2 == 0 ? g.weights(right) : g.input(right)});
+  return g.returning(g.op(seed % 3 == 0 ? "sigmoid" : "tanh", {product}));
+}
+
+Graph anyAttention(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t keys = random.pick<int64_t>({11, 70});
+  const NodeId turned = transpose(g, g.input({2, keys, 12}), {0, 2, 1});
+  const NodeId scores =
+      g.op("div", {g.op("matmul", {g.input({2, 13, 12}), turned}), scalar(g, 0.7F)});
+  return g.returning(
+      g.op("matmul", {g.op("softmax", {scores}, {{"axes", {2}}}), g.input({2, keys, 18})}));
+}
+
+/// The call of a model that has the most options, with random inputs and its own weights.
+struct LayerCase {
+  explicit LayerCase(const Graph& model) {
+    const Graph fused = prepare(model, PassContext());
+    const Layer layer =
+        std::ranges::max(layersOf(fused), {}, [](const Layer& one) { return one.options.size(); });
+    options = layer.options;
+    Random random(1);
+    const bool isRectified = std::ranges::count(model.nodes(), "relu", &Node::op) > 0;
+    for (const NodeId input : fused[layer.call].inputs) {
+      const Node& node = fused[input];
+      operands.push_back(
+          node.isConstant() ? node.data : Tensor::random(node.type, random, isRectified ? 0 : -1));
+    }
+  }
+
+  std::vector<ArithmeticOption> options;
+  std::vector<Tensor> operands;
+};
+
+/// Several times the rounding of one operand.
+double expectedErrorOf(const std::string& option) {
+  if (option.starts_with("int8")) return 4e-2;
+  return option.starts_with("bfloat16") ? 2e-2 : 1e-3;
+}
+
+struct LayerFamily {
+  const char* name;
+  Graph (*make)(uint64_t seed);
+};
+
+class NarrowLayers : public testing::TestWithParam<LayerFamily> {
+ protected:
+  Runner runner;
+};
+
+TEST_P(NarrowLayers, EveryOptionIsNearFloat32ButNotEqual) {
+  for (int seed = 0; seed < seedCount(8); ++seed) {
+    const LayerCase layer(GetParam().make(seed));
+    const Tensor exact = interpret(toProgram(*layer.options[0].function), layer.operands);
+    ASSERT_GE(layer.options.size(), 4U);
+    for (const auto& [name, function] : std::span(layer.options).subspan(1)) {
+      const double error = relativeError(interpret(toProgram(*function), layer.operands), exact);
+      EXPECT_GT(error, 0) << print(*function);
+      EXPECT_LT(error, expectedErrorOf(name)) << print(*function);
+    }
+  }
+}
+
+TEST_P(NarrowLayers, SampledSchedulesEqualTheInterpreter) {
+  for (int seed = 0; seed < seedCount(6); ++seed) {
+    const LayerCase layer(GetParam().make(seed));
+    Target target = seed == 5 ? parseTarget("c -num-cores=1") : hostTarget(1 + seed % 2);
+    if (!target.isC()) target.lanes = 4 << seed % 3;
+    for (const auto& [name, function] : std::span(layer.options).subspan(1)) {
+      const SearchSpace space(toProgram(*function), target);
+      const Tensor want = interpret(space.program(), layer.operands);
+      Result<Candidate> sampled = space.sample(Sampler({}, seed, seed % 3 / 2.0));
+      ASSERT_TRUE(sampled) << sampled.reason() << print(*function);
+      // An operand at the edge of a step may round the other way, which a few results then show.
+      EXPECT_LT(relativeError(runCandidate(*sampled, target, layer.operands, runner), want),
+                expectedErrorOf(name) / (target.isC() ? 2 : 20))
+          << print(*function) << print(sampled->trace);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Arithmetic, NarrowLayers,
+                         testing::Values(LayerFamily{"convolution", anyConvolution},
+                                         LayerFamily{"winograd", winogradConvolution},
+                                         LayerFamily{"product", anyProduct},
+                                         LayerFamily{"attention", anyAttention}),
+                         [](const auto& family) { return std::string(family.param.name); });
+
+TEST(NarrowProducts, MixingHalvesTheErrorThatAnOutlierChannelCauses) {
+  LayerCase layer([] {
+    TestGraph g;
+    return g.returning(g.op("matmul", {g.input({16, 128}), g.weights({128, 32})}));
+  }());
+  constexpr int kOutlier = 37;
+  for (int row = 0; row < 16; ++row) layer.operands[0].data<float>()[row * 128 + kOutlier] = 50;
+  std::fill_n(layer.operands[1].data<float>() + kOutlier * 32, 32, 0.01F);
+  const auto resultOf = [&](const std::string& name) {
+    const auto option = std::ranges::find(layer.options, name, &ArithmeticOption::name);
+    return interpret(toProgram(*option->function), layer.operands);
+  };
+  const Tensor exact = resultOf("float32");
+  EXPECT_LT(relativeError(resultOf("int8-mixed"), exact),
+            relativeError(resultOf("int8"), exact) / 2);
+}
+
+TEST(NarrowProducts, BfloatPairsRunWithoutTheirInstructionToo) {
+  const LayerCase layer(anyProduct(2));
+  const auto option = std::ranges::find(layer.options, "bfloat16", &ArithmeticOption::name);
+  Target with = hostTarget();
+  with.hasBfloats = true;
+  const SearchSpace space(toProgram(*option->function), with);
+  const Candidate candidate = space.defaultCandidate();
+  ASSERT_TRUE(uses(candidate.kernel, ScalarOp::DotBfloats));
+  Target without = with;
+  without.hasBfloats = false;
+  Runner runner;
+  for (const Target& target : {without, parseTarget("c")}) {
+    EXPECT_TRUE(isClose(runCandidate(candidate, target, layer.operands, runner),
+                        interpret(space.program(), layer.operands), 1e-3));
+  }
+}
+
+TEST(RoughFunctions, StayWithinTheirBoundAndKeepTheirLimits) {
+  const std::map<std::string, double (*)(double)> functions{
+      {"exp", ::exp}, {"erf", ::erf}, {"tanh", ::tanh}};
+  std::vector<float> points{-INFINITY, -1e30F, 1e30F, INFINITY, NAN};
+  for (int i = -8000; i <= 8000; ++i)
+    points.push_back(static_cast<float>(i) / (i % 2 == 0 ? 100 : 1000));
+  const Tensor x = Tensor::ofFloats({count(points)}, points);
+  Runner runner;
+  for (const auto& [name, exact] : functions) {
+    TestGraph g;
+    const SearchSpace space(
+        toProgram(g.returning(g.op(name, {g.input({count(points)})}, {{"rough", {1}}}))),
+        hostTarget());
+    const Tensor got = runCandidate(space.defaultCandidate(), space.target(), {x}, runner);
+    for (int i = 0; i < count(points); ++i) {
+      const double want = exact(points[i]);
+      if (i < 5) {
+        EXPECT_THAT(got.real(i), testing::NanSensitiveDoubleEq(want)) << name << points[i];
+      } else {
+        ASSERT_NEAR(got.real(i), want, 2e-4 * (name == "exp" ? want : 1)) << name << points[i];
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,0 +1,59 @@
+#include "tuner/accuracy/samples.h"
+
+#include <filesystem>
+
+#include "compiler/package/npz.h"
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+std::vector<std::string> sampleFiles(const std::string& path) {
+  std::error_code problem;
+  if (std::filesystem::is_regular_file(path, problem)) return {path};
+  const std::filesystem::directory_iterator entries(path, problem);
+  require(!problem, "{}: {}; name a folder with one .npz file for each run", path,
+          problem.message());
+  std::vector<std::string> files;
+  for (const std::filesystem::path& entry : entries) {
+    // macOS leaves a hidden ._NAME.npz beside each file that it copies.
+    const bool isHidden = entry.filename().string().starts_with('.');
+    if (!isHidden && lowerCase(entry.extension()) == ".npz") files.push_back(entry);
+  }
+  require(!files.empty(),
+          "{}: there is no .npz file in this folder; save one for each run, with numpy.savez(FILE, "
+          "**inputs)",
+          path);
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+std::vector<Sample> readSamples(const std::string& path, const Graph& model) {
+  std::map<std::string, TensorType> types;
+  for (const NodeId id : model.inputs()) types[model[id].name] = model[id].type;
+  std::vector<Sample> samples;
+  for (const std::string& file : sampleFiles(path)) {
+    const std::map<std::string, Tensor> arrays = readNpz(file, types);
+    Sample& sample = samples.emplace_back();
+    for (const NodeId id : model.inputs()) {
+      const std::string& name = model[id].name;
+      require(arrays.contains(name), "{}: it lacks the input {}; save every input under its name",
+              file, quote(name));
+      sample.push_back(arrays.at(name));
+    }
+  }
+  return samples;
+}
+
+std::string hashOf(const std::vector<Sample>& samples) {
+  std::string hashes;
+  for (const Sample& sample : samples) {
+    for (const Tensor& input : sample) hashes += stableHash(input.bytes());
+  }
+  return stableHash(hashes);
+}
+
+}  // namespace hone

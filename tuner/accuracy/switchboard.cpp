@@ -1,0 +1,208 @@
+#include "tuner/accuracy/switchboard.h"
+
+#include <dlfcn.h>
+
+#include <cmath>
+
+#include "compiler/loops/interpreter.h"
+#include "compiler/ops/op.h"
+#include "compiler/package/linker.h"
+#include "compiler/package/module.h"
+#include "compiler/support/files.h"
+#include "tuner/accuracy/on_all_cores.h"
+
+namespace hone {
+
+double relativeError(const Tensor& got, const Tensor& want) {
+  double distance = 0;
+  double size = 0;
+  withStorageType(want.type().dtype, [&]<class T>(T) {
+    for (int64_t i = 0, elements = want.type().elements(); i < elements; ++i) {
+      const auto a = static_cast<double>(got.data<T>()[i]);
+      const auto b = static_cast<double>(want.data<T>()[i]);
+      const bool isSame = a == b || (std::isnan(a) && std::isnan(b));
+      distance += isSame ? 0 : (a - b) * (a - b);
+      size += std::isfinite(b) ? b * b : 0;
+    }
+  });
+  if (distance == 0) return 0;
+  return std::isnan(distance) ? HUGE_VAL : std::sqrt(distance / size);
+}
+
+std::vector<Switchboard::Call> Switchboard::callsOf(const Graph& fused,
+                                                    const std::vector<Layer>& layers,
+                                                    std::vector<int>& outputs) {
+  std::map<NodeId, Call> byNode;
+  for (NodeId id = 0; id < fused.size(); ++id) {
+    if (fused[id].kind == Node::Kind::Call && fused[id].type.elements() > 0)
+      byNode[id] = {id, id, -1, {{fused[id].function}}};
+  }
+  for (int layer = 0; layer < count(layers); ++layer) {
+    Call& call = byNode.at(layers[layer].call);
+    call.layer = layer;
+    for (const ArithmeticOption& option : std::span(layers[layer].options).subspan(1))
+      call.variants.push_back({option.function});
+  }
+  std::vector<Call> calls;
+  calls.reserve(byNode.size());
+  for (const auto& [id, call] : byNode) calls.push_back(call);
+  int nextSlot = fused.size();
+  for (const auto& [outer, inner] : floatOutputsOf(fused)) {
+    outputs.push_back(inner == kNoNode ? outer : nextSlot++);
+    if (inner == kNoNode) continue;
+    Call& cut = calls.emplace_back(byNode.at(outer));
+    cut.slot = outputs.back();
+    for (Variant& variant : cut.variants)
+      variant.function = std::make_shared<const Graph>(cutAt(*variant.function, inner));
+  }
+  return calls;
+}
+
+std::vector<std::shared_ptr<const Graph>> Switchboard::functionsOf(
+    const Graph& fused, const std::vector<Layer>& layers) {
+  std::vector<int> outputs;
+  std::vector<std::shared_ptr<const Graph>> functions;
+  for (const Call& call : callsOf(fused, layers, outputs)) {
+    for (const Variant& variant : call.variants) functions.push_back(variant.function);
+  }
+  return functions;
+}
+
+Switchboard::Switchboard(const Graph& fused, const std::vector<Layer>& layers,
+                         const KernelSet& kernels, const std::function<void()>& poll)
+    : fused_(fused),
+      calls_(callsOf(fused, layers, outputs_)),
+      lastReaders_(fused.size() + outputs_.size()) {
+  const TempFolder folder;
+  linkKernelsForHost(folder.path(), kernels.code(), kernels.target());
+  library_ = openLibrary(folder.path(), kernels.target().triple);
+  for (int number = 0; number < count(calls_); ++number) {
+    for (const NodeId input : fused[calls_[number].node].inputs) lastReaders_[input] = number;
+    for (Variant& variant : calls_[number].variants) {
+      variant.built = &kernels[*variant.function];
+      const CompiledKernel& code = variant.built->code;
+      sharedBytes_ = std::max(sharedBytes_, code.sharedBytes);
+      ownBytes_ = std::max(ownBytes_, code.privateBytes);
+      for (const auto& [symbol, jobs] : code.phases) {
+        variant.phases.push_back(
+            {reinterpret_cast<hone_job_function>(dlsym(library_.get(), symbol.c_str())), jobs});
+      }
+    }
+  }
+  for (const int slot : outputs_) lastReaders_[slot] = count(calls_);
+  supplyAll(poll);
+}
+
+/// The steps of an unrolled loop share their weights, which are then packed once.
+void Switchboard::supplyAll(const std::function<void()>& poll) {
+  std::map<std::vector<const void*>, const Variant*> firstUsers;
+  std::vector<std::pair<const Node*, Variant*>> packers;
+  std::vector<std::pair<const Variant*, Variant*>> sharers;
+  for (Call& call : calls_) {
+    const Node& node = fused_[call.node];
+    for (Variant& variant : call.variants) {
+      const Program& program = variant.built->schedule.program;
+      std::vector<int> slotOfStage(program.size(), -1);
+      auto input = node.inputs.begin();
+      for (const int stage : program.operands()) {
+        if (program[stage].source != Stage::Source::Input) continue;
+        while (fused_[*input].isConstant()) ++input;
+        slotOfStage[stage] = *input++;
+      }
+      for (const int stage : variant.built->kernel.arguments)
+        variant.slots.push_back(slotOfStage[stage]);
+      std::vector<const void*> key{variant.built};
+      for (const Tensor& operand : operandsOf(*variant.function, constantsOf(fused_, node)))
+        key.push_back(operand.data<void>());
+      const auto [first, isNew] = firstUsers.try_emplace(key, &variant);
+      if (isNew) {
+        packers.emplace_back(&node, &variant);
+      } else {
+        sharers.emplace_back(first->second, &variant);
+      }
+    }
+  }
+  onAllCores(count(packers), poll, [&](int i) { supply(*packers[i].first, *packers[i].second); });
+  for (const auto& [first, variant] : sharers) variant->constants = first->constants;
+}
+
+void Switchboard::supply(const Node& node, Variant& variant) const {
+  const Schedule& schedule = variant.built->schedule;
+  const std::vector<int>& arguments = variant.built->kernel.arguments;
+  std::vector<Tensor> values =
+      bindOperands(schedule.program, operandsOf(*variant.function, constantsOf(fused_, node)));
+  variant.constants.resize(arguments.size());
+  for (int i = 0; i + 1 < count(arguments); ++i) {
+    if (variant.slots[i] >= 0) continue;
+    evaluateStage(schedule.program, arguments[i], values);
+    variant.constants[i] = schedule.plans[arguments[i]].layout.applyTo(values[arguments[i]]);
+  }
+}
+
+Switchboard::Scratch Switchboard::makeScratch() const {
+  return {Tensor({DType::UInt8, {sharedBytes_}}), Tensor({DType::UInt8, {ownBytes_}})};
+}
+
+Tensor Switchboard::run(const Variant& variant, const Values& values, const Scratch& scratch) {
+  const Graph& function = *variant.function;
+  Tensor result(function[function.outputs()[0].node].type);
+  std::vector<void*> arguments;
+  for (int i = 0; i + 1 < count(variant.slots); ++i)
+    arguments.push_back(
+        (variant.slots[i] < 0 ? variant.constants[i] : values[variant.slots[i]]).data<void>());
+  arguments.push_back(result.data<void>());
+  for (const hone_phase& phase : variant.phases) {
+    for (int64_t job = 0; job < phase.jobs; ++job)
+      phase.run(arguments.data(), scratch.shared.data<char>(), scratch.own.data<char>(), job);
+  }
+  return result;
+}
+
+Switchboard::Values Switchboard::start(const Sample& sample) const {
+  Values values(lastReaders_.size());
+  auto input = sample.begin();
+  for (const NodeId id : fused_.inputs()) values[id] = *input++;
+  return values;
+}
+
+Switchboard::Values Switchboard::runExactly(const Sample& sample) const {
+  const Scratch scratch = makeScratch();
+  Values values = start(sample);
+  for (const Call& call : calls_) values[call.slot] = run(call.variants[0], values, scratch);
+  return values;
+}
+
+Switchboard::Values Switchboard::outputsOf(const Values& values) const {
+  Values outputs(values.size());
+  for (const int slot : outputs_) outputs[slot] = values[slot];
+  return outputs;
+}
+
+double Switchboard::errorOf(const Picks& picks, Values known, const Values& exact) const {
+  const Scratch scratch = makeScratch();
+  std::vector<bool> isChanged(known.size());
+  for (int number = 0; number < count(calls_); ++number) {
+    const Call& call = calls_[number];
+    const std::vector<NodeId>& inputs = fused_[call.node].inputs;
+    const int option = call.layer < 0 ? 0 : picks[call.layer];
+    isChanged[call.slot] =
+        option != 0 || std::ranges::any_of(inputs, [&](NodeId id) { return isChanged[id]; });
+    if (isChanged[call.slot] || !known[call.slot].defined())
+      known[call.slot] = run(call.variants[option], known, scratch);
+    for (const NodeId input : inputs) {
+      if (lastReaders_[input] == number) known[input] = {};
+    }
+  }
+  double worst = 0;
+  for (const int slot : outputs_) worst = std::max(worst, relativeError(known[slot], exact[slot]));
+  return worst;
+}
+
+double Switchboard::localError(int layer, int option, const Values& exact) const {
+  const Scratch scratch = makeScratch();
+  // What is cut out of a call comes last, and stands for a result that is no float.
+  const auto call = std::ranges::find(calls_.rbegin(), calls_.rend(), layer, &Call::layer);
+  return relativeError(run(call->variants[option], exact, scratch), exact[call->slot]);
+}
+
+}  // namespace hone

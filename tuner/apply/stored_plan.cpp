@@ -1,0 +1,81 @@
+#include "tuner/apply/stored_plan.h"
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+void hashConstants(const Graph& graph, std::string& hashes) {
+  for (const Node& node : graph.nodes()) {
+    if (node.isConstant()) hashes += stableHash(node.data.bytes());
+    if (node.function) hashConstants(*node.function, hashes);
+  }
+}
+
+}  // namespace
+
+ModelKeys keysOf(const Graph& fused) {
+  std::string hashes;
+  hashConstants(fused, hashes);
+  return {stableHash(print(fused)), stableHash(hashes)};
+}
+
+void checkErrorBudget(double maxError, const PassContext& context) {
+  require(maxError > 0 && maxError < 1,
+          "--max-error is {}; give a relative error above 0 and below 1, such as 3e-3", maxError);
+  require(context[kPrecision] == 0,
+          "--max-error chooses the arithmetic of each layer, which --precision fixes; keep one");
+}
+
+MeasuredPlan planAt(const Front& front, const FrontPoint& point) {
+  MeasuredPlan plan{
+      {}, front.keys, point.error, point.leastBudget, front.samples, front.speedupOf(point)};
+  for (int layer = 0; layer < count(front.layers); ++layer)
+    plan.choices[front.layers[layer].site] = point.options[layer];
+  return plan;
+}
+
+Front findFront(const PreparedModel& model, double maxError, std::span<Database> databases) {
+  require(!databases.empty(), "no --tuning-records were given");
+  const ModelKeys keys = keysOf(model.module.graph);
+  std::string problem = fmt::format("{} has no plan for this model with these flags",
+                                    databases.size() == 1 ? databases[0].path() : "each database");
+  for (Database& database : databases) {
+    std::optional<Front> best;
+    for (Front& front : database.fronts(keys.structure)) {
+      if (front.keys.weights != keys.weights) {
+        problem = fmt::format(
+            "the plan in {} is for other weights. Its schedules still apply, but the error must be "
+            "measured again",
+            database.path());
+      } else if (!front.target.isSameAs(model.target)) {
+        problem = fmt::format("the plan in {} is for another target: {} with {} cores",
+                              database.path(), quote(front.target.cpu), front.target.cores);
+      } else if (!best || (best->maxError < maxError && front.maxError > best->maxError)) {
+        best = std::move(front);
+      }
+    }
+    if (best) return *best;
+  }
+  fail("{}", problem);
+}
+
+std::string summaryOf(const GraphPlan& choices) {
+  std::map<std::string, int> layers;
+  for (const auto& [site, option] : choices) ++layers[option];
+  std::vector<std::string> parts;
+  parts.reserve(layers.size());
+  for (const auto& [option, number] : layers) {
+    const char* noun = !parts.empty() ? "" : number == 1 ? " layer" : " layers";
+    parts.push_back(fmt::format("{}{} in {}", number, noun, printable(option)));
+  }
+  return parts.empty() ? "no layer has cheaper arithmetic" : join(parts, ", ");
+}
+
+std::string describe(const MeasuredPlan& plan) {
+  return fmt::format("The plan has an error of {:.2g} on {} samples: {}.", plan.error, plan.samples,
+                     summaryOf(plan.choices));
+}
+
+}  // namespace hone

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hone._database import StrPath
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Samples = StrPath | Iterable[Mapping[str, "ArrayLike"]]
+
+
+def _save(path: Path, inputs: Mapping[str, ArrayLike]) -> None:
+    import numpy as np
+
+    if not isinstance(inputs, Mapping):
+        raise TypeError(f"expected a dict of inputs for each run, not {type(inputs).__name__}")
+    # numpy.savez takes the names as keywords, and so cannot save an input that is called "file".
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in inputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(value), allow_pickle=False)
+
+
+@contextmanager
+def sample_folder(samples: Samples | None) -> Iterator[bytes]:
+    """A folder with one .npz file for each run; empty bytes without samples."""
+    if samples is None or isinstance(samples, str | os.PathLike):
+        yield os.fsencode(samples or "")
+        return
+    with tempfile.TemporaryDirectory(prefix="hone-samples-") as folder:
+        for number, inputs in enumerate(samples):
+            _save(Path(folder, f"{number:06}.npz"), inputs)
+        yield os.fsencode(folder)
