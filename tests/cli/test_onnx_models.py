@@ -152,6 +152,13 @@ def test_float16_is_rounded_where_the_model_casts_to_it():
             np.testing.assert_array_equal(got, exact)
 
 
+def test_cast_like_takes_its_type_from_a_float16_input():
+    inputs = {"x": X, "h": np.float16([0])}
+    hone("compile", save_model("m.onnx", [make_node("CastLike", "xh", "y")], inputs))
+    (got,) = run_package("module.tar", inputs)
+    np.testing.assert_array_equal(got, X.astype(np.float16), strict=True)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 2e-3), (np.float64, 1e-13)])
 def test_a_tuned_network_in_another_precision(dtype, tolerance):
     x, w = X.astype(dtype), floats(5, 19).astype(dtype)

@@ -40,7 +40,8 @@ class OnnxNode {
   Value optional(int position) const { return has(position) ? inputs[position] : Value(); }
   /// The type that the model gives the input.
   DType declaredType(int position) const {
-    return halfInputs.contains(position) ? DType::Float16 : (*this)[position].dtype();
+    const DType widened = (*this)[position].dtype();  // This also marks the input as read.
+    return halfInputs.contains(position) ? DType::Float16 : widened;
   }
 
   /// The value of an input that decides a shape, and so must not depend on the model's inputs.
