@@ -10,5 +10,8 @@ target_link_libraries(hone-bench PRIVATE hone_bench_workloads benchmark::benchma
 add_executable(hone-search-study search_study.cpp)
 target_link_libraries(hone-search-study PRIVATE hone_bench_workloads CLI11::CLI11)
 
+add_executable(hone-duel-study duel_study.cpp)
+target_link_libraries(hone-duel-study PRIVATE hone_bench_workloads CLI11::CLI11)
+
 add_executable(hone-scale scale.cpp)
 target_link_libraries(hone-scale PRIVATE hone_bench_workloads)

@@ -1,17 +1,18 @@
 // hone-search-study shows what the cost model is worth: guided search against four times as many
-// random trials, and how it ranks the candidates of a task that it was not trained on.
+// random trials, and how it ranks the candidates of a task that it was not trained on. Neither
+// search knows the default schedule, nor any value that the rules prefer.
 
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 
-#include "bench/workloads.h"
 #include "compiler/ops/op.h"
 #include "compiler/package/linker.h"
-#include "compiler/support/files.h"
-#include "tuner/job/local_crew.h"
-#include "tuner/job/rounds.h"
-#include "tuner/measure/reference.h"
+#include "search/strategies/strategy.h"
+#include "tuner/measure/measurer.h"
+#include "tuner/session/session.h"
+#include "tuner/task/orders.h"
 
 namespace hone::bench {
 namespace {
@@ -28,29 +29,41 @@ struct JobResult {
   std::vector<Measured> trials;
 };
 
-/// A job as `hone tune` runs it, from an empty database and an untrained model.
-JobResult runJob(const Task& task, const SearchSpace& space, int trials,
-                 const TuneOptions& options) {
-  const TempFolder folder;
-  Database database(folder / "study.db", Database::Mode::Write);
-  RunningJob job(database, {task}, space.target(), {.budget = {.trials = trials}});
+/// As for a model of one layer, whose weights stay in the caches.
+constexpr Sampling kSampling{.areConstantsCached = true, .referenceWork = 1e8};
+
+/// Rounds as `hone tune` runs them, with a cost model that starts untrained.
+JobResult runJob(const SearchSpace& space, int trials, const StrategyFactory& makeStrategy,
+                 uint64_t seed) {
+  CostModel model;
+  const std::unique_ptr<Strategy> strategy = makeStrategy(space, model, seed);
   Runner runner;
-  LocalCrew crew(space.target(), options, runner);
-  tuneTasks({task}, job, options, crew);
-  const auto replay = [&](const Trial& trial) { return *space.replay(*parseTrace(trial.trace)); };
-  JobResult result{replay(database.best(task.workload.key, space.target(), 1).at(0)), {}};
-  database.forEachTrial(task.workload.key, space.target(), [&](const Trial& trial) {
-    if (trial.outcome == Outcome::Timed)
-      result.trials.push_back({replay(trial).features, trial.seconds});
-  });
-  return result;
+  Measurer measurer(space, "study", runner, kSampling);
+  std::optional<Candidate> winner;
+  std::vector<Measured> measured;
+  for (int spent = 0; spent < trials;) {
+    const std::vector<Candidate> candidates =
+        strategy->propose(std::min(kRoundTrials, trials - spent));
+    if (candidates.empty()) break;
+    spent += count(candidates);
+    const std::vector<Trial> results = measurer.measure(candidates);
+    for (int i = 0; i < count(results); ++i) {
+      if (results[i].outcome != Outcome::Timed) continue;
+      if (results[i].confirmed) winner = candidates[i];
+      measured.push_back({candidates[i].features, results[i].seconds});
+      model.add("study", candidates[i].features, results[i].seconds);
+      strategy->observe(candidates[i].trace.decisions, results[i].seconds);
+    }
+    model.update();
+  }
+  return {winner.value(), measured};
 }
 
 /// The speed-up of each candidate over the first, from fresh interleaved runs.
 std::vector<double> speedUps(const SearchSpace& space, const std::vector<Candidate>& candidates) {
-  constexpr int kLaps = 61;
+  constexpr int kLaps = 21;
   constexpr double kTimeout = 10;
-  Reference reference(space.program(), "study", 1);
+  Reference reference(space.program(), "study", 1, {.mostWork = kSampling.referenceWork});
   std::vector<RunnableKernel> kernels;
   std::vector<const CompiledKernel*> code;
   kernels.reserve(candidates.size());
@@ -58,6 +71,7 @@ std::vector<double> speedUps(const SearchSpace& space, const std::vector<Candida
     kernels.push_back(
         {compileKernel(candidate.kernel, space.target(), fmt::format("k{}", code.size())),
          reference.argumentsFor(candidate), space.target().cores});
+    for (RunArgument& argument : kernels.back().arguments) argument.cold = false;
     code.push_back(&kernels.back().code);
   }
   Runner runner;
@@ -117,10 +131,9 @@ TaskStudy study(const Task& task, int seeds, int trials) {
   TaskStudy result{task.workload.name};
   std::vector<Candidate> winners{space.defaultCandidate()};
   for (int seed = 0; seed < seeds; ++seed) {
-    TuneOptions options{.seed = static_cast<uint64_t>(seed)};
-    winners.push_back(runJob(task, space, trials, options).winner);
-    options.makeStrategy = strategyNamed("random");
-    JobResult random = runJob(task, space, trials * kRandomTrialsPerGuided, options);
+    winners.push_back(runJob(space, trials, makeUnaidedSearch, seed).winner);
+    JobResult random =
+        runJob(space, trials * kRandomTrialsPerGuided, strategyNamed("random"), seed);
     winners.push_back(std::move(random.winner));
     result.randomJobs.push_back(std::move(random.trials));
   }
@@ -179,21 +192,23 @@ int run(int argc, char** argv) {
   CLI::App app("Compares guided search with random replay, and prints a Markdown table.");
   int seeds = 5;
   int trials = 64;
-  std::vector<std::string> only;
+  std::vector<std::string> models;
   app.add_option("--seeds", seeds, "Jobs for each task and strategy")->check(CLI::PositiveNumber);
   app.add_option("--trials", trials, "Of a guided job")->check(CLI::PositiveNumber);
-  app.add_option("NAME", only, "Only the layers whose name starts with one of these");
+  app.add_option("MODEL", models, "The task with the most arithmetic of each is studied")
+      ->required();
   CLI11_PARSE(app, argc, argv);
   std::vector<TaskStudy> studies;
-  for (const Task& task : typicalLayers()) {
-    if (!only.empty() && std::ranges::none_of(only, [&](const std::string& name) {
-          return task.workload.name.starts_with(name);
-        }))
-      continue;
-    fmt::print(stderr, "{}\n", task.workload.name);
-    studies.push_back(study(task, seeds, trials));
+  for (const std::string& path : models) {
+    const std::vector<Task> tasks =
+        extractTasks(readModel(path, "", {}, {}).module.graph, PassContext());
+    require(!tasks.empty(), "{}: the model computes nothing", path);
+    Task task = std::ranges::max(tasks, {}, [](const Task& one) { return one.workload.flops; });
+    task.workload.name = std::filesystem::path(path).stem();
+    const TaskStudy& done = studies.emplace_back(study(task, seeds, trials));
+    fmt::print(stderr, "{}: {:.3f}\n", done.name,
+               geometricMean(done.guided) / geometricMean(done.random));
   }
-  require(!studies.empty(), "no layer has such a name; see hone-bench --benchmark_list_tests");
   report(studies, trials);
   return 0;
 }

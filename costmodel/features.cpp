@@ -23,7 +23,7 @@ constexpr double kForkCycles = 2000;
 constexpr double kJobCycles = 60;
 
 /// Rises whenever a feature or the estimate changes its meaning.
-constexpr int kFeatureVersion = 1;
+constexpr int kFeatureVersion = 2;
 constexpr int kKernelColumns = 15;
 constexpr int kStoreColumns = 18;
 

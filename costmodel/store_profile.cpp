@@ -17,6 +17,9 @@ constexpr double kAddLatency = 4.5;
 constexpr double kOverlappedTrips = 4;
 /// A lane that does not lie beside the others is moved alone: an access, and an insert or extract.
 constexpr double kInstructionsPerScatteredLane = 2;
+/// Lanes that lie at most this far apart take two loads and a shuffle.
+constexpr int64_t kNearbyStride = 4;
+constexpr double kInstructionsPerNearbyVector = 3;
 /// A value that has no register is stored and loaded again.
 constexpr double kAccessesPerSpill = 2;
 
@@ -37,6 +40,27 @@ bool onlyAccumulates(const Block& block) {
   });
 }
 
+/// The share of its variables' values at which a bound holds; 1 where that is costly to count.
+double shareThatHolds(const Bound& bound) {
+  constexpr int64_t kWidestRange = 64;
+  const Interval range = bound.index.range();
+  if (!bound.index.isAffine() || range.highest - range.lowest >= kWidestRange) return 1;
+  std::vector<double> shares{1};  // Of each value from the lowest on.
+  for (const Index::Term& term : bound.index.terms()) {
+    const int64_t step = std::abs(term.scale);
+    std::vector<double> sums(shares.size() + step * (term.modulus - 1));
+    for (int64_t at = 0; at < count(shares); ++at) {
+      for (int64_t value = 0; value < term.modulus; ++value)
+        sums[at + value * step] += shares[at] / static_cast<double>(term.modulus);
+    }
+    shares = std::move(sums);
+  }
+  double share = 0;
+  for (int64_t at = 0; at < count(shares); ++at)
+    share += range.lowest + at >= bound.begin && range.lowest + at < bound.end ? shares[at] : 0;
+  return share;
+}
+
 class StoreProfiler {
  public:
   StoreProfiler(const Kernel& kernel, const Target& target, const Stmt& store,
@@ -46,7 +70,10 @@ class StoreProfiler {
     for (auto outer = around.rbegin(); outer != around.rend(); ++outer) {
       const Stmt& stmt = **outer;
       if (stmt.kind == Stmt::Kind::If) {
-        profile_.conditions += serial_.empty() ? count(stmt.bounds) : 0;
+        for (const Bound& bound : stmt.bounds) {
+          profile_.conditions += serial_.empty() && !isUnrolledOnly(bound.index, around) ? 1 : 0;
+          profile_.tiles *= shareThatHolds(bound);
+        }
       } else if (stmt.loop == LoopKind::Vector) {
         lane_ = stmt.var;
       } else if (stmt.loop == LoopKind::Unrolled && serial_.empty()) {
@@ -75,16 +102,35 @@ class StoreProfiler {
   }
 
  private:
+  /// Whether unrolling makes it a constant.
+  static bool isUnrolledOnly(const Index& index, const std::vector<const Stmt*>& around) {
+    return std::ranges::all_of(around, [&](const Stmt* stmt) {
+      return stmt->kind != Stmt::Kind::For || stmt->loop == LoopKind::Unrolled ||
+             !index.uses(stmt->var.id);
+    });
+  }
+
+  /// Whether the unrolled copies of a scattered store fill each other's gaps.
+  bool isTransposed() const {
+    const std::optional<int64_t> stride = store_.offset.stride(lane_.id);
+    return stride != 0 && stride != 1 && !store_.combine && !unrolled_.empty() &&
+           store_.offset.stride(unrolled_[0].id) == 1;
+  }
+
   bool isInRegisters(int buffer, const Index& offset) const {
     return kernel_.buffers[buffer].storage == Buffer::Storage::Stack &&
            std::ranges::none_of(serial_, [&](Var var) { return offset.uses(var.id); });
   }
 
   /// The instructions of one access: a short vector takes several, a scattered one many.
-  double accessCost(const Index& offset) const {
+  double accessCost(const Index& offset, bool isLoad) const {
     const auto stride = offset.stride(lane_.id);
     if (stride == 0) return 1;
-    if (stride != 1) return kInstructionsPerScatteredLane * static_cast<double>(lane_.extent);
+    if (stride != 1) {
+      const bool isNearby = isLoad && averageStride(offset, lane_) <= kNearbyStride;
+      return isNearby ? kInstructionsPerNearbyVector * vectors_
+                      : kInstructionsPerScatteredLane * static_cast<double>(lane_.extent);
+    }
     const int64_t wholeVectors = lane_.extent / target_.lanes;
     return static_cast<double>(wholeVectors +
                                std::popcount(static_cast<uint64_t>(lane_.extent % target_.lanes)));
@@ -128,8 +174,12 @@ class StoreProfiler {
 
   void countWrites() {
     const double places = distinctBlocks(store_.offset, unrolled_, 1);
-    if (!isInRegisters(store_.buffer, store_.offset))
-      profile_.stores = places * accessCost(store_.offset);
+    if (isTransposed()) {
+      profile_.stores = static_cast<double>(lane_.extent) * std::ceil(places / target_.lanes);
+      profile_.operations += places * std::log2(std::min<double>(places, target_.lanes));
+    } else if (!isInRegisters(store_.buffer, store_.offset)) {
+      profile_.stores = places * accessCost(store_.offset, false);
+    }
     profile_.writeStrideBytes = innerStrideBytes(store_.buffer, store_.offset);
     noteConflicts(store_.buffer, store_.offset);
     if (!serial_.empty()) profile_.innerTrips = static_cast<double>(serial_[0].extent);
@@ -152,7 +202,7 @@ class StoreProfiler {
 
   void countRead(int buffer, const Index& offset) {
     if (isInRegisters(buffer, offset)) return;
-    const double loads = distinctBlocks(offset, unrolled_, 1) * accessCost(offset);
+    const double loads = distinctBlocks(offset, unrolled_, 1) * accessCost(offset, true);
     const auto stride = offset.stride(lane_.id);
     profile_.loads += loads;
     if (stride == 0) profile_.broadcasts += loads;

@@ -84,6 +84,12 @@ bool Database::store(const Front& front) {
                             {stableHash(state), front.keys.structure, state}) > 0;
 }
 
+bool Database::store(const Grouping& grouping) {
+  const std::string state = printJson(toJson(grouping));
+  return connection_.change("INSERT INTO groupings VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+                            {stableHash(state), grouping.structureKey, state}) > 0;
+}
+
 void Database::revoke(const std::string& workloadKey, const Target& target, const std::string& id,
                       const std::string& reason) {
   std::vector<SqlValue> values = rows::valuesOf(target, workloadKey);

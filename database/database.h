@@ -115,6 +115,7 @@ class Database {
 
   /// The latest first. All of them, or those of one structure of model.
   std::vector<Front> fronts(const std::string& structureKey = "");
+  std::vector<Grouping> groupings(const std::string& structureKey = "");  ///< Likewise.
 
   DatabaseStats stats();
 
@@ -136,6 +137,7 @@ class Database {
   bool store(const Seed& seed);
   bool store(const Job& job);
   bool store(const Front& front);
+  bool store(const Grouping& grouping);
 
   Connection connection_;
   std::string homeHost_ = Provenance::now().host;

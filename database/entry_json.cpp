@@ -5,8 +5,8 @@
 namespace hone {
 namespace {
 
-constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{"workload", "trial",
-                                                                          "seed", "job", "front"};
+constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{
+    "workload", "trial", "seed", "job", "front", "grouping"};
 
 // One list of names for each structure serves both directions.
 
@@ -129,8 +129,20 @@ void forFields(Front& front, const auto& field) {
   field("points", front.points);
 }
 
+void forFields(Grouping& grouping, const auto& field) {
+  field("structure_key", grouping.structureKey);
+  field("target", grouping.target);
+  field("model", grouping.model);
+  field("job", grouping.job);
+  field("host", grouping.host);
+  field("unix_time", grouping.unixTime);
+  field("choices", grouping.choices);
+  field("contested", grouping.contested);
+}
+
 template <class T>
-concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
+concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string> ||
+                std::is_same_v<T, std::map<std::string, std::string>>;
 
 template <class T>
 Json write(T& value) {
@@ -177,8 +189,9 @@ Entry entryFromJson(const Json& json) {
     const std::string type = json.at("type");
     const auto* found = std::ranges::find(kTypes, type);
     require(found != kTypes.end(), "there is no type {}", quote(type));
-    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job(), Front()}.at(
-        found - kTypes.begin());
+    Entry entry =
+        std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job(), Front(), Grouping()}
+            .at(found - kTypes.begin());
     std::visit([&](auto& value) { read(json, value); }, entry);
     const Front* front = std::get_if<Front>(&entry);
     require(front == nullptr || front->isWellFormed(), "the front contradicts itself");

@@ -64,6 +64,7 @@ void Database::forEach(const Selection& selection, const std::function<void(cons
     connection_.query("SELECT * FROM seeds ORDER BY 1, 2, 3, 4, 5, 6", {},
                       [&](const SqlRow& row) { visit(rows::seedFrom(row)); });
     for (const Front& front : fronts()) visit(front);
+    for (const Grouping& grouping : groupings()) visit(grouping);
     if (selection.best > 0) return;
     for (const Job& job : jobs()) visit(job);
   });
@@ -88,10 +89,13 @@ std::vector<std::string> Database::structuralProblems() {
         connection_.queryInteger("SELECT count(*) FROM pragma_foreign_key_check('trials')");
     if (orphans > 0)
       problems.push_back(fmt::format("{} trials lack a workload or target", orphans));
-    const int64_t unread = connection_.queryInteger("SELECT count(*) FROM jobs") - count(jobs());
-    if (unread > 0) problems.push_back(fmt::format("{} jobs cannot be read", unread));
-    const int64_t lost = connection_.queryInteger("SELECT count(*) FROM fronts") - count(fronts());
-    if (lost > 0) problems.push_back(fmt::format("{} fronts cannot be read", lost));
+    const auto noteUnread = [&](const std::string& table, int read) {
+      const int64_t unread = connection_.queryInteger("SELECT count(*) FROM " + table) - read;
+      if (unread > 0) problems.push_back(fmt::format("{} {} cannot be read", unread, table));
+    };
+    noteUnread("jobs", count(jobs()));
+    noteUnread("fronts", count(fronts()));
+    noteUnread("groupings", count(groupings()));
   });
   return problems;
 }

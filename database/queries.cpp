@@ -21,6 +21,17 @@ std::vector<State> statesOf(Connection& connection, const std::string& query,
   return found;
 }
 
+template <class State>
+std::vector<State> latestFirst(Connection& connection, std::string_view table,
+                               const std::string& structureKey) {
+  std::vector<State> found = statesOf<State>(
+      connection,
+      fmt::format("SELECT state FROM {} WHERE ? IN ('', structure_key) ORDER BY id", table),
+      structureKey);
+  std::ranges::stable_sort(found, std::greater(), &State::unixTime);
+  return found;
+}
+
 }  // namespace
 
 std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
@@ -158,11 +169,11 @@ std::vector<Job> Database::jobs(const std::string& key) {
 }
 
 std::vector<Front> Database::fronts(const std::string& structureKey) {
-  std::vector<Front> found = statesOf<Front>(
-      connection_, "SELECT state FROM fronts WHERE ? IN ('', structure_key) ORDER BY id",
-      structureKey);
-  std::ranges::stable_sort(found, std::greater(), &Front::unixTime);
-  return found;
+  return latestFirst<Front>(connection_, "fronts", structureKey);
+}
+
+std::vector<Grouping> Database::groupings(const std::string& structureKey) {
+  return latestFirst<Grouping>(connection_, "groupings", structureKey);
 }
 
 DatabaseStats Database::stats() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -175,7 +176,21 @@ struct Front {
   bool isWellFormed() const;
 };
 
+/// How one job found a model's calls best grouped. It holds for any weights.
+struct Grouping {
+  std::string structureKey;  ///< Of the model as FuseOps leaves it.
+  Target target;
+  std::string model;
+  std::string job;
+  std::string host;
+  double unixTime = 0;
+  std::map<std::string, std::string>
+      choices;  ///< An option for each site that is not left as fused.
+  std::map<std::string, std::string>
+      contested;  ///< Options that the job times again once they are tuned.
+};
+
 /// Whatever a database holds. A workload comes before its records.
-using Entry = std::variant<Workload, Record, Seed, Job, Front>;
+using Entry = std::variant<Workload, Record, Seed, Job, Front, Grouping>;
 
 }  // namespace hone

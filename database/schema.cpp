@@ -85,6 +85,11 @@ CREATE TABLE jobs (
   id TEXT NOT NULL PRIMARY KEY,
   structure_key TEXT NOT NULL,
   state TEXT NOT NULL
+))",
+                                 R"(CREATE TABLE groupings (
+  id TEXT NOT NULL PRIMARY KEY,
+  structure_key TEXT NOT NULL,
+  state TEXT NOT NULL
 ))"};
 
 constexpr std::string_view kSqliteMagic("SQLite format 3\0", 16);

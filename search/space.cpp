@@ -11,8 +11,9 @@ namespace {
 
 /// The first rules rewrite the program; the rest give loops to the stages that have none yet.
 constexpr std::array kRules{
-    chooseAlgorithm, chooseDotProducts, inlineCheapStages, cacheReducedOutput, factorReductions,
-    tileWinograd,    tileReduction,     tileOutput,        placeProducers,     alignRows,
+    chooseVectorAxis, chooseAlgorithm,    chooseDotProducts, inlineCheapStages,
+    shareReductions,  cacheReducedOutput, factorReductions,  tileBilinear,
+    tileReduction,    tileOutput,         placeProducers,    alignRows,
 };
 
 }  // namespace
@@ -28,9 +29,11 @@ Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
 Result<Candidate> SearchSpace::sample(Sampler sampler) const {
   return attempt([&] {
     Draft draft(program_, target_, sampler);
-    for (; !draft.parts.empty(); draft.parts.pop_front()) {
+    lookThroughBlocks(draft);
+    for (; !draft.parts.empty(); draft.finishPart()) {
       for (const auto rule : kRules) rule(draft);
     }
+    writeBlocks(draft);
     for (const Choice& choice : sampler.choices()) draft.trace.decisions.push_back(choice.decision);
     Candidate candidate = complete(std::move(draft.trace), std::move(draft.schedule));
     candidate.choices = sampler.choices();

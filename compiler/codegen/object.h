@@ -10,7 +10,7 @@ namespace hone {
 
 /// Rises whenever the same trace would give code of another speed, or the default schedules, which
 /// speed-ups refer to, change. Records carry it.
-constexpr int kCodegenVersion = 1;
+constexpr int kCodegenVersion = 2;
 
 struct CompiledPhase {
   std::string symbol;

@@ -234,6 +234,12 @@ bool usesVar(const Expr& root, int var) {
   return used;
 }
 
+bool uses(const Expr& root, ExprKind kind) {
+  bool isUsed = false;
+  forEachNode(root, [&](const ExprNode& node) { isUsed = isUsed || node.kind == kind; });
+  return isUsed;
+}
+
 bool uses(const Expr& root, ScalarOp op) {
   bool used = false;
   forEachNode(root, [&](const ExprNode& node) {

@@ -67,6 +67,7 @@ std::vector<const ExprNode*> loadsOf(const Expr& root);
 std::vector<const ExprNode*> conditionalLoadsOf(const Expr& root);
 bool usesVar(const Expr& root, int var);
 bool uses(const Expr& root, ScalarOp op);
+bool uses(const Expr& root, ExprKind kind);
 
 /// Whether it rounds a float to a narrow operand of a product.
 inline bool narrows(const Expr& root) {

@@ -84,19 +84,19 @@ Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indic
 /// Each point of each tile has a scale of its own.
 int defineNarrowWinograd(const OpCall& op) {
   const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
-  const auto product = [&](const WinogradProduct& of) {
+  const auto product = [&](const BilinearProduct& of) {
     UsedFactor input = rowsOf(op, of.input, of.inInput);
     input.factor.keepsInfinities = false;
     const Expr element =
         multiply(op, of.shape, {of.depth}, input, columnsOf(op, of.weights, of.inWeights));
     return op.program.compute(op.name + ".rescaled", of.shape, element);
   };
-  const WinogradConv conv{op.name,
-                          padded,
-                          op.stages[1],
-                          op.result.shape,
-                          static_cast<int>(op.number(kWinogradAttribute.name)),
-                          WinogradPoints::Balanced};
+  const WinogradConv conv{.name = op.name,
+                          .data = padded,
+                          .weights = op.stages[1],
+                          .batch = op.result.shape[0],
+                          .axes = squareTiles(op.result.shape, op.number(kWinogradAttribute.name)),
+                          .points = WinogradPoints::Balanced};
   return op.define(expandWinograd(op.program, conv, product));
 }
 

@@ -1,219 +1,197 @@
 #include "compiler/ops/winograd.h"
 
-#include <numbers>
+#include <numeric>
 
 namespace hone {
 namespace {
 
-using Terms = std::vector<Expr>;
-using Transform = Terms (*)(const Terms&);
-
-Expr operator*(const Expr& value, double factor) { return value * floatLiteral(factor); }
-
-Terms transformInput(const Terms& d) {
-  if (d.size() == 4) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
-  const Expr even = d[4] - d[2] * 4;
-  const Expr odd = d[3] - d[1] * 4;
-  const Expr evenStep = d[4] - d[2];
-  const Expr oddStep = d[3] - d[1];
-  return {(d[0] - d[2]) * 4 + evenStep,
-          even + odd,
-          even - odd,
-          evenStep + oddStep * 2,
-          evenStep - oddStep * 2,
-          (d[5] - d[3]) - oddStep * 4};
+/// The place in the window of tap `tap` of a fold. It may lie beyond the window's end.
+Index tapOf(const WinogradAxis& axis, const Index& fold, const Index& tap) {
+  return (fold / axis.phases() * axis.taps + tap) * axis.phases() + fold % axis.phases();
 }
 
-Terms transformWeights2(const Terms& g) {
-  const Expr ends = g[0] + g[2];
-  return {g[0], (ends + g[1]) * 0.5, (ends - g[1]) * 0.5, g[2]};
-}
+/// Translates between the indices of a convolution and those of its bilinear form.
+class WinogradIndices {
+ public:
+  WinogradIndices(const Program& program, const WinogradConv& conv)
+      : program_(program), conv_(conv), rank_(count(conv.axes)), grid_{conv.batch} {
+    for (const WinogradAxis& axis : conv.axes) {
+      grid_.push_back(axis.spans());
+      folds_.push_back(axis.folds());
+    }
+    for (const WinogradAxis& axis : conv.axes) grid_.push_back(axis.spacing());
+    folds_.push_back(program[conv.weights].extent(rank_));
+  }
 
-Terms transformWeights4(const Terms& g) {
-  const Expr ends = g[0] + g[2];
-  const Expr weighted = g[0] + g[2] * 4;
-  return {g[0] * 0.25,
-          (ends + g[1]) * (-1.0 / 6),
-          (ends - g[1]) * (-1.0 / 6),
-          (weighted + g[1] * 2) * (1.0 / 24),
-          (weighted - g[1] * 2) * (1.0 / 24),
-          g[2]};
-}
+  int64_t depth() const { return elementCount(folds_); }
 
-Terms transformOutput(const Terms& m) {
-  const Expr innerSum = m[1] + m[2];
-  const Expr innerStep = m[1] - m[2];
-  if (m.size() == 4) return {m[0] + innerSum, innerStep - m[3]};
-  const Expr outerSum = m[3] + m[4];
-  const Expr outerStep = m[3] - m[4];
-  return {m[0] + innerSum + outerSum, innerStep + outerStep * 2, innerSum + outerSum * 4,
-          innerStep + outerStep * 8 + m[5]};
-}
+  /// Of the data in whole tiles, one point for each result, with the folds among the channels.
+  Shape gatheredShape() const {
+    Shape shape{conv_.batch};
+    for (const WinogradAxis& axis : conv_.axes)
+      shape.push_back(axis.spans() * axis.span() + (axis.taps - 1) * axis.spacing());
+    shape.push_back(conv_.groups * depth());
+    return shape;
+  }
 
-constexpr double kRoot2 = std::numbers::sqrt2;
+  Expr gathered(Indices at) const {
+    const Indices fold = unflatten(at.back() % depth(), folds_);
+    at.back() = at.back() / depth() * folds_.back() + fold.back();
+    Bounds inside;
+    for (int i = 0; i < rank_; ++i) {
+      const WinogradAxis& axis = conv_.axes[i];
+      at[i + 1] = at[i + 1] * axis.stride + tapOf(axis, fold[i], 0) * axis.dilation;
+      inside.push_back({at[i + 1], 0, program_[conv_.data].extent(i + 1)});
+    }
+    return guard(inside, program_.at(conv_.data, at), floatLiteral(0));
+  }
 
-Terms balancedInput(const Terms& d) {
-  const Expr innerEven = d[4] - d[2] * 2;
-  const Expr innerOdd = d[3] - d[1] * 2;
-  const Expr outerEven = d[4] - d[2] * 0.5;
-  const Expr outerOdd = d[3] - d[1] * 0.5;
-  return {(d[0] + d[4]) - d[2] * 2.5,          innerEven + innerOdd * (1 / kRoot2),
-          innerEven - innerOdd * (1 / kRoot2), outerEven + outerOdd * kRoot2,
-          outerEven - outerOdd * kRoot2,       (d[1] + d[5]) - d[3] * 2.5};
-}
+  /// From `[tile, inputs..., depth]`.
+  Indices inGathered(const Indices& at) const {
+    const Indices tile = unflatten(at[0], grid_);
+    const Indices inputs = perAxis(at.begin() + 1);
+    Indices position{tile[0]};
+    for (int i = 0; i < rank_; ++i) {
+      const WinogradAxis& axis = conv_.axes[i];
+      position.push_back(tile[1 + i] * axis.span() + inputs[i] * axis.spacing() +
+                         tile[1 + rank_ + i]);
+    }
+    position.push_back(at.back());
+    return position;
+  }
 
-Terms balancedWeights(const Terms& g) {
-  const Expr innerEven = g[0] + g[2] * 0.5;
-  const Expr outerEven = g[0] + g[2] * 2;
-  return {g[0],
-          (innerEven + g[1] * (1 / kRoot2)) * (-2.0 / 3),
-          (innerEven - g[1] * (1 / kRoot2)) * (-2.0 / 3),
-          (outerEven + g[1] * kRoot2) * (1.0 / 6),
-          (outerEven - g[1] * kRoot2) * (1.0 / 6),
-          g[2]};
-}
+  /// At `[taps..., depth, filter]`.
+  Expr weight(const Indices& at) const {
+    const Indices taps = perAxis(at.begin());
+    Indices position = unflatten(at[at.size() - 2], folds_);
+    Bounds inside;
+    for (int i = 0; i < rank_; ++i) {
+      position[i] = tapOf(conv_.axes[i], position[i], taps[i]);
+      inside.push_back({position[i], 0, conv_.axes[i].window});
+    }
+    position.push_back(at.back());
+    return guard(inside, program_.at(conv_.weights, position), floatLiteral(0));
+  }
 
-Terms balancedOutput(const Terms& m) {
-  const Expr innerSum = m[1] + m[2];
-  const Expr innerStep = (m[1] - m[2]) * (1 / kRoot2);
-  const Expr outerSum = m[3] + m[4];
-  const Expr outerStep = (m[3] - m[4]) * kRoot2;
-  return {m[0] + innerSum + outerSum, innerStep + outerStep, innerSum * 0.5 + outerSum * 2,
-          innerStep * 0.5 + (outerStep * 2 + m[5])};
-}
+  /// `[tile, outputs..., filter]` of each element of the result.
+  Indices result(int64_t filters) const {
+    Indices tile(grid_.size(), Var{0, conv_.batch});
+    Indices position(1);
+    for (int i = 0; i < rank_; ++i) {
+      const WinogradAxis& axis = conv_.axes[i];
+      const Index at = Var{i + 1, axis.outputs};
+      tile[1 + i] = at / axis.span();
+      tile[1 + rank_ + i] = at % axis.spacing();
+      if (axis.tile > 1) position.push_back(at / axis.spacing() % axis.tile);
+    }
+    position[0] = flatten(tile, grid_);
+    position.emplace_back(Var{rank_ + 1, filters});
+    return position;
+  }
 
-struct Transforms {
-  Transform input;
-  Transform weights;
-  Transform output;
+ private:
+  /// Spreads one index for each level over all axes.
+  Indices perAxis(Indices::const_iterator level) const {
+    Indices indices;
+    for (const WinogradAxis& axis : conv_.axes) indices.push_back(axis.tile > 1 ? *level++ : 0);
+    return indices;
+  }
+
+  const Program& program_;
+  const WinogradConv& conv_;
+  int rank_;
+  Shape grid_;   ///< `[batch, spans..., spacings...]`, so that the tiles of a span are neighbours.
+  Shape folds_;  ///< `[folds..., channels of a group]`
 };
 
-Transforms transformsFor(const WinogradConv& conv) {
-  if (conv.outputTile == 2) return {transformInput, transformWeights2, transformOutput};
-  if (conv.points == WinogradPoints::Balanced)
-    return {balancedInput, balancedWeights, balancedOutput};
-  return {transformInput, transformWeights4, transformOutput};
+}  // namespace
+
+int64_t WinogradAxis::phases() const { return tile > 1 ? stride / std::gcd(stride, dilation) : 1; }
+
+int64_t WinogradAxis::phaseWindow() const {
+  return ceilDiv(window, stride / std::gcd(stride, dilation));
 }
 
-/// Element `which` of the transform of `size` values. Once `which` is unrolled, no branch remains.
-Expr transformed(Transform transform, int size, const Index& which,
-                 const std::function<Expr(int)>& valueAt) {
-  Terms values(size);
-  for (int i = 0; i < size; ++i) values[i] = valueAt(i);
-  const Terms results = transform(values);
-  Expr chosen = results.back();
-  for (int i = count(results) - 2; i >= 0; --i)
-    chosen = guard({{which, i, i + 1}}, results[i], chosen);
-  return chosen;
+int64_t WinogradAxis::folds() const {
+  return tile > 1 ? phases() * ceilDiv(phaseWindow(), taps) : window;
 }
 
-/// The tiles of a result, by image, row and column.
-Shape gridOf(const Shape& out, int64_t size) {
-  return {out[0], ceilDiv(out[1], size), ceilDiv(out[2], size)};
+int64_t WinogradAxis::spacing() const {
+  return tile > 1 ? dilation / std::gcd(stride, dilation) : 1;
 }
 
-/// A rough time, in multiply-adds, with output tiles of `size`; 1 is the direct algorithm.
+int64_t WinogradConv::tiles() const {
+  int64_t all = batch;
+  for (const WinogradAxis& axis : axes) all *= axis.spans() * axis.spacing();
+  return all;
+}
+
+int64_t WinogradConv::folds() const {
+  int64_t all = 1;
+  for (const WinogradAxis& axis : axes) all *= axis.folds();
+  return all;
+}
+
+std::vector<WinogradAxis> squareTiles(const Shape& result, int64_t tile) {
+  const int64_t taps = tile > 1 ? 3 : 1;
+  return {{.outputs = result[1], .tile = tile, .taps = taps},
+          {.outputs = result[2], .tile = tile, .taps = taps}};
+}
+
+Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& multiply) {
+  const WinogradIndices indices(program, conv);
+  const Shape shape = indices.gatheredShape();
+  const int gathered =
+      program.compute(conv.name + ".tiles", shape, indices.gathered(axesOver(shape)));
+  Bilinear form{
+      .name = conv.name,
+      .tiles = conv.tiles(),
+      .groups = conv.groups,
+      .depth = indices.depth(),
+      .columns = program[conv.weights].type.shape.back(),
+      .inputAt = [&](const Indices& at) { return program.at(gathered, indices.inGathered(at)); },
+      .weightAt = [&](const Indices& at) { return indices.weight(at); }};
+  for (const WinogradAxis& axis : conv.axes) {
+    if (axis.tile == 1) continue;
+    form.levels.push_back(
+        winogradLevel(static_cast<int>(axis.tile), static_cast<int>(axis.taps), conv.points));
+  }
+  return expandBilinear(program, form, multiply, indices.result(form.columns));
+}
+
 /// Larger tiles save arithmetic, but enlarge the weights, which come from memory on every run.
-double estimateCost(const Shape& out, int64_t depth, int64_t size) {
+double estimateCost(const WinogradConv& conv, int64_t channels, int64_t filters) {
   constexpr double kFetchPerWeight = 8;
   // Fetching and multiplying overlap, but for this share of the shorter one.
   constexpr double kUnhiddenShare = 0.3;
   constexpr double kPerTransformedValue = 8;
   // Fewer channels than this still take a whole vector.
   constexpr double kFewestChannels = 8;
-  const auto tiles = static_cast<double>(elementCount(gridOf(out, size)));
-  const auto points = static_cast<double>((size + 2) * (size + 2));
-  const auto channels = static_cast<double>(depth);
-  const auto filters = static_cast<double>(out.back());
-  const double transforms = size > 1 ? kPerTransformedValue * tiles * points *
-                                           (std::max(channels, kFewestChannels) + filters)
-                                     : 0;
-  const double weights = points * channels * filters;
+  double points = 1;
+  for (const WinogradAxis& axis : conv.axes) points *= static_cast<double>(axis.points());
+  const auto tiles = static_cast<double>(conv.tiles());
+  const auto depth = static_cast<double>(conv.folds() * channels);
+  const double perPoint = std::max(static_cast<double>(conv.groups) * depth, kFewestChannels) +
+                          static_cast<double>(filters);
+  const double transforms = points > 1 ? kPerTransformedValue * tiles * points * perPoint : 0;
   const double perWeight =
       std::max(tiles, kFetchPerWeight) + kUnhiddenShare * std::min(tiles, kFetchPerWeight);
-  return weights * perWeight + transforms;
+  return points * depth * static_cast<double>(filters) * perWeight + transforms;
 }
-
-}  // namespace
-
-Expr expandWinograd(Program& program, const WinogradConv& conv,
-                    const std::function<int(const WinogradProduct&)>& multiply) {
-  const Transforms transforms = transformsFor(conv);
-  const int m = conv.outputTile;
-  const int n = m + 2;
-  const Shape& out = conv.result;
-  const Shape grid = gridOf(out, m);
-  const int64_t tiles = elementCount(grid);
-  const int64_t channels = program[conv.weights].extent(2);
-  const int64_t filters = out[3];
-  const auto define = [&](const char* suffix, const Shape& shape, const auto& bodyAt) {
-    return program.compute(conv.name + suffix, shape, bodyAt(axesOver(shape)));
-  };
-
-  const int padded =
-      define(".tiles", {out[0], grid[1] * m + 2, grid[2] * m + 2, channels}, [&](const Indices& x) {
-        return guard({{x[1], 0, out[1] + 2}, {x[2], 0, out[2] + 2}}, program.at(conv.data, x),
-                     floatLiteral(0));
-      });
-  const int inputColumns = define(".in_columns", {tiles, n, n, channels}, [&](const Indices& x) {
-    const Indices tile = unflatten(x[0], grid);
-    return transformed(transforms.input, n, x[1], [&](int row) {
-      return program.at(padded, {tile[0], tile[1] * m + row, tile[2] * m + x[2], x[3]});
-    });
-  });
-  const int input = define(".in", {tiles, n, n, channels}, [&](const Indices& x) {
-    return transformed(transforms.input, n, x[2], [&](int column) {
-      return program.at(inputColumns, {x[0], x[1], column, x[3]});
-    });
-  });
-
-  const int weightColumns =
-      define(".weight_columns", {n, 3, channels, filters}, [&](const Indices& x) {
-        return transformed(transforms.weights, 3, x[0], [&](int row) {
-          return program.at(conv.weights, {row, x[1], x[2], x[3]});
-        });
-      });
-  const int weights = define(".weights", {n, n, channels, filters}, [&](const Indices& x) {
-    return transformed(transforms.weights, 3, x[1], [&](int column) {
-      return program.at(weightColumns, {x[0], column, x[2], x[3]});
-    });
-  });
-
-  const Indices p = axesOver({tiles, n, n, filters, channels});
-  const int product = multiply({{tiles, n, n, filters},
-                                channels,
-                                input,
-                                weights,
-                                {p[0], p[1], p[2], p[4]},
-                                {p[1], p[2], p[4], p[3]}});
-  const int outputColumns = define(".out_columns", {tiles, m, n, filters}, [&](const Indices& x) {
-    return transformed(transforms.output, n, x[1],
-                       [&](int row) { return program.at(product, {x[0], row, x[2], x[3]}); });
-  });
-  const Indices y = axesOver(out);
-  const Index tile = flatten({y[0], y[1] / m, y[2] / m}, grid);
-  return transformed(transforms.output, n, y[2] % m, [&](int column) {
-    return program.at(outputColumns, {tile, y[1] % m, column, y[3]});
-  });
-}
-
-WinogradStages::WinogradStages(const Program& program, const std::string& name)
-    : padded(program.find(name + ".tiles")),
-      inputColumns(program.find(name + ".in_columns")),
-      input(program.find(name + ".in")),
-      product(program.find(name + ".product")),
-      outputColumns(program.find(name + ".out_columns")) {}
 
 std::vector<int64_t> winogradTilesFor(const Shape& result) {
   // F(4,3) quadruples the weights, which a few tiles cannot repay in time or in memory.
   constexpr int64_t kFewestLargeTiles = 8;
-  if (elementCount(gridOf(result, 4)) < kFewestLargeTiles) return {1, 2};
+  const WinogradConv large{.batch = result[0], .axes = squareTiles(result, 4)};
+  if (large.tiles() < kFewestLargeTiles) return {1, 2};
   return {1, 2, 4};
 }
 
 int64_t preferredWinogradTile(const Shape& result, int64_t channels) {
-  return std::ranges::min(winogradTilesFor(result), {},
-                          [&](int64_t size) { return estimateCost(result, channels, size); });
+  return std::ranges::min(winogradTilesFor(result), {}, [&](int64_t tile) {
+    return estimateCost({.batch = result[0], .axes = squareTiles(result, tile)}, channels,
+                        result.back());
+  });
 }
 
 }  // namespace hone

@@ -1,57 +1,61 @@
-// Winograd's minimal filtering F(2x2, 3x3) and F(4x4, 3x3): Y = A^T [(G g G^T) . (B^T d B)] A.
+// Winograd's algorithm for convolutions of any rank, stride, dilation and window.
 #pragma once
 
-#include <functional>
-
-#include "compiler/loops/program.h"
+#include "compiler/ops/winograd_transforms.h"
 
 namespace hone {
 
-/// The points of F(4x4, 3x3), besides 0 and infinity. F(2x2, 3x3) always has 1 and -1.
-enum class WinogradPoints : uint8_t {
-  Integers,  ///< 1, 2 and their negatives.
-  Balanced,  ///< The root of 2, its inverse and their negatives, which magnify rounding half as
-             ///< much.
+/// One spatial axis of a convolution, and the F(tile, taps) that is applied along it.
+///
+/// A stride parts the window into phases, each a shorter window with stride 1. What is still longer
+/// than `taps` is cut into pieces. Phases and pieces are *folds*: they become further channels.
+struct WinogradAxis {
+  int64_t outputs = 1;
+  int64_t window = 3;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t tile = 1;  ///< With 1 nothing is transformed, and each tap is a fold.
+  int64_t taps = 1;
+
+  int64_t phases() const;
+  /// The taps of one phase, if the axis is transformed.
+  int64_t phaseWindow() const;
+  int64_t folds() const;
+  int64_t points() const { return tile + taps - 1; }
+
+  /// The results of one tile lie this far apart, and as many tiles interleave in one span.
+  int64_t spacing() const;
+  int64_t span() const { return tile * spacing(); }
+  int64_t spans() const { return ceilDiv(outputs, span()); }
 };
 
 struct WinogradConv {
   std::string name;
-  int data = 0;     ///< A stage `[batch, row, column, channel]`, with its padding.
-  int weights = 0;  ///< A stage `[3, 3, channel, filter]`.
-  Shape result;
-  int outputTile = 2;
-  WinogradPoints points = WinogradPoints::Integers;
+  int data = 0;     ///< A stage `[batch, spatial..., channel]`, with its padding.
+  int weights = 0;  ///< A stage `[window..., channel of a group, filter]`.
+  int64_t batch = 1;
+  int64_t groups = 1;
+  std::vector<WinogradAxis> axes;
+  WinogradPoints points = WinogradPoints::Fitted;
+
+  int64_t tiles() const;
+  int64_t folds() const;
 };
 
-/// The product of the transformed operands, over the channels. a and b count the points of a tile.
-struct WinogradProduct {
-  Shape shape;  ///< `[tile, a, b, filter]`
-  int64_t depth = 0;
-  int input = 0;    ///< A stage `[tile, a, b, channel]`.
-  int weights = 0;  ///< A stage `[a, b, channel, filter]`.
-  Indices inInput;  ///< The elements of those that a term takes.
-  Indices inWeights;
-};
+/// F(tile, 3) along both axes of a 3x3 convolution with stride 1 and this result.
+std::vector<WinogradAxis> squareTiles(const Shape& result, int64_t tile);
 
 /// Adds the transforms around the stage that `multiply` adds, and returns an element of the result.
-Expr expandWinograd(Program& program, const WinogradConv& conv,
-                    const std::function<int(const WinogradProduct&)>& multiply);
+Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& multiply);
 
-/// The stages of the transforms that run, by the name of their convolution; -1 if there are none.
-struct WinogradStages {
-  WinogradStages(const Program& program, const std::string& name);
+/// A rough time, in multiply-adds, of `conv` with `channels` in each group. If no axis is
+/// transformed, that of the direct algorithm.
+double estimateCost(const WinogradConv& conv, int64_t channels, int64_t filters);
 
-  int padded;         ///< [batch, row, column, channel], in whole tiles.
-  int inputColumns;   ///< [tile, a, column, channel]: transformed down the columns.
-  int input;          ///< [tile, a, b, channel]
-  int product;        ///< [tile, a, b, filter]
-  int outputColumns;  ///< [tile, row, b, filter]
-};
-
-/// The output tiles that may pay for a result of this shape. 1 is the direct algorithm.
+/// The square tiles that may pay for a result of this shape. 1 is the direct algorithm.
 std::vector<int64_t> winogradTilesFor(const Shape& result);
 
-/// Which of them a rough estimate of time prefers.
+/// Which of them the estimate prefers.
 int64_t preferredWinogradTile(const Shape& result, int64_t channels);
 
 }  // namespace hone

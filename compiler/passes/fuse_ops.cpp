@@ -2,6 +2,7 @@
 
 #include "compiler/ops/builder.h"
 #include "compiler/passes/cache_chains.h"
+#include "compiler/passes/calls.h"
 #include "compiler/passes/fusion_groups.h"
 #include "compiler/passes/passes.h"
 
@@ -42,54 +43,6 @@ Graph unshareViews(const Graph& source) {
   });
 }
 
-/// Copies one group into a function. Nodes are numbered by a walk from the result, so that equal
-/// groups give equal functions whatever the order of the model's nodes.
-class FunctionMaker {
- public:
-  FunctionMaker(const Graph& graph, const std::vector<NodeId>& groups,
-                const std::vector<NodeId>& roots, bool linkParams)
-      : graph_(graph), groups_(groups), roots_(roots), linkParams_(linkParams) {}
-
-  Node makeCall(NodeId root) && {
-    root_ = root;
-    function_.addOutput("", copy(root));
-    return {.kind = Node::Kind::Call,
-            .type = graph_[root].type,
-            .inputs = std::move(arguments_),
-            .function = std::make_shared<const Graph>(std::move(function_))};
-  }
-
- private:
-  NodeId copy(NodeId id) {
-    if (const auto known = copies_.find(id); known != copies_.end()) return known->second;
-    const Node& node = graph_[id];
-    // Scalars are not shared, so that a key does not depend on which of them happen to be equal.
-    if (node.isScalar()) return function_.addConstant(node.data);
-    Node inner{.type = node.type};
-    if (roots_[id] == root_) {
-      inner = node;
-      for (NodeId& input : inner.inputs) input = copy(input);
-    } else if (node.isConstant() && linkParams_) {
-      inner = node;
-    } else {
-      inner.kind = node.isConstant() ? Node::Kind::Parameter : Node::Kind::Input;
-      arguments_.push_back(id);
-    }
-    const NodeId copied = function_.add(std::move(inner));
-    const bool endsPart = groups_[id] == id && roots_[id] == root_ && id != root_;
-    return copies_[id] = endsPart ? addOp(function_, "keep", {copied}) : copied;
-  }
-
-  const Graph& graph_;
-  const std::vector<NodeId>& groups_;
-  const std::vector<NodeId>& roots_;
-  bool linkParams_;
-  NodeId root_ = 0;
-  Graph function_;
-  std::vector<NodeId> arguments_;
-  std::unordered_map<NodeId, NodeId> copies_;
-};
-
 }  // namespace
 
 Graph fuseOps(const Graph& graph, const PassContext& context) {
@@ -98,22 +51,11 @@ Graph fuseOps(const Graph& graph, const PassContext& context) {
   std::vector<NodeId> groups = findFusionGroups(source, maxNodes);
   if (context[kKeepBytes] != 0) groups = keepBytesBetween(source, std::move(groups), maxNodes);
   const std::vector<NodeId> roots = chainGroups(source, groups, maxNodes);
-  Graph fused;
-  std::vector<NodeId> renamed(source.size(), -1);
+  std::vector<Kept> storage(source.size());
   for (NodeId id = 0; id < source.size(); ++id) {
-    if (roots[id] != id) continue;
-    Node node = source[id];
-    if (node.kind == Node::Kind::Operator) {
-      node = FunctionMaker(source, groups, roots, context[kFuseLinkParams] != 0).makeCall(id);
-    }
-    for (NodeId& input : node.inputs) input = renamed[input];
-    renamed[id] = fused.add(std::move(node));
+    storage[id] = roots[id] == id ? Kept::Whole : groups[id] == id ? Kept::InPieces : Kept::None;
   }
-  for (Output output : source.outputs()) {
-    output.node = renamed[output.node];
-    fused.addOutput(std::move(output));
-  }
-  return removeDeadNodes(fused);
+  return makeCalls(source, storage, context[kFuseLinkParams] != 0);
 }
 
 }  // namespace hone

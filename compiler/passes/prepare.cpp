@@ -1,6 +1,7 @@
 #include "compiler/external/codegen.h"
 #include "compiler/ops/builder.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/regroup.h"
 
 namespace hone {
 namespace {
@@ -12,6 +13,10 @@ void onGraph(IrModule& module, const PassContext& context) {
 
 void partition(IrModule& module, const PassContext& context) {
   partitionGraph(module, context.codegens);
+}
+
+void regroupCalls(IrModule& module, const PassContext& context) {
+  if (!context.plan.empty()) module.graph = regroup(module.graph, context).graph;
 }
 
 constexpr auto kPasses = std::to_array<Pass>({
@@ -27,7 +32,11 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"FuseOps", Pass::kAlways, onGraph<fuseOps>},
     {"ChooseArithmetic", Pass::kAlways, onGraph<chooseArithmetic>},
+    {"Regroup", Pass::kAlways, regroupCalls},
 });
+
+/// The last passes are those that follow a plan.
+constexpr size_t kPlannedPasses = 2;
 
 void runObserved(const Pass& pass, IrModule& module, const PassContext& context) {
   if (context.observer) context.observer(pass.name, false, module);
@@ -51,7 +60,8 @@ IrModule prepare(IrModule module, const PassContext& context) {
 }
 
 IrModule applyPlan(IrModule prepared, const PassContext& context) {
-  runObserved(kPasses.back(), prepared, context);
+  for (const Pass& pass : std::span(kPasses).last(kPlannedPasses))
+    runObserved(pass, prepared, context);
   return prepared;
 }
 

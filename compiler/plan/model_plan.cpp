@@ -65,8 +65,11 @@ class Planner {
     const Program& program = function.schedule.program;
     std::vector<NodeId> activations = node.inputs;
     std::erase_if(activations, [&](NodeId input) { return graph_[input].isConstant(); });
-    std::vector<Tensor> values =
-        bindOperands(program, operandsOf(*node.function, constantsOf(graph_, node)));
+    const std::vector<Tensor> operands = operandsOf(*node.function, constantsOf(graph_, node));
+    std::vector<Tensor> values = bindOperands(program, operands);
+    std::vector<const char*> sources;
+    for (const Tensor& operand : operands)
+      sources.push_back(operand.defined() ? operand.data<char>() : nullptr);
     std::vector<int> inputStages = program.operands();
     std::erase_if(inputStages,
                   [&](int stage) { return program[stage].source != Stage::Source::Input; });
@@ -80,9 +83,13 @@ class Planner {
                  input != inputStages.end()) {
         call.operands.push_back(places_[activations[input - inputStages.begin()]]);
       } else {
-        evaluateStage(program, stage, values);
-        const Tensor packed = function.schedule.plans[stage].layout.applyTo(values[stage]);
-        call.operands.push_back({HONE_CONSTANT, static_cast<size_t>(constants_.add(packed))});
+        const auto [place, isNew] = packed_.try_emplace({&function, stage, sources});
+        if (isNew) {
+          evaluateStage(program, stage, values);
+          place->second =
+              constants_.add(function.schedule.plans[stage].layout.applyTo(values[stage]));
+        }
+        call.operands.push_back({HONE_CONSTANT, static_cast<size_t>(place->second)});
       }
     }
     releaseAfter(id, call);
@@ -128,6 +135,9 @@ class Planner {
   Arena workspace_;
   std::vector<int> usesLeft_;
   std::vector<hone_operand> places_;
+  /// Where each constant of a kernel lies, by the data that it was made of. The slices of a batch
+  /// call one kernel many times with the same weights.
+  std::map<std::tuple<const ScheduledKernel*, int, std::vector<const char*>>, int64_t> packed_;
 };
 
 }  // namespace

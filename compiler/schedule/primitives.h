@@ -37,11 +37,19 @@ int applyTo(const Subject& subject, const steps::Prefetch& step);
 int applyTo(const Subject& subject, const steps::PrefetchTile& step);
 int applyTo(const Subject& subject, const steps::Inline& step);
 int applyTo(const Subject& subject, const steps::Fuse& step);
+int applyTo(const Subject& subject, const steps::Permute& step);
+int applyTo(const Subject& subject, const steps::WriteBlocked& step);
 int applyTo(const Subject& subject, const steps::CacheRead& step);
 int applyTo(const Subject& subject, const steps::CacheWrite& step);
 int applyTo(const Subject& subject, const steps::FactorReduction& step);
+int applyTo(const Subject& subject, const steps::ShareReduction& step);
 int applyTo(const Subject& subject, const steps::Winograd& step);
+int applyTo(const Subject& subject, const steps::WinogradAxes& step);
+int applyTo(const Subject& subject, const steps::Strassen& step);
 int applyTo(const Subject& subject, const steps::Dot& step);
+
+/// Whether the output is a copy of stage `id` that lies as `layout` would store that.
+bool isOutputCopyOf(const Program& program, int id, const Layout& layout);
 
 /// The factors of a sum of products of narrow integers, or of bfloat16. They point into the stage.
 struct NarrowProduct {
@@ -52,8 +60,5 @@ struct NarrowProduct {
   bool isOfBfloats() const { return data->type == DType::UInt16; }
 };
 std::optional<NarrowProduct> narrowProductOf(const Stage& stage);
-
-/// Whether stage `id` is a dense 3x3 convolution with stride 1 and constant weights.
-bool suitsWinograd(const Program& program, int id);
 
 }  // namespace hone

@@ -1,5 +1,6 @@
 // Primitives that rewrite the program into another with the same result.
 #include <map>
+#include <ranges>
 
 #include "compiler/schedule/primitives.h"
 #include "compiler/support/error.h"
@@ -88,6 +89,50 @@ int applyTo(const Subject& subject, const steps::Fuse& step) {
   return subject.id;
 }
 
+int applyTo(const Subject& subject, const steps::Permute& step) {
+  subject.requireUnscheduled();
+  Stage& stage = subject.stage();
+  require(subject.id != subject.program().output(), "the caller fixes the order of the output");
+  require(std::ranges::is_permutation(step.order, std::views::iota(0, stage.rank())),
+          "the order must name each spatial axis once");
+  const auto permuted = [&](auto values) {
+    const auto before = values;
+    for (int axis = 0; axis < count(step.order); ++axis) values[axis] = before[step.order[axis]];
+    return values;
+  };
+  stage.type.shape = permuted(stage.type.shape);
+  const Indices after = allAxes(stage);
+  Indices before = after;
+  for (int axis = 0; axis < stage.rank(); ++axis) before[step.order[axis]] = after[axis];
+  subject.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
+  replaceReads(subject.program(), subject.id, [&](const Indices& indices) {
+    return load(stage.type.dtype, subject.id, permuted(indices));
+  });
+  return subject.id;
+}
+
+bool isOutputCopyOf(const Program& program, int id, const Layout& layout) {
+  const Stage& output = program[program.output()];
+  const Shape& shape = program[id].type.shape;
+  if (output.reduces() || output.body->kind != ExprKind::Load || output.body->tensor != id ||
+      shape.empty())
+    return false;
+  return elementCount(layout.physicalShape(shape)) == output.type.elements() &&
+         layout.offsetOf(output.body->indices, shape) ==
+             flatten(axesOver(output.type.shape), output.type.shape);
+}
+
+int applyTo(const Subject& subject, const steps::WriteBlocked& step) {
+  const Layout layout{.block = step.block};
+  require(subject.stage().isComputed() && subject.plan().site.isRoot() &&
+              isOutputCopyOf(subject.program(), subject.id, layout),
+          "the output is not a copy of this root stage in blocks of {} columns", step.block);
+  require(!subject.program().constantStages()[subject.id], "the stage is a constant");
+  subject.program().setOutput(subject.id);
+  subject.plan().layout = layout;
+  return subject.id;
+}
+
 int applyTo(const Subject& subject, const steps::CacheRead& step) {
   require(subject.stage().isComputed(), "the stage is an operand");
   const Stage reader = subject.stage();
@@ -126,6 +171,7 @@ int applyTo(const Subject& subject, const steps::CacheWrite&) {
   subject.requireUnscheduled();
   Stage local = subject.stage();
   local.name += ".local";
+  local.isKept = false;
   const int cache = subject.program().add(local);
   subject.redefine({}, load(local.type.dtype, cache, axesOver(local.type.shape)));
   return cache;
@@ -154,6 +200,34 @@ int applyTo(const Subject& subject, const steps::FactorReduction& step) {
       subject.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
   subject.redefine({factor}, load(whole.type.dtype, partial, axesOver(shape)));
   return partial;
+}
+
+int applyTo(const Subject& subject, const steps::ShareReduction& step) {
+  subject.requireUnscheduled();
+  const Stage whole = subject.stage();
+  const int axis = step.axis;
+  require(axis >= whole.rank() && axis < whole.axisCount(), "the axis is not a reduction axis");
+  require(step.terms > 0 && step.terms < whole.extent(axis),
+          "a share must have some of the axis's terms, and not all");
+
+  const int64_t shares = ceilDiv(whole.extent(axis), step.terms);
+  Stage partial = whole;
+  partial.name += ".shares";
+  partial.isKept = false;
+  partial.type.shape.insert(partial.type.shape.begin(), shares);
+  partial.reduction[axis - whole.rank()] = step.terms;
+  checkShape(partial.type.shape);
+  Indices before = allAxes(partial);
+  before[axis + 1] = before[0] * step.terms + before[axis + 1];
+  before.erase(before.begin());
+  partial.body =
+      guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
+            identityOf(whole.reducer, whole.type.dtype));
+  const int id = subject.program().add(std::move(partial));
+  Indices share = axesOver(whole.type.shape);
+  share.insert(share.begin(), Var{whole.rank(), shares});
+  subject.redefine({shares}, load(whole.type.dtype, id, share));
+  return id;
 }
 
 }  // namespace hone

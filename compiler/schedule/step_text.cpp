@@ -23,8 +23,11 @@ void forEachWord(Field& field, const auto& visit) {
     visit(field.terms);
     visit(field.weightBytes);
     visit(field.isDataUnsigned);
-  } else if constexpr (std::same_as<Type, std::vector<LoopId>>) {
-    for (auto& loop : field) forEachWord(loop, visit);
+  } else if constexpr (std::same_as<Type, FilterForm>) {
+    visit(field.tile);
+    visit(field.taps);
+  } else if constexpr (std::ranges::range<Type> && !std::same_as<Type, std::string>) {
+    for (auto& item : field) forEachWord(item, visit);
   } else if constexpr (requires { Type::kName; }) {
     std::apply([&](auto&... part) { (forEachWord(part, visit), ...); }, Type::fields(field));
   } else {
@@ -49,6 +52,8 @@ template <class Kind>
 Kind read(const TraceLine& line) {
   Kind step;
   if constexpr (std::same_as<Kind, steps::Reorder>) step.loops.resize(line.numbers.size() / 2);
+  if constexpr (std::same_as<Kind, steps::WinogradAxes>) step.axes.resize(line.numbers.size() / 2);
+  if constexpr (std::same_as<Kind, steps::Permute>) step.order.resize(line.numbers.size());
   const TraceLine blank = write(step);
   require(line.names.size() == blank.names.size() && line.numbers.size() == blank.numbers.size(),
           "wrong number of arguments");

@@ -18,6 +18,14 @@ struct LoopId {
   bool operator==(const LoopId&) const = default;
 };
 
+/// Winograd's F(tile, taps) along one axis. F(1, 1) leaves the axis as it is.
+struct FilterForm {
+  int64_t tile = 1;
+  int64_t taps = 1;
+
+  bool operator==(const FilterForm&) const = default;
+};
+
 /// How a dot-product instruction wants its operands.
 struct DotForm {
   int terms = 1;  ///< In one word of data.
@@ -144,6 +152,24 @@ struct Fuse {
   static auto fields(auto& self) { return std::tie(self.stage, self.axis); }
 };
 
+/// Reorders the spatial axes of a stage, and so its elements in memory.
+struct Permute {
+  std::string stage;
+  std::vector<int> order;  ///< The old number of each axis.
+
+  static constexpr std::string_view kName = "permute";
+  static auto fields(auto& self) { return std::tie(self.stage, self.order); }
+};
+
+/// Makes a stage the output, where the output only copies it into blocks of columns.
+struct WriteBlocked {
+  std::string stage;
+  int64_t block = 1;
+
+  static constexpr std::string_view kName = "write_blocked";
+  static auto fields(auto& self) { return std::tie(self.stage, self.block); }
+};
+
 /// Copies what one read of the stage touches into a new stage.
 struct CacheRead {
   std::string stage;
@@ -172,6 +198,16 @@ struct FactorReduction {
   static auto fields(auto& self) { return std::tie(self.stage, self.axis, self.partials); }
 };
 
+/// Cuts a reduction into consecutive shares, which become the first axis of a new stage.
+struct ShareReduction {
+  std::string stage;
+  int axis = 0;
+  int64_t terms = 1;  ///< Of one share, along that axis.
+
+  static constexpr std::string_view kName = "rshare";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axis, self.terms); }
+};
+
 /// Rewrites a 3x3 convolution into transforms and a batched product.
 struct Winograd {
   std::string stage;
@@ -179,6 +215,25 @@ struct Winograd {
 
   static constexpr std::string_view kName = "winograd";
   static auto fields(auto& self) { return std::tie(self.stage, self.outputTile); }
+};
+
+/// Does the same for any convolution, with a form for each spatial axis.
+struct WinogradAxes {
+  std::string stage;
+  std::vector<FilterForm> axes;
+
+  static constexpr std::string_view kName = "winograd_axes";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axes); }
+};
+
+/// Rewrites a matrix product into sums of its quarters, and 7 products for each level.
+struct Strassen {
+  std::string stage;
+  int levels = 1;
+  int64_t run = 1;  ///< The columns alternate between the halves in runs of this many.
+
+  static constexpr std::string_view kName = "strassen";
+  static auto fields(auto& self) { return std::tie(self.stage, self.levels, self.run); }
 };
 
 /// Packs the terms of a sum of products of narrow integers, or of bfloat16, into words.
@@ -198,10 +253,11 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step =
-    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
-                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
-                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
-                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot>;
+using Step = std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize,
+                          steps::Unroll, steps::Peel, steps::ComputeAt, steps::SetLayout,
+                          steps::Prefetch, steps::PrefetchTile, steps::Inline, steps::Fuse,
+                          steps::CacheRead, steps::CacheWrite, steps::FactorReduction,
+                          steps::Winograd, steps::Dot, steps::WinogradAxes, steps::Strassen,
+                          steps::Permute, steps::ShareReduction, steps::WriteBlocked>;
 
 }  // namespace hone

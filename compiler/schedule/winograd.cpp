@@ -1,43 +1,105 @@
 // Rewrites a float32 convolution into the stages of Winograd's algorithm.
-#include "compiler/ops/winograd.h"
-
+#include "compiler/schedule/algorithms.h"
 #include "compiler/schedule/primitives.h"
 #include "compiler/support/error.h"
 
 namespace hone {
+namespace {
 
-bool suitsWinograd(const Program& program, int id) {
-  const Stage& conv = program[id];
-  if (conv.rank() != 4 || conv.reduction.size() != 3 || conv.reduction[0] != 3 ||
-      conv.reduction[1] != 3 || conv.reducer != ScalarOp::Add ||
-      conv.type.dtype != DType::Float32 || conv.body->kind != ExprKind::Apply ||
-      conv.body->op != ScalarOp::Mul) {
-    return false;
+int rewriteAs(const Subject& subject, const WinogradConv& conv) {
+  Program& program = subject.program();
+  subject.redefine({}, expandWinograd(program, conv, multiplyFloats(program, conv.name)));
+  return subject.id;
+}
+
+}  // namespace
+
+bool isFloatProduct(const Stage& stage) {
+  return stage.reduces() && stage.reducer == ScalarOp::Add && stage.type.dtype == DType::Float32 &&
+         stage.body->kind == ExprKind::Apply && stage.body->op == ScalarOp::Mul &&
+         stage.type.elements() > 0 && elementCount(stage.reduction) > 0;
+}
+
+std::optional<WinogradConv> convolutionOf(const Program& program, int id) {
+  constexpr int kMostAxes = 3;
+  const Stage& stage = program[id];
+  const int rank = stage.rank() - 2;
+  if (!isFloatProduct(stage) || rank < 1 || rank > kMostAxes || count(stage.reduction) != rank + 1)
+    return std::nullopt;
+  const ExprNode& data = *stage.body->args[0];
+  const ExprNode& weights = *stage.body->args[1];
+  Indices out = axesOver(stage.type.shape);
+  Indices tap = axesOver(stage.reduction, stage.rank());
+  const Index channel = tap.back();
+  tap.push_back(out.back());
+  if (count(data.indices) != stage.rank() || weights.indices != tap ||
+      program[weights.tensor].source != Stage::Source::Constant)
+    return std::nullopt;
+
+  const int64_t channels = stage.reduction.back();
+  const int64_t filters = stage.type.shape.back();
+  WinogradConv conv{stage.name, data.tensor, weights.tensor, stage.extent(0),
+                    program[data.tensor].type.shape.back() / channels};
+  if (conv.groups == 0 || filters % conv.groups != 0) return std::nullopt;
+  for (int i = 0; i < rank; ++i) {
+    const auto strideOf = [&](int axis) {
+      return std::max<int64_t>(data.indices[i + 1].stride(axis).value_or(0), 1);
+    };
+    const WinogradAxis& axis = conv.axes.emplace_back(WinogradAxis{
+        stage.extent(i + 1), stage.reduction[i], strideOf(i + 1), strideOf(stage.rank() + i)});
+    out[i + 1] = out[i + 1] * axis.stride + tap[i] * axis.dilation;
   }
-  const Indices out = axesOver(conv.type.shape);
-  const Indices tap = axesOver(conv.reduction, 4);
-  const ExprNode& data = *conv.body->args[0];
-  const ExprNode& weights = *conv.body->args[1];
-  return data.indices == Indices{out[0], out[1] + tap[0], out[2] + tap[1], tap[2]} &&
-         weights.indices == Indices{tap[0], tap[1], tap[2], out[3]} &&
-         program[weights.tensor].source == Stage::Source::Constant;
+  out.back() = out.back() / (filters / conv.groups) * channels + channel;
+  return data.indices == out ? std::optional(conv) : std::nullopt;
+}
+
+bool isDense3x3(const WinogradConv& conv) {
+  const auto isPlain = [](const WinogradAxis& axis) {
+    return axis.window == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return conv.groups == 1 && count(conv.axes) == 2 && std::ranges::all_of(conv.axes, isPlain);
+}
+
+double errorGrowthOf(const WinogradConv& conv) {
+  double growth = 1;
+  for (const WinogradAxis& axis : conv.axes)
+    growth *= errorGrowthOf(static_cast<int>(axis.points()));
+  return growth;
 }
 
 int applyTo(const Subject& subject, const steps::Winograd& step) {
   subject.requireUnscheduled();
-  Program& program = subject.program();
-  require(suitsWinograd(program, subject.id),
+  WinogradConv conv = convolutionOf(subject.program(), subject.id).value_or(WinogradConv());
+  require(isDense3x3(conv),
           "the stage is not a dense 3x3 convolution with stride 1 and constant weights");
   require(step.outputTile == 2 || step.outputTile == 4, "the output tile is 2 or 4 wide");
-  const Stage direct = subject.stage();
-  const auto multiply = [&](const WinogradProduct& of) {
-    return program.reduce(direct.name + ".product", of.shape, ScalarOp::Add, {of.depth},
-                          program.at(of.input, of.inInput) * program.at(of.weights, of.inWeights));
-  };
-  const WinogradConv conv{direct.name, direct.body->args[0]->tensor, direct.body->args[1]->tensor,
-                          direct.type.shape, step.outputTile};
-  subject.redefine({}, expandWinograd(program, conv, multiply));
-  return subject.id;
+  conv.axes = squareTiles(subject.stage().type.shape, step.outputTile);
+  conv.points = WinogradPoints::Integers;
+  return rewriteAs(subject, conv);
+}
+
+int applyTo(const Subject& subject, const steps::WinogradAxes& step) {
+  subject.requireUnscheduled();
+  WinogradConv conv = convolutionOf(subject.program(), subject.id).value_or(WinogradConv());
+  require(!conv.axes.empty(),
+          "the stage is not a float32 convolution of up to 3 axes with constant weights");
+  require(step.axes.size() == conv.axes.size(), "give a tile and its taps for each of {} axes",
+          conv.axes.size());
+  for (int i = 0; i < count(conv.axes); ++i) {
+    WinogradAxis& axis = conv.axes[i];
+    axis.tile = step.axes[i].tile;
+    axis.taps = step.axes[i].taps;
+    const bool isTransform = axis.tile > 1 && axis.taps > 1 && axis.taps <= axis.phaseWindow() &&
+                             axis.points() <= kMostWinogradPoints;
+    require(isTransform || (axis.tile == 1 && axis.taps == 1),
+            "an axis takes F(1, 1), or up to {} points with from 2 taps to those of one phase",
+            kMostWinogradPoints);
+  }
+  require(errorGrowthOf(conv) > 1, "no axis is transformed");
+  require(errorGrowthOf(conv) <= kMostErrorGrowth,
+          "these tiles would magnify rounding errors {:.0f} times, and the limit is {}",
+          errorGrowthOf(conv), kMostErrorGrowth);
+  return rewriteAs(subject, conv);
 }
 
 }  // namespace hone

@@ -58,8 +58,8 @@ void chooseDotProducts(Draft& draft) {
     if (!form) continue;
     draft.apply(steps::Dot{draft.nameOf(id), *form});
     // The step may have moved the sum into a stage of its own.
-    if (draft.winograd && !draft.stage(id).reduces())
-      draft.winograd->product = draft.program().producersOf(id).front();
+    if (draft.bilinear && !draft.stage(id).reduces())
+      draft.bilinear->stages.product = draft.program().producersOf(id).front();
   }
 }
 

@@ -34,6 +34,12 @@ std::vector<int> runningStagesOf(const Program& program) {
   return ids;
 }
 
+void Draft::finishPart() {
+  parts.pop_front();
+  bilinear.reset();
+  depthLoop = {};
+}
+
 std::vector<int> Draft::stages() const {
   std::vector<int> ids = program().ancestors(output());
   std::ranges::reverse(ids);
@@ -61,8 +67,8 @@ std::vector<int> Draft::keptOperands() const {
 }
 
 std::string Draft::decisionName(int id, const std::string& what) const {
-  if (id == program().output()) return what;
-  const std::string& outputName = stage(program().output()).name;
+  if (id == result) return what;
+  const std::string& outputName = stage(result).name;
   return (stage(id).name == outputName + ".local" ? outputName : stage(id).name) + "." + what;
 }
 
@@ -70,6 +76,17 @@ int Draft::apply(Step step) {
   const int result = *applyStep(schedule, step);
   trace.steps.push_back(std::move(step));
   return result;
+}
+
+Loop Draft::lastOf(int id, const std::vector<Loop>& loops) const {
+  const Plan& plan = schedule.plans[id];
+  return std::ranges::max(loops, {},
+                          [&](const Loop& loop) { return plan.positionOf(loop.axis, loop.step); });
+}
+
+void Draft::keepApart(int id) {
+  schedule.program[id].isKept = true;
+  apart.insert(id);
 }
 
 void Draft::arrange(int id, const std::vector<Loop>& loops) {

@@ -4,13 +4,20 @@
 #include <optional>
 #include <set>
 
-#include "compiler/ops/winograd.h"
+#include "compiler/ops/bilinear.h"
 #include "compiler/schedule/primitives.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
 #include "search/rules/sampler.h"
 
 namespace hone {
+
+using Loops = std::vector<Loop>;
+
+inline Loops operator+(Loops outer, const Loops& inner) {
+  outer.insert(outer.end(), inner.begin(), inner.end());
+  return outer;
+}
 
 /// Where a stage is computed, and how much of it at a time.
 struct Location {
@@ -22,6 +29,16 @@ struct Location {
 struct Part {
   int output = 0;
   Location location;
+};
+
+/// Winograd's or Strassen's algorithm, whose last transform is part of the output.
+struct BilinearPart {
+  BilinearStages stages;
+  Shape spans;       ///< What one tile covers of each axis of the output; of the last, in vectors.
+  int lastAxis = 0;  ///< The axis of the output that the last transform runs along,
+  int64_t lastSpacing = 1;  ///< and how far apart its results lie there.
+
+  bool isWinograd() const { return stages.gathered >= 0; }
 };
 
 /// The stages that run, consumers first.
@@ -36,6 +53,7 @@ struct Draft {
       : schedule(program),
         target(target),
         sampler(sampler),
+        result(program.output()),
         parts{{program.output(), {{}, program[program.output()].type.shape}}} {}
 
   const Program& program() const { return schedule.program; }
@@ -44,6 +62,8 @@ struct Draft {
   int output() const { return parts.front().output; }
   const Location& location() const { return parts.front().location; }
   bool isNested() const { return !location().site.isRoot(); }
+
+  void finishPart();
 
   /// The stages of this part, consumers first.
   std::vector<int> stages() const;
@@ -60,12 +80,23 @@ struct Draft {
   /// where it first appears, and an axis that is left out goes first.
   void arrange(int id, const std::vector<Loop>& loops);
 
+  /// The innermost of `loops` once stage `id` has dropped those that repeat.
+  Loop lastOf(int id, const std::vector<Loop>& loops) const;
+
+  /// Makes stage `id` the end of a part of its own. No step is needed, as only rules see parts.
+  void keepApart(int id);
+
   void computeAt(int id, int host, const Loop& loop) {
     apply(steps::ComputeAt{nameOf(id), nameOf(host), {loop.axis, loop.step}});
   }
 
   int64_t choose(int id, const std::string& what, std::vector<int64_t> options, int64_t preferred) {
     return sampler.choose(decisionName(id, what), std::move(options), preferred);
+  }
+  /// For a decision on which most of the later ones depend.
+  int64_t chooseForm(int id, const std::string& what, std::vector<int64_t> options,
+                     int64_t preferred) {
+    return sampler.choose(decisionName(id, what), std::move(options), preferred, true);
   }
   bool flag(int id, const std::string& what, bool preferred) {
     return sampler.flag(decisionName(id, what), preferred);
@@ -80,10 +111,13 @@ struct Draft {
   const Target& target;
   Sampler& sampler;
 
+  int result;                    ///< The stage that is written to the function's output.
   std::deque<Part> parts;        ///< This part, and then those to come.
   std::set<int> arranged;        ///< The stages that have their loops.
   std::set<int> laneReductions;  ///< What rfactor left of a stage: a reduction across one vector.
-  std::optional<WinogradStages> winograd;
+  std::set<int> apart;           ///< Kept stages that are computed whole by default.
+  std::optional<BilinearPart> bilinear;  ///< Of this part, as is the next.
+  Site depthLoop;  ///< The loop over the blocks of a reduction's depth, or else the root.
 };
 
 }  // namespace hone

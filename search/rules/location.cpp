@@ -18,7 +18,11 @@ constexpr double kKeptShareOfL2 = 0.5;
 }  // namespace
 
 Locator::Locator(Draft& draft) : draft_(draft) {
-  addLevels(draft.output(), count(draft.schedule.plans[draft.output()].loops) - 1);
+  if (const Site& site = draft.depthLoop; !site.isRoot()) {
+    addLevels(site.stage, draft.schedule.plans[site.stage].positionOf(site.axis, site.step));
+  } else {
+    addLevels(draft.output(), count(draft.schedule.plans[draft.output()].loops) - 1);
+  }
   measureLevels();
 }
 
@@ -40,23 +44,29 @@ void Locator::measureLevels() {
   const Program& program = draft_.program();
   const std::vector<int> stages = runningStagesOf(program);
   std::map<int, Region> regions;
+  std::map<int, Region> terms;
   std::map<int, std::vector<int>> readers;
   for (const int id : stages) {
     regions[id] = wholeRegion(program[id].type.shape);
+    terms[id] = wholeRegion(program[id].reduction);
     for (const int producer : program.producersOf(id)) readers[producer].push_back(id);
   }
   double trips = 1;
   int nextVar = kFirstLoopVar;
   for (Level& level : levels_) {
-    Range& range = regions[level.host][level.loop.axis];
+    const int term = level.loop.axis - program[level.host].rank();
+    Range& range = term < 0 ? regions[level.host][level.loop.axis] : terms[level.host][term];
     const int64_t extent = std::clamp<int64_t>(range.extent, 1, level.loop.step);
     if (extent == range.extent && level.loop.kind != LoopKind::Parallel) level.canHost = false;
     level.trips = trips *= static_cast<double>(ceilDiv(range.extent, extent));
     range = {range.base + Index(Var{nextVar++, range.extent / extent}) * level.loop.step, extent};
     for (auto id = std::ranges::find(stages, level.host) + 1; id != stages.end(); ++id) {
       RegionFinder finder(*id, regions[*id]);
-      for (const int reader : readers[*id])
-        finder.addReads(program[reader], withReduction(program[reader], regions[reader]));
+      for (const int reader : readers[*id]) {
+        Region ranges = regions[reader];
+        ranges.insert(ranges.end(), terms[reader].begin(), terms[reader].end());
+        finder.addReads(program[reader], ranges);
+      }
       level.extents[*id] = extentsOf(regions[*id] = finder.region());
     }
   }
@@ -64,7 +74,12 @@ void Locator::measureLevels() {
 
 /// The innermost level that `id` is computed within, or kRoot.
 int Locator::depthOf(int id) const {
-  if (id == draft_.output()) return count(levels_) - 1;
+  int innermost = count(levels_) - 1;
+  if (id == draft_.depthLoop.stage) return innermost;
+  if (id == draft_.output()) {
+    while (innermost >= 0 && levels_[innermost].host == draft_.depthLoop.stage) --innermost;
+    return innermost;
+  }
   const Site& site = draft_.schedule.plans[id].site;
   if (site.isRoot()) return kRoot;
   const auto level = std::ranges::find_if(levels_, [&](const Level& one) {
@@ -98,7 +113,8 @@ Location Locator::choose(int id) {
     if (!levels_[depth].canHost || recomputation > kMostRecomputation) continue;
     options.push_back(depth);
     // A kept stage has tiles of its own, which want the largest piece that the cache holds.
-    const bool settled = stage.isKept && preferred != kRoot && fitsCache(at(preferred));
+    const bool settled = draft_.apart.contains(id) ||
+                         (stage.isKept && preferred != kRoot && fitsCache(at(preferred)));
     if (recomputation <= kPreferredRecomputation && !settled) preferred = depth;
   }
   return at(draft_.choose(id, "location", options, preferred));

@@ -7,6 +7,7 @@
 #include "search/rules/location.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
+#include "search/rules/transposing.h"
 
 namespace hone {
 namespace {
@@ -41,6 +42,8 @@ int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
 
 /// Loops that walk a stage in memory order with a vector innermost.
 std::vector<Loop> vectorLoops(Draft& draft, int id) {
+  if (const int axis = readingAxisOf(draft, id); axis >= 0 && draft.flag(id, "transposes", true))
+    return transposingLoops(draft, id, axis);
   const Stage& stage = draft.stage(id);
   const Layout& layout = draft.schedule.plans[id].layout;
   const bool acrossLanes = draft.laneReductions.contains(id);
@@ -83,6 +86,12 @@ void arrangeAtRoot(Draft& draft, int id, bool blocksMatter) {
   draft.arrange(id, loops);
 }
 
+void fuseFreeAxes(Draft& draft, int id) {
+  for (int axis = draft.stage(id).rank() - 2; axis >= 0; --axis) {
+    if (fusesFreely(draft.program(), id, axis)) draft.apply(steps::Fuse{draft.nameOf(id), axis});
+  }
+}
+
 void computeAt(Draft& draft, int id, const Site& site) {
   if (!site.isRoot()) draft.computeAt(id, site.stage, {site.axis, site.step});
 }
@@ -93,12 +102,9 @@ void tileOutput(Draft& draft) {
   const int output = draft.output();
   if (draft.arranged.contains(output)) return;
   const bool alone = draft.runningStages().size() == 1;
-  for (int axis = draft.stage(output).rank() - 2; alone && axis >= 0; --axis) {
-    if (fusesFreely(draft.program(), output, axis))
-      draft.apply(steps::Fuse{draft.nameOf(output), axis});
-  }
+  if (alone) fuseFreeAxes(draft, output);
   // Blocks divide the work among threads, and give producers a place. A nested part is cut already.
-  const bool needsBlocks = draft.target.cores > 1 || !alone;
+  const bool needsBlocks = draft.target.cores > 1 || !alone || readingAxisOf(draft, output) >= 0;
   arrangeAtRoot(draft, output, needsBlocks && !draft.isNested());
 }
 
@@ -117,6 +123,15 @@ void placeProducers(Draft& draft) {
   std::erase_if(stages, [&](int id) { return draft.arranged.contains(id); });
   const std::vector<int> kept = draft.keptOperands();
   if (stages.empty() && kept.empty()) return;
+  // A short row of an image would fill only part of each tile.
+  for (const int id : stages) {
+    const int axis = readingAxisOf(draft, id);
+    const bool canFuse = axis > 0 && draft.schedule.plans[id].layout == Layout() &&
+                         draft.stage(id).extent(axis - 1) > 1 &&
+                         fusesFreely(draft.program(), id, axis - 1);
+    if (canFuse && draft.flag(id, "fuse", draft.stage(id).extent(axis) < 2 * draft.target.lanes))
+      draft.apply(steps::Fuse{draft.nameOf(id), axis - 1});
+  }
   Locator locator(draft);
   for (const int id : stages) arrangeAt(draft, id, locator.choose(id).site);
   for (const int id : kept) draft.parts.push_back({id, locator.choose(id)});

@@ -14,6 +14,27 @@ std::vector<Read> readsOf(const Program& program, int id) {
   return reads;
 }
 
+std::optional<int64_t> strideInRuns(const Stage& stage, const Read& read, int axis, int64_t width) {
+  if (const std::optional<int64_t> stride = read.offset.stride(axis)) return stride;
+  const Var run{axis, ceilDiv(stage.extent(axis), width)};
+  const Var lane{stage.axisCount(), width};
+  return read.offset.substitute({{axis, Index(run) * width + lane}}).stride(lane.id);
+}
+
+bool areRunsVectors(const Stage& stage, const std::vector<Read>& reads, int axis, int64_t width) {
+  return std::ranges::all_of(reads, [&](const Read& read) {
+    const std::optional<int64_t> stride = strideInRuns(stage, read, axis, width);
+    return stride == 0 || stride == 1;
+  });
+}
+
+bool variesWithEveryResult(const Stage& stage, const Read& read) {
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    if (stage.extent(axis) > 1 && !read.uses(axis)) return false;
+  }
+  return true;
+}
+
 bool readsElementForElement(const Program& program, int reader, int producer) {
   const Shape& shape = program[reader].type.shape;
   return program[producer].type.shape == shape &&

@@ -21,6 +21,16 @@ struct Read {
 /// In the order in which cache_read numbers them.
 std::vector<Read> readsOf(const Program& program, int id);
 
+/// The step in memory between the lanes of every aligned run of `width` elements along `axis`, if
+/// it is constant. That can hold under a division too, as where a stage reads through a reshape.
+std::optional<int64_t> strideInRuns(const Stage& stage, const Read& read, int axis, int64_t width);
+
+/// Whether each such run is one vector in memory, or one element.
+bool areRunsVectors(const Stage& stage, const std::vector<Read>& reads, int axis, int64_t width);
+
+/// As the data of a pool does, and no operand of a matrix product.
+bool variesWithEveryResult(const Stage& stage, const Read& read);
+
 /// Whether `reader` has the shape of `producer`, and takes each of its elements at its own place.
 bool readsElementForElement(const Program& program, int reader, int producer);
 

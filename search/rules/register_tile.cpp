@@ -194,6 +194,12 @@ std::vector<Loop> RegisterTile::innerLoops() const {
 int rowAxisOf(const Program& program, int id) {
   const int vectorAxis = vectorAxisOf(program[id]);
   const std::vector<Read> reads = readsOf(program, id);
+  for (int axis = vectorAxis - 1; axis >= 0; --axis) {
+    const auto isSharedVector = [&](const Read& read) {
+      return read.uses(vectorAxis) && !read.uses(axis);
+    };
+    if (program[id].extent(axis) > 1 && std::ranges::any_of(reads, isSharedVector)) return axis;
+  }
   int fallback = -1;
   for (int axis = vectorAxis - 1; axis >= 0; --axis) {
     if (program[id].extent(axis) == 1) continue;
@@ -229,7 +235,8 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
     // Unrolled, a window axis lets peeling decide the padding of every row at compile time.
     const bool decidesGuards =
         extent <= kWidestWindow && std::ranges::any_of(bounds, [&](const Bound& bound) {
-          return bound.index.uses(axis) && bound.index.uses(tile.rowAxis);
+          return bound.index.uses(axis) &&
+                 (bound.index.uses(tile.rowAxis) || bound.index.uses(tile.vectorAxis));
         });
     const bool inPart = axis == innermost && !isShort && budget > 1;
     const bool unrolled = extent > 1 && (extent <= budget || decidesGuards || inPart);

@@ -1,6 +1,8 @@
 // The rules that change the program before any loop is scheduled.
+#include "search/rules/blocks.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
+#include "search/rules/transposing.h"
 
 namespace hone {
 namespace {
@@ -22,6 +24,7 @@ struct Uses {
   bool indirect = false;
   bool inReduction = false;
   bool inRounding = false;  ///< Of the operand of a narrow product.
+  bool inWindow = false;    ///< A reduction reads other elements for each of its results.
   bool broadcast = false;   ///< A reduction reads one element for a whole vector of results.
 };
 
@@ -30,6 +33,10 @@ int divisionsIn(const Index& index) {
   for (const Index::Term& term : index.terms())
     divisions += term.dividend ? 1 + divisionsIn(*term.dividend) : 0;
   return divisions;
+}
+
+bool isVectorAlong(const Stage& stage, const Read& read, int axis, int64_t lanes) {
+  return axis >= 0 && strideInRuns(stage, read, axis, lanes) == 1;
 }
 
 Uses usesOf(const Draft& draft, int id) {
@@ -52,8 +59,10 @@ Uses usesOf(const Draft& draft, int id) {
     if (!stage.reduces()) continue;
     uses.inReduction = true;
     for (const Read& read : readsOf(draft.program(), reader)) {
+      if (read.tensor != id) continue;
       uses.broadcast =
-          uses.broadcast || (read.tensor == id && read.offset.stride(vectorAxisOf(stage)) != 1);
+          uses.broadcast || !isVectorAlong(stage, read, vectorAxisOf(stage), draft.target.lanes);
+      uses.inWindow = uses.inWindow || variesWithEveryResult(stage, read);
     }
   }
   uses.count /= static_cast<double>(std::max<int64_t>(draft.stage(id).type.elements(), 1));
@@ -70,12 +79,18 @@ bool wouldBloatCode(const Uses& uses, bool isGuarded) {
 }
 
 /// Whether a reduction had better test for padding than read a padded copy.
-bool prefersTestsToCopy(const Stage& padded, const Uses& uses, int lanes) {
+bool prefersTestsToCopy(const Draft& draft, int id, const Uses& uses) {
+  const Stage& padded = draft.stage(id);
   // A pool or a depthwise convolution does so little with each element that a copy would show.
   if (!uses.broadcast) return true;
   // So does a dense convolution with few filters, provided that one test covers a whole vector.
   constexpr double kFewReads = 300;
-  return uses.count <= kFewReads && padded.rank() > 0 && padded.type.shape.back() >= lanes;
+  // Where most of the copy would be padding, the tests skip much of the arithmetic.
+  const std::vector<int> sources = draft.program().producersOf(id);
+  const bool isMostlyPadding =
+      count(sources) == 1 && padded.type.elements() > 2 * draft.stage(sources[0]).type.elements();
+  return (uses.count <= kFewReads || isMostlyPadding) && padded.rank() > 0 &&
+         padded.type.shape.back() >= draft.target.lanes;
 }
 
 bool shouldInline(Draft& draft, int id) {
@@ -90,8 +105,13 @@ bool shouldInline(Draft& draft, int id) {
   // Windows that are rounded one by one read several pixels as one vector, which a test would cut.
   const bool hasShortPixels = stage.rank() > 0 && stage.type.shape.back() < draft.target.lanes;
   if (isGuarded && uses.inRounding && uses.count > 1 && hasShortPixels) return false;
-  if (!isGuarded || !uses.inReduction) return true;
-  return draft.flag(id, "inline", prefersTestsToCopy(stage, uses, draft.target.lanes));
+  if (!uses.inReduction) return true;
+  // The vectors of a product's other operand are packed by the rule that tiles it.
+  if (!isGuarded && (uses.broadcast || uses.inWindow) && uses.count > 1 &&
+      readingAxisOf(draft, id) >= 0)
+    return draft.flag(id, "inline", uses.broadcast);
+  if (!isGuarded) return true;
+  return draft.flag(id, "inline", prefersTestsToCopy(draft, id, uses));
 }
 
 /// Other constant stages are computed at compile time, and stored.
@@ -99,27 +119,19 @@ bool needsNoTable(const Stage& constant) {
   return constant.body->kind == ExprKind::Load || loadsOf(constant.body).empty();
 }
 
-bool isWinogradTransform(const Draft& draft, int id) {
-  if (!draft.winograd) return false;
-  const WinogradStages& stages = *draft.winograd;
-  return id == stages.padded || id == stages.inputColumns || id == stages.input ||
-         id == stages.outputColumns;
+bool isTransform(const Draft& draft, int id) {
+  if (!draft.bilinear) return false;
+  const BilinearStages& stages = draft.bilinear->stages;
+  return id == stages.gathered || contains(stages.inputs, id) || contains(stages.weights, id) ||
+         contains(stages.outputs, id);
 }
 
-/// Winograd's own padded stage takes the place of such a one.
-bool feedsWinograd(const Draft& draft, int id) {
-  return draft.winograd && contains(draft.program().producersOf(draft.winograd->padded), id);
-}
-
-/// Whether every aligned run of `width` terms along `axis` is one vector in memory. That can hold
-/// under a division too, as where a reduction reads through a transposed view.
-bool areRunsVectors(const Stage& stage, const std::vector<Read>& reads, int axis, int64_t width) {
-  const Var run{axis, ceilDiv(stage.extent(axis), width)};
-  const Var lane{stage.axisCount(), width};
-  return std::ranges::all_of(reads, [&](const Read& read) {
-    return read.suitsVectors(axis) ||
-           read.offset.substitute({{axis, Index(run) * width + lane}}).stride(lane.id) == 1;
-  });
+/// The stage that gathers a transform's input takes the place of such a one.
+bool feedsTransform(const Draft& draft, int id) {
+  if (!draft.bilinear) return false;
+  const BilinearStages& stages = draft.bilinear->stages;
+  const int first = draft.bilinear->isWinograd() ? stages.gathered : stages.inputs[0];
+  return contains(draft.program().producersOf(first), id);
 }
 
 /// The innermost reduction axis that vectors could run along, or -1.
@@ -150,8 +162,8 @@ void inlineCheapStages(Draft& draft) {
   for (const int id : draft.stages()) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
-    if (isWinogradTransform(draft, id)) continue;
-    if (constant[id] ? needsNoTable(stage) : feedsWinograd(draft, id) || shouldInline(draft, id))
+    if (isTransform(draft, id)) continue;
+    if (constant[id] ? needsNoTable(stage) : feedsTransform(draft, id) || shouldInline(draft, id))
       draft.apply(steps::Inline{stage.name});
   }
 }
@@ -161,10 +173,41 @@ void cacheReducedOutput(Draft& draft) {
   if (output.reduces()) draft.apply(steps::CacheWrite{output.name});
 }
 
+void shareReductions(Draft& draft) {
+  constexpr int64_t kFewestTermsPerShare = 256;
+  constexpr int64_t kMostResultsToShare = 16384;
+  const int64_t cores = draft.target.cores;
+  if (cores == 1 || draft.bilinear || draft.output() != draft.result) return;
+  const std::vector<int> running = draft.runningStages();
+  for (const int id : running) {
+    const Stage& stage = draft.stage(id);
+    const bool readsOnlyOperands =
+        draft.keptOperands().empty() &&
+        std::ranges::none_of(draft.program().producersOf(id),
+                             [&](int from) { return contains(running, from); });
+    if (!stage.reduces() || !readsOnlyOperands || stage.type.elements() > kMostResultsToShare)
+      continue;
+    int axis = stage.rank();
+    while (axis + 1 < stage.axisCount() && stage.extent(axis) == 1) ++axis;
+    const int64_t terms = elementCount(stage.reduction);
+    std::vector<int64_t> options{1};
+    for (int64_t shares = cores; shares <= wantedJobs(draft); shares *= 2) {
+      if (shares <= stage.extent(axis) && terms >= shares * kFewestTermsPerShare)
+        options.push_back(shares);
+    }
+    const bool hasTooFewResults = stage.type.elements() < cores;
+    const int64_t shares = draft.chooseForm(id, "shares", options, hasTooFewResults ? cores : 1);
+    if (shares == 1) continue;
+    draft.keepApart(
+        draft.apply(steps::ShareReduction{stage.name, axis, ceilDiv(stage.extent(axis), shares)}));
+    return;
+  }
+}
+
 void factorReductions(Draft& draft) {
   const int64_t lanes = draft.target.lanes;
   for (const int id : draft.runningStages()) {
-    if (draft.winograd && id == draft.winograd->product) continue;
+    if (draft.bilinear && id == draft.bilinear->stages.product) continue;
     const Stage& stage = draft.stage(id);
     const std::vector<Read> reads = readsOf(draft.program(), id);
     const int axis = laneAxisOf(stage, reads, draft.target.lanes);

@@ -4,7 +4,15 @@
 
 namespace hone {
 
-/// Direct or Winograd, for a convolution that suits both.
+/// These run before and after all others. If the output only copies a stage into blocks of columns,
+/// that stage takes its place.
+void lookThroughBlocks(Draft& draft);
+void writeBlocks(Draft& draft);
+
+/// Which axis of a reduction's results its vectors run along.
+void chooseVectorAxis(Draft& draft);
+
+/// Direct, Winograd's or Strassen's, for a product that suits several.
 void chooseAlgorithm(Draft& draft);
 
 /// Which dot-product instruction a sum of products of narrow factors uses.
@@ -13,14 +21,17 @@ void chooseDotProducts(Draft& draft);
 /// Inlines elementwise stages, unless that would repeat costly work. Padding is a decision.
 void inlineCheapStages(Draft& draft);
 
+/// Whether the threads divide the terms of a reduction, rather than its results.
+void shareReductions(Draft& draft);
+
 /// Puts a copy after an output that is a reduction, so that every output has spatial loops only.
 void cacheReducedOutput(Draft& draft);
 
 /// Vectorizes a reduction along its own axis, where its results are too few or lie badly for it.
 void factorReductions(Draft& draft);
 
-/// Blocks Winograd's transforms and product so that a block's intermediates stay in cache.
-void tileWinograd(Draft& draft);
+/// Blocks the transforms and the product so that a block's intermediates stay in cache.
+void tileBilinear(Draft& draft);
 
 /// Cache blocks, register tiles and packing for a reduction whose epilogue is the output.
 void tileReduction(Draft& draft);

@@ -5,7 +5,8 @@
 
 namespace hone {
 
-int64_t Sampler::choose(const std::string& name, std::vector<int64_t> options, int64_t preferred) {
+int64_t Sampler::choose(const std::string& name, std::vector<int64_t> options, int64_t preferred,
+                        bool isForm) {
   std::ranges::sort(options);
   options.erase(std::unique(options.begin(), options.end()), options.end());
   invariant(!options.empty(), "a decision has no options");
@@ -18,7 +19,7 @@ int64_t Sampler::choose(const std::string& name, std::vector<int64_t> options, i
   const int64_t value = *std::ranges::min_element(options, {}, [&](int64_t option) {
     return std::abs(static_cast<double>(option) - static_cast<double>(preferred));
   });
-  choices_.push_back({{name, value}, std::move(options)});
+  choices_.push_back({{name, value}, std::move(options), isForm});
   return value;
 }
 

@@ -12,6 +12,7 @@ namespace hone {
 struct Choice {
   Decision decision;
   std::vector<int64_t> options;
+  bool isForm = false;  ///< As an algorithm is: the later decisions suit only this value of it.
 };
 
 /// Answers the rules' questions: from `fixed` where it names the question, else at random with
@@ -23,7 +24,8 @@ class Sampler {
 
   /// A fixed or preferred value that is no option becomes the nearest, so decisions stay usable
   /// after a mutation, and for other workloads.
-  int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred);
+  int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred,
+                 bool isForm = false);
   bool flag(const std::string& name, bool preferred) {
     return choose(name, {0, 1}, preferred ? 1 : 0) != 0;
   }

@@ -7,8 +7,6 @@
 namespace hone {
 namespace {
 
-using Loops = std::vector<Loop>;
-
 /// The shares of a cache that the defaults plan with. The rest is left to what streams through it.
 constexpr double kColumnsShareOfL1 = 0.5;
 constexpr double kRowsShareOfL2 = 0.5;
@@ -27,11 +25,6 @@ constexpr int64_t kDeepReduction = 256;
 
 constexpr int64_t kShallowestDepthBlock = 128;
 
-Loops operator+(Loops outer, const Loops& inner) {
-  outer.insert(outer.end(), inner.begin(), inner.end());
-  return outer;
-}
-
 /// The reduction that only the output reads, element for element; -1 if there is none.
 int findTiledReduction(const Draft& draft) {
   for (const int id : draft.runningStages()) {
@@ -46,8 +39,8 @@ int findTiledReduction(const Draft& draft) {
   return -1;
 }
 
-/// Tiles a reduction and its epilogue in up to three levels: blocks for the caches and the threads,
-/// register tiles, and vectors.
+/// Tiles a reduction and its epilogue in levels: blocks for the threads and the last cache, groups
+/// and blocks of the depth for the nearer caches, register tiles, and vectors.
 class ReductionTiler {
  public:
   ReductionTiler(Draft& draft, int id) : draft_(draft), id_(id), output_(draft.output()) {
@@ -61,16 +54,22 @@ class ReductionTiler {
     classifyAxes();
     const Loops blocks = draft_.isNested() ? oneBlock() : chooseBlockLoops();
     const Loops tiles = chooseTileLoops();
+    const Loops group = chooseGroup(blocks, tiles);
     const Loops reduction = chooseReductionLoops(draft_, id_, tile_);
     const Loops depthBlocks = chooseDepthBlocks(reduction);
     packOperands(draft_, id_, tile_);
 
-    draft_.arrange(id_, depthBlocks + tiles + reduction + tile_.innerLoops());
-    // The epilogue either takes each tile from registers, or each block from the cache.
+    // The epilogue either takes each tile from registers, or a larger piece from the cache.
     if (depthBlocks.empty() && draft_.flag(id_, "in_registers", true)) {
-      arrangeEpilogueByTile(blocks + tiles);
+      draft_.arrange(id_, tiles + reduction + tile_.innerLoops());
+      arrangeEpilogueByTile(blocks + batchLoops() + group + tiles);
     } else {
-      arrangeEpilogueByBlock(blocks);
+      const Loops inside = batchLoops() + group + tiles;
+      const auto cached = inside.begin() + chooseCacheLevel(inside);
+      draft_.arrange(
+          id_, depthBlocks + Loops(cached, inside.end()) + tiles + reduction + tile_.innerLoops());
+      arrangeEpilogueByPiece(blocks + Loops(inside.begin(), cached));
+      if (!depthBlocks.empty()) draft_.depthLoop = {id_, depthBlocks[0].axis, depthBlocks[0].step};
     }
     choosePrefetch(draft_, id_, columnsFirst_ ? rowsIn(blocks) : tile_.rows);
   }
@@ -89,7 +88,7 @@ class ReductionTiler {
 
   void arrangeEpilogueByTile(const Loops& aroundTile) {
     draft_.arrange(output_, aroundTile + tile_.innerLoops());
-    draft_.computeAt(id_, output_, lastOf(aroundTile));
+    draft_.computeAt(id_, output_, draft_.lastOf(output_, aroundTile));
     const bool leavesCache =
         !draft_.isNested() &&
         stage().type.bytes() > shareOf(draft_.target.l2Bytes, kOutputShareOfL2);
@@ -97,19 +96,21 @@ class ReductionTiler {
       draft_.apply(steps::PrefetchTile{draft_.nameOf(output_)});
   }
 
-  void arrangeEpilogueByBlock(const Loops& blocks) {
+  /// How many of the loops inside a block lie outside the piece that is cached.
+  int chooseCacheLevel(const Loops& inside) {
+    const int batches = count(batchAxes_);
+    std::vector<int64_t> options{0};
+    for (int loops = 1; batches + loops < count(inside); ++loops) options.push_back(loops);
+    const auto loops = static_cast<int>(draft_.choose(id_, "cache_level", options, 0));
+    return loops == 0 ? 0 : batches + loops;
+  }
+
+  void arrangeEpilogueByPiece(const Loops& around) {
     Loops points = batchLoops();
     for (const int axis : rowAxes_) points.push_back({axis});
     const Loops vectors{{tile_.vectorAxis, tile_.lanes}, {tile_.vectorAxis, 1, LoopKind::Vector}};
-    draft_.arrange(output_, blocks + points + vectors);
-    draft_.computeAt(id_, output_, blocks.back());
-  }
-
-  /// The innermost of `loops` once the output has dropped those that repeat.
-  Loop lastOf(const Loops& loops) const {
-    const Plan& plan = draft_.schedule.plans[output_];
-    return std::ranges::max(
-        loops, {}, [&](const Loop& loop) { return plan.positionOf(loop.axis, loop.step); });
+    draft_.arrange(output_, around + points + vectors);
+    draft_.computeAt(id_, output_, draft_.lastOf(output_, around));
   }
 
   int64_t rowsIn(const Loops& blocks) const {
@@ -233,9 +234,26 @@ class ReductionTiler {
       const bool peeled = axis == tile_.rowAxis && isGuardedAlong(stage(), axis);
       rows.push_back({axis, tile_.stepOf(axis), peeled ? LoopKind::Peeled : LoopKind::Serial});
     }
-    const Loops column{{tile_.vectorAxis, tile_.width}};
+    const bool isPadded = isGuardedAlong(stage(), tile_.vectorAxis);
+    const Loops column{
+        {tile_.vectorAxis, tile_.width, isPadded ? LoopKind::Peeled : LoopKind::Serial}};
     columnsFirst_ = !rows.empty() && draft_.flag(id_, "columns_first", prefersColumnsFirst());
     return batchLoops() + (columnsFirst_ ? column + rows : rows + column);
+  }
+
+  /// A level between the blocks and the tiles. It cuts the inner loop over tiles, so that the outer
+  /// one finds their operand in a nearer cache than a whole block's would fit.
+  Loops chooseGroup(const Loops& blocks, const Loops& tiles) {
+    const Loop& inner = tiles.back();
+    const auto block = std::ranges::find(blocks, inner.axis, &Loop::axis);
+    std::vector<int64_t> options{1};
+    for (const int64_t size : {2, 4, 8, 16}) {
+      const int64_t length = std::min(block->step, stage().extent(inner.axis));
+      if (isProduct() && !rowAxes_.empty() && 2 * size * inner.step <= length)
+        options.push_back(size);
+    }
+    const int64_t size = draft_.choose(id_, "group", options, 1);
+    return size == 1 ? Loops() : Loops{{inner.axis, size * inner.step}};
   }
 
   /// Cuts a deep reduction, so that the operands of a column of tiles fit the first-level cache.

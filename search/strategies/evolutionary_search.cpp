@@ -6,7 +6,9 @@
 namespace hone {
 namespace {
 
-constexpr int kElites = 6;
+constexpr int kElites = 5;
+/// The fastest trial of another form stays a parent while it is within this of the fastest of all.
+constexpr double kHopefulLoss = 1.2;
 constexpr int kGenerations = 2;
 constexpr int kChildren = 40;
 /// Random candidates that join the first generation. Each draws at least this share of its
@@ -19,10 +21,16 @@ constexpr double kEpsilon = 0.15;
 constexpr int kAttempts = 4;
 constexpr double kTrustBonus = 100;  // More than any two costs differ.
 
+/// Each form's preferred schedule is measured, unless it is predicted this much slower than the
+/// best.
+constexpr double kHopelessLoss = 1.8;
+/// Each pick makes the others of its form count as this much slower, so that no form takes a round.
+constexpr double kCrowding = 0.02;
+
 class EvolutionarySearch : public Strategy {
  public:
-  EvolutionarySearch(const SearchSpace& space, const CostModel& model, uint64_t seed)
-      : space_(space), model_(model), random_(seed) {}
+  EvolutionarySearch(const SearchSpace& space, const CostModel& model, uint64_t seed, bool isAided)
+      : space_(space), model_(model), random_(seed), isAided_(isAided), hasOpened_(!isAided) {}
 
   std::vector<Candidate> propose(int limit) override {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
@@ -48,14 +56,31 @@ class EvolutionarySearch : public Strategy {
   }
 
   void observe(const std::vector<Decision>& decisions, double time) override {
-    elites_.emplace(time, decisions);
-    if (count(elites_) > kElites) elites_.erase(std::prev(elites_.end()));
+    if (Result<Candidate> candidate = space_.sample(Sampler(decisions)))
+      elites_.emplace(time, Parent{std::move(candidate->choices), hashOfForm(candidate->trace)});
+    std::unordered_set<size_t> forms;
+    int rank = 0;
+    const double limit = elites_.empty() ? 0 : kHopefulLoss * elites_.begin()->first;
+    std::erase_if(elites_, [&](const auto& elite) {
+      const bool leadsForm = forms.insert(elite.second.form).second && elite.first <= limit;
+      return ++rank > kElites && !leadsForm;
+    });
   }
 
  private:
+  struct Parent {
+    std::vector<Choice> choices;
+    size_t form = 0;
+  };
+
+  struct Member {
+    Candidate candidate;
+    size_t form = 0;
+  };
+
   /// Unmeasured candidates, the most promising first.
   struct Population {
-    std::multimap<double, Candidate> ranked;
+    std::multimap<double, Member> ranked;
     std::unordered_set<size_t> steps;
   };
 
@@ -72,41 +97,65 @@ class EvolutionarySearch : public Strategy {
     std::ranges::transform(candidates, features.begin(),
                            [](const Candidate& candidate) { return &candidate.features; });
     const std::vector<double> costs = model_.predict(features);
-    for (int i = 0; i < count(candidates); ++i)
-      population.ranked.emplace(costs[i] - bonus, std::move(candidates[i]));
+    for (int i = 0; i < count(candidates); ++i) {
+      const size_t form = hashOfForm(candidates[i].trace);
+      population.ranked.emplace(costs[i] - bonus, Member{std::move(candidates[i]), form});
+    }
+  }
+
+  /// The preferred schedules of the other forms. A mutation seldom reaches one, since the decisions
+  /// that it keeps suit the old form.
+  std::vector<Sampler> hopefulForms() const {
+    std::vector<Candidate> forms = sampleAll(space_, {Sampler()});
+    std::unordered_set<size_t> seen;
+    for (int next = 0; next < count(forms); ++next) {
+      seen.insert(hashOfForm(forms[next].trace));
+      for (Candidate& other : sampleAll(space_, otherFormsOf(forms[next].choices))) {
+        if (seen.insert(hashOfForm(other.trace)).second) forms.push_back(std::move(other));
+      }
+    }
+    // The trees have not seen these forms yet, so only the estimate can speak of them.
+    const auto estimateOf = [](const Candidate& form) { return form.features.estimatedCycles; };
+    std::vector<Sampler> hopeful;
+    for (const Candidate& form : forms) {
+      if (estimateOf(form) <=
+          kHopelessLoss * estimateOf(*std::ranges::min_element(forms, {}, estimateOf)))
+        hopeful.emplace_back(form.trace.decisions);
+    }
+    return hopeful;
   }
 
   std::vector<Sampler> breed(std::vector<std::vector<Choice>> parents) {
     std::erase_if(parents, [](const std::vector<Choice>& choices) { return choices.empty(); });
     std::vector<Sampler> children;
     for (int i = 0; i < kChildren && !parents.empty(); ++i) {
-      children.push_back(mutate(parents[favourFirst(count(parents))], random_));
+      std::vector<Decision> decisions = mutate(parents[favourFirst(count(parents))], random_);
+      children.emplace_back(std::move(decisions), random_.next(), isAided_ ? 0 : 1);
     }
     return children;
   }
 
   Population evolve() {
-    std::vector<Sampler> founders;
-    for (const auto& [time, decisions] : elites_) founders.emplace_back(decisions);
-    if (founders.empty()) founders.emplace_back();
     std::vector<std::vector<Choice>> parents;
-    for (Candidate& founder : sampleAll(space_, founders))
-      parents.push_back(std::move(founder.choices));
+    for (const auto& [time, elite] : elites_) parents.push_back(elite.choices);
+    if (parents.empty() && isAided_) parents.push_back(space_.defaultCandidate().choices);
 
     Population population;
-    admit(population, std::exchange(trusted_, {}), kTrustBonus);
+    admit(population, std::exchange(trusted_, {}), 2 * kTrustBonus);
+    if (!std::exchange(hasOpened_, true)) admit(population, hopefulForms(), kTrustBonus);
     admit(population, std::exchange(suggested_, {}));
     for (int generation = 0; generation < kGenerations; ++generation) {
       std::vector<Sampler> samplers = breed(std::move(parents));
-      for (int i = 0; generation == 0 && i < kImmigrants; ++i) {
+      const int immigrants = samplers.empty() ? kImmigrants + kChildren : kImmigrants;
+      for (int i = 0; generation == 0 && i < immigrants; ++i) {
         const uint64_t seed = random_.next();
-        samplers.emplace_back(std::vector<Decision>(), seed,
-                              kLeastExploration + (1 - kLeastExploration) * random_.unit());
+        const double exploration = kLeastExploration + (1 - kLeastExploration) * random_.unit();
+        samplers.emplace_back(std::vector<Decision>(), seed, isAided_ ? exploration : 1);
       }
       admit(population, samplers);
       parents.clear();
-      for (const auto& [cost, candidate] : population.ranked) {
-        if (count(parents) < kParents) parents.push_back(candidate.choices);
+      for (const auto& [cost, member] : population.ranked) {
+        if (count(parents) < kParents) parents.push_back(member.candidate.choices);
       }
     }
     return population;
@@ -116,9 +165,16 @@ class EvolutionarySearch : public Strategy {
   std::vector<Candidate> pick(Population population, int limit) {
     std::vector<Candidate> picked;
     auto& ranked = population.ranked;
+    std::map<size_t, int> picksByForm;
+    const auto crowdedCost = [&](const auto& entry) {
+      return entry.first + kCrowding * picksByForm[entry.second.form];
+    };
     while (count(picked) < limit && !ranked.empty()) {
-      const int rank = random_.chance(kEpsilon) ? favourFirst(count(ranked)) : 0;
-      Candidate candidate = std::move(ranked.extract(std::next(ranked.begin(), rank)).mapped());
+      const auto entry = random_.chance(kEpsilon)
+                             ? std::next(ranked.begin(), favourFirst(count(ranked)))
+                             : std::ranges::min_element(ranked, {}, crowdedCost);
+      ++picksByForm[entry->second.form];
+      Candidate candidate = std::move(ranked.extract(entry).mapped().candidate);
       seenSteps_.insert(hashOfSteps(candidate.trace));
       if (seenCode_.insert(candidate.codeHash()).second) picked.push_back(std::move(candidate));
     }
@@ -128,7 +184,9 @@ class EvolutionarySearch : public Strategy {
   const SearchSpace& space_;
   const CostModel& model_;
   Random random_;
-  std::multimap<double, std::vector<Decision>> elites_;
+  bool isAided_;
+  bool hasOpened_;
+  std::multimap<double, Parent> elites_;
   std::vector<Sampler> trusted_;
   std::vector<Sampler> suggested_;
   std::unordered_set<std::string> seenCode_;
@@ -139,7 +197,12 @@ class EvolutionarySearch : public Strategy {
 
 std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
                                                  uint64_t seed) {
-  return std::make_unique<EvolutionarySearch>(space, model, seed);
+  return std::make_unique<EvolutionarySearch>(space, model, seed, true);
+}
+
+std::unique_ptr<Strategy> makeUnaidedSearch(const SearchSpace& space, const CostModel& model,
+                                            uint64_t seed) {
+  return std::make_unique<EvolutionarySearch>(space, model, seed, false);
 }
 
 }  // namespace hone

@@ -12,10 +12,10 @@ int positionOfValue(const Choice& choice) {
                           choice.options.begin());
 }
 
-Sampler fixing(const Choices& choices) {
+std::vector<Decision> decisionsOf(const Choices& choices) {
   std::vector<Decision> decisions;
   for (const Choice& choice : choices) decisions.push_back(choice.decision);
-  return Sampler(std::move(decisions));
+  return decisions;
 }
 
 /// Moves one decision to another option: more often than not, an adjacent one.
@@ -58,10 +58,31 @@ constexpr std::array kMutators{mutateOne, mutateOne,      mutateOne,      mutate
 
 }  // namespace
 
-Sampler mutate(const std::vector<Choice>& parent, Random& random) {
+std::vector<Decision> mutate(const std::vector<Choice>& parent, Random& random) {
   Choices choices = parent;
   kMutators[random.below(count(kMutators))](choices, random);
-  return fixing(choices);
+  // What follows a changed form is drawn afresh, or for a third of the children kept.
+  constexpr double kKeptShare = 0.33;
+  for (int i = 0; i < count(choices); ++i) {
+    const bool isNewForm = choices[i].isForm && !contains(decisionsOf(parent), choices[i].decision);
+    if (isNewForm && !random.chance(kKeptShare)) choices.resize(i + 1);
+  }
+  return decisionsOf(choices);
+}
+
+std::vector<Sampler> otherFormsOf(const std::vector<Choice>& choices) {
+  std::vector<Sampler> samplers;
+  std::vector<Decision> forms;
+  for (const Choice& choice : choices) {
+    if (!choice.isForm) continue;
+    forms.push_back(choice.decision);
+    for (const int64_t option : choice.options) {
+      forms.back().value = option;
+      if (option != choice.decision.value) samplers.emplace_back(forms);
+    }
+    forms.back() = choice.decision;
+  }
+  return samplers;
 }
 
 std::vector<Sampler> neighboursOf(const std::vector<Choice>& centre) {
@@ -72,7 +93,7 @@ std::vector<Sampler> neighboursOf(const std::vector<Choice>& centre) {
       if (next < 0 || next >= count(centre[i].options)) continue;
       Choices moved = centre;
       moved[i].decision.value = centre[i].options[next];
-      samplers.push_back(fixing(moved));
+      samplers.emplace_back(decisionsOf(moved));
     }
   }
   return samplers;

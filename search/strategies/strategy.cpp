@@ -8,6 +8,18 @@ size_t hashOfSteps(const Trace& trace) {
   return std::hash<std::string>()(print(Trace{{}, trace.steps}));
 }
 
+size_t hashOfForm(const Trace& trace) {
+  Trace form;
+  std::ranges::copy_if(trace.steps, std::back_inserter(form.steps), [](const Step& step) {
+    return std::holds_alternative<steps::Winograd>(step) ||
+           std::holds_alternative<steps::WinogradAxes>(step) ||
+           std::holds_alternative<steps::Strassen>(step) ||
+           std::holds_alternative<steps::Permute>(step) ||
+           std::holds_alternative<steps::ShareReduction>(step);
+  });
+  return hashOfSteps(form);
+}
+
 StrategyFactory strategyNamed(const std::string& name) {
   return [name](const SearchSpace& space, const CostModel& model, uint64_t seed) {
     if (name == "random") return makeRandomReplay(space, seed);

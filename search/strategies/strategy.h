@@ -17,6 +17,10 @@ struct Fingerprint {
 
 size_t hashOfSteps(const Trace& trace);
 
+/// Equal for traces with the same algorithm, vector axis and division of the terms. The times of
+/// one form say little of how fast another can become.
+size_t hashOfForm(const Trace& trace);
+
 /// Proposes the candidates of one task to measure next. The same seed and the same observations
 /// give the same proposals, however many threads work on them.
 class Strategy {
@@ -48,6 +52,10 @@ std::unique_ptr<Strategy> makeRandomReplay(const SearchSpace& space, uint64_t se
 /// Mutates the best measured traces for some generations, under `model`'s ranking.
 std::unique_ptr<Strategy> makeEvolutionarySearch(const SearchSpace& space, const CostModel& model,
                                                  uint64_t seed);
+
+/// The same with no use of what the rules prefer, which shows what the cost model is worth.
+std::unique_ptr<Strategy> makeUnaidedSearch(const SearchSpace& space, const CostModel& model,
+                                            uint64_t seed);
 
 /// Takes every combination of decisions in a fixed order.
 std::unique_ptr<Strategy> makeGridSearch(const SearchSpace& space);

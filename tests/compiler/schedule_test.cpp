@@ -194,7 +194,8 @@ TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {
   const SearchSpace space(toProgram(function), hostTarget(2));
   for (const int size : {2, 4}) {
     for (int seed = 0; seed < seedCount(4); ++seed) {
-      const Candidate candidate = *space.sample(Sampler({{"conv.winograd", size}}, seed, 1));
+      const Candidate candidate = *space.sample(Sampler(
+          {{"conv.vector_axis", 0}, {"conv.winograd", size}, {"conv.winograd0", size}}, seed, 1));
       EXPECT_EQ(candidate.trace.steps[0], Step(steps::Winograd{"conv", size}));
       expectInterpreterResult(function, space.target(), {candidate}, runner);
     }

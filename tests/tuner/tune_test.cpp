@@ -4,7 +4,7 @@
 #include "tests/support/graphs.h"
 #include "tests/tuner/tuning_fixture.h"
 #include "tuner/job/bulletin.h"
-#include "tuner/job/final_check.h"
+#include "tuner/job/finalists.h"
 #include "tuner/measure/measurer.h"
 #include "tuner/measure/noise.h"
 #include "tuner/measure/roofline.h"
@@ -269,13 +269,12 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelIsRevoked) {
   store({.trace = trace, .origin = "default", .job = "job"});
   store({.trace = trace, .speedup = 1.5, .job = "job"});
   const auto check = [&](const std::string& job, double whole, double own) {
-    const auto pairs = [](double after) {
-      return PairedTimes{std::vector(11, 1.0), std::vector(11, after)};
-    };
-    return revokeLosers({pairs(whole), {{tasks[0].workload.key, pairs(own)}}},
-                        applyBest(tasks, target, PassContext(), databases),
-                        {.id = job, .target = target}, database())
-        .size();
+    const Contest contest{.best = std::vector(11, own), .untuned = std::vector(11, 1.0)};
+    return settleContest(contest, applied(target), whole > 1, {.id = job, .target = target},
+                         database())
+                   .empty()
+               ? 0
+               : 1;
   };
   EXPECT_EQ(check("job", 1, 1), 0);
   EXPECT_EQ(check("job", 1.1, 0.9), 0);
@@ -284,6 +283,35 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelIsRevoked) {
   EXPECT_EQ(applied(target).record->origin, "default");
   store({.trace = trace, .speedup = 1.6, .job = "job"});
   EXPECT_EQ(check("job", 0.9, 1.1), 1);
+}
+
+TEST_F(Tuning, ARunnerUpThatWinsInsideTheModelBecomesTheRecord) {
+  const auto storeWithRows = [&](int64_t rows, double speedup, bool confirmed) {
+    const Candidate candidate = *space().sample(Sampler({{"matmul.rows", rows}}));
+    std::vector<Trial> trials{{.trace = print(candidate.trace),
+                               .codeHash = candidate.codeHash(),
+                               .seconds = 1 / speedup,
+                               .speedup = speedup,
+                               .confirmed = confirmed}};
+    database().add(tasks[0].workload, target, trials);
+    return candidate.trace;
+  };
+  const Trace best = storeWithRows(1, 1.5, true);
+  const Trace close = storeWithRows(2, 1.45, false);
+  storeWithRows(3, 1.1, false);
+  const std::vector<Trial> rivals =
+      runnersUp(database(), tasks[0].workload.key, target, *applied(target).record, 2);
+  ASSERT_EQ(rivals.size(), 1);
+  const auto settleWith = [&](std::vector<double> times) {
+    const Contest contest{
+        std::vector(11, 1.0), std::vector(11, 1.5), {{rivals[0], std::move(times)}}};
+    settleContest(contest, applied(target), false, {.id = "job", .target = target}, database());
+    return applied(target).trace;
+  };
+  EXPECT_EQ(settleWith(std::vector(11, 0.99)), best);
+  EXPECT_EQ(settleWith({0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 1.1, 1.1, 1.1}), best);
+  EXPECT_EQ(settleWith(std::vector(11, 0.8)), close);
+  EXPECT_DOUBLE_EQ(applied(target).record->speedup, 1.5 / 0.8);
 }
 
 TEST(Noise, IsReportedForUnsteadyTimingsAndForAWaitingWorker) {
@@ -315,10 +343,30 @@ TEST(TaskScheduler, TriesEveryTaskBeforeAnyGetsMore) {
 
 TEST(TaskScheduler, ATaskAtItsRooflineOrAlreadyRefinedWaits) {
   const TaskStatus small{.history = {1}};
-  EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 80}, small}), 0);
-  EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 99}, small}), 1);
+  EXPECT_EQ(nextTask({{.earlierRounds = 3, .history = {100}, .rooflineSeconds = 80}, small}), 0);
+  EXPECT_EQ(nextTask({{.earlierRounds = 3, .history = {100}, .rooflineSeconds = 99}, small}), 1);
+  // Another algorithm may yet lower its roofline.
+  EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 99}, small}), 0);
   EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, false), 0);
   EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, true), 1);
+}
+
+TEST(TaskScheduler, AJobIsSettledOnceWhatMayStillGainIsNegligible) {
+  const auto isSettled = [](const std::vector<TaskStatus>& tasks) {
+    return TuneStatus{tasks}.isSettled();
+  };
+  TaskStatus stale{.trials = 300, .history = {100}, .trialsSinceGain = 240, .refined = true};
+  EXPECT_TRUE(isSettled({stale, {.history = {0.5}}}));
+  EXPECT_FALSE(isSettled({stale, {.history = {5}}}));
+  EXPECT_FALSE(isSettled({stale, {}}));
+  EXPECT_EQ(nextTask({stale, {.history = {0.5}}}), 1);
+  stale.trials = 1000;
+  EXPECT_FALSE(isSettled({stale}));
+  stale.earlierRounds = 80;
+  stale.rooflineSeconds = 99;
+  EXPECT_TRUE(isSettled({stale}));
+  stale.refined = false;
+  EXPECT_FALSE(isSettled({stale}));
 }
 
 TEST(TaskScheduler, FollowsWeightAndRecentGain) {

@@ -26,7 +26,7 @@ std::vector<std::string> pathsOf(const std::vector<Database>& databases);
 /// As tuneTasks(), measured by `fleet` unless that is null. Its calls may throw as hooks may.
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
             const TuneOptions& options, const std::optional<ErrorBudget>& budget,
-            const Hooks& hooks);
+            const Hooks& hooks, bool usesBudget = false);
 
 template <class... Arguments>
 void callIfSet(const std::function<void(Arguments...)>& hook,

@@ -135,7 +135,7 @@ std::int64_t Database::merge(const std::vector<Database>& others) const {
 
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
             const TuneOptions& options, const std::optional<ErrorBudget>& budget,
-            const Hooks& hooks) {
+            const Hooks& hooks, bool usesBudget) {
   require(options.seconds >= 0 && options.trials >= 0, "a budget cannot be negative");
   // An empty share of some tasks still leaves a database to merge.
   if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
@@ -145,6 +145,7 @@ void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& databa
   plan.request.budget = {options.trials, options.seconds};
   plan.request.again = options.again;
   plan.options.seed = options.seed;
+  plan.options.usesBudget = usesBudget;
   plan.worker.command = options.runner;
   Shield shield;
   connect(plan, shield, options, hooks);
@@ -162,6 +163,11 @@ void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& databa
 void tuneTasks(const std::vector<Task>& tasks, const Database& database, const TuneOptions& options,
                const Hooks& hooks) {
   tuneOn(nullptr, tasks, database, options, std::nullopt, hooks);
+}
+
+void tuneUsingBudget(const std::vector<Task>& tasks, const Database& database,
+                     const TuneOptions& options, const Hooks& hooks) {
+  tuneOn(nullptr, tasks, database, options, std::nullopt, hooks, true);
 }
 
 void tuneWithin(const ErrorBudget& budget, const std::vector<Task>& tasks, const Database& database,

@@ -75,6 +75,7 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
             {"codegen_version", kCodegenVersion}};
   if (model.context[kPrecision] != 0) lock["precision"] = model.context.wordOf(kPrecision);
   if (plan) lock["plan"] = toJson(*plan);
+  if (!plan && !model.context.plan.empty()) lock["grouping"] = model.context.plan;
   lock["tasks"] = tasks;
   return printJson(lock, true) + "\n";
 }
@@ -114,6 +115,7 @@ void LockFile::read(const Json& json) {
   require(contains(split(kPrecision.words, " "), precision_), "there is no precision {}",
           quote(precision_));
   if (json.contains("plan")) plan_ = planFrom(json.at("plan"));
+  grouping_ = json.value("grouping", GraphPlan());
   precedesMends_ = !json.contains("hone_version");
   for (const Json& task : json.at("tasks")) {
     const std::string status = task.at("status");

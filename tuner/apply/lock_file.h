@@ -30,6 +30,8 @@ class LockFile {
   /// The plan, if it has one. Fails unless that is for `model`, which was prepared without it.
   std::optional<MeasuredPlan> planFor(const PreparedModel& model) const;
 
+  const GraphPlan& grouping() const { return grouping_; }
+
   /// Fails unless the lock is for this target, and has a trace that replays for every task.
   Coverage apply(const std::vector<Task>& tasks, const PreparedModel& model) const;
 
@@ -46,6 +48,7 @@ class LockFile {
   std::string target_;
   std::string precision_;
   std::optional<MeasuredPlan> plan_;
+  GraphPlan grouping_;
   bool linkParams_ = false;
   bool keepsBytes_ = false;
   int64_t codegenVersion_ = 0;

@@ -18,8 +18,10 @@ void hashConstants(const Graph& graph, std::string& hashes) {
 ModelKeys keysOf(const Graph& fused) {
   std::string hashes;
   hashConstants(fused, hashes);
-  return {stableHash(print(fused)), stableHash(hashes)};
+  return {structureKeyOf(fused), stableHash(hashes)};
 }
+
+std::string structureKeyOf(const Graph& fused) { return stableHash(print(fused)); }
 
 void checkErrorBudget(double maxError, const PassContext& context) {
   require(maxError > 0 && maxError < 1,

@@ -20,6 +20,8 @@ struct MeasuredPlan {
 /// Of a model that was prepared without a plan.
 ModelKeys keysOf(const Graph& fused);
 
+std::string structureKeyOf(const Graph& fused);
+
 /// Fails unless a budget of errors can be `maxError`, under the precision that `context` has.
 void checkErrorBudget(double maxError, const PassContext& context);
 

@@ -67,6 +67,7 @@ struct TuneFlags {
   int repeat = 1;
   double minRepeatMs = 0;
   int earlyStopping = 0;
+  bool usesBudget = false;
   int64_t workerMemory = 0;
   uint64_t seed = 0;
   std::string tasks = "all";

@@ -83,6 +83,7 @@ std::string reportOf(const Coverage& coverage, const Session& session, const Com
   if (const std::string command = commandForMisses(coverage, flags); !command.empty())
     report["tune_command"] = command;
   if (session.plan()) report["plan"] = toJson(*session.plan());
+  if (!session.grouping().empty()) report["grouping"] = session.grouping();
   report["tasks"] = tasks;
   return printJson(report, true) + "\n";
 }
@@ -137,7 +138,7 @@ Session openLocked(const CompileFlags& flags, const LockFile& lock,
   ModelFlags model = flags.model;
   lock.complete(model.build);
   const Session session = openSession(model, outputs, PassPrinter(flags));
-  const std::optional<MeasuredPlan> plan = lock.planFor(session.model());
+  const std::optional<MeasuredPlan> plan = lock.planFor(session.fused());
   if (flags.maxError) {
     checkErrorBudget(*flags.maxError, session.model().context);
     require(plan && plan->leastBudget <= *flags.maxError,
@@ -145,7 +146,8 @@ Session openLocked(const CompileFlags& flags, const LockFile& lock,
             "again with it",
             flags.lock, *flags.maxError);
   }
-  return plan ? session.following(*plan, PassPrinter(flags)) : session;
+  return plan ? session.following(*plan, PassPrinter(flags))
+              : session.grouped(lock.grouping(), PassPrinter(flags));
 }
 
 }  // namespace
@@ -163,6 +165,8 @@ void compile(const CompileFlags& flags) {
   if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
     fmt::print("{}\n", sentence);
+  if (!session.grouping().empty())
+    fmt::print("The calls are regrouped: {}.\n", describeGrouping(session.grouping()));
   printCoverage(coverage, flags);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, session, flags));
   if (flags.requireTuned) requireFullCoverage(coverage);

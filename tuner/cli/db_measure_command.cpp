@@ -118,8 +118,13 @@ void diffRecords(const DatabaseFlags& flags) {
         unknown);
   }
   std::optional<PairedTimes> times;
-  if (!flags.noMeasure && !changed.empty())
-    times = compareBuilds(session, a, b, {.command = flags.runner, .onWarning = warn});
+  const bool isGroupedAlike = findGrouping(session.fused(), {&second, 1}) == session.grouping();
+  if (!isGroupedAlike)
+    note(
+        "B groups the calls otherwise. The rows are A's tasks, but each build is timed with its "
+        "own");
+  if (!flags.noMeasure && (!changed.empty() || !isGroupedAlike))
+    times = compareBuilds(session, first, second, {.command = flags.runner, .onWarning = warn});
   if (times) {
     json["measured"] = {{"a_ms", 1e3 * median(times->before)},
                         {"b_ms", 1e3 * median(times->after)},

@@ -145,6 +145,8 @@ void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
       .add_option("--early-stopping", flags.earlyStopping,
                   "End a task after this many trials without a gain")
       ->check(positive());
+  command.add_flag("--use-budget", flags.usesBudget,
+                   "Go on although no task seems to have anything left to gain");
   command.add_option("--num-cores", "The target's num-cores")->check(positive())->type_name("INT");
   addMeasuringFlags(command, flags);
   addPlacementFlags(command, flags);

@@ -2,6 +2,7 @@
 
 #include "compiler/support/wall_clock.h"
 #include "database/exchange.h"
+#include "database/schema.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/progress.h"
 #include "tuner/fleet/ray_bridge.h"
@@ -79,6 +80,15 @@ std::optional<ErrorBudget> errorBudgetOf(const TuneFlags& flags) {
   return ErrorBudget{*flags.maxError, flags.sampleInputs};
 }
 
+/// Task numbers are those that compile gives with this database, which may hold a grouping.
+Session openForTuning(const TuneFlags& flags) {
+  Session session = openSession(flags.model, {flags.database});
+  if (flags.maxError) return session.grouped({});
+  if (flags.tasks == "all" || !isSqliteFile(flags.database)) return session;
+  Database database(flags.database, Database::Mode::Read);
+  return session.grouped(findGrouping(session.fused(), {&database, 1}));
+}
+
 JobPlan planFrom(const TuneFlags& flags) {
   return {
       .errorBudget = errorBudgetOf(flags),
@@ -90,6 +100,7 @@ JobPlan planFrom(const TuneFlags& flags) {
                   .again = flags.again},
       .options = {.sampling = {flags.timeout, flags.number, flags.repeat, flags.minRepeatMs / 1e3},
                   .earlyStopping = flags.earlyStopping,
+                  .usesBudget = flags.usesBudget,
                   .seed = flags.seed,
                   .isInterrupted = isInterrupted},
       .tuner = flags.tuner,
@@ -109,7 +120,7 @@ void tune(const TuneFlags& flags) try {
     catchInterrupts();
     requireSeparateOutput(flags.database, {flags.model.path});
   }
-  const Session session = openSession(flags.model, {flags.database});
+  const Session session = openForTuning(flags);
   plan.session = &session;
   plan.target = session.target();
   const std::vector<Task>& tasks = session.tasks();
@@ -122,9 +133,8 @@ void tune(const TuneFlags& flags) try {
   Progress progress(numbers);
   plan.options.onRound = [&](const TuneStatus& now) { progress.show(now); };
   plan.options.onWarning = [&](const std::string& message) { progress.warn(message); };
-  plan.onTasks = [&](const std::vector<Task>& options) {
-    fmt::print(stderr, "The errors are measured. Tuning the {} tasks of the plans\n",
-               options.size());
+  plan.onTasks = [&](const std::vector<Task>& options, const std::string& cause) {
+    fmt::print(stderr, "{}. Tuning the {} tasks of the plans\n", cause, options.size());
     progress = Progress(selectedNumbers("all", count(options)));
   };
   plan.onTuned = [&](const TuneStatus& status) { progress.finish(status); };

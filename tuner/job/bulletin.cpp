@@ -35,10 +35,16 @@ void Bulletin::addResult(int task, const Trial& trial) {
   claim(task, {trial.codeHash, hashOfSteps(*trace)});
   const std::optional<double> time = timeOf(trial);
   if (!time) return;
-  std::vector<Elite>& elites = tasks_[task].elites;
-  elites.insert(std::ranges::upper_bound(elites, *time, {}, &Elite::time),
-                {trial.codeHash, std::move(trace->decisions), *time});
-  if (elites.size() > kMostElites) elites.pop_back();
+  std::multimap<double, FormedElite>& elites = tasks_[task].elites;
+  const size_t form = hashOfForm(*trace);
+  elites.emplace(*time, FormedElite{{trial.codeHash, std::move(trace->decisions), *time}, form});
+  // Beyond the fastest few, only the fastest of each form stays.
+  std::unordered_set<size_t> forms;
+  size_t rank = 0;
+  std::erase_if(elites, [&](const auto& entry) {
+    const bool leadsForm = forms.insert(entry.second.form).second && forms.size() <= kMostElites;
+    return ++rank > kMostElites && !leadsForm;
+  });
 }
 
 void Bulletin::addSample(const std::string& workloadKey, const std::string& host,
@@ -58,9 +64,10 @@ Briefing Bulletin::brief(int node, int task) {
   const int64_t toldSamples = std::exchange(reader.samples, samplesEver_);
   const int64_t most = toldSamples == 0 ? count(samples_) : kMostNewSamples;
   const int64_t newSamples = std::min(samplesEver_ - toldSamples, most);
-  return {.taken = {news.claimed.begin() + toldClaims, news.claimed.end()},
-          .samples = {samples_.end() - newSamples, samples_.end()},
-          .elites = news.elites};
+  Briefing briefing{.taken = {news.claimed.begin() + toldClaims, news.claimed.end()},
+                    .samples = {samples_.end() - newSamples, samples_.end()}};
+  for (const auto& [time, formed] : news.elites) briefing.elites.push_back(formed.elite);
+  return briefing;
 }
 
 }  // namespace hone

@@ -27,10 +27,15 @@ class Bulletin {
   Briefing brief(int node, int task);
 
  private:
+  struct FormedElite {
+    Elite elite;
+    size_t form = 0;
+  };
+
   struct TaskNews {
     std::unordered_set<std::string> claimedCode;
-    std::vector<Fingerprint> claimed;  ///< In the order of the claims.
-    std::vector<Elite> elites;         ///< The fastest first.
+    std::vector<Fingerprint> claimed;           ///< In the order of the claims.
+    std::multimap<double, FormedElite> elites;  ///< By their times.
   };
 
   /// How much a node has been told.

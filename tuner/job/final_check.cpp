@@ -1,105 +1,152 @@
 #include "tuner/job/final_check.h"
 
+#include "compiler/ops/op.h"
+#include "tuner/apply/stored_trace.h"
+#include "tuner/job/finalists.h"
+
 namespace hone {
 namespace {
 
+/// Of the budget: what one comparison may take, and what is kept for more than one.
 constexpr double kLargestShare = 0.25;
+constexpr double kSmallShare = 0.12;
+
+/// The builds in which runners-up take the place of the best records.
+constexpr int kMostRunnersUp = 2;
+
+WorkerOptions withinBudget(WorkerOptions worker, RunningJob& job) {
+  worker.mustStop = [isInterrupted = worker.mustStop, &job] {
+    return isInterrupted() || job.secondsLeft() < 0;
+  };
+  return worker;
+}
+
+/// The tasks of a model with a record each from this host, whose trials therefore compare.
+bool canBeContested(const AppliedTask& applied, const Database& database) {
+  return applied.isExact() && database.isFromHome(applied.record.value());
+}
+
+/// By workload key.
+using Rivals = std::map<std::string, std::vector<Trial>>;
+
+/// Takes each task's rival number `place` where it has one. Nothing if no task has.
+std::optional<Coverage> withRivals(Coverage coverage, const Rivals& rivals, int place) {
+  bool differs = false;
+  for (AppliedTask& applied : coverage.tasks) {
+    const auto found = rivals.find(applied.task.workload.key);
+    if (found == rivals.end() || place >= count(found->second)) continue;
+    applied.trace = *parseTrace(found->second[place].trace);
+    differs = true;
+  }
+  return differs ? std::optional(std::move(coverage)) : std::nullopt;
+}
+
+Rivals rivalsOf(const Coverage& tuned, const Target& target, Database& database, int limit) {
+  Rivals rivals;
+  for (const AppliedTask& applied : tuned.tasks) {
+    if (limit == 0 || !canBeContested(applied, database)) continue;
+    const std::string& key = applied.task.workload.key;
+    std::vector<Trial>& trials = rivals[key] =
+        runnersUp(database, key, target, applied.record.value(), limit);
+    const SearchSpace space(toProgram(*applied.task.function), target);
+    const Candidate standard = space.defaultCandidate();
+    std::erase_if(trials,
+                  [&](const Trial& trial) { return !replayStored(space, trial.trace, standard); });
+  }
+  return rivals;
+}
 
 }  // namespace
 
-std::vector<std::string> revokeLosers(const ModelTimes& times, const Coverage& tuned,
-                                      const Job& job, Database& database) {
-  constexpr double kLeastGain = 1.02;
-  const auto isFound = [&](const Trial& trial) { return trial.job == job.id && trial.speedup > 1; };
-  std::vector<std::string> names;
-  for (const AppliedTask& applied : tuned.tasks) {
-    const Workload& workload = applied.task.workload;
-    if (!applied.isExact() || !isFound(*applied.record) || !times.tasks.contains(workload.key))
-      continue;
-    const PairedTimes& own = times.tasks.at(workload.key);
-    const bool sharesBlame = times.whole.isClearlySlower() && median(own.speedups()) < kLeastGain;
-    if (!own.isClearlySlower() && !sharesBlame) continue;
-    database.transaction([&] {
-      for (const Trial& winner : database.best(workload.key, job.target, Database::kAll)) {
-        if (isFound(winner))
-          database.revoke(workload.key, job.target, winner.id, "no faster inside its model");
-      }
-    });
-    names.push_back(workload.name);
-  }
-  return names;
-}
-
-FinalCheck::FinalCheck(const PreparedModel& model, RunningJob& job, const Device& device,
-                       const WorkerOptions& worker, double prepareSeconds,
-                       const PreparedModel* exact)
-    : model_(model),
-      tasks_(tasksOf(model.module.graph)),
-      job_(job),
-      isInterrupted_(worker.mustStop) {
-  if (!ModelTimer::canTime(model, device)) {
+FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
+                       const WorkerOptions& worker, double prepareSeconds)
+    : job_(job), isInterrupted_(worker.mustStop), timer_(withinBudget(worker, job)) {
+  if (!ModelTimer::canTime(untuned, device)) {
     obstacle_ = "The whole model needs an external library, so it was not timed.";
     return;
   }
   // Building takes about as long as preparing did, several times over.
   constexpr double kBuildOverPrepare = 6;
   constexpr double kSecondsPerCKernel = 0.5;
+  const std::vector<Task> tasks = tasksOf(untuned.module.graph);
   const double guess = 0.5 + kBuildOverPrepare * prepareSeconds +
-                       (model.target.isC() ? kSecondsPerCKernel * count(tasks_) : 0);
+                       (untuned.target.isC() ? kSecondsPerCKernel * count(tasks) : 0);
   if (guess > kLargestShare * job.secondsLeft()) return;
-  WorkerOptions bounded = worker;
-  bounded.mustStop = [this] { return isInterrupted_() || job_.secondsLeft() < 0; };
   try {
-    timer_.emplace(model, applyBest(tasks_, model.target, model.context, {}), bounded);
-    if (exact != nullptr && neededSeconds() <= kLargestShare * job.secondsLeft())
-      timer_->addBaseline(*exact,
-                          applyBest(tasksOf(exact->module.graph), model.target, model.context, {}));
-    if (neededSeconds() > kLargestShare * job.secondsLeft()) timer_.reset();
+    untuned_ = timer_.build(untuned, applyBest(tasks, untuned.target, untuned.context, {}));
+    if (timer_.secondsFor(1, 2) > kLargestShare * job.secondsLeft()) untuned_.reset();
   } catch (const Stopped&) {
-    timer_.reset();
+    untuned_.reset();
   }
-}
-
-double FinalCheck::neededSeconds() const {
-  constexpr double kMargin = 1.3;
-  return kMargin * timer_->expectedSeconds();
 }
 
 double FinalCheck::reservedSeconds() const {
-  constexpr double kSmallShare = 0.08;
-  if (!timer_) return 0;
-  return std::clamp(kSmallShare * job_.secondsLeft(), neededSeconds(), 2 * neededSeconds());
+  if (!untuned_) return 0;
+  // Tuned weights can take longer to transform than the default ones did.
+  constexpr double kTunedBuilds = 1.3;
+  const double most = kTunedBuilds * timer_.secondsFor(2 + kMostRunnersUp, 4 + kMostRunnersUp);
+  return std::clamp(kSmallShare * job_.secondsLeft(), kTunedBuilds * timer_.secondsFor(1, 2), most);
 }
 
-std::optional<ModelTimes> FinalCheck::compare() try {
-  if (!timer_ || timer_->expectedSeconds() > job_.secondsLeft()) return std::nullopt;
-  tuned_ = applyBest(tasks_, model_.target, model_.context, {&job_.database(), 1});
-  ModelTimes times = timer_->compare(
-      tuned_, [&] { return isInterrupted_() || job_.secondsLeft() < kClosingSeconds; });
-  return times.whole.after.empty() ? std::nullopt : std::optional(std::move(times));
-} catch (const Stopped&) {
-  return std::nullopt;
+bool FinalCheck::hasTimeFor(int built, int timed) const {
+  return timer_.secondsFor(built, timed) <= job_.secondsLeft();
 }
 
-std::optional<PairedTimes> FinalCheck::run(const std::function<void(const std::string&)>& say) {
-  std::optional<ModelTimes> times = compare();
-  if (times) {
-    const std::vector<std::string> losers =
-        revokeLosers(*times, tuned_, job_.state(), job_.database());
-    for (const std::string& name : losers)
-      say(fmt::format("Revoked this job's winners for {}: they are no faster inside the model.",
-                      name));
-    if (!losers.empty()) times = compare();
-    obstacle_ = "No time was left to time the whole model again.";
+/// Times the best records beside the untuned model and `others` builds of runners-up. Returns
+/// whether that changed a record, which then leaves no times.
+bool FinalCheck::holdContests(const PreparedModel& model, int others, const Say& say) {
+  Database& database = job_.database();
+  const Coverage tuned =
+      applyBest(tasksOf(model.module.graph), model.target, model.context, {&database, 1});
+  const Rivals rivals = rivalsOf(tuned, model.target, database, others);
+  TimedBuild best = timer_.build(model, tuned);
+  std::deque<TimedBuild> rivalBuilds;
+  std::vector<TimedBuild*> builds{&untuned_.value(), &best};
+  for (int place = 0; place < others && hasTimeFor(2, count(builds) + 3); ++place) {
+    if (const std::optional<Coverage> coverage = withRivals(tuned, rivals, place))
+      builds.push_back(&rivalBuilds.emplace_back(timer_.build(model, *coverage)));
   }
-  if (!times) {
+  if (!timer_.time(builds, [&] { return mustStop(); })) return false;
+  const PairedTimes whole{builds[0]->whole, best.whole};
+
+  bool hasChanged = false;
+  for (const AppliedTask& applied : tuned.tasks) {
+    if (!canBeContested(applied, database)) continue;
+    const std::string& key = applied.task.workload.key;
+    Contest contest{best.timesOf(key), builds[0]->timesOf(key)};
+    // Under another plan, the untuned model may call the task more often or less.
+    if (std::ranges::count(best.callKeys, key) != std::ranges::count(builds[0]->callKeys, key))
+      contest.untuned.clear();
+    for (int place = 0; place < count(rivalBuilds) && place < count(rivals.at(key)); ++place)
+      contest.others.emplace_back(rivals.at(key)[place], rivalBuilds[place].timesOf(key));
+    const std::string change =
+        settleContest(contest, applied, whole.isClearlySlower(), job_.state(), database);
+    if (!change.empty()) say(change);
+    hasChanged = hasChanged || !change.empty();
+  }
+  times_ = hasChanged ? std::nullopt : std::optional(whole);
+  return hasChanged;
+}
+
+std::optional<PairedTimes> FinalCheck::run(const PreparedModel& model, const Say& say) {
+  constexpr int kMostComparisons = 4;
+  try {
+    // The first is tried even if it may not fit, since the job has nothing else to do.
+    for (int done = 0; untuned_ && done < kMostComparisons && (done == 0 || hasTimeFor(1, 1));
+         ++done) {
+      if (!holdContests(model, done == 0 ? kMostRunnersUp : 0, say)) break;
+      obstacle_ = "No time was left to time the whole model again.";
+    }
+  } catch (const Stopped&) {
+    times_.reset();
+  }
+  if (!times_) {
     if (!isInterrupted_()) say(obstacle_);
     return std::nullopt;
   }
-  if (!times->baseline.empty()) times->whole.before = times->baseline;
-  job_.state().untunedSeconds = median(times->whole.before);
-  job_.state().tunedSeconds = median(times->whole.after);
-  return times->whole;
+  job_.state().untunedSeconds = median(times_->before);
+  job_.state().tunedSeconds = median(times_->after);
+  return times_;
 }
 
 }  // namespace hone

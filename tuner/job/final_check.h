@@ -8,39 +8,39 @@ namespace hone {
 /// Of a budget, for the last round's building, the summary and the last write.
 constexpr double kClosingSeconds = 0.25;
 
-/// Revokes the winners of `job` that won alone but lose in the model: those that are clearly slower
-/// there, and, if the whole model is, all that are not faster. Returns the names of their tasks.
-std::vector<std::string> revokeLosers(const ModelTimes& times, const Coverage& tuned,
-                                      const Job& job, Database& database);
-
-/// The whole model's time, tuned and untuned, within a job's budget.
+/// Times each task's finalists inside the model, and the tuned model beside the untuned one, within
+/// a job's budget.
 class FinalCheck {
  public:
-  /// Builds the untuned model, unless that would crowd out the tuning. `worker` leads to `device`,
-  /// and its mustStop tells of an interrupt. `prepareSeconds` is what preparing the model took.
-  /// If `model` follows a plan, `exact` is the model without it, which then counts as the untuned
-  /// one.
-  FinalCheck(const PreparedModel& model, RunningJob& job, const Device& device,
-             const WorkerOptions& worker, double prepareSeconds,
-             const PreparedModel* exact = nullptr);
+  using Say = std::function<void(const std::string&)>;
 
-  /// Enough for a second comparison, where that is a small part of the budget.
+  /// Builds `untuned` with its default schedules, unless that would crowd out the tuning. `worker`
+  /// leads to `device`, and its mustStop tells of an interrupt. `prepareSeconds` is what preparing
+  /// the model took.
+  FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
+             const WorkerOptions& worker, double prepareSeconds);
+
+  /// Null if the model cannot be timed.
+  ModelTimer* timer() { return untuned_ ? &timer_ : nullptr; }
+  bool mustStop() const { return isInterrupted_() || job_.secondsLeft() < kClosingSeconds; }
+
+  /// Enough for runners-up and a second comparison, where that is a small part of the budget.
   double reservedSeconds() const;
 
-  /// Revokes the losers, and stores the times in the job. `say` is told why if there are none.
-  std::optional<PairedTimes> run(const std::function<void(const std::string&)>& say);
+  /// `model` may follow another plan than the untuned one. Stores the times in the job. `say` is
+  /// told what the check changed, and why if there are no times.
+  std::optional<PairedTimes> run(const PreparedModel& model, const Say& say);
 
  private:
-  double neededSeconds() const;
-  std::optional<ModelTimes> compare();
+  bool hasTimeFor(int built, int timed) const;
+  bool holdContests(const PreparedModel& model, int others, const Say& say);
 
-  const PreparedModel& model_;
-  std::vector<Task> tasks_;
   RunningJob& job_;
   std::function<bool()> isInterrupted_;
   std::string obstacle_ = "The budget was too short to time the whole model.";
-  std::optional<ModelTimer> timer_;
-  Coverage tuned_;
+  ModelTimer timer_;
+  std::optional<TimedBuild> untuned_;
+  std::optional<PairedTimes> times_;
 };
 
 }  // namespace hone

@@ -48,13 +48,19 @@ void addMilestone(std::vector<Milestone>& milestones, const Milestone& latest) {
 
 Ledger::Ledger(const std::vector<Task>& tasks, RunningJob& job, const TuneOptions& options)
     : tasks_(tasks), job_(job), options_(options), efforts_(tasks.size()) {
-  for (const Task& task : tasks) status_.tasks.push_back(statusOf(task, job));
+  for (const Task& task : tasks) {
+    TaskStatus& status = status_.tasks.emplace_back(statusOf(task, job));
+    if (const auto spare = options.spareWeights.find(task.workload.key);
+        spare != options.spareWeights.end())
+      status.spareWeight = spare->second;
+  }
   status_.trials = job.state().trials;
 }
 
 bool Ledger::isOpen() const {
   const bool isHopeless = status_.trials >= kMostTrialsWithoutResult && status_.validTasks() == 0;
-  return !mustStop() && job_.trialsLeft() > 0 && !isHopeless;
+  return !mustStop() && job_.trialsLeft() > 0 && !isHopeless &&
+         (options_.usesBudget || !status_.isSettled());
 }
 
 bool Ledger::isRefining() const {
@@ -74,8 +80,9 @@ int Ledger::roundSize(int number, int64_t available) const {
   const double affordable =
       secondsLeft() / (effort.secondsPerTrial > 0 ? effort.secondsPerTrial : slowestTrialSeconds_);
   if (affordable < 2) return 0;
-  const int patience =
-      options_.earlyStopping > 0 ? options_.earlyStopping - effort.trialsSinceGain : kRoundTrials;
+  const int patience = options_.earlyStopping > 0
+                           ? options_.earlyStopping - status_.tasks[number].trialsSinceGain
+                           : kRoundTrials;
   return static_cast<int>(
       std::min({1.0 * kRoundTrials, 1.0 * patience, affordable, static_cast<double>(available)}));
 }
@@ -131,10 +138,15 @@ void Ledger::advance(int number, const RoundResult& round) {
   if (best && best->seconds != task.best()) task.refined = false;
   task.addRound(best ? best->seconds : 0);
   if (best) task.speedup = best->speedup;
-  if (best && roofline_) task.rooflineSeconds = roofline_->seconds(best->demand);
+  if (best && roofline_) {
+    task.rooflineSeconds = roofline_->seconds(best->demand);
+    task.isBoundByArithmetic =
+        task.rooflineSeconds > 0 &&
+        roofline_->seconds({.flops = best->demand.flops}) == task.rooflineSeconds;
+  }
   task.hasLeads = round.hasLeads;
   task.trials += count(round.trials);
-  int& sinceGain = efforts_[number].trialsSinceGain;
+  int& sinceGain = task.trialsSinceGain;
   sinceGain =
       std::ranges::any_of(round.trials, &Trial::confirmed) ? 0 : sinceGain + count(round.trials);
   if (options_.earlyStopping > 0 && sinceGain >= options_.earlyStopping) task.exhausted = true;

@@ -59,7 +59,6 @@ class Ledger {
  private:
   struct Effort {
     double secondsPerTrial = 0;
-    int trialsSinceGain = 0;
     int brokenRounds = 0;
   };
 

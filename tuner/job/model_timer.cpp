@@ -36,69 +36,77 @@ bool ModelTimer::canTime(const PreparedModel& model, const Device& device) {
   return model.module.modules.empty() && whyCannotTime(device, model.target).empty();
 }
 
-ModelTimer::ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker)
-    : model_(model), worker_(std::move(worker)) {
-  // Random inputs may well be out of range.
-  model_.module.graph = removeIndexChecks(model.module.graph, PassContext());
-  const Clock::time_point start = Clock::now();
-  before_ = build(model_, before);
-  for (const Node& node : model_.module.graph.nodes()) {
-    if (node.kind == Node::Kind::Call && node.type.elements() > 0)
-      callKeys_.push_back(workloadKeyOf(*node.function));
+std::vector<double> TimedBuild::timesOf(const std::function<bool(int call)>& counts) const {
+  std::vector<double> sums;
+  for (int call = 0; call < count(calls); ++call) {
+    if (!counts(call)) continue;
+    sums.resize(whole.size());
+    std::ranges::transform(sums, calls[call], sums.begin(), std::plus());
   }
-  invariant(callKeys_.size() == before_->manifest().calls.size(),
+  return sums;
+}
+
+std::vector<double> TimedBuild::timesOf(const std::string& workloadKey) const {
+  return timesOf([&](int call) { return callKeys[call] == workloadKey; });
+}
+
+TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
+  const Clock::time_point start = Clock::now();
+  // Random inputs may well be out of range.
+  model.module.graph = removeIndexChecks(model.module.graph, PassContext());
+  const TempFolder folder;
+  buildWith(coverage, model, {}, folder.path(), [&] {
+    if (worker_.mustStop()) throw Stopped();
+  });
+  TimedBuild built{deploy(folder.path(), worker_)};
+  for (const Node& node : model.module.graph.nodes()) {
+    if (node.kind == Node::Kind::Call && node.type.elements() > 0)
+      built.callKeys.push_back(workloadKeyOf(*node.function));
+  }
+  const Manifest& manifest = built.deployed->manifest();
+  invariant(built.callKeys.size() == manifest.calls.size(),
             "a package has other calls than its graph");
   Random random(0);
-  for (const NamedType& input : before_->manifest().inputs)
-    inputs_.push_back(Tensor::random(input.type, random));
-  before_->run(inputs_);
-  const double setUpSeconds = secondsSince(start);
-  const double seconds = before_->time(1, 1, true)[0].seconds;
-  runsPerSample_ =
-      static_cast<int>(std::min(std::ceil(kModelSampleSeconds / seconds), kMostRunsPerSample));
-  expectedSeconds_ = setUpSeconds + 2 * kPairs * runsPerSample_ * seconds;
-}
-
-void ModelTimer::addBaseline(PreparedModel model, const Coverage& coverage) {
-  model.module.graph = removeIndexChecks(model.module.graph, PassContext());
-  baseline_ = build(model, coverage);
-  baseline_->run(inputs_);
-  expectedSeconds_ += kPairs * runsPerSample_ * baseline_->time(1, 1, false)[0].seconds;
-}
-
-std::unique_ptr<DeployedModel> ModelTimer::build(const PreparedModel& model,
-                                                 const Coverage& coverage) const {
-  const TempFolder folder;
-  buildWith(coverage, model, {}, folder.path());
-  return deploy(folder.path(), worker_);
-}
-
-void ModelTimer::time(DeployedModel& module, ModelTimes& times,
-                      std::vector<double> PairedTimes::* side) const {
-  const std::vector<RunTime> runs = module.time(runsPerSample_, 1, true);
-  const auto medianOf = [&](const auto& part) {
-    std::vector<double> seconds(runs.size());
-    std::ranges::transform(runs, seconds.begin(), part);
-    return median(seconds);
-  };
-  (times.whole.*side).push_back(medianOf(&RunTime::seconds));
-  for (int call = 0; call < count(callKeys_); ++call) {
-    std::vector<double>& sums = times.tasks[callKeys_[call]].*side;
-    sums.resize((times.whole.*side).size());
-    sums.back() += medianOf([call](const RunTime& run) { return run.calls[call]; });
+  while (inputs_.size() < manifest.inputs.size())
+    inputs_.push_back(Tensor::random(manifest.inputs[inputs_.size()].type, random));
+  built.deployed->run(inputs_);
+  buildSeconds_ = std::max(buildSeconds_, secondsSince(start));
+  if (runsPerSample_ == 0) {
+    const double seconds = built.deployed->time(1, 1, true)[0].seconds;
+    runsPerSample_ =
+        static_cast<int>(std::min(std::ceil(kModelSampleSeconds / seconds), kMostRunsPerSample));
+    sampleSeconds_ = runsPerSample_ * seconds;
   }
+  return built;
 }
 
-ModelTimes ModelTimer::compare(const Coverage& after, const std::function<bool()>& mustStop) {
-  const std::unique_ptr<DeployedModel> other = build(model_, after);
-  other->run(inputs_);
-  ModelTimes times;
-  for (int pair = 0; pair < kPairs && !mustStop(); ++pair) {
-    time(*before_, times, &PairedTimes::before);
-    time(*other, times, &PairedTimes::after);
-    if (baseline_) times.baseline.push_back(baseline_->time(1, runsPerSample_, false)[0].seconds);
+bool ModelTimer::time(const std::vector<TimedBuild*>& builds,
+                      const std::function<bool()>& mustStop) const {
+  for (TimedBuild* built : builds) {
+    built->whole.clear();
+    built->calls.assign(built->callKeys.size(), {});
   }
-  return times;
+  int lap = 0;
+  for (; lap < kPairs && !mustStop(); ++lap) {
+    for (TimedBuild* built : builds) {
+      const std::vector<RunTime> runs = built->deployed->time(runsPerSample_, 1, true);
+      const auto medianOf = [&](const auto& part) {
+        std::vector<double> seconds(runs.size());
+        std::ranges::transform(runs, seconds.begin(), part);
+        return median(seconds);
+      };
+      built->whole.push_back(medianOf(&RunTime::seconds));
+      for (int call = 0; call < count(built->calls); ++call)
+        built->calls[call].push_back(
+            medianOf([call](const RunTime& run) { return run.calls[call]; }));
+    }
+  }
+  return lap > 0;
+}
+
+double ModelTimer::secondsFor(int built, int timed) const {
+  constexpr double kMargin = 1.3;
+  return kMargin * (built * buildSeconds_ + timed * kPairs * sampleSeconds_);
 }
 
 }  // namespace hone

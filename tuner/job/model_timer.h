@@ -13,48 +13,50 @@ struct PairedTimes {
   std::vector<double> after;
 
   std::vector<double> speedups() const;
+  double speedup() const { return median(speedups()); }
 
   /// Whether `after` lost all pairs but one at most, and typically by more than noise.
   bool isClearlySlower() const;
+  bool isClearlyFaster() const { return PairedTimes{after, before}.isClearlySlower(); }
 };
 
-struct ModelTimes {
-  PairedTimes whole;
-  std::map<std::string, PairedTimes> tasks;  ///< All the calls of each, by workload key.
-  std::vector<double> baseline;              ///< Paired with `whole`, if the timer has one.
+/// A model that is ready to be timed, with its seconds in each lap of the latest timing.
+struct TimedBuild {
+  std::unique_ptr<DeployedModel> deployed;
+  std::vector<std::string> callKeys;  ///< The workload of each call.
+  std::vector<double> whole;
+  std::vector<std::vector<double>> calls;
+
+  /// The sum of the calls that `counts` in each lap.
+  std::vector<double> timesOf(const std::function<bool(int call)>& counts) const;
+  /// Empty if no call has this workload.
+  std::vector<double> timesOf(const std::string& workloadKey) const;
 };
 
-/// Times a whole model, which shows what the sum of its kernels cannot: their effect on each other.
+/// Times whole models, which shows what kernels alone cannot: their effect on each other's caches
+/// and threads.
 class ModelTimer {
  public:
   /// Whether it can be built here, and run on `device`.
   static bool canTime(const PreparedModel& model, const Device& device);
 
-  /// Builds and runs the model that others are compared with. `model` must outlive this object.
-  ModelTimer(const PreparedModel& model, const Coverage& before, WorkerOptions worker = {});
+  explicit ModelTimer(WorkerOptions worker = {}) : worker_(std::move(worker)) {}
 
-  /// Builds a further form of the model, with the same inputs, which is then timed as a whole too.
-  void addBaseline(PreparedModel model, const Coverage& coverage);
+  /// All the builds of one timer must have the same inputs.
+  TimedBuild build(PreparedModel model, const Coverage& coverage);
 
-  /// About how long compare() will take.
-  double expectedSeconds() const { return expectedSeconds_; }
+  /// Runs the builds in turn, in as many laps as `mustStop` allows. Returns whether there was one.
+  bool time(const std::vector<TimedBuild*>& builds, const std::function<bool()>& mustStop) const;
 
-  /// Builds the model with `after`, and runs the two in turn. `mustStop` cuts the pairs short.
-  ModelTimes compare(const Coverage& after, const std::function<bool()>& mustStop);
+  /// About how long it takes to make some builds and to time some, by those made so far.
+  double secondsFor(int built, int timed) const;
 
  private:
-  std::unique_ptr<DeployedModel> build(const PreparedModel& model, const Coverage& coverage) const;
-  void time(DeployedModel& module, ModelTimes& times,
-            std::vector<double> PairedTimes::* side) const;
-
-  PreparedModel model_;
   WorkerOptions worker_;
-  double expectedSeconds_ = 0;
-  int runsPerSample_ = 1;
-  std::vector<std::string> callKeys_;
-  std::unique_ptr<DeployedModel> before_;
-  std::unique_ptr<DeployedModel> baseline_;
   std::vector<Tensor> inputs_;
+  double buildSeconds_ = 0;
+  double sampleSeconds_ = 0;
+  int runsPerSample_ = 0;
 };
 
 }  // namespace hone

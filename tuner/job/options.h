@@ -8,7 +8,10 @@ namespace hone {
 
 struct TuneOptions {
   Sampling sampling;
-  int earlyStopping = 0;  ///< If above 0, a task ends after this many trials without a gain.
+  int earlyStopping = 0;    ///< If above 0, a task ends after this many trials without a gain.
+  bool usesBudget = false;  ///< The job goes on although all its tasks are settled.
+  /// By workload key, how many calls a task of weight 0 should count as.
+  std::map<std::string, double> spareWeights;
 
   double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.
   uint64_t seed = 0;

@@ -152,7 +152,7 @@ class Rounds {
     TaskState& state = states_[number];
     TaskStatus& task = ledger_.task(number);
     Round round{.task = number, .next = Round::Next::Propose, .limit = limit, .heldTrials = limit};
-    round.refines = ledger_.isRefining() && !task.refined && state.best;
+    round.refines = (ledger_.isRefining() || task.isStale()) && !task.refined && state.best;
     round.leads = takeLeads(state.opening->leads, limit);
     task.hasLeads = !state.opening->leads.empty();
     if (!round.leads.empty()) {

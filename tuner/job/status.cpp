@@ -16,6 +16,11 @@ double TuneStatus::untunedModelSeconds() const {
   return total;
 }
 
+bool TuneStatus::isSettled() const {
+  constexpr double kNegligibleShare = 0.01;
+  return unsettledShare(tasks) < kNegligibleShare;
+}
+
 int TuneStatus::validTasks() const {
   return static_cast<int>(
       std::ranges::count_if(tasks, [](const TaskStatus& task) { return task.best() > 0; }));

@@ -19,6 +19,9 @@ struct TuneStatus {
   double modelSeconds() const;
   double untunedModelSeconds() const;
   int validTasks() const;
+
+  /// Whether the tasks that may still gain are a negligible share of the time.
+  bool isSettled() const;
 };
 
 }  // namespace hone

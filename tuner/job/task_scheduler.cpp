@@ -17,8 +17,14 @@ constexpr double kOptimism = 0.1;
 /// The share of its recent gains that a task is expected to repeat.
 constexpr double kTrendWeight = 0.5;
 
-/// A task that the model calls only under another error budget counts as this share of a call.
-constexpr double kSpareWeight = 0.1;
+/// The rounds in which a task's other forms are first measured.
+constexpr int kOpeningRounds = 3;
+
+/// A task is stale after this many trials without a gain, if those are half of all its trials too.
+constexpr int kPatience = 240;
+constexpr int kPatienceAtRoofline = 48;
+
+double callsOf(const TaskStatus& task) { return task.weight > 0 ? task.weight : task.spareWeight; }
 
 /// Seconds of model time that another round should save: the recent trend, plus a hope that fades.
 double expectedGain(const TaskStatus& task) {
@@ -28,8 +34,7 @@ double expectedGain(const TaskStatus& task) {
   const double trend = std::max(before - task.best(), 0.0) / kWindow;
   const double hope = kOptimism * task.best() / (rounds + task.earlierRounds);
   // Rounds that are running may take the same gain first.
-  return std::max<double>(task.weight, kSpareWeight) * (kTrendWeight * trend + hope) /
-         (1 + task.runningRounds);
+  return callsOf(task) * (kTrendWeight * trend + hope) / (1 + task.runningRounds);
 }
 
 }  // namespace
@@ -39,6 +44,29 @@ void TaskStatus::addRound(double bestSeconds) {
   if (count(history) <= kWindow + 1) return;
   history.erase(history.begin());
   ++earlierRounds;
+}
+
+bool TaskStatus::isAtRoofline() const {
+  return best() > 0 && rooflineSeconds >= kNearRoofline * best() &&
+         count(history) + earlierRounds > kOpeningRounds;
+}
+
+bool TaskStatus::isStale() const {
+  return trialsSinceGain >=
+         (isAtRoofline() ? kPatienceAtRoofline : std::max(kPatience, trials / 2));
+}
+
+bool TaskStatus::isSettled() const { return exhausted || (isStale() && refined); }
+
+double unsettledShare(const std::vector<TaskStatus>& tasks) {
+  double all = 0;
+  double unsettled = 0;
+  for (const TaskStatus& task : tasks) {
+    if ((task.history.empty() || task.hasLeads || task.best() == 0) && !task.exhausted) return 1;
+    all += callsOf(task) * task.best();
+    unsettled += task.isSettled() ? 0 : callsOf(task) * task.best();
+  }
+  return all > 0 ? unsettled / all : 0;
 }
 
 std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining,
@@ -62,9 +90,9 @@ std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining,
   if (next) return next;
   prefer([](const TaskStatus&) { return true; },
          [&](const TaskStatus& task) {
-           const bool atRoofline =
-               task.best() > 0 && task.rooflineSeconds >= kNearRoofline * task.best();
-           return std::pair(!atRoofline && !(refining && task.refined), expectedGain(task));
+           const bool waits = task.isSettled() || (task.isAtRoofline() && !task.isStale()) ||
+                              (refining && task.refined);
+           return std::tuple(!task.isSettled(), !waits, expectedGain(task));
          });
   return next;
 }

@@ -3,6 +3,7 @@
 #include <tbb/parallel_for.h>
 
 #include "compiler/package/linker.h"
+#include "tuner/measure/duel.h"
 
 namespace hone {
 namespace {
@@ -10,22 +11,12 @@ namespace {
 constexpr uint64_t kOperandSeed = 1;
 constexpr double kClockResolution = 1e-9;
 
-/// A sample is the median of enough runs to fill this time.
-constexpr double kSampleSeconds = 400e-6;
-constexpr int kMostRuns = 15;
 /// The first incumbent sets the scale of all later times, and its first runs find nothing in cache.
 constexpr int kFirstRuns = 9;
 constexpr double kFirstSampleSeconds = 0.05;
 
 /// After each lap of the race, whoever is this much slower than the incumbent drops out.
 constexpr std::array kCutoffs{1.2, 1.06, 1.0};
-
-/// A duel is a sequential test, in which a pair that is won by the margin scores one point and any
-/// other costs two. An equal kernel wins about one duel in a hundred.
-constexpr double kWinningRatio = 0.99;
-constexpr int kWinningScore = 9;
-constexpr int kLosingScore = -4;
-constexpr int kMostDuelPairs = 40;
 
 }  // namespace
 
@@ -105,7 +96,7 @@ void Measurer::check(Entry& entry) {
 
 double Measurer::runsPerSample(const RunnableKernel& kernel) {
   if (sampling_.runs > 0) return sampling_.runs;
-  if (incumbent_) return std::clamp(kSampleSeconds / incumbent_->seconds, 1.0, 1.0 * kMostRuns);
+  if (incumbent_) return runsPerSampleOf(incumbent_->seconds);
   const double once = std::max(runner_.time(kernel, 1, sampling_.timeout)[0], kClockResolution);
   return std::clamp(kFirstSampleSeconds / once, 1.0, 1.0 * kFirstRuns);
 }
@@ -167,12 +158,13 @@ bool Measurer::winsDuel(Entry& challenger) {
   Trial& trial = challenger.trial;
   trial.samples.clear();
   trial.incumbentSamples.clear();
-  for (int pair = 0, score = 0; score < kWinningScore; ++pair) {
-    if (score <= kLosingScore || pair == kMostDuelPairs) return false;
+  Duel duel;
+  while (!duel.isOver()) {
     race({&challenger});
     if (!challenger.isValid()) return false;
-    score += trial.samples.back() < kWinningRatio * trial.incumbentSamples.back() ? 1 : -2;
+    duel.addPair(trial.samples.back(), trial.incumbentSamples.back());
   }
+  if (!duel.isWon()) return false;
   recalibrate(challenger);
   return challenger.isValid();
 }

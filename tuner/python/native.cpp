@@ -127,7 +127,8 @@ void bindTuning(nb::module_& module) {
       "tune_tasks",
       [](const std::vector<Task>& tasks, const Database& database, double seconds, int64_t trials,
          uint64_t seed, bool again, const std::string& runner, const Callback& callback,
-         std::optional<double> maxError, const nb::bytes& sampleInputs, nb::handle fleet) {
+         std::optional<double> maxError, const nb::bytes& sampleInputs, nb::handle fleet,
+         bool usesBudget) {
         const auto onProgress = [&](const Progress& now) {
           callback(now.seconds, now.trials, now.task, now.modelSeconds, now.untunedSeconds);
         };
@@ -137,10 +138,10 @@ void bindTuning(nb::module_& module) {
         if (maxError) budget = {*maxError, pathFrom(sampleInputs)};
         const nb::gil_scoped_release unlock;
         tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress}, budget,
-               pythonHooks());
+               pythonHooks(), usesBudget);
       },
       "tasks"_a, "database"_a, "seconds"_a, "trials"_a, "seed"_a, "again"_a, "runner"_a,
-      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none());
+      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none(), "use_budget"_a);
   nb::class_<FleetNode>(module, "FleetNode")
       .def(nb::init())
       .def("handle", &FleetNode::handle, Unlocked());

@@ -44,7 +44,7 @@ std::string ArithmeticJob::settings() const {
 
 std::vector<Task> ArithmeticJob::begin(RunningJob& job, Runner* runner) {
   const std::vector<Front> stored =
-      job.database().fronts(keysOf(exact_.model().module.graph).structure);
+      job.database().fronts(structureKeyOf(exact_.model().module.graph));
   const auto own = std::ranges::find(stored, job.state().id, &Front::job);
   if (own == stored.end()) {
     search(job, runner, kFirstSearchShare * job.secondsLeft());

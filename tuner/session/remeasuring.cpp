@@ -77,12 +77,20 @@ void revalidateAll(const RevalidationPlan& plan) {
   }
 }
 
-std::optional<PairedTimes> compareBuilds(const Session& session, const Coverage& before,
-                                         const Coverage& after, const WorkerOptions& worker) {
+std::optional<PairedTimes> compareBuilds(const Session& session, Database& before, Database& after,
+                                         const WorkerOptions& worker) {
   const Device device = worker.command.empty() ? thisMachine() : Runner(worker).device();
   if (!worker.command.empty()) requireMeasurable(session.target(), device);
   if (!ModelTimer::canTime(session.model(), device)) return std::nullopt;
-  return ModelTimer(session.model(), before, worker).compare(after, [] { return false; }).whole;
+  ModelTimer timer(worker);
+  const auto buildFrom = [&](Database& database) {
+    const Session own = session.grouped(findGrouping(session.fused(), {&database, 1}));
+    return timer.build(own.model(), own.schedulesFrom({&database, 1}));
+  };
+  TimedBuild first = buildFrom(before);
+  TimedBuild second = buildFrom(after);
+  timer.time({&first, &second}, [] { return false; });
+  return PairedTimes{first.whole, second.whole};
 }
 
 }  // namespace hone

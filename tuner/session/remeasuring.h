@@ -27,7 +27,7 @@ void revalidateAll(const RevalidationPlan& plan);
 
 /// Times the whole model with the schedules of `before` and of `after`, in turn. Nothing if this
 /// machine cannot. Fails if a runner was asked for, and does not suit the target.
-std::optional<PairedTimes> compareBuilds(const Session& session, const Coverage& before,
-                                         const Coverage& after, const WorkerOptions& worker);
+std::optional<PairedTimes> compareBuilds(const Session& session, Database& before, Database& after,
+                                         const WorkerOptions& worker);
 
 }  // namespace hone

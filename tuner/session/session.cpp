@@ -42,8 +42,9 @@ Session::Session(SourceModel source, const SessionOptions& options)
   BuildConfig config = configure(options.build, source.module);
   for (const std::string& notice : config.notices) options.listener.onNote(notice);
   config.context.observer = options.onPass;
-  model_ =
+  fused_ =
       withContext(path_, [&] { return prepareModel(std::move(source.module), std::move(config)); });
+  model_ = withPlan(fused_, defaultGrouping(fused_), options.onPass);
   for (const Setting& codegen : model_.context.codegens) {
     const std::string name(codegen.kind().name);
     if (std::ranges::count(model_.module.modules, name, &RuntimeModule::name) > 0) continue;
@@ -54,13 +55,18 @@ Session::Session(SourceModel source, const SessionOptions& options)
   tasks_ = tasksOf(model_.module.graph);
 }
 
+Session Session::grouped(GraphPlan grouping, decltype(PassContext::observer) onPass) const {
+  Session other = *this;
+  other.plan_.reset();
+  if (grouping == model_.context.plan) return other;
+  other.model_ =
+      withContext(path_, [&] { return withPlan(fused_, std::move(grouping), std::move(onPass)); });
+  other.tasks_ = tasksOf(other.model_.module.graph);
+  return other;
+}
+
 Session Session::following(MeasuredPlan plan, decltype(PassContext::observer) onPass) const {
-  Session planned = *this;
-  planned.model_.context.plan = plan.choices;
-  PassContext context = planned.model_.context;
-  context.observer = std::move(onPass);
-  planned.model_.module = withContext(path_, [&] { return applyPlan(model_.module, context); });
-  planned.tasks_ = tasksOf(planned.model_.module.graph);
+  Session planned = grouped(plan.choices, std::move(onPass));
   planned.plan_ = std::move(plan);
   return planned;
 }
@@ -68,7 +74,7 @@ Session Session::following(MeasuredPlan plan, decltype(PassContext::observer) on
 MeasuredPlan Session::planWithin(double maxError, std::span<Database> databases,
                                  const std::string& remedy, const Listener& listener) const {
   checkErrorBudget(maxError, model_.context);
-  Result<Front> front = attempt([&] { return findFront(model_, maxError, databases); });
+  Result<Front> front = attempt([&] { return findFront(fused_, maxError, databases); });
   require(static_cast<bool>(front), "{}: --max-error needs a measured plan, but {}. {}", path_,
           front.reason(), remedy);
   if (front->maxError < maxError) {
@@ -105,12 +111,16 @@ Session sessionFor(std::span<Database> databases, SourceModel source,
   SessionOptions asReleased{options.build};
   const bool isQuantized =
       std::ranges::count(source.module.graph.nodes(), "dequantize", &Node::op) > 0;
+  const auto open = [&](SourceModel model, const SessionOptions& with) {
+    const Session session(std::move(model), with);
+    return session.grouped(findGrouping(session.fused(), databases), with.onPass);
+  };
   if (databases.empty() || !isQuantized || !asReleased.build.suggest(kKeepBytes, "0"))
-    return {std::move(source), options};
-  Session current(source, options);
+    return open(std::move(source), options);
+  Session current = open(source, options);
   const int misses = missesIn(databases, current);
   if (misses == 0) return current;
-  Session released(std::move(source), asReleased);
+  Session released = open(std::move(source), asReleased);
   return std::move(missesIn(databases, released) < misses ? released : current);
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/frontend/input_shapes.h"
 #include "compiler/support/process.h"
 #include "tuner/apply/lock_file.h"
+#include "tuner/apply/stored_grouping.h"
 #include "tuner/apply/stored_plan.h"
 
 // The command line and both libraries tune and compile through this folder alone, so that equal
@@ -41,6 +42,8 @@ class Session {
 
   const std::string& path() const { return path_; }
   const PreparedModel& model() const { return model_; }
+  /// The model without a grouping or a plan.
+  const PreparedModel& fused() const { return fused_; }
   const Target& target() const { return model_.target; }
   const std::vector<Task>& tasks() const { return tasks_; }
   double prepareSeconds() const { return prepareSeconds_; }
@@ -48,7 +51,11 @@ class Session {
   /// Only for a session that follows one.
   const std::optional<MeasuredPlan>& plan() const { return plan_; }
 
-  /// The same model under `plan`. This session must follow none.
+  /// Empty if the session follows a plan of arithmetic. A new session has the default one.
+  GraphPlan grouping() const { return plan_ ? GraphPlan() : model_.context.plan; }
+
+  /// The same model under `grouping`, or under `plan`, in place of what this session has.
+  Session grouped(GraphPlan grouping, decltype(PassContext::observer) onPass = {}) const;
   Session following(MeasuredPlan plan, decltype(PassContext::observer) onPass = {}) const;
 
   /// The fastest stored plan that serves `maxError`. If there is none, it fails with the cause, and
@@ -70,6 +77,7 @@ class Session {
 
  private:
   std::string path_;
+  PreparedModel fused_;
   PreparedModel model_;
   std::optional<MeasuredPlan> plan_;
   double prepareSeconds_ = 0;

@@ -1,13 +1,16 @@
 #include "tuner/session/tuning.h"
 
+#include "compiler/passes/arithmetic.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/fleet/roster.h"
 #include "tuner/job/final_check.h"
+#include "tuner/job/grouping_search.h"
 #include "tuner/job/local_crew.h"
 #include "tuner/job/rounds.h"
 #include "tuner/measure/noise.h"
 #include "tuner/measure/smoke_trial.h"
+#include "tuner/report/verdict.h"
 #include "tuner/session/arithmetic_job.h"
 
 namespace hone {
@@ -15,13 +18,18 @@ namespace {
 
 constexpr int64_t kDefaultTrials = 1000;
 
-bool doConstantsFitCache(const std::vector<Task>& tasks, const Target& target) {
-  int64_t bytes = 0;
+/// Whether a run of the model leaves the constants of its largest call where that call left them.
+bool doConstantsStayCached(const std::vector<Task>& tasks, const Target& target) {
+  int64_t all = 0;
+  int64_t largest = 0;
   for (const Task& task : tasks) {
+    int64_t bytes = 0;
     for (const Tensor& constant : task.constants)
-      bytes += constant.defined() ? task.weight * constant.type().bytes() : 0;
+      bytes += constant.defined() ? constant.type().bytes() : 0;
+    all += task.weight * bytes;
+    largest = std::max(largest, bytes);
   }
-  return bytes <= target.l2Bytes;
+  return all - largest <= target.l2Bytes;
 }
 
 /// Gives the interpreter a small part of a time budget, in equal shares for the tasks.
@@ -43,8 +51,9 @@ void fillIn(JobPlan& plan) {
   if (budget.trials == 0 && budget.seconds == 0 && budget.deadline == 0)
     budget.trials = kDefaultTrials;
   plan.request.settings += fmt::format(" {} {}", plan.options.seed, plan.tuner);
+  if (plan.options.usesBudget) plan.request.settings += " whole budget";
   plan.options.makeStrategy = strategyNamed(plan.tuner);
-  plan.options.sampling.areConstantsCached = doConstantsFitCache(
+  plan.options.sampling.areConstantsCached = doConstantsStayCached(
       plan.session != nullptr ? plan.session->tasks() : plan.tasks, plan.target);
   limitReferences(plan);
   plan.worker.mustStop = plan.options.isInterrupted;
@@ -98,6 +107,9 @@ void judge(const TuneStatus& status, RunningJob& job, const JobPlan& plan) {
                     status.validTasks(), status.tasks.size()));
   } else if (std::ranges::all_of(status.tasks, &TaskStatus::exhausted) && !status.tasks.empty()) {
     plan.onRemark("The search found no more schedules to try.");
+  } else if (status.isSettled() && !plan.options.usesBudget && !status.tasks.empty()) {
+    plan.onRemark(
+        "The search ended early, with nothing left to gain; --use-budget makes it go on.");
   }
 }
 
@@ -106,6 +118,8 @@ void judge(const TuneStatus& status, RunningJob& job, const JobPlan& plan) {
 void attemptCheck(const JobPlan& plan, const std::function<void()>& step) {
   try {
     step();
+  } catch (const Stopped&) {
+    return;  // What was stored before it stands.
   } catch (const std::runtime_error& error) {
     if (plan.worker.command.empty()) throw;
     plan.options.onWarning(fmt::format("the whole model cannot be timed: {}", error.what()));
@@ -116,6 +130,11 @@ void attemptCheck(const JobPlan& plan, const std::function<void()>& step) {
 class JobRun {
  public:
   explicit JobRun(JobPlan& plan) : plan_(plan), runner_(plan.worker) {
+    if (plan.errorBudget && plan.session != nullptr && !plan.session->grouping().empty()) {
+      // Errors are measured on the calls as they were fused.
+      plan.session = &ungrouped_.emplace(plan.session->grouped({}));
+      plan.tasks = plan.session->tasks();
+    }
     if (plan.errorBudget) plan.request.settings += arithmetic_.emplace(plan).settings();
     if (plan.fleet != nullptr) {
       roster_.emplace(
@@ -148,7 +167,7 @@ class JobRun {
     plan_.tasks = arithmetic_->begin(job, timingRunner());
     runner_.restart();
     job.setTasks(plan_.tasks);
-    plan_.onTasks(plan_.tasks);
+    plan_.onTasks(plan_.tasks, "The errors are measured");
     return true;
   } catch (const Stopped&) {
     if (plan_.options.isInterrupted()) return false;
@@ -157,13 +176,72 @@ class JobRun {
     abandon(job, error.what(), true);
   }
 
-  void prepareCheck(RunningJob& job, std::optional<FinalCheck>& check) const {
+  void prepareCheck(RunningJob& job) {
     if (plan_.session == nullptr || plan_.tasks.empty() || !unlikeness_.empty()) return;
-    const PreparedModel& exact = plan_.session->model();
+    const Session& session = *plan_.session;
     attemptCheck(plan_, [&] {
-      check.emplace(arithmetic_ ? arithmetic_->planned().model() : exact, job, device_,
-                    plan_.worker, plan_.session->prepareSeconds(), arithmetic_ ? &exact : nullptr);
+      check_.emplace(withPlan(session.fused(), defaultGrouping(session.fused())), job, device_,
+                     plan_.worker, session.prepareSeconds());
     });
+  }
+
+  /// Only a job for all of one model's tasks can trade some of them for others.
+  bool mayRegroup() const {
+    const Session* session = plan_.session;
+    return session != nullptr && !arithmetic_ && !plan_.isShard && !plan_.tasks.empty() &&
+           plan_.tasks.size() == session->tasks().size() && allowsRegrouping(session->fused());
+  }
+
+  /// Replaces the job's tasks by those of the grouping that it finds, or that is stored.
+  void chooseGrouping(RunningJob& job) {
+    constexpr double kScreeningShare = 0.15;
+    constexpr int64_t kFewestTrialsPerTask = 24;
+    // The tasks of a contested option are tuned as if the model made this share of their calls.
+    constexpr double kRivalShare = 0.5;
+    const PreparedModel& fused = plan_.session->fused();
+    ModelTimer* timer = check_ ? check_->timer() : nullptr;
+    const bool hasChecks =
+        std::ranges::count(fused.module.graph.nodes(), Node::Kind::Check, &Node::kind) > 0;
+    const int64_t trials = job.trialsLeft() + job.state().trials;
+    if (timer != nullptr && !hasChecks && trials >= kFewestTrialsPerTask * count(plan_.tasks)) {
+      grouping_.emplace(fused, job, *timer, [&] { return check_.value().mustStop(); });
+      attemptCheck(plan_, [&] { grouping_->screen(kScreeningShare * job.secondsLeft()); });
+    }
+    const GraphPlan choices = grouping_ && grouping_->choice()
+                                  ? grouping_->choice()->choices
+                                  : findGrouping(fused, {&job.database(), 1});
+    std::vector<Task> rivals = grouping_ ? grouping_->rivalTasks() : std::vector<Task>();
+    if (choices == plan_.session->grouping() && rivals.empty()) return;
+    regrouped_ = plan_.session->grouped(choices);
+    plan_.tasks = regrouped_->tasks();
+    for (Task& task : rivals) {
+      plan_.options.spareWeights[task.workload.key] = kRivalShare * std::exchange(task.weight, 0);
+      plan_.tasks.push_back(std::move(task));
+    }
+    job.setTasks(plan_.tasks);
+    plan_.onTasks(plan_.tasks, "The groupings are timed");
+  }
+
+  void decideGrouping() {
+    attemptCheck(plan_, [&] { grouping_.value().decide(); });
+    const std::optional<Grouping>& choice = grouping_.value().choice();
+    if (!choice) return;
+    regrouped_ = plan_.session->grouped(choice->choices);
+    if (!choice->choices.empty())
+      plan_.onRemark(
+          fmt::format("The calls are regrouped: {}.", describeGrouping(choice->choices)));
+  }
+
+  const PreparedModel& tunedModel() const {
+    if (arithmetic_) return arithmetic_->planned().model();
+    return regrouped_ ? regrouped_->model() : plan_.session->model();
+  }
+
+  bool canBeCheaper() const {
+    if (plan_.session == nullptr || arithmetic_) return false;
+    const PreparedModel& fused = plan_.session->fused();
+    return fused.context[kPrecision] == 0 && fused.module.modules.empty() &&
+           !layersOf(fused.module.graph).empty();
   }
 
   TuneStatus searchSchedules(RunningJob& job) {
@@ -179,39 +257,39 @@ class JobRun {
   }
 
   void tuneAndCheck(RunningJob& job) {
-    // A check that is built anew takes only a share of the time that is left.
-    constexpr double kReservesForNewCheck = 6;
     const bool choosesAgain = arithmetic_ && arithmetic_->choosesAgain();
-    std::optional<FinalCheck> check;
-    prepareCheck(job, check);
-    const double forCheck = check ? check->reservedSeconds() : 0;
-    plan_.options.reservedSeconds =
-        kClosingSeconds + (choosesAgain
-                               ? arithmetic_->reservedSeconds() + kReservesForNewCheck * forCheck
-                               : forCheck);
+    prepareCheck(job);
+    if (mayRegroup()) chooseGrouping(job);
+    plan_.options.reservedSeconds = kClosingSeconds + (check_ ? check_->reservedSeconds() : 0) +
+                                    (grouping_ ? grouping_->reservedSeconds() : 0) +
+                                    (choosesAgain ? arithmetic_->reservedSeconds() : 0);
     const TuneStatus status = searchSchedules(job);
     plan_.onTuned(status);
     judge(status, job, plan_);
     if (choosesAgain && !plan_.options.isInterrupted()) {
-      check.reset();
       arithmetic_->chooseAgain(job, timingRunner());
       runner_.restart();
-      prepareCheck(job, check);
     }
     if (arithmetic_) plan_.onFront(arithmetic_->front());
     if (!unlikeness_.empty())
       plan_.onRemark(
           fmt::format("The whole model was not timed on the driver, since {}.", unlikeness_));
-    if (!check || plan_.options.isInterrupted()) return;
-    attemptCheck(plan_, [&] {
-      if (const std::optional<PairedTimes> times = check->run(plan_.onRemark))
-        plan_.onModelTimes(*times);
-    });
+    if (grouping_ && !plan_.options.isInterrupted()) decideGrouping();
+    std::optional<PairedTimes> times;
+    if (check_ && !plan_.options.isInterrupted())
+      attemptCheck(plan_, [&] { times = check_->run(tunedModel(), plan_.onRemark); });
+    if (times) plan_.onModelTimes(*times);
+    if (status.modelSeconds() > 0 && !plan_.options.isInterrupted())
+      plan_.onRemark(verdictOf(status, job.state().milestones, times, canBeCheaper()));
   }
 
   JobPlan& plan_;
   Runner runner_;
+  std::optional<Session> ungrouped_;
+  std::optional<Session> regrouped_;
   std::optional<ArithmeticJob> arithmetic_;
+  std::optional<FinalCheck> check_;
+  std::optional<GroupingSearch> grouping_;
   std::optional<Roster> roster_;
   Device device_;
   std::string unlikeness_;  ///< Why a fleet's driver cannot time the target's code, if it cannot.

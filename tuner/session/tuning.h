@@ -34,8 +34,9 @@ struct JobPlan {
   /// has added anything that a finished job should go on from.
   std::function<bool()> prepareDatabase = [] { return false; };
   std::function<void(RunningJob&)> onStart = [](RunningJob&) {};
-  /// With the tasks that are tuned in place of `tasks` under an error budget.
-  std::function<void(const std::vector<Task>&)> onTasks = [](const std::vector<Task>&) {};
+  /// With the tasks of the plans that are tuned in place of `tasks`, and what has led to them.
+  std::function<void(const std::vector<Task>&, const std::string&)> onTasks =
+      [](const std::vector<Task>&, const std::string&) {};
   std::function<void(const Front&)> onFront = [](const Front&) {};
   std::function<void(const TuneStatus&)> onTuned = [](const TuneStatus&) {};
   /// A sentence about the outcome.

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "compiler/codegen/llvm/phase_emitter.h"
+#include "compiler/codegen/llvm/shuffles.h"
 #include "compiler/support/error.h"
 #include "compiler/target/cpu.h"
 
@@ -77,6 +78,7 @@ std::string generateWithLlvm(const Kernel& kernel, const Target& target,
                                                  LLVMDisposePassBuilderOptions);
   invariant(LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get()) == nullptr,
             "LLVM rejects the pass list");
+  for (llvm::Function& function : module) widenAcrossBlocks(function);
   if (form == LlvmOutput::Text)
     return Owned<char*>(LLVMPrintModuleToString(llvm::wrap(&module)), LLVMDisposeMessage).get();
 

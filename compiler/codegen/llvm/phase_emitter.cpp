@@ -25,10 +25,33 @@ bool isLongChain(const Stmt& stmt, int buffer) {
   return costly && independent;
 }
 
+/// How many of the first vector loops of `block` store a tile by its columns: each scatters its
+/// lanes, one element behind those of the loop before.
+int columnsOfTile(std::span<const Stmt> block, int most) {
+  const Stmt& first = block[0].body.at(0);
+  const Var lane = block[0].var;
+  if (first.offset.stride(lane.id) == 0 || first.offset.stride(lane.id) == 1) return 0;
+  const auto continuesTile = [&](const Stmt& loop, int column) {
+    if (loop.kind != Stmt::Kind::For || loop.loop != LoopKind::Vector) return false;
+    const Stmt& store = loop.body.at(0);
+    const std::vector<const ExprNode*> reads = loadsOf(store.value);
+    return loop.var.id == lane.id && store.buffer == first.buffer && !store.combine &&
+           store.offset == first.offset + column &&
+           std::ranges::count(reads, store.buffer, &ExprNode::tensor) == 0;
+  };
+  int columns = 0;
+  while (columns < std::min(most, count(block)) && continuesTile(block[columns], columns))
+    ++columns;
+  return columns;
+}
+
 class PhaseEmitter {
  public:
   PhaseEmitter(const Target& target, const Kernel& kernel, llvm::Function& function)
-      : function_(function), ir_(function.getContext()), values_(target, kernel, function, ir_) {
+      : function_(function),
+        ir_(function.getContext()),
+        values_(target, kernel, function, ir_),
+        lanes_(target.lanes) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
     ir_.setFastMathFlags(flags);
@@ -103,6 +126,11 @@ class PhaseEmitter {
   /// Returns how many it took.
   int emitVectors(const Block& block, int first) {
     constexpr int kMostChains = 6;
+    const std::span<const Stmt> rest = std::span(block).subspan(first);
+    if (const int columns = columnsOfTile(rest, lanes_); columns > 1) {
+      values_.storeTransposed(rest.first(columns));
+      return columns;
+    }
     const int buffer = block[first].body.at(0).buffer;
     int chains = 0;
     while (first + chains < count(block) && isLongChain(block[first + chains], buffer)) ++chains;
@@ -110,8 +138,7 @@ class PhaseEmitter {
         chains == 0 ? 1 : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));
     BasicBlock& code = *ir_.GetInsertBlock();
     llvm::Instruction* last = code.empty() ? nullptr : &code.back();
-    for (const Stmt& loop : std::span(block).subspan(first, taken))
-      values_.store(loop.body.at(0), loop.var);
+    for (const Stmt& loop : rest.first(taken)) values_.store(loop.body.at(0), loop.var);
     if (taken > 1) interleaveAfter(code, last);
     return taken;
   }
@@ -136,6 +163,7 @@ class PhaseEmitter {
   llvm::Function& function_;
   IrBuilder ir_;
   ValueEmitter values_;
+  int lanes_;
 };
 
 }  // namespace

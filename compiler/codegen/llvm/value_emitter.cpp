@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "compiler/codegen/llvm/dot_product.h"
+#include "compiler/codegen/llvm/shuffles.h"
 
 namespace hone {
 
@@ -162,6 +163,7 @@ Value* ValueEmitter::readFrom(int buffer, Value* pointer, int64_t lanes) {
 Value* ValueEmitter::read(int buffer, const Index& offset) {
   const std::optional<int64_t> lanes = contiguousLanes(offset);
   if (!lanes) {
+    if (Value* shuffled = readNearby(buffer, offset)) return shuffled;
     Value* gathered = llvm::PoisonValue::get(typeOf(kernel_.buffers[buffer].dtype, lane_.extent));
     for (int64_t lane = 0; lane < lane_.extent; ++lane) {
       gathered = ir_.CreateInsertElement(gathered, read(buffer, atLane(offset, lane)), lane);
@@ -170,8 +172,75 @@ Value* ValueEmitter::read(int buffer, const Index& offset) {
   }
   const Index first = atLane(offset, 0);
   Value*& loaded = known_.loads[{buffer, *lanes, first}];
-  if (loaded == nullptr) loaded = readFrom(buffer, address(buffer, first), *lanes);
-  return loaded;
+  if (loaded != nullptr) return loaded;
+  // Otherwise such a vector is put together from a load for each bit of its width.
+  if (!std::has_single_bit(static_cast<uint64_t>(*lanes)) && hasMaskedLoads(buffer)) {
+    llvm::Type* type = typeOf(kernel_.buffers[buffer].dtype, *lanes);
+    return loaded = readMasked(buffer, first, maskOf({}), llvm::Constant::getNullValue(type));
+  }
+  return loaded = readFrom(buffer, address(buffer, first), *lanes);
+}
+
+/// Lanes that lie close together are shuffled out of two loads. Null if they do not.
+Value* ValueEmitter::readNearby(int buffer, const Index& offset) {
+  constexpr int64_t kWidestSpanPerLane = 4;
+  const Index first = atLane(offset, 0);
+  std::vector<int64_t> places;
+  for (int64_t lane = 0; lane < lane_.extent; ++lane) {
+    const Index distance = atLane(offset, lane) - first;
+    if (!distance.isConstant()) return nullptr;
+    places.push_back(distance.constant());
+  }
+  const auto [lowest, highest] = std::ranges::minmax(places);
+  const int64_t span = highest - lowest + 1;
+  if (span < 2 || span > kWidestSpanPerLane * lane_.extent || lane_.extent < 4) return nullptr;
+
+  // One load starts at the lowest lane and one ends at the highest, so neither leaves the buffer.
+  const auto width = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(span)));
+  const auto loadFrom = [&](int64_t start) {
+    Value*& loaded = known_.loads[{buffer, width, first + start}];
+    if (loaded == nullptr) loaded = readFrom(buffer, address(buffer, first + start), width);
+    return loaded;
+  };
+  std::vector<int> mask;
+  for (const int64_t place : places) {
+    const int64_t distance = place - lowest;
+    mask.push_back(static_cast<int>(distance < width ? distance : distance + 2 * width - span));
+  }
+  Value* low = loadFrom(lowest);
+  return ir_.CreateShuffleVector(low, loadFrom(highest + 1 - width), mask);
+}
+
+/// A buffer on the stack is meant for registers, which only plain loads allow.
+bool ValueEmitter::hasMaskedLoads(int buffer) const {
+  const Buffer& from = kernel_.buffers[buffer];
+  return target_.has("avx512f") && info(from.dtype).bytes == 4 && from.storage != Storage::Stack;
+}
+
+/// Which lanes satisfy `bounds`, whose indices must step evenly from lane to lane.
+Value* ValueEmitter::maskOf(const Bounds& bounds) {
+  Value* mask = ir_.CreateVectorSplat(lane_.extent, ir_.getTrue());
+  for (const Bound& bound : bounds) {
+    const auto splat = [&](Value* number) { return ir_.CreateVectorSplat(lane_.extent, number); };
+    std::vector<llvm::Constant*> steps;
+    for (int64_t lane = 0; lane < lane_.extent; ++lane)
+      steps.push_back(ir_.getInt64(lane * bound.index.stride(lane_.id).value()));
+    Value* indices = ir_.CreateAdd(splat(index(atLane(bound.index, 0) - bound.begin)),
+                                   llvm::ConstantVector::get(steps));
+    mask = ir_.CreateAnd(mask,
+                         ir_.CreateICmpULT(indices, splat(ir_.getInt64(bound.end - bound.begin))));
+  }
+  return mask;
+}
+
+Value* ValueEmitter::readMasked(int buffer, const Index& first, Value* mask, Value* fill) {
+  const auto width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lane_.extent)));
+  Value* wideMask = ir_.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()),
+                                            laneRange(0, width));
+  Value* wideFill = ir_.CreateShuffleVector(fill, fill, laneRange(0, width));
+  Value* loaded = ir_.CreateMaskedLoad(wideFill->getType(), address(buffer, first),
+                                       alignmentOf(kernel_.buffers[buffer]), wideMask, wideFill);
+  return lanesOf(ir_, loaded, 0, lane_.extent);
 }
 
 Value* ValueEmitter::dot(const ExprNode& node, Value* sum) {
@@ -254,19 +323,28 @@ Value* ValueEmitter::guarded(const Expr& expr) {
   const auto startsPiece = [&](int64_t at) {
     return llvm::any_of(bounds, [&](const Bound& bound) { return canChangeAt(bound, lane, at); });
   };
-  if (llvm::any_of(llvm::seq<int64_t>(1, lane_.extent), startsPiece))
+  const ExprNode& inside = *expr->args[0];
+  const ExprNode& outside = *expr->args[1];
+  const int64_t lanes =
+      inside.kind == ExprKind::Load ? contiguousLanes(inside.indices[0]).value_or(0) : 0;
+  const bool isPadding = lanes > 0 && outside.kind == ExprKind::Literal;
+  if (llvm::any_of(llvm::seq<int64_t>(1, lane_.extent), startsPiece)) {
+    const auto stepsEvenly = [&](const Bound& bound) {
+      return bound.index.stride(lane).has_value();
+    };
+    if (isPadding && lanes == lane_.extent && hasMaskedLoads(inside.tensor) &&
+        llvm::all_of(bounds, stepsEvenly))
+      return readMasked(inside.tensor, atLane(inside.indices[0], 0), maskOf(bounds),
+                        widen(literal(outside)));
     return inPieces(expr, startsPiece);
+  }
   Bounds uniform = bounds;
   for (Bound& bound : uniform) bound.index = atLane(bound.index, 0);
   Value* holds = condition(uniform);
-  const ExprNode& inside = *expr->args[0];
-  const ExprNode& outside = *expr->args[1];
-  const auto lanes =
-      inside.kind == ExprKind::Load ? contiguousLanes(inside.indices[0]) : std::nullopt;
-  if (lanes && outside.kind == ExprKind::Literal && isReadOnly(kernel_.buffers[inside.tensor])) {
+  if (isPadding && isReadOnly(kernel_.buffers[inside.tensor])) {
     // Padding needs no branch: read either the tensor or a row of the fill value.
     auto* row =
-        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(*lanes), literal(outside));
+        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(lanes), literal(outside));
     llvm::Module& module = *function_.getParent();
     auto fill = llvm::find_if(module.globals(),
                               [&](auto& global) { return global.getInitializer() == row; });
@@ -275,7 +353,7 @@ Value* ValueEmitter::guarded(const Expr& expr) {
                          : new llvm::GlobalVariable(module, row->getType(), true,
                                                     llvm::GlobalValue::PrivateLinkage, row);
     Value* element = address(inside.tensor, atLane(inside.indices[0], 0));
-    return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), *lanes);
+    return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), lanes);
   }
   const auto newBlock = [&] { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); };
   const std::array branches{newBlock(), newBlock()};
@@ -370,9 +448,33 @@ void ValueEmitter::store(const Stmt& stmt, Var lane) {
     ir_.CreateAlignedStore(stored, address(stmt.buffer, atLane(stmt.offset, part)),
                            alignmentOf(to));
   }
-  std::erase_if(known_.loads,
-                [&](const auto& entry) { return std::get<0>(entry.first) == stmt.buffer; });
+  forgetLoadsOf(stmt.buffer);
   lane_ = {-1, 1};
+}
+
+void ValueEmitter::storeTransposed(std::span<const Stmt> loops) {
+  constexpr int kMostInterleavedRows = 4;
+  Vectors rows;
+  for (const Stmt& loop : loops) {
+    lane_ = loop.var;
+    rows.push_back(widen(value(loop.body.at(0).value)));
+    known_.exprs.clear();
+  }
+  const Stmt& first = loops[0].body[0];
+  const bool isDense =
+      count(rows) <= kMostInterleavedRows && first.offset.stride(lane_.id) == count(rows);
+  const Vectors columns = isDense ? Vectors{interleaved(ir_, rows)} : transposed(ir_, rows);
+  for (int lane = 0; lane < count(columns); ++lane) {
+    ir_.CreateAlignedStore(columns[lane], address(first.buffer, atLane(first.offset, lane)),
+                           alignmentOf(kernel_.buffers[first.buffer]));
+  }
+  forgetLoadsOf(first.buffer);
+  lane_ = {-1, 1};
+}
+
+void ValueEmitter::forgetLoadsOf(int buffer) {
+  std::erase_if(known_.loads,
+                [&](const auto& entry) { return std::get<0>(entry.first) == buffer; });
 }
 
 }  // namespace hone

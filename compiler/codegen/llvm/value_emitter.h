@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <tuple>
 #include <unordered_map>
 
@@ -27,6 +28,8 @@ class ValueEmitter {
   llvm::Value* condition(const Bounds& bounds);
   llvm::Value* address(int buffer, const Index& offset);
   void store(const Stmt& stmt, Var lane);
+  /// Of vector loops whose stores scatter their lanes, each one element behind the one before.
+  void storeTransposed(std::span<const Stmt> loops);
 
   /// Runs `emit`, whose blocks may repeat or be skipped, without reusing loads across its edges.
   void inControlFlow(const std::function<void()>& emit);
@@ -53,6 +56,11 @@ class ValueEmitter {
   llvm::Value* apply(const ExprNode& node);
   llvm::Value* read(int buffer, const Index& offset);
   llvm::Value* readFrom(int buffer, llvm::Value* pointer, int64_t lanes);
+  llvm::Value* readNearby(int buffer, const Index& offset);
+  llvm::Value* readMasked(int buffer, const Index& first, llvm::Value* mask, llvm::Value* fill);
+  llvm::Value* maskOf(const Bounds& bounds);
+  bool hasMaskedLoads(int buffer) const;
+  void forgetLoadsOf(int buffer);
   llvm::Value* guarded(const Expr& expr);
   llvm::Value* lookedUp(const Expr& expr);
   llvm::Value* valueAt(const Expr& lookup, llvm::Value* position, const Expr& body);

@@ -102,6 +102,10 @@ struct TuneOptions {
 void tuneTasks(const std::vector<Task>& tasks, const Database& database,
                const TuneOptions& options = {}, const Hooks& hooks = {});
 
+/// As tuneTasks(), but the job does not end early when no task seems to have anything left to gain.
+void tuneUsingBudget(const std::vector<Task>& tasks, const Database& database,
+                     const TuneOptions& options = {}, const Hooks& hooks = {});
+
 /// How far cheaper arithmetic may move a model's outputs from those of float32.
 struct ErrorBudget {
   double maxError = 0;  ///< The relative L2 distance, of the worst output on the worst input.

@@ -46,6 +46,7 @@ def run_job(
     callback: Callback | None,
     max_error: float | None,
     sample_inputs: Samples | None,
+    use_budget: bool,
     runner: str = "",
     open_fleet: Callable[[int], AbstractContextManager[object]] | None = None,
 ) -> Database:
@@ -82,6 +83,7 @@ def run_job(
             max_error,
             samples,
             fleet,
+            bool(use_budget),
         )
     return result
 
@@ -98,9 +100,11 @@ def tune_tasks(
     callback: Callback | None = None,
     max_error: float | None = None,
     sample_inputs: Samples | None = None,
+    use_budget: bool = False,
 ) -> Database:
     """Tunes until the first budget is spent, or for 1000 trials without one.
 
+    The job ends sooner if no task seems to have anything left to gain, unless `use_budget` is set.
     Ctrl-C, or an exception in `callback`, ends the job with its finished rounds stored, and an
     equal call resumes it. A job that has finished is run further only with `again`. `runner` is a
     shell command that starts hone-worker on another machine.
@@ -118,5 +122,6 @@ def tune_tasks(
         callback,
         max_error,
         sample_inputs,
+        use_budget,
         runner or "",
     )

@@ -35,6 +35,7 @@ def tune(
     callback: _tuning.Callback | None = None,
     max_error: float | None = None,
     sample_inputs: Samples | None = None,
+    use_budget: bool = False,
 ) -> Database:
     """As hone.tune_tasks(), but the nodes search, build and measure, and this process stores.
 
@@ -53,5 +54,6 @@ def tune(
         callback,
         max_error,
         sample_inputs,
+        use_budget,
         open_fleet=lambda cores: _open_fleet(address, cores, actors_per_node),
     )

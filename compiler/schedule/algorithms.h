@@ -1,0 +1,30 @@
+// Which stages the steps that save multiplications apply to.
+#pragma once
+
+#include <optional>
+
+#include "compiler/ops/winograd.h"
+
+namespace hone {
+
+/// F(6x6, 3x3) stays below this, and its results well inside the tolerance of tuning's check.
+constexpr double kMostErrorGrowth = 50;
+
+constexpr int kMostStrassenLevels = 2;
+
+/// Whether it is a float32 sum of products, with at least one term.
+bool isFloatProduct(const Stage& stage);
+
+/// Stage `id` as a float32 convolution with constant weights, of which no axis is transformed yet.
+std::optional<WinogradConv> convolutionOf(const Program& program, int id);
+
+/// Whether it has one group, stride 1 and no dilation.
+bool isDense3x3(const WinogradConv& conv);
+
+double errorGrowthOf(const WinogradConv& conv);
+
+/// Whether one factor varies with the rows and the other with the columns, which are the last axis.
+/// All other spatial axes count as rows.
+bool isMatrixProduct(const Stage& stage);
+
+}  // namespace hone

@@ -1,0 +1,88 @@
+#include "tuner/apply/stored_grouping.h"
+
+#include "compiler/passes/grouping_options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/result.h"
+#include "compiler/support/text.h"
+#include "extract/tasks.h"
+#include "tuner/apply/stored_plan.h"
+
+namespace hone {
+namespace {
+
+double shareWithRecords(const PreparedModel& model, std::span<Database> databases) {
+  const std::vector<Task> tasks = tasksOf(model.module.graph);
+  const auto hits = std::ranges::count_if(tasks, [&](const Task& task) {
+    return std::ranges::any_of(databases, [&](Database& database) {
+      return !database.best(task.workload.key, model.target, 1).empty();
+    });
+  });
+  return tasks.empty() ? 1 : static_cast<double>(hits) / count(tasks);
+}
+
+}  // namespace
+
+bool allowsRegrouping(const PreparedModel& fused) {
+  constexpr int kOptLevel = 3;
+  return fused.context.enables("Regroup", kOptLevel) && fused.context.enables("FuseOps", kOptLevel);
+}
+
+GraphPlan defaultGrouping(const PreparedModel& fused) {
+  return allowsRegrouping(fused) ? preferredGrouping(fused.module.graph) : GraphPlan();
+}
+
+PreparedModel withPlan(PreparedModel fused, GraphPlan plan,
+                       decltype(PassContext::observer) onPass) {
+  if (plan.empty()) return fused;
+  fused.context.plan = std::move(plan);
+  PassContext context = fused.context;
+  context.observer = std::move(onPass);
+  fused.module = applyPlan(std::move(fused.module), context);
+  return fused;
+}
+
+GraphPlan findGrouping(const PreparedModel& fused, std::span<Database> databases) {
+  constexpr size_t kMostCandidates = 8;
+  if (databases.empty() || !allowsRegrouping(fused)) return defaultGrouping(fused);
+  std::vector<GraphPlan> candidates;
+  const auto add = [&](const GraphPlan& grouping) {
+    if (!contains(candidates, grouping)) candidates.push_back(grouping);
+  };
+  const std::string key = structureKeyOf(fused.module.graph);
+  for (Database& database : databases) {
+    for (const Grouping& stored : database.groupings(key)) {
+      if (stored.target.isSameAs(fused.target) && candidates.size() < kMostCandidates)
+        add(stored.choices);
+    }
+  }
+  add(defaultGrouping(fused));
+  add({});
+  if (count(candidates) == 1) return {};
+
+  GraphPlan best;
+  double bestShare = -1;
+  for (const GraphPlan& candidate : candidates) {
+    // Another release may have stored an option that this one lacks.
+    Result<double> share =
+        attempt([&] { return shareWithRecords(withPlan(fused, candidate), databases); });
+    if (!share || *share <= bestShare) continue;
+    best = candidate;
+    bestShare = *share;
+    if (bestShare == 1) break;
+  }
+  return best;
+}
+
+std::string describeGrouping(const GraphPlan& grouping) {
+  std::map<std::string, int> sites;
+  for (const auto& [site, option] : grouping) ++sites[option];
+  std::vector<std::string> parts;
+  parts.reserve(sites.size());
+  for (const auto& [option, number] : sites) {
+    const char* noun = !parts.empty() ? "" : number == 1 ? " site" : " sites";
+    parts.push_back(fmt::format("{}{} {}", number, noun, printable(option)));
+  }
+  return join(parts, ", ");
+}
+
+}  // namespace hone

@@ -1,0 +1,27 @@
+// Which grouping of its calls a model is built with. `fused` is a model without any plan.
+#pragma once
+
+#include <span>
+
+#include "compiler/driver/build_config.h"
+#include "database/database.h"
+
+namespace hone {
+
+/// Whether the options of the passes let a grouping be chosen.
+bool allowsRegrouping(const PreparedModel& fused);
+
+/// That of a build without records.
+GraphPlan defaultGrouping(const PreparedModel& fused);
+
+PreparedModel withPlan(PreparedModel fused, GraphPlan plan,
+                       decltype(PassContext::observer) onPass = {});
+
+/// The grouping whose tasks have the largest share of records: of equals a stored one, the latest
+/// first, then the default one, and last none, as records of release 0.1 imply.
+GraphPlan findGrouping(const PreparedModel& fused, std::span<Database> databases);
+
+/// As "2 sites chained, 1 merged3".
+std::string describeGrouping(const GraphPlan& grouping);
+
+}  // namespace hone
