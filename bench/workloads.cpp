@@ -82,6 +82,7 @@ std::vector<Task> typicalLayers() {
       image(56, 24).conv(144, 1).conv(144, 3, 2, 144).named("pointwise_depthwise_56x24x144"),
       image(112, 64).maxPool(3, 2).named("maxpool3x3s2_112x64"),
       Layer({12, 128, 32}).attention().named("attention_12x128x32"),
+      Layer({2, 2048, 64}).attention().named("attention_2x2048x64"),
   };
 }
 

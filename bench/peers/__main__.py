@@ -6,13 +6,12 @@ interrupted comparison goes on; delete the folder to tune afresh.
 """
 
 import argparse
-import os
 from importlib.metadata import version
 from pathlib import Path
 
 import onnx
 
-from peers import report, workloads
+from peers import metaschedule_job, report, workloads
 from peers.comparison import TVM, Settings, compare
 
 
@@ -36,8 +35,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     settings = Settings(arguments.threads, arguments.seconds)
-    os.environ["TVM_NUM_THREADS"] = str(settings.threads)
-    os.environ["TVM_BIND_THREADS"] = "0"  # It would pin the thread that the other engines run on.
+    metaschedule_job.set_threads(settings.threads)
     work = arguments.work.resolve() / f"{settings.threads}x{settings.seconds:g}s"
     models = {path.stem: path for path in arguments.models}
     if not arguments.no_minilm:

@@ -77,6 +77,7 @@ def engines_for(workload: Workload, arguments: argparse.Namespace) -> dict[str, 
             database,
         )
         found[f"hone, {budget}"] = build(workload, budget, *flags, "--tuning-records", database)
+    found["ONNX Runtime, float32"] = engines.onnx_runtime(workload, THREADS)
     found["OpenVINO as installed"] = engines.open_vino(workload, THREADS, holds_float32=False)
     quantized = replace(workload, path=quantize(workload))
     found["ONNX Runtime, its quantizer"] = engines.onnx_runtime(quantized, THREADS)

@@ -45,6 +45,8 @@ def compile_as_of(workload: Workload, threads: int, database: Path, seconds: flo
             "DELETE FROM trials WHERE unix_time >= (SELECT min(unix_time) FROM trials) + ?",
             [seconds],
         )
+        if seconds == 0:
+            connection.execute("DELETE FROM groupings")
     package = workload.folder / f"hone-{seconds:g}.tar"
     hone("compile", workload, threads, "--tuning-records", earlier, "-o", package)
     earlier.unlink()

@@ -22,11 +22,25 @@ SECONDS_PER_TRIAL = 0.6
 FEWEST_ROUNDS = 6
 
 
-def tune(workload: Workload, threads: int, seconds: float) -> Path | None:
-    """The library, or None if TVM cannot import the model. A finished job is not run again."""
+def set_threads(threads: int) -> None:
+    """Call it before TVM is imported."""
+    os.environ["TVM_NUM_THREADS"] = str(threads)
+    os.environ["TVM_BIND_THREADS"] = "0"  # It would pin the thread that the other engines run on.
+
+
+def tune(workload: Workload, threads: int, seconds: float = 0, trials: int = 0) -> Path | None:
+    """Tunes for either budget. A finished job is not run again.
+
+    Returns the library, or None if TVM cannot import the model.
+    """
     if not (workload.folder / SUMMARY).exists():
         log = workload.folder / "tvm.log"
-        command = [sys.executable, "-m", __name__, str(workload.path), str(threads), str(seconds)]
+        command = [
+            sys.executable,
+            "-m",
+            __name__,
+            *map(str, [workload.path, threads, seconds, trials]),
+        ]
         with log.open("w") as output:
             status = subprocess.run(command, stdout=output, stderr=output).returncode
         if status == CANNOT_IMPORT:
@@ -70,7 +84,36 @@ def build_candidate(module: Any, target: Any, _params: Any) -> Any:
     )
 
 
-def search(module: Any, target: Any, folder: Path, seconds: float) -> tuple[Any, dict[str, float]]:
+def search_in_full(
+    module: Any, target: Any, folder: Path, trials: int
+) -> tuple[Any, dict[str, float]]:
+    """With MetaSchedule's own strategy, rounds and timing."""
+    from tvm.s_tir import meta_schedule as ms
+
+    tasks = ms.relax_integration.extract_tasks(module, target)
+    contexts, weights = ms.relax_integration.extracted_tasks_to_tune_contexts(
+        tasks, str(folder), seed=1
+    )
+    start = time.monotonic()
+    database = ms.tune_tasks(
+        tasks=contexts,
+        task_weights=weights,
+        work_dir=str(folder),
+        max_trials_global=trials,
+        builder=ms.builder.LocalBuilder(f_build=build_candidate),
+        database=ms.database.MemoryDatabase(),
+    )
+    return database, summary_of(database, len(tasks), len(tasks), start)
+
+
+def summary_of(database: Any, tuned: int, tasks: int, start: float) -> dict[str, float]:
+    seconds = time.monotonic() - start
+    return {"trials": len(database), "tuned": tuned, "tasks": tasks, "seconds": seconds}
+
+
+def search_within(
+    module: Any, target: Any, folder: Path, seconds: float
+) -> tuple[Any, dict[str, float]]:
     """MetaSchedule has no time budget, so it is stopped at its first chance after the deadline.
 
     Its defaults are made for hours: within minutes most tasks would get no record, and so scalar
@@ -126,17 +169,11 @@ def search(module: Any, target: Any, folder: Path, seconds: float) -> tuple[Any,
     except RuntimeError:  # What any error becomes on its way through TVM.
         if not overdue.is_set():
             raise
-    spent = time.monotonic() - start
-    return database, {
-        "trials": len(database),
-        "tuned": len(tuned),
-        "tasks": len(tasks),
-        "seconds": spent,
-    }
+    return database, summary_of(database, len(tuned), len(tasks), start)
 
 
-def main(path: Path, threads: int, seconds: float) -> int:
-    os.environ["TVM_NUM_THREADS"] = str(threads)
+def main(path: Path, threads: int, seconds: float, trials: int) -> int:
+    set_threads(threads)
     import tvm
     from tvm.relax import transform
 
@@ -147,7 +184,10 @@ def main(path: Path, threads: int, seconds: float) -> int:
     except Exception as error:
         print(error)
         return CANNOT_IMPORT
-    database, summary = search(module, target, path.parent / "tvm", seconds)
+    if trials:
+        database, summary = search_in_full(module, target, path.parent / "tvm", trials)
+    else:
+        database, summary = search_within(module, target, path.parent / "tvm", seconds)
     with target, database, tvm.transform.PassContext(opt_level=3):
         passes = [
             transform.MetaScheduleApplyDatabase(),
@@ -161,4 +201,4 @@ def main(path: Path, threads: int, seconds: float) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])))
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])))

@@ -30,7 +30,10 @@ Call = Callable[[], object]
 @dataclass(frozen=True)
 class Peer:
     call: Call
-    outputs: list[Array]
+    outputs: list[Array]  # They must outlive the call, which may write them.
+
+    def __call__(self) -> object:
+        return self.call()
 
 
 def onnx_runtime(workload: Workload, threads: int) -> Peer:

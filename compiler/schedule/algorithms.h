@@ -1,8 +1,9 @@
-// Which stages the steps that save multiplications apply to.
+// Which stages the steps that change an algorithm apply to.
 #pragma once
 
 #include <optional>
 
+#include "compiler/ops/softmax.h"
 #include "compiler/ops/winograd.h"
 
 namespace hone {
@@ -26,5 +27,8 @@ double errorGrowthOf(const WinogradConv& conv);
 /// Whether one factor varies with the rows and the other with the columns, which are the last axis.
 /// All other spatial axes count as rows.
 bool isMatrixProduct(const Stage& stage);
+
+/// The softmax of a chain whose rows are the first factor of float32 product `id`.
+std::optional<SoftmaxStages> softmaxInProduct(const Program& program, int id);
 
 }  // namespace hone

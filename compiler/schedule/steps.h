@@ -245,6 +245,15 @@ struct Dot {
   static auto fields(auto& self) { return std::tie(self.stage, self.form); }
 };
 
+/// Multiplies the powers of a softmax in blocks of a row, and normalizes the result instead.
+struct SplitSoftmax {
+  std::string stage;  ///< The product.
+  int64_t terms = 1;  ///< Of one block.
+
+  static constexpr std::string_view kName = "split_softmax";
+  static auto fields(auto& self) { return std::tie(self.stage, self.terms); }
+};
+
 template <class T>
   requires requires { T::kName; }
 bool operator==(const T& a, const T& b) {
@@ -253,11 +262,12 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step = std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize,
-                          steps::Unroll, steps::Peel, steps::ComputeAt, steps::SetLayout,
-                          steps::Prefetch, steps::PrefetchTile, steps::Inline, steps::Fuse,
-                          steps::CacheRead, steps::CacheWrite, steps::FactorReduction,
-                          steps::Winograd, steps::Dot, steps::WinogradAxes, steps::Strassen,
-                          steps::Permute, steps::ShareReduction, steps::WriteBlocked>;
+using Step =
+    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
+                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
+                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
+                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
+                 steps::WinogradAxes, steps::Strassen, steps::Permute, steps::ShareReduction,
+                 steps::WriteBlocked, steps::SplitSoftmax>;
 
 }  // namespace hone

@@ -1,4 +1,6 @@
 // Rewrites a float32 convolution into the stages of Winograd's algorithm.
+#include <cmath>
+
 #include "compiler/schedule/algorithms.h"
 #include "compiler/schedule/primitives.h"
 #include "compiler/support/error.h"
@@ -97,8 +99,8 @@ int applyTo(const Subject& subject, const steps::WinogradAxes& step) {
   }
   require(errorGrowthOf(conv) > 1, "no axis is transformed");
   require(errorGrowthOf(conv) <= kMostErrorGrowth,
-          "these tiles would magnify rounding errors {:.0f} times, and the limit is {}",
-          errorGrowthOf(conv), kMostErrorGrowth);
+          "these tiles would magnify rounding errors {} times, and the limit is {}",
+          std::lround(errorGrowthOf(conv)), kMostErrorGrowth);
   return rewriteAs(subject, conv);
 }
 

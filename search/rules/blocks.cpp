@@ -44,6 +44,11 @@ int64_t tripsOf(const Stage& stage, const std::vector<Loop>& blocks) {
   return trips;
 }
 
+bool chooseThreadsByRows(Draft& draft, int id, bool preferred) {
+  if (wantedJobs(draft) == 1) return preferred;
+  return draft.chooseForm(id, std::string(kThreadsByRows), {0, 1}, preferred ? 1 : 0) != 0;
+}
+
 void parallelize(const Draft& draft, int id, std::vector<Loop>& blocks) {
   if (draft.target.cores == 1 || tripsOf(draft.stage(id), blocks) == 1) return;
   for (Loop& loop : blocks) loop.kind = LoopKind::Parallel;

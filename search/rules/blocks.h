@@ -25,4 +25,7 @@ int64_t tripsOf(const Stage& stage, const std::vector<Loop>& blocks);
 /// Makes the block loops of a root stage parallel, if the target has threads to share them.
 void parallelize(const Draft& draft, int id, std::vector<Loop>& blocks);
 
+/// Whether the threads divide the rows of stage `id` rather than its columns.
+bool chooseThreadsByRows(Draft& draft, int id, bool preferred);
+
 }  // namespace hone

@@ -36,7 +36,9 @@ std::vector<int> runningStagesOf(const Program& program) {
 
 void Draft::finishPart() {
   parts.pop_front();
+  finished = arranged;
   bilinear.reset();
+  keptSite = {};
   depthLoop = {};
 }
 
@@ -47,7 +49,7 @@ std::vector<int> Draft::stages() const {
   for (const int id : ids) {
     if (!reached.contains(id)) continue;
     for (const int producer : program().producersOf(id)) {
-      if (!stage(producer).isKept) reached.insert(producer);
+      if (!stage(producer).isKept && !finished.contains(producer)) reached.insert(producer);
     }
   }
   std::erase_if(ids, [&](int id) { return !reached.contains(id); });

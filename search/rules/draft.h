@@ -116,7 +116,10 @@ struct Draft {
   std::set<int> arranged;        ///< The stages that have their loops.
   std::set<int> laneReductions;  ///< What rfactor left of a stage: a reduction across one vector.
   std::set<int> apart;           ///< Kept stages that are computed whole by default.
-  std::optional<BilinearPart> bilinear;  ///< Of this part, as is the next.
+  std::set<int> finished;        ///< The stages that got their loops in a part before this one.
+  int softmaxShares = -1;
+  std::optional<BilinearPart> bilinear;  ///< Of this part, as are the next two.
+  Site keptSite;   ///< If not the root, the loop in which kept stages are computed by default.
   Site depthLoop;  ///< The loop over the blocks of a reduction's depth, or else the root.
 };
 

@@ -80,7 +80,12 @@ int Locator::depthOf(int id) const {
     while (innermost >= 0 && levels_[innermost].host == draft_.depthLoop.stage) --innermost;
     return innermost;
   }
-  const Site& site = draft_.schedule.plans[id].site;
+  // A later part has its location, but is not yet computed there.
+  const auto part = std::ranges::find(draft_.parts, id, &Part::output);
+  return depthAt(part == draft_.parts.end() ? draft_.schedule.plans[id].site : part->location.site);
+}
+
+int Locator::depthAt(const Site& site) const {
   if (site.isRoot()) return kRoot;
   const auto level = std::ranges::find_if(levels_, [&](const Level& one) {
     return one.host == site.stage && one.loop.axis == site.axis && one.loop.step == site.step;
@@ -113,8 +118,10 @@ Location Locator::choose(int id) {
     if (!levels_[depth].canHost || recomputation > kMostRecomputation) continue;
     options.push_back(depth);
     // A kept stage has tiles of its own, which want the largest piece that the cache holds.
-    const bool settled = draft_.apart.contains(id) ||
-                         (stage.isKept && preferred != kRoot && fitsCache(at(preferred)));
+    const bool isDeepEnough = draft_.keptSite.isRoot()
+                                  ? preferred != kRoot && fitsCache(at(preferred))
+                                  : depth > depthAt(draft_.keptSite);
+    const bool settled = draft_.apart.contains(id) || (stage.isKept && isDeepEnough);
     if (recomputation <= kPreferredRecomputation && !settled) preferred = depth;
   }
   return at(draft_.choose(id, "location", options, preferred));

@@ -27,6 +27,7 @@ class Locator {
   void addLevels(int host, int last);
   void measureLevels();
   int depthOf(int id) const;
+  int depthAt(const Site& site) const;
 
   Draft& draft_;
   std::vector<Level> levels_;  ///< Outermost first.

@@ -121,7 +121,7 @@ void placeProducers(Draft& draft) {
   computeAt(draft, draft.output(), draft.location().site);
   std::vector<int> stages = draft.runningStages();
   std::erase_if(stages, [&](int id) { return draft.arranged.contains(id); });
-  const std::vector<int> kept = draft.keptOperands();
+  std::vector<int> kept = draft.keptOperands();
   if (stages.empty() && kept.empty()) return;
   // A short row of an image would fill only part of each tile.
   for (const int id : stages) {
@@ -133,8 +133,16 @@ void placeProducers(Draft& draft) {
       draft.apply(steps::Fuse{draft.nameOf(id), axis - 1});
   }
   Locator locator(draft);
+  // A kept stage goes first if it reads one of this part, which must know where its readers are.
+  const auto readsThisPart = [&](int id) {
+    return std::ranges::any_of(draft.program().producersOf(id),
+                               [&](int producer) { return contains(stages, producer); });
+  };
+  const auto last = std::ranges::stable_partition(kept, readsThisPart);
+  const auto addPart = [&](int id) { draft.parts.push_back({id, locator.choose(id)}); };
+  std::for_each(kept.begin(), last.begin(), addPart);
   for (const int id : stages) arrangeAt(draft, id, locator.choose(id).site);
-  for (const int id : kept) draft.parts.push_back({id, locator.choose(id)});
+  std::ranges::for_each(last, addPart);
 }
 
 }  // namespace hone

@@ -15,6 +15,9 @@ void chooseVectorAxis(Draft& draft);
 /// Direct, Winograd's or Strassen's, for a product that suits several.
 void chooseAlgorithm(Draft& draft);
 
+/// Where attention normalizes, and in how many blocks it takes a row of scores.
+void chooseSoftmaxBlocks(Draft& draft);
+
 /// Which dot-product instruction a sum of products of narrow factors uses.
 void chooseDotProducts(Draft& draft);
 
@@ -32,6 +35,9 @@ void factorReductions(Draft& draft);
 
 /// Blocks the transforms and the product so that a block's intermediates stay in cache.
 void tileBilinear(Draft& draft);
+
+/// Blocks of rows for the shares of a softmax, inside which its other stages then run.
+void tileSoftmaxShares(Draft& draft);
 
 /// Cache blocks, register tiles and packing for a reduction whose epilogue is the output.
 void tileReduction(Draft& draft);

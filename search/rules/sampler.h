@@ -8,6 +8,10 @@
 
 namespace hone {
 
+/// The decision whether threads divide a result's rows or its columns. Where a kernel and its
+/// producer both divide the rows, each thread reads what it has written itself.
+constexpr std::string_view kThreadsByRows = "threads_by_rows";
+
 /// A decision with the alternatives that it had.
 struct Choice {
   Decision decision;

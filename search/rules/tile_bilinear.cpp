@@ -15,6 +15,7 @@ constexpr int64_t kFloatsPerLine = kCacheLineBytes / sizeof(float);
 /// Every block of tiles reads all the weights, so large weights want more tiles in a block.
 constexpr int64_t kFewestWinogradTiles = 12;
 constexpr int64_t kFewestStrassenTiles = 24;
+constexpr int64_t kFewestTilesPerThread = 4;
 constexpr int64_t kMostBlockGrowth = 4;
 constexpr int64_t kStrassenBlockGrowth = 2;
 
@@ -83,11 +84,16 @@ class BilinearTiler {
   /// into single spans.
   void chooseRowBlocks() {
     const int64_t weightsInCaches = draft_.stage(operand(1)).type.bytes() / draft_.target.l2Bytes;
-    const int64_t wanted =
+    int64_t wanted =
         part_.isWinograd()
             ? kFewestWinogradTiles * std::clamp<int64_t>(weightsInCaches, 1, kMostBlockGrowth)
             : kFewestStrassenTiles * (weightsInCaches > 0 ? kStrassenBlockGrowth : 1);
     int64_t tiles = product().extent(kTileAxis);
+    // Few tiles are otherwise one block, whose columns the threads divide.
+    const int64_t cores = draft_.target.cores;
+    const bool canDivideBoth = tiles < cores * wanted && tiles >= cores * kFewestTilesPerThread;
+    byRows_ = canDivideBoth && chooseThreadsByRows(draft_, output_, false);
+    if (byRows_) wanted = tiles / cores;
     for (int axis = 0; axis < columnAxis_; ++axis) {
       const int64_t span = part_.spans[axis];
       const int64_t spans = ceilDiv(output().extent(axis), span);
@@ -104,7 +110,7 @@ class BilinearTiler {
     // Threads that split the columns all read the whole transformed input, so they get fewer jobs.
     constexpr int64_t kColumnJobDivisor = 2;
     const int64_t trips = tripsOf(output(), rows_);
-    const bool rowsOccupyThreads = trips >= kEnoughBlocksPerCore * draft_.target.cores;
+    const bool rowsOccupyThreads = byRows_ || trips >= kEnoughBlocksPerCore * draft_.target.cores;
     const int64_t forThreads =
         rowsOccupyThreads ? 1 : ceilDiv(wantedJobs(draft_) / kColumnJobDivisor, trips);
     const int64_t productBytes =
@@ -261,6 +267,7 @@ class BilinearTiler {
   Loops rows_;
   Loop column_;
   Loops blocks_;  ///< Both, in their order.
+  bool byRows_ = false;
   bool columnsFirst_ = false;
   bool goesByPoint_ = false;
   int64_t tilesPerBlock_ = 1;

@@ -176,13 +176,15 @@ class ReductionTiler {
   }
 
   /// Whether the threads divide the rows rather than the columns.
-  bool threadsDivideRows() const {
+  bool threadsDivideRows() {
     // The pieces of a chain must not overlap. A product's rows do not, nor do a window's channels.
     if (isChained()) return isProduct();
     // A window has no operand that all rows share.
     if (!isProduct()) return true;
     // Threads divide the larger operand, and each reads all of the smaller.
-    return rows_ > columns();
+    const bool preferred = rows_ > columns();
+    const bool canDivideBoth = rows_ > tile_.rows && columns() > tile_.width;
+    return canDivideBoth ? chooseThreadsByRows(draft_, id_, preferred) : preferred;
   }
 
   /// So that a block of rows stays in the second-level cache while the columns pass over it.
@@ -205,8 +207,14 @@ class ReductionTiler {
     Shape units(stage().rank());
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
     const int64_t jobs = jobsPerBatch();
-    const int64_t rowBlocks =
-        std::max({rowBlocksForCache(), rowBlocksForChain(), threadsDivideRows() ? jobs : 1});
+    const bool byRows = threadsDivideRows();
+    // Rows that are the smaller operand get one block for each thread, and the jobs cut the
+    // columns.
+    const int64_t forThreads = !byRows ? 1
+                               : isProduct() && !isChained() && rows_ <= columns()
+                                   ? draft_.target.cores
+                                   : jobs;
+    const int64_t rowBlocks = std::max({rowBlocksForCache(), rowBlocksForChain(), forThreads});
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
 
     // In a chain, each further block of a product's columns would compute its rows' input again.
@@ -215,8 +223,8 @@ class ReductionTiler {
     const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width, columnBlocks)};
 
     const bool bothAreCut = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
-    const bool columnsFirst =
-        bothAreCut && draft_.flag(id_, "column_blocks_first", rows_ <= columns());
+    const bool preferred = isProduct() && !isChained() ? !byRows : rows_ <= columns();
+    const bool columnsFirst = bothAreCut && draft_.flag(id_, "column_blocks_first", preferred);
     Loops blocks = batchLoops() + (columnsFirst ? column + rows : rows + column);
     parallelize(draft_, id_, blocks);
     return blocks;

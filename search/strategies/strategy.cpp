@@ -14,10 +14,15 @@ size_t hashOfForm(const Trace& trace) {
     return std::holds_alternative<steps::Winograd>(step) ||
            std::holds_alternative<steps::WinogradAxes>(step) ||
            std::holds_alternative<steps::Strassen>(step) ||
+           std::holds_alternative<steps::SplitSoftmax>(step) ||
            std::holds_alternative<steps::Permute>(step) ||
            std::holds_alternative<steps::ShareReduction>(step);
   });
-  return hashOfSteps(form);
+  // No one step tells how the threads divide the work.
+  const auto rowSplits = std::ranges::count_if(trace.decisions, [](const Decision& decision) {
+    return decision.name.ends_with(kThreadsByRows) && decision.value != 0;
+  });
+  return hashOfSteps(form) + rowSplits;
 }
 
 StrategyFactory strategyNamed(const std::string& name) {

@@ -11,6 +11,7 @@
 #include "compiler/frontend/model.h"
 #include "compiler/loops/interpreter.h"
 #include "compiler/ops/op.h"
+#include "compiler/passes/grouping_options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/schedule/trace.h"
@@ -26,6 +27,7 @@ using Arguments = std::span<const std::string>;
 constexpr const char* kUsage = R"(the commands are:
   passes
   pass NAME MODULE [--pass-config NAME=VALUE] [--disabled-pass NAME] [--codegen NAME]
+                   [--regroup OPTION]
   steps FUNCTION TRACE [--stages]
   trace TRACE
   import MODEL [--input-shapes SHAPES])";
@@ -66,18 +68,20 @@ void checkSameResults(const Graph& before, const Graph& after, double tolerance)
   for (size_t i = 0; i < wanted.size(); ++i) checkSameValues(wanted[i], computed[i], tolerance);
 }
 
-void checkSameResult(const Program& before, const Program& after) {
+void checkSameResult(const Program& before, const Schedule& after) {
   Random random(0);
   std::vector<Tensor> operands;
   for (const int id : before.operands())
     operands.push_back(Tensor::random(before[id].type, random));
-  checkSameValues(interpret(before, operands), interpret(after, operands));
+  const Layout& layout = after.plans[after.program.output()].layout;
+  checkSameValues(interpret(before, operands), layout.applyTo(interpret(after.program, operands)));
 }
 
-PassContext parseContext(Arguments options) {
+PassContext parseContext(Arguments options, const Graph& graph) {
   std::vector<std::string> settings;
   std::vector<std::string> disabledPasses;
   std::vector<Setting> codegens;
+  GraphPlan plan;
   invariant(options.size() % 2 == 0, kUsage);
   for (size_t i = 0; i < options.size(); i += 2) {
     const std::string& flag = options[i];
@@ -86,6 +90,10 @@ PassContext parseContext(Arguments options) {
       settings.push_back(value);
     } else if (flag == "--disabled-pass") {
       disabledPasses.push_back(value);
+    } else if (flag == "--regroup") {
+      for (const Regrouping& place : regroupingsOf(graph)) {
+        if (place.option == value) plan[place.site] = value;
+      }
     } else {
       invariant(flag == "--codegen", kUsage);
       codegens.push_back(Setting::fromText("target", value, flag));
@@ -94,6 +102,7 @@ PassContext parseContext(Arguments options) {
   PassContext context(settings);
   context.disabledPasses = std::move(disabledPasses);
   context.codegens = std::move(codegens);
+  context.plan = std::move(plan);
   return context;
 }
 
@@ -108,7 +117,7 @@ std::string runPass(std::string_view name, const std::string& modulePath, Argume
   invariant(pass != passes().end(), "there is no such pass");
   const IrModule before = parseIr(readFile(modulePath));
   IrModule after = before;
-  const PassContext context = parseContext(options);
+  const PassContext context = parseContext(options, before.graph);
   pass->run(after, context);
   checkSameResults(before.graph, after.graph,
                    context[kPrecision] == 0 ? kExactTolerance : kNarrowTolerance);
@@ -122,7 +131,7 @@ std::string runSteps(const std::string& functionPath, const std::string& tracePa
   const Program program = toProgram(parseFunction(readFile(functionPath)));
   const Schedule schedule = *replay(program, *parseTrace(readFile(tracePath)));
   const Kernel kernel = *lower(schedule);
-  checkSameResult(program, schedule.program);
+  checkSameResult(program, schedule);
   return printsStages ? print(schedule.program, schedule.program.output()) : print(kernel);
 }
 

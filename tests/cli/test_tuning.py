@@ -94,3 +94,13 @@ def test_a_second_signal_ends_the_job_with_a_status(cnn):
         assert "stopped at once" in job.communicate(timeout=120)[1]
     assert job.returncode == 4
     assert record_count() > 0
+
+
+def test_a_job_ends_with_a_verdict(cnn):
+    result = hone("tune", cnn[0], "-o", "t.db", "--trials", 12)
+    verdict = (result.stdout + result.stderr).split("Verdict: ")[1]
+    gain, low, high = map(float, re.search(r"([\d.]+)x \((\S+) to (\S+) in", verdict).groups())
+    assert low <= gain <= high
+    assert re.search(r"\d+% of the time, at \d+% of its roofline, set by \w+: conv\+add", verdict)
+    assert "More time should help: 100% of the time is in tasks that had fewer" in verdict
+    assert "An error budget (--max-error)" in verdict

@@ -190,6 +190,37 @@ TEST(SharedReductions, EqualTheInterpreter) {
   EXPECT_EQ(shared, 2 * seedCount(8));
 }
 
+/// Masks hide whole blocks, and the scores of two blocks differ by more than exp can span.
+Graph maskedAttention(int seed, int64_t keys) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t heads = 1 + random.below(3);
+  std::vector<double> mask(keys);
+  for (int64_t key = 0; key < keys; ++key)
+    mask[key] = key < keys / 2 ? std::array{0.0, -HUGE_VAL, -100.0}.at(seed % 3) : 0;
+  const NodeId scores =
+      g.op("add",
+           {g.op("matmul", {g.input({heads, 1 + random.below(40), 5}), g.input({heads, 5, keys})}),
+            g.addConstant(Tensor::ofReals({DType::Float32, {keys}}, mask))});
+  const NodeId weights = g.op("softmax", {g.op("keep", {scores})}, {{"axes", {2}}});
+  const NodeId values = g.input({seed % 2 == 0 ? heads : 1, keys, 3 + random.below(30)});
+  const NodeId y = g.op("matmul", {g.op("keep", {weights}), values});
+  return g.returning(seed % 4 < 2 ? y : g.op("relu", {y}));
+}
+
+TEST(SoftmaxInBlocks, EqualsTheInterpreter) {
+  Runner runner;
+  int split = 0;
+  for (int seed = 0; seed < seedCount(12); ++seed) {
+    SCOPED_TRACE(seed);
+    const int64_t blocks = 1 + seed % 4;
+    split += checkDraws<steps::SplitSoftmax>(
+        maskedAttention(seed, blocks * (128 + seed)), targetOfSeed(seed / 2),
+        deciding("matmul_2", "softmax_blocks", blocks), seed, runner);
+  }
+  EXPECT_EQ(split, 2 * seedCount(12));
+}
+
 TEST(Transposes, OfAnyTypeAndExtentsEqualTheInterpreter) {
   Runner runner;
   for (int seed = 0; seed < seedCount(24); ++seed) {

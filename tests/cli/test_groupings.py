@@ -1,0 +1,109 @@
+"""Groupings of a model's calls: chosen by a job, stored, shared, locked and built."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import (
+    ROOT,
+    assert_close,
+    assert_matches_reference,
+    error_of,
+    floats,
+    hone,
+    hone_json,
+    reference,
+    rows_of,
+    run_package,
+    save_model,
+)
+from onnx import helper
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+@pytest.fixture
+def batched():
+    """The tensor between its two layers is large only as a batch."""
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["wide"]),
+        helper.make_node("Softmax", ["wide"], ["weights"]),
+        helper.make_node("ReduceMax", ["weights", "axes"], ["y"]),
+    ]
+    inputs = {"x": floats(4, 1024, 2)}
+    return save_model("batched.onnx", nodes, inputs, {"w": floats(2, 512), "axes": [2]}), inputs
+
+
+@pytest.fixture
+def depthwise():
+    """Its result is channels-first, so the kernel may take in the last transpose."""
+    nodes = [helper.make_node("Conv", ["x", "w"], ["y"], group=16, pads=[1] * 4)]
+    inputs = {"x": floats(1, 16, 40, 40)}
+    return save_model("depthwise.onnx", nodes, inputs, {"w": floats(16, 1, 3, 3)}), inputs
+
+
+def grouping_of(model, *flags):
+    hone("compile", model, *flags, "--report", "r.json")
+    return json.loads(Path("r.json").read_text()).get("grouping", {})
+
+
+def stored_groupings(database):
+    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM groupings")]
+
+
+def test_a_large_batch_goes_in_slices_by_default(batched):
+    model, inputs = batched
+    assert list(grouping_of(model).values()) == ["sliced1"]
+    assert_matches_reference(model, inputs)
+    assert grouping_of(model, "--disabled-pass", "Regroup") == {}
+    assert grouping_of(model, "-O", 2) == {}
+
+
+def test_records_of_the_whole_batch_still_apply(batched):
+    model, inputs = batched
+    hone("tune", model, "-o", "t.db", "--trials", 4, "--disabled-pass", "Regroup")
+    assert grouping_of(model, "--tuning-records", "t.db") == {}
+    assert_matches_reference(model, inputs, "--tuning-records", "t.db", "--require-tuned")
+
+
+def test_what_a_job_chose_is_built_shared_and_locked(depthwise):
+    model, inputs = depthwise
+    hone("tune", model, "-o", "t.db", "--trials", 80)
+    chosen = max(stored_groupings("t.db"), key=lambda grouping: grouping["unix_time"])
+    assert chosen["contested"] == {}
+
+    hone("db", "export", "t.db", "-o", "all.jsonl")
+    hone("db", "import", "all.jsonl", "-o", "imported.db")
+    hone("db", "export", "t.db", "-o", "best.db")
+    hone("db", "merge", "best.db", "imported.db", "-o", "merged.db")
+    hone("db", "prune", "t.db", "--keep", 1)
+    for database in ("t.db", "imported.db", "best.db", "merged.db"):
+        flags = ["--tuning-records", database, "--require-tuned"]
+        assert grouping_of(model, *flags) == chosen["choices"]
+    assert_matches_reference(model, inputs, *flags, "--write-lock", "m.lock")
+    hone("compile", model, "--lock", "m.lock", "-o", "locked.tar")
+    assert Path("locked.tar").read_bytes() == Path("m.tar").read_bytes()
+
+
+def test_a_lock_with_an_unknown_option_is_refused(batched):
+    hone("compile", batched[0], "--write-lock", "m.lock")
+    Path("m.lock").write_text(Path("m.lock").read_text().replace("sliced1", "diced"))
+    assert "diced" in error_of("compile", batched[0], "--lock", "m.lock")
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the fixtures are for x86-64")
+def test_files_of_version_3_open_whole(depthwise):
+    """The fixtures are frozen. If this fails, write a migration; never make them again."""
+    model, inputs = depthwise
+    target = ["--target", "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64 -num-cores=1"]
+    shutil.copy(FIXTURES / "v3.db", "v3.db")
+    hone("db", "import", FIXTURES / "v3.jsonl", "-o", "imported.db")
+    for database in ("v3.db", "imported.db"):
+        assert hone_json("db", "check", database)["ok"]
+        flags = ["--tuning-records", database, "--require-tuned", *target]
+        assert list(grouping_of(model, *flags).values()) == ["joined"]
+        assert_matches_reference(model, inputs, *flags)
+    hone("compile", model, "--lock", FIXTURES / "v3.lock", "--require-tuned", "-o", "locked.tar")
+    assert_close(run_package("locked.tar", inputs), reference(model, inputs))
