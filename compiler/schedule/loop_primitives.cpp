@@ -109,4 +109,11 @@ int applyTo(const Subject& subject, const steps::PrefetchTile&) {
   return subject.id;
 }
 
+int applyTo(const Subject& subject, const steps::PrefetchAhead& step) {
+  require(subject.stage().isComputed() && !subject.stage().reduces() && step.elements > 0,
+          "only an elementwise stage prefetches ahead, and by at least one element");
+  subject.plan().prefetchAhead = step.elements;
+  return subject.id;
+}
+
 }  // namespace hone

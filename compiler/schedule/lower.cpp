@@ -186,6 +186,9 @@ class Lowering {
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
         Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
+        if (const int64_t ahead = plans_[walk.id].prefetchAhead;
+            ahead > 0 && position + 2 == count(walk.loops))
+          append(block, streamPrefetches(walk, ahead));
         append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
                                      : lowerFrom(walk, position + 1, result));
         return block;
@@ -234,10 +237,29 @@ class Lowering {
 
   /// Of the inputs and the output that the rest of the loops touch.
   Block tilePrefetches(const Walk& walk) const {
-    const TensorType& type = walk.stage.type;
+    Block block = walk.id == program_.output() ? outputPrefetches(walk) : Block();
+    append(block, inputPrefetches(walk));
+    return block;
+  }
+
+  /// Memory then works while the stage computes, rather than in the passes before and after it.
+  Block streamPrefetches(const Walk& walk, int64_t ahead) const {
+    Block block = inputPrefetches(walk);
+    for (Stmt& prefetch : block) prefetch.offset = prefetch.offset + ahead;
+    const int output = program_.output();
+    if (walk.id != output && walk.stage.type.shape == program_[output].type.shape)
+      append(block, outputPrefetches(walk));
+    return block;
+  }
+
+  Block outputPrefetches(const Walk& walk) const {
+    const TensorType& type = program_[program_.output()].type;
+    return prefetchTile(allocations_[program_.output()], type.dtype, axesOver(type.shape),
+                        walk.ranges);
+  }
+
+  Block inputPrefetches(const Walk& walk) const {
     Block block;
-    if (walk.id == program_.output())
-      block = prefetchTile(allocations_[walk.id], type.dtype, axesOver(type.shape), walk.ranges);
     for (const ExprNode* read : loadsOf(walk.stage.body)) {
       if (program_[read->tensor].source == Stage::Source::Input)
         append(block,

@@ -35,6 +35,7 @@ int applyTo(const Subject& subject, const steps::ComputeAt& step);
 int applyTo(const Subject& subject, const steps::SetLayout& step);
 int applyTo(const Subject& subject, const steps::Prefetch& step);
 int applyTo(const Subject& subject, const steps::PrefetchTile& step);
+int applyTo(const Subject& subject, const steps::PrefetchAhead& step);
 int applyTo(const Subject& subject, const steps::Inline& step);
 int applyTo(const Subject& subject, const steps::Fuse& step);
 int applyTo(const Subject& subject, const steps::Permute& step);

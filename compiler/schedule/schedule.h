@@ -47,6 +47,7 @@ struct Plan {
   int prefetched = -1;          ///< An operand whose next panel a reduction fetches ahead,
   int64_t prefetchRows = 1;     ///< spread over this many results.
   bool prefetchesTile = false;  ///< It fetches what it will touch before its producers run.
+  int64_t prefetchAhead = 0;    ///< If positive, it fetches its inputs this many elements ahead.
 
   int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.
 };

@@ -135,6 +135,16 @@ struct PrefetchTile {
   static auto fields(auto& self) { return std::tie(self.stage); }
 };
 
+/// While an elementwise stage computes, it fetches its inputs further on, and the output where it
+/// is.
+struct PrefetchAhead {
+  std::string stage;
+  int64_t elements = 1;
+
+  static constexpr std::string_view kName = "prefetch_ahead";
+  static auto fields(auto& self) { return std::tie(self.stage, self.elements); }
+};
+
 /// Substitutes a stage into its readers.
 struct Inline {
   std::string stage;
@@ -268,6 +278,6 @@ using Step =
                  steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
                  steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
                  steps::WinogradAxes, steps::Strassen, steps::Permute, steps::ShareReduction,
-                 steps::WriteBlocked, steps::SplitSoftmax>;
+                 steps::WriteBlocked, steps::SplitSoftmax, steps::PrefetchAhead>;
 
 }  // namespace hone

@@ -92,6 +92,30 @@ void fuseFreeAxes(Draft& draft, int id) {
   }
 }
 
+/// A softmax or a norm of a large input would otherwise wait for memory in one pass over each row,
+/// and leave it idle in the others.
+void chooseStreams(Draft& draft) {
+  constexpr int64_t kFewestElementsAhead = 512;
+  const Stage& output = draft.stage(draft.output());
+  if (draft.target.isC() || output.type.bytes() < draft.target.l2Bytes) return;
+  const auto isLikeOutput = [&](int id) { return draft.stage(id).type.shape == output.type.shape; };
+  const auto isStream = [&](int id) {
+    return draft.stage(id).source == Stage::Source::Input && isLikeOutput(id);
+  };
+  const std::vector<int> stages = draft.runningStages();
+  const auto streams = [&](int id) {
+    return std::ranges::any_of(draft.program().producersOf(id), isStream);
+  };
+  if (std::ranges::count_if(stages, streams) < 2) return;
+  for (const int id : stages) {
+    const Stage& stage = draft.stage(id);
+    if (stage.reduces() || !isLikeOutput(id) || !streams(id)) continue;
+    if (draft.flag(id, "prefetch_ahead", true))
+      draft.apply(steps::PrefetchAhead{stage.name,
+                                       std::max(stage.type.shape.back(), kFewestElementsAhead)});
+  }
+}
+
 void computeAt(Draft& draft, int id, const Site& site) {
   if (!site.isRoot()) draft.computeAt(id, site.stage, {site.axis, site.step});
 }
@@ -143,6 +167,7 @@ void placeProducers(Draft& draft) {
   std::for_each(kept.begin(), last.begin(), addPart);
   for (const int id : stages) arrangeAt(draft, id, locator.choose(id).site);
   std::ranges::for_each(last, addPart);
+  chooseStreams(draft);
 }
 
 }  // namespace hone

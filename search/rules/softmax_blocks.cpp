@@ -20,7 +20,9 @@ void chooseSoftmaxBlocks(Draft& draft) {
       options.push_back(blocks);
       blocks = blocks / 2 + 1;
     }
-    const int64_t blocks = draft.chooseForm(id, "softmax_blocks", options, 0);
+    const bool hasShorterResults = draft.stage(id).type.shape.back() < terms;
+    const int64_t blocks =
+        draft.chooseForm(id, "softmax_blocks", options, hasShorterResults ? 1 : 0);
     if (blocks == 0) return;
     const int made = draft.apply(steps::SplitSoftmax{draft.nameOf(id), terms / blocks});
     if (blocks > 1) draft.softmaxShares = made;

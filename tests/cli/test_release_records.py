@@ -70,7 +70,8 @@ EVERY_BUILD = builds_where(lambda build: True)
 def compile_and_report(*flags):
     hone("compile", *flags, "--report", "report.json")
     report = json.loads(Path("report.json").read_text())
-    assert report["warnings"] == []
+    # The traces apply unchanged, but a later code generator may run them at another speed.
+    assert all("written for another code generator" in text for text in report["warnings"])
     return report["tasks"]
 
 

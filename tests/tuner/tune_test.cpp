@@ -270,11 +270,8 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelIsRevoked) {
   store({.trace = trace, .speedup = 1.5, .job = "job"});
   const auto check = [&](const std::string& job, double whole, double own) {
     const Contest contest{.best = std::vector(11, own), .untuned = std::vector(11, 1.0)};
-    return settleContest(contest, applied(target), whole > 1, {.id = job, .target = target},
-                         database())
-                   .empty()
-               ? 0
-               : 1;
+    Job state{.id = job, .target = target};
+    return settleContest(contest, applied(target), whole > 1, state, database()).empty() ? 0 : 1;
   };
   EXPECT_EQ(check("job", 1, 1), 0);
   EXPECT_EQ(check("job", 1.1, 0.9), 0);
@@ -302,16 +299,18 @@ TEST_F(Tuning, ARunnerUpThatWinsInsideTheModelBecomesTheRecord) {
   const std::vector<Trial> rivals =
       runnersUp(database(), tasks[0].workload.key, target, *applied(target).record, 2);
   ASSERT_EQ(rivals.size(), 1);
+  Job job{.id = "job", .target = target};
   const auto settleWith = [&](std::vector<double> times) {
     const Contest contest{
         std::vector(11, 1.0), std::vector(11, 1.5), {{rivals[0], std::move(times)}}};
-    settleContest(contest, applied(target), false, {.id = "job", .target = target}, database());
+    settleContest(contest, applied(target), false, job, database());
     return applied(target).trace;
   };
   EXPECT_EQ(settleWith(std::vector(11, 0.99)), best);
   EXPECT_EQ(settleWith({0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 1.1, 1.1, 1.1}), best);
   EXPECT_EQ(settleWith(std::vector(11, 0.8)), close);
   EXPECT_DOUBLE_EQ(applied(target).record->speedup, 1.5 / 0.8);
+  EXPECT_EQ(job.trials, 1);
 }
 
 TEST(Noise, IsReportedForUnsteadyTimingsAndForAWaitingWorker) {
@@ -349,6 +348,17 @@ TEST(TaskScheduler, ATaskAtItsRooflineOrAlreadyRefinedWaits) {
   EXPECT_EQ(nextTask({{.history = {100}, .rooflineSeconds = 99}, small}), 0);
   EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, false), 0);
   EXPECT_EQ(nextTask({{.history = {100}, .refined = true}, small}, true), 1);
+}
+
+TEST(TaskScheduler, ADisturbedFirstTimingDoesNotDrawTheJobsRounds) {
+  TaskStatus disturbed{.history = {100, 90}};
+  const TaskStatus other{.history = {40, 36}};
+  disturbed.correctScale(0.9);
+  EXPECT_EQ(nextTask({disturbed, other}), 0);
+  disturbed.correctScale(0.25);
+  disturbed.correctScale(1);
+  EXPECT_EQ(disturbed.best(), 22.5);
+  EXPECT_EQ(nextTask({disturbed, other}), 1);
 }
 
 TEST(TaskScheduler, AJobIsSettledOnceWhatMayStillGainIsNegligible) {

@@ -41,13 +41,15 @@ std::optional<Coverage> withRivals(Coverage coverage, const Rivals& rivals, int 
   return differs ? std::optional(std::move(coverage)) : std::nullopt;
 }
 
-Rivals rivalsOf(const Coverage& tuned, const Target& target, Database& database, int limit) {
+/// A runner-up that wins is stored as a trial, so each contested task needs one left in the budget.
+Rivals rivalsOf(const Coverage& tuned, const Target& target, RunningJob& job, int limit) {
   Rivals rivals;
   for (const AppliedTask& applied : tuned.tasks) {
-    if (limit == 0 || !canBeContested(applied, database)) continue;
+    if (limit == 0 || count(rivals) >= job.trialsLeft()) break;
+    if (!canBeContested(applied, job.database())) continue;
     const std::string& key = applied.task.workload.key;
     std::vector<Trial>& trials = rivals[key] =
-        runnersUp(database, key, target, applied.record.value(), limit);
+        runnersUp(job.database(), key, target, applied.record.value(), limit);
     const SearchSpace space(toProgram(*applied.task.function), target);
     const Candidate standard = space.defaultCandidate();
     std::erase_if(trials,
@@ -98,7 +100,7 @@ bool FinalCheck::holdContests(const PreparedModel& model, int others, const Say&
   Database& database = job_.database();
   const Coverage tuned =
       applyBest(tasksOf(model.module.graph), model.target, model.context, {&database, 1});
-  const Rivals rivals = rivalsOf(tuned, model.target, database, others);
+  Rivals rivals = rivalsOf(tuned, model.target, job_, others);
   TimedBuild best = timer_.build(model, tuned);
   std::deque<TimedBuild> rivalBuilds;
   std::vector<TimedBuild*> builds{&untuned_.value(), &best};
@@ -117,8 +119,8 @@ bool FinalCheck::holdContests(const PreparedModel& model, int others, const Say&
     // Under another plan, the untuned model may call the task more often or less.
     if (std::ranges::count(best.callKeys, key) != std::ranges::count(builds[0]->callKeys, key))
       contest.untuned.clear();
-    for (int place = 0; place < count(rivalBuilds) && place < count(rivals.at(key)); ++place)
-      contest.others.emplace_back(rivals.at(key)[place], rivalBuilds[place].timesOf(key));
+    for (int place = 0; place < count(rivalBuilds) && place < count(rivals[key]); ++place)
+      contest.others.emplace_back(rivals[key][place], rivalBuilds[place].timesOf(key));
     const std::string change =
         settleContest(contest, applied, whole.isClearlySlower(), job_.state(), database);
     if (!change.empty()) say(change);

@@ -15,7 +15,7 @@ size_t formOf(const Trial& trial) {
   return trace ? hashOfForm(*trace) : 0;
 }
 
-void promote(Trial trial, double speedup, const AppliedTask& applied, const Job& job,
+void promote(Trial trial, double speedup, const AppliedTask& applied, Job& job,
              Database& database) {
   const Trial& best = applied.record.value();
   trial.seconds = best.seconds / speedup;
@@ -29,6 +29,7 @@ void promote(Trial trial, double speedup, const AppliedTask& applied, const Job&
   trial.provenance.unixTime = Provenance::now().unixTime;
   std::vector<Trial> trials{std::move(trial)};
   database.add(applied.task.workload, job.target, trials);
+  ++job.trials;
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ std::vector<Trial> runnersUp(Database& database, const std::string& workloadKey,
 }
 
 std::string settleContest(const Contest& contest, const AppliedTask& applied, bool isModelSlower,
-                          const Job& job, Database& database) {
+                          Job& job, Database& database) {
   constexpr double kLeastGain = 1.02;
   const Workload& workload = applied.task.workload;
   const Trial* winner = nullptr;

@@ -21,6 +21,6 @@ struct Contest {
 /// revokes the winners of `job`. If the whole model is slower than the untuned one, a winner must
 /// be faster to stay. Returns what it did as a sentence; nothing if the best record stands.
 std::string settleContest(const Contest& contest, const AppliedTask& applied, bool isModelSlower,
-                          const Job& job, Database& database);
+                          Job& job, Database& database);
 
 }  // namespace hone

@@ -132,11 +132,27 @@ void Ledger::record(int number, RoundResult& round) {
   options_.onRound(status_);
 }
 
+void Ledger::correctScale(TaskStatus& task, const std::vector<Trial>& trials) {
+  std::vector<double> scales;
+  for (const Trial& trial : trials) {
+    if (trial.outcome == Outcome::Timed && !trial.samples.empty())
+      scales.push_back(median(trial.samples) / trial.seconds);
+  }
+  const double before = status_.modelSeconds();
+  if (scales.empty() || before == 0) return;
+  task.correctScale(median(scales));
+  // A correction is no gain.
+  for (Milestone& milestone : job_.state().milestones)
+    milestone.modelSeconds *= status_.modelSeconds() / before;
+}
+
 void Ledger::advance(int number, const RoundResult& round) {
   TaskStatus& task = status_.tasks[number];
   const std::optional<Standing>& best = round.best;
-  if (best && best->seconds != task.best()) task.refined = false;
-  task.addRound(best ? best->seconds : 0);
+  const double seconds = best ? task.scale * best->seconds : 0;
+  if (best && seconds != task.best()) task.refined = false;
+  task.addRound(seconds);
+  correctScale(task, round.trials);
   if (best) task.speedup = best->speedup;
   if (best && roofline_) {
     task.rooflineSeconds = roofline_->seconds(best->demand);

@@ -62,6 +62,7 @@ class Ledger {
     int brokenRounds = 0;
   };
 
+  void correctScale(TaskStatus& task, const std::vector<Trial>& trials);
   void advance(int number, const RoundResult& round);
 
   const std::vector<Task>& tasks_;

@@ -1,6 +1,7 @@
 #include "tuner/job/task_scheduler.h"
 
 #include <cmath>
+#include <utility>
 
 #include "compiler/support/arithmetic.h"
 
@@ -44,6 +45,15 @@ void TaskStatus::addRound(double bestSeconds) {
   if (count(history) <= kWindow + 1) return;
   history.erase(history.begin());
   ++earlierRounds;
+}
+
+void TaskStatus::correctScale(double measured) {
+  // Noise only ever adds time, so the scale only falls.
+  constexpr double kDisturbed = 1.25;
+  if (kDisturbed * measured > scale) return;
+  const double change = measured / std::exchange(scale, measured);
+  storedSeconds *= change;
+  for (double& seconds : history) seconds *= change;
 }
 
 bool TaskStatus::isAtRoofline() const {

@@ -20,6 +20,8 @@ struct TaskStatus {
   double speedup = 1;           ///< Of the best over the default schedule.
   double rooflineSeconds = 0;   ///< Of its best kernel, at the measured peak and bandwidths.
   bool isBoundByArithmetic = false;  ///< Rather than by memory, in that roofline.
+  /// Of its seconds here over those of its trials, which are all scaled to one first timing.
+  double scale = 1;
   int trialsSinceGain = 0;
   /// The calls that it counts as if the model makes none, as under another plan.
   double spareWeight = 0.1;
@@ -30,6 +32,8 @@ struct TaskStatus {
 
   double best() const { return history.empty() ? storedSeconds : history.back(); }
   void addRound(double bestSeconds);
+  /// Takes the scale that a round has measured, if that shows that the first timing was disturbed.
+  void correctScale(double measured);
 
   /// Only once other algorithms have had their turn, since those lower the roofline.
   bool isAtRoofline() const;

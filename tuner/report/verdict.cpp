@@ -65,8 +65,9 @@ std::vector<std::string> heavyTasksOf(const TuneStatus& status) {
 std::string adviceOnTime(const TuneStatus& status, const std::vector<Milestone>& milestones) {
   if (status.isSettled())
     return "More time is unlikely to help: no task that matters has gained for long.";
-  const double neglected = shareOf(
-      status, [](const TaskStatus& task) { return !task.exhausted && task.trials < kFewTrials; });
+  const double neglected = shareOf(status, [](const TaskStatus& task) {
+    return !task.exhausted && !task.isAtRoofline() && task.trials < kFewTrials;
+  });
   if (neglected >= kNeglectedShare) {
     return fmt::format(
         "More time should help: {:.0f}% of the time is in tasks that had fewer than {} trials.",
