@@ -273,7 +273,7 @@ std::vector<Regrouping> regroupingsOf(const Graph& fused) { return OptionFinder(
 
 GraphPlan preferredGrouping(const Graph& fused) {
   // Each slice reads the weights again, so it must bring enough work to hide that.
-  constexpr int64_t kMostWeightsPerActivation = 2;
+  constexpr int64_t kMostWeightsPerActivation = 4;
   GraphPlan plan;
   for (const Regrouping& option : OptionFinder(fused).slices()) {
     int64_t activations = 0;

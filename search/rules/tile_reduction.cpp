@@ -120,11 +120,22 @@ class ReductionTiler {
     return rows;
   }
 
+  /// Whether a reader's padding would make each piece of the fused axis span all of it.
+  bool isCutUnderPadding(const Shape& shape, int axis) const {
+    const Shape& piece = draft_.location().extents;
+    if (!draft_.isNested() || (piece[axis] == shape[axis] && piece[axis + 1] == shape[axis + 1]))
+      return false;
+    return std::ranges::any_of(draft_.program().consumersOf(output_),
+                               [&](int reader) { return !boundsOf(draft_.stage(reader)).empty(); });
+  }
+
   /// A tile that runs on across the end of an image row leaves one tail rather than one per row.
   void fuseRows() {
+    const Shape shape = stage().type.shape;
     for (int axis = rowAxisOf(draft_.program(), id_) - 1; axis >= 0; --axis) {
       const auto alike = [&](const Read& read) { return read.uses(axis) == read.uses(axis + 1); };
       if (stage().extent(axis) == 1 || !boundsOf(stage()).empty() ||
+          isCutUnderPadding(shape, axis) ||
           !std::ranges::all_of(readsOf(draft_.program(), id_), alike)) {
         return;
       }

@@ -18,9 +18,9 @@ Graph attention(int64_t heads, int64_t length, int64_t depth, bool throughReshap
       g.op("matmul", {reshape(g, weights, {heads, length, length}), operand({1, 0, 2})}));
 }
 
-Graph separable(int64_t size, int64_t channels, int64_t window, int64_t stride) {
+Graph separable(int64_t size, int64_t channels, int64_t window, int64_t stride, int64_t batch = 1) {
   TestGraph g;
-  const NodeId wide = g.op("sigmoid", {g.conv(g.input({1, size, size, 9}), channels, 1)});
+  const NodeId wide = g.op("sigmoid", {g.conv(g.input({batch, size, size, 9}), channels, 1)});
   return g.returning(g.conv(g.op("keep", {wide}), channels, window, stride, channels));
 }
 
@@ -53,13 +53,25 @@ TEST(Chain, ByDefaultTheKeptTensorsStayWithinTheSecondLevelCache) {
       const Kernel kernel = SearchSpace(toProgram(function), target).defaultCandidate().kernel;
       int kept = 0;
       for (const Buffer& buffer : kernel.buffers) {
-        if (!buffer.name.starts_with("keep")) continue;
+        if (!buffer.name.starts_with("keep") && buffer.name != "exp") continue;
         ++kept;
         EXPECT_NE(buffer.storage, Buffer::Storage::Shared) << print(kernel);
         EXPECT_LE(buffer.elements * 4, target.l2Bytes) << print(kernel);
       }
       EXPECT_GT(kept, 0);
     }
+  }
+}
+
+TEST(Chain, ByDefaultABatchTakesNoMoreArithmeticForEachImage) {
+  Target target = hostTarget();
+  target.l2Bytes = int64_t{512} << 10;
+  for (const int64_t size : {7, 14, 28}) {
+    const auto flopsOf = [&](int64_t batch) {
+      const SearchSpace space(toProgram(separable(size, 64, 3, 2, batch)), target);
+      return space.defaultCandidate().features.demand.flops / static_cast<double>(batch);
+    };
+    EXPECT_LE(flopsOf(32), 1.3 * flopsOf(1)) << size;
   }
 }
 
