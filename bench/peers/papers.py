@@ -101,13 +101,13 @@ OPERATORS: dict[str, Callable[[], onnx.ModelProto]] = {
 def calls_of(workload: Workload, seconds: float, tvm_trials: int) -> dict[str, published.Call]:
     """A call of each engine, once its result has been checked."""
     database = hone_job.tune(workload, THREADS, seconds)
-    packages = {
+    packages: dict[str, engines.Engine] = {
         name: engines.HonePackage(
             workload, hone_job.compile_as_of(workload, THREADS, database, spent)
         )
         for name, spent in ((TUNED, seconds), (UNTUNED, 0))
     }
-    others = {OPENVINO: engines.open_vino(workload, THREADS)}
+    others: dict[str, engines.Engine] = {OPENVINO: engines.open_vino(workload, THREADS)}
     if tvm_trials and (library := metaschedule_job.tune(workload, THREADS, trials=tvm_trials)):
         others[TVM] = engines.meta_schedule(workload, library)
     for name, engine in {**packages, **others}.items():
