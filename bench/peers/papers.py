@@ -59,10 +59,9 @@ def upsampling(image: Shape, filters: int) -> onnx.ModelProto:
     return model_of([node], (1, *image), weights=(image[0], filters, 4, 4))
 
 
-def of_squares(op: str, size: int, operands: int = 1, axes: Shape = ()) -> onnx.ModelProto:
-    names = [f"x{number}" for number in range(operands)]
-    node = helper.make_node(op, names, ["y"], axes=axes or None)
-    return model_of([node], *[(1, size, size)] * operands)
+def single(op: str, *inputs: Shape, axes: Shape = ()) -> onnx.ModelProto:
+    names = [f"x{number}" for number in range(len(inputs))]
+    return model_of([helper.make_node(op, names, ["y"], axes=axes or None)], *inputs)
 
 
 def scores(tokens: int, width: int) -> onnx.ModelProto:
@@ -83,14 +82,14 @@ OPERATORS: dict[str, Callable[[], onnx.ModelProto]] = {
     "DEP_2": partial(conv, (512, 14, 14), 512, 3, stride=2, groups=512),
     "DIL_0": partial(conv, (3, 224, 224), 64, 7, stride=2, dilation=2),
     "DIL_2": partial(conv, (256, 14, 14), 256, 3, dilation=2),
-    "GMM_0": partial(of_squares, "MatMul", 128, operands=2),
-    "GMM_3": partial(of_squares, "MatMul", 1024, operands=2),
+    "GMM_0": partial(single, "MatMul", (1, 128, 128), (1, 128, 128)),
+    "GMM_3": partial(single, "MatMul", (1, 1024, 1024), (1, 1024, 1024)),
     "GRP_0": partial(conv, (64, 56, 56), 128, 3, stride=2, groups=4),
     "GRP_2": partial(conv, (256, 14, 14), 256, 3, groups=4),
-    "NRM_0": partial(of_squares, "ReduceL2", 256, axes=(1, 2)),
-    "NRM_2": partial(of_squares, "ReduceL2", 1024, axes=(1, 2)),
-    "SFM_0": partial(of_squares, "Softmax", 256),
-    "SFM_2": partial(of_squares, "Softmax", 1024),
+    "NRM_0": partial(single, "ReduceL2", (1, 256, 256), axes=(1, 2)),
+    "NRM_2": partial(single, "ReduceL2", (1, 1024, 1024), axes=(1, 2)),
+    "SFM_0": partial(single, "Softmax", (256, 256)),
+    "SFM_2": partial(single, "Softmax", (1024, 1024)),
     "T2D_0": partial(upsampling, (512, 4, 4), 256),
     "T2D_3": partial(upsampling, (64, 32, 32), 3),
     "TBG_0": partial(scores, 128, 64),

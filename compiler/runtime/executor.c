@@ -29,8 +29,12 @@ static int read_constants(hone_executor* executor, FILE* file) {
   char header[HONE_PARAMS_HEADER_BYTES];
   if (fread(header, 1, sizeof header, file) != sizeof header) return PARAMS_SHORT;
   if (memcmp(header, plan->params_header, sizeof header) != 0) return PARAMS_FOREIGN;
-  executor->loaded_constants = hone_allocate(plan->constant_bytes);
+  /* The last kernel prefetches past its weights, which is slow wherever no page is present. */
+  const size_t longest_tail = (size_t)256 << 10;
+  const size_t tail = plan->constant_bytes < longest_tail ? plan->constant_bytes : longest_tail;
+  executor->loaded_constants = hone_allocate(plan->constant_bytes + tail);
   if (!executor->loaded_constants) return NO_MEMORY;
+  memset(executor->loaded_constants + plan->constant_bytes, 0, tail);
   const size_t size = fread(executor->loaded_constants, 1, plan->constant_bytes, file);
   return size == plan->constant_bytes ? OK : PARAMS_SHORT;
 }

@@ -84,10 +84,8 @@ FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Devi
 
 double FinalCheck::reservedSeconds() const {
   if (!untuned_) return 0;
-  // Tuned weights can take longer to transform than the default ones did.
-  constexpr double kTunedBuilds = 1.3;
-  const double most = kTunedBuilds * timer_.secondsFor(2 + kMostRunnersUp, 4 + kMostRunnersUp);
-  return std::clamp(kSmallShare * job_.secondsLeft(), kTunedBuilds * timer_.secondsFor(1, 2), most);
+  const double most = timer_.secondsFor(kTunedBuild * (2 + kMostRunnersUp), 4 + kMostRunnersUp);
+  return std::clamp(kSmallShare * job_.secondsLeft(), timer_.secondsFor(kTunedBuild, 2), most);
 }
 
 bool FinalCheck::hasTimeFor(int built, int timed) const {

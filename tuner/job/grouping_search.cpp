@@ -16,6 +16,8 @@ constexpr double kDecisiveSpeedup = 1.2;
 /// A closer one is tuned if it is at least this fast, and its calls are this share of the model.
 constexpr double kHopefulSpeedup = 1.0;
 constexpr double kWorthwhileShare = 0.02;
+/// Timing the tuned options again may take this share of the time that is left.
+constexpr double kDecidingShare = 0.12;
 
 GraphPlan joined(GraphPlan plan, const GraphPlan& more) {
   plan.insert(more.begin(), more.end());
@@ -121,10 +123,13 @@ void GroupingSearch::choose(double modelSeconds) {
   std::vector<const Option*> taken;
   GraphPlan choices;
   GraphPlan contested;
+  const bool canDecideLater = decidingSeconds() <= kDecidingShare * job_.secondsLeft();
   for (const Option* option : ranked) {
     const bool isFaster = option->times.isClearlyFaster();
-    const bool isDecided = isFaster && option->times.speedup() >= kDecisiveSpeedup;
-    const bool isWorthTuning = median(option->times.before) >= kWorthwhileShare * modelSeconds;
+    const bool isDecided =
+        isFaster && (!canDecideLater || option->times.speedup() >= kDecisiveSpeedup);
+    const bool isWorthTuning =
+        canDecideLater && median(option->times.before) >= kWorthwhileShare * modelSeconds;
     if (!(isDecided || isWorthTuning) ||
         std::ranges::any_of(taken, [&](const Option* other) { return option->excludes(*other); }))
       continue;
@@ -155,8 +160,10 @@ std::vector<Task> GroupingSearch::rivalTasks() const {
   return rivals;
 }
 
+double GroupingSearch::decidingSeconds() const { return timer_.secondsFor(2 * kTunedBuild, 2); }
+
 double GroupingSearch::reservedSeconds() const {
-  return choice_ && !choice_->contested.empty() ? timer_.secondsFor(2, 2) : 0;
+  return choice_ && !choice_->contested.empty() ? decidingSeconds() : 0;
 }
 
 void GroupingSearch::decide() {

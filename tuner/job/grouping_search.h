@@ -52,6 +52,7 @@ class GroupingSearch {
   bool measure(Variant& base, const GraphPlan& plan, const std::vector<std::vector<Option*>>& sets);
   std::vector<std::vector<Option*>> compatibleSets(int most);
   void choose(double modelSeconds);
+  double decidingSeconds() const;
   GraphPlan settled() const;
   void store(GraphPlan choices, GraphPlan contested);
 

@@ -7,6 +7,9 @@
 
 namespace hone {
 
+/// A tuned build counts as this many untuned ones, since its weights take longer to transform.
+constexpr int kTunedBuild = 2;
+
 /// Seconds of two builds of something. The two lists are paired as they were interleaved.
 struct PairedTimes {
   std::vector<double> before;

@@ -49,7 +49,10 @@ void flushLines(const char* first, const char* last) {
 GuardedBuffer::GuardedBuffer(size_t size, size_t colour) : size_(size) {
   constexpr size_t kColourBytes = 17 * kCacheLineBytes;
   const bool huge = size >= kHugePage / 8;
-  mappingSize_ = size + 3 * kGuardBytes + (huge ? 2 * kHugePage : 0);
+  // A kernel prefetches past its last panel of weights. In a model other weights lie there, whereas
+  // each prefetch of an absent page would walk the page tables.
+  const size_t tail = std::min(size, kHugePage);
+  mappingSize_ = size + tail + 3 * kGuardBytes + (huge ? 2 * kHugePage : 0);
   void* mapping =
       mmap(nullptr, mappingSize_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
@@ -60,6 +63,10 @@ GuardedBuffer::GuardedBuffer(size_t size, size_t colour) : size_(size) {
     data_ += -reinterpret_cast<uintptr_t>(mapping_) % kHugePage;
   }
   std::memset(data_ - kGuardBytes, kGuardPattern, size + 2 * kGuardBytes);
+  // Reading maps the shared page of zeros, which takes no memory.
+  const volatile char* end = data_ + size + kGuardBytes;
+  for (size_t offset = 0; offset < tail; offset += kGuardBytes) [[maybe_unused]]
+    const char zero = end[offset];
 }
 
 GuardedBuffer::~GuardedBuffer() { munmap(mapping_, mappingSize_); }
