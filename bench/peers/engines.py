@@ -42,8 +42,16 @@ def open_vino(workload: Workload, threads: int, holds_float32: bool = True) -> E
     if holds_float32:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = openvino.Core().compile_model(workload.path, "CPU", settings).create_infer_request()
-    inputs = list(workload.inputs.values())
-    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+    for number, array in enumerate(workload.inputs.values()):
+        request.set_input_tensor(number, openvino.Tensor(array, shared_memory=True))
+    outputs = list(request.infer(share_outputs=True).values())
+
+    def run() -> list[Array]:
+        # The Python wrapper's conversions would take longer than a small model does.
+        openvino._pyopenvino.InferRequest.infer(request, {}, True, False)
+        return outputs
+
+    return run
 
 
 def meta_schedule(workload: Workload, library: Path) -> Engine:

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 from conftest import (
     ROOT,
@@ -22,6 +23,9 @@ from conftest import (
 from onnx import helper
 
 FIXTURES = ROOT / "tests/fixtures"
+BASELINE = ["--target", "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64 -num-cores=1"]
+
+needs_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="the fixtures are for x86-64")
 
 
 @pytest.fixture
@@ -93,16 +97,24 @@ def test_a_lock_with_an_unknown_option_is_refused(batched):
     assert "diced" in error_of("compile", batched[0], "--lock", "m.lock")
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the fixtures are for x86-64")
+@needs_x86
+def test_a_renamed_input_keeps_the_grouping_and_its_records(depthwise):
+    renamed = onnx.load(depthwise[0])
+    renamed.graph.input[0].name = renamed.graph.node[0].input[0] = "image"
+    onnx.save(renamed, "renamed.onnx")
+    flags = ["--tuning-records", shutil.copy(FIXTURES / "v3.db", "."), "--require-tuned", *BASELINE]
+    assert_matches_reference("renamed.onnx", {"image": depthwise[1]["x"]}, *flags)
+
+
+@needs_x86
 def test_files_of_version_3_open_whole(depthwise):
     """The fixtures are frozen. If this fails, write a migration; never make them again."""
     model, inputs = depthwise
-    target = ["--target", "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64 -num-cores=1"]
     shutil.copy(FIXTURES / "v3.db", "v3.db")
     hone("db", "import", FIXTURES / "v3.jsonl", "-o", "imported.db")
     for database in ("v3.db", "imported.db"):
         assert hone_json("db", "check", database)["ok"]
-        flags = ["--tuning-records", database, "--require-tuned", *target]
+        flags = ["--tuning-records", database, "--require-tuned", *BASELINE]
         assert list(grouping_of(model, *flags).values()) == ["joined"]
         assert_matches_reference(model, inputs, *flags)
     hone("compile", model, "--lock", FIXTURES / "v3.lock", "--require-tuned", "-o", "locked.tar")

@@ -1,5 +1,7 @@
 #include "tuner/apply/stored_grouping.h"
 
+#include <set>
+
 #include "compiler/passes/grouping_options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/result.h"
@@ -18,6 +20,23 @@ double shareWithRecords(const PreparedModel& model, std::span<Database> database
     });
   });
   return tasks.empty() ? 1 : static_cast<double>(hits) / count(tasks);
+}
+
+/// What jobs for other models have chosen at this one's sites, as for a copy with renamed inputs.
+std::vector<GraphPlan> groupingsOfOthers(const PreparedModel& fused,
+                                         std::span<Database> databases) {
+  std::vector<GraphPlan> found;
+  for (Database& database : databases) {
+    for (Grouping& stored : database.groupings()) {
+      if (stored.target.isSameAs(fused.target)) found.push_back(std::move(stored.choices));
+    }
+  }
+  if (found.empty()) return {};
+  std::set<std::string> sites;
+  for (const Regrouping& option : regroupingsOf(fused.module.graph)) sites.insert(option.site);
+  for (GraphPlan& choices : found)
+    std::erase_if(choices, [&](const auto& choice) { return !sites.contains(choice.first); });
+  return found;
 }
 
 }  // namespace
@@ -57,6 +76,9 @@ GraphPlan findGrouping(const PreparedModel& fused, std::span<Database> databases
   }
   add(defaultGrouping(fused));
   add({});
+  for (const GraphPlan& choices : groupingsOfOthers(fused, databases)) {
+    if (candidates.size() < 2 * kMostCandidates) add(choices);
+  }
   if (count(candidates) == 1) return {};
 
   GraphPlan best;
