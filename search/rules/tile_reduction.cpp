@@ -219,13 +219,11 @@ class ReductionTiler {
     for (int axis = 0; axis < count(units); ++axis) units[axis] = tile_.stepOf(axis);
     const int64_t jobs = jobsPerBatch();
     const bool byRows = threadsDivideRows();
-    // Rows that are the smaller operand get one block for each thread, and the jobs cut the
-    // columns.
-    const int64_t forThreads = !byRows ? 1
-                               : isProduct() && !isChained() && rows_ <= columns()
-                                   ? draft_.target.cores
-                                   : jobs;
-    const int64_t rowBlocks = std::max({rowBlocksForCache(), rowBlocksForChain(), forThreads});
+    const bool isLoneProduct = isProduct() && !isChained();
+    // If the rows are the smaller operand, each thread gets one block, and jobs cut the columns.
+    const int64_t rowJobs = isLoneProduct && rows_ <= columns() ? draft_.target.cores : jobs;
+    const int64_t rowBlocks =
+        std::max({rowBlocksForCache(), rowBlocksForChain(), byRows ? rowJobs : 1});
     const Loops rows = spreadBlocks(draft_, id_, rowAxes_, units, rowBlocks);
 
     // In a chain, each further block of a product's columns would compute its rows' input again.
@@ -234,7 +232,7 @@ class ReductionTiler {
     const Loops column{chooseBlocks(draft_, id_, tile_.vectorAxis, tile_.width, columnBlocks)};
 
     const bool bothAreCut = tripsOf(stage(), rows) > 1 && tripsOf(stage(), column) > 1;
-    const bool preferred = isProduct() && !isChained() ? !byRows : rows_ <= columns();
+    const bool preferred = isLoneProduct ? !byRows : rows_ <= columns();
     const bool columnsFirst = bothAreCut && draft_.flag(id_, "column_blocks_first", preferred);
     Loops blocks = batchLoops() + (columnsFirst ? column + rows : rows + column);
     parallelize(draft_, id_, blocks);

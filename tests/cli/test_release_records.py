@@ -70,8 +70,12 @@ EVERY_BUILD = builds_where(lambda build: True)
 def compile_and_report(*flags):
     hone("compile", *flags, "--report", "report.json")
     report = json.loads(Path("report.json").read_text())
-    # The traces apply unchanged, but a later code generator may run them at another speed.
-    assert all("written for another code generator" in text for text in report["warnings"])
+    # A lock's traces apply unchanged, but a later code generator may run them at another speed.
+    locks = [flags[flags.index("--lock") + 1]] if "--lock" in flags else []
+    assert report["warnings"] == [
+        f"{lock}: it was written for another code generator, so the speed may differ"
+        for lock in locks
+    ]
     return report["tasks"]
 
 

@@ -65,8 +65,9 @@ GuardedBuffer::GuardedBuffer(size_t size, size_t colour) : size_(size) {
   std::memset(data_ - kGuardBytes, kGuardPattern, size + 2 * kGuardBytes);
   // Reading maps the shared page of zeros, which takes no memory.
   const volatile char* end = data_ + size + kGuardBytes;
-  for (size_t offset = 0; offset < tail; offset += kGuardBytes) [[maybe_unused]]
-    const char zero = end[offset];
+  for (size_t offset = 0; offset < tail; offset += kGuardBytes) {
+    [[maybe_unused]] const char zero = end[offset];
+  }
 }
 
 GuardedBuffer::~GuardedBuffer() { munmap(mapping_, mappingSize_); }
