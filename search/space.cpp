@@ -11,9 +11,9 @@ namespace {
 
 /// The first rules rewrite the program; the rest give loops to the stages that have none yet.
 constexpr std::array kRules{
-    chooseVectorAxis, chooseAlgorithm,    chooseSoftmaxBlocks, chooseDotProducts, inlineCheapStages,
-    shareReductions,  cacheReducedOutput, factorReductions,    tileBilinear,      tileSoftmaxShares,
-    tileReduction,    tileOutput,         placeProducers,      alignRows,
+    chooseVectorAxis,  chooseAlgorithm, chooseSoftmaxBlocks, chooseWindowPasses, chooseDotProducts,
+    inlineCheapStages, shareReductions, cacheReducedOutput,  factorReductions,   tileBilinear,
+    tileSoftmaxShares, tileReduction,   tileOutput,          placeProducers,     alignRows,
 };
 
 }  // namespace

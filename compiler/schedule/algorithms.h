@@ -31,4 +31,17 @@ bool isMatrixProduct(const Stage& stage);
 /// The softmax of a chain whose rows are the first factor of float32 product `id`.
 std::optional<SoftmaxStages> softmaxInProduct(const Program& program, int id);
 
+/// How a reduction axis of a pool walks the only tensor that it reads.
+struct WindowAxis {
+  const ExprNode* read = nullptr;  ///< It points into the stage.
+  int position = 0;                ///< Among the read's indices.
+  int64_t dilation = 1;
+};
+
+/// Nothing unless the window slides: a result's axis must move it along the same index.
+std::optional<WindowAxis> windowAxisOf(const Stage& stage, int axis);
+
+/// Whether a term may be taken twice.
+bool allowsOverlap(ScalarOp reducer);
+
 }  // namespace hone

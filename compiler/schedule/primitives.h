@@ -48,6 +48,7 @@ int applyTo(const Subject& subject, const steps::Winograd& step);
 int applyTo(const Subject& subject, const steps::WinogradAxes& step);
 int applyTo(const Subject& subject, const steps::Strassen& step);
 int applyTo(const Subject& subject, const steps::SplitSoftmax& step);
+int applyTo(const Subject& subject, const steps::SplitWindow& step);
 int applyTo(const Subject& subject, const steps::Dot& step);
 
 /// Whether the output is a copy of stage `id` that lies as `layout` would store that.

@@ -166,8 +166,9 @@ std::optional<SoftmaxStages> softmaxInProduct(const Program& program, int id) {
 int applyTo(const Subject& subject, const steps::SplitSoftmax& step) {
   subject.requireUnscheduled();
   Program& program = subject.program();
-  const SoftmaxStages softmax = softmaxInProduct(program, subject.id).value_or(SoftmaxStages());
-  require(softmax.exp != softmax.sum, "the stage does not multiply the kept rows of a softmax");
+  const std::optional<SoftmaxStages> found = softmaxInProduct(program, subject.id);
+  if (!found) fail("the stage does not multiply the kept rows of a softmax");
+  const SoftmaxStages& softmax = *found;
   const Stage product = subject.stage();
   require(step.terms > 0 && product.reduction[0] % step.terms == 0,
           "the terms of a block must divide the {} of a row", product.reduction[0]);

@@ -264,6 +264,16 @@ struct SplitSoftmax {
   static auto fields(auto& self) { return std::tie(self.stage, self.terms); }
 };
 
+/// Reduces a run of a pool's window at every position once, and then combines every few of those.
+struct SplitWindow {
+  std::string stage;
+  int axis = 0;
+  int64_t spacing = 2;  ///< Between the runs of one window. They overlap if it leaves a remainder.
+
+  static constexpr std::string_view kName = "split_window";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axis, self.spacing); }
+};
+
 template <class T>
   requires requires { T::kName; }
 bool operator==(const T& a, const T& b) {
@@ -272,12 +282,11 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step =
-    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
-                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
-                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
-                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
-                 steps::WinogradAxes, steps::Strassen, steps::Permute, steps::ShareReduction,
-                 steps::WriteBlocked, steps::SplitSoftmax, steps::PrefetchAhead>;
+using Step = std::variant<
+    steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll, steps::Peel,
+    steps::ComputeAt, steps::SetLayout, steps::Prefetch, steps::PrefetchTile, steps::Inline,
+    steps::Fuse, steps::CacheRead, steps::CacheWrite, steps::FactorReduction, steps::Winograd,
+    steps::Dot, steps::WinogradAxes, steps::Strassen, steps::Permute, steps::ShareReduction,
+    steps::WriteBlocked, steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow>;
 
 }  // namespace hone

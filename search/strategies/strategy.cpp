@@ -15,6 +15,7 @@ size_t hashOfForm(const Trace& trace) {
            std::holds_alternative<steps::WinogradAxes>(step) ||
            std::holds_alternative<steps::Strassen>(step) ||
            std::holds_alternative<steps::SplitSoftmax>(step) ||
+           std::holds_alternative<steps::SplitWindow>(step) ||
            std::holds_alternative<steps::Permute>(step) ||
            std::holds_alternative<steps::ShareReduction>(step);
   });

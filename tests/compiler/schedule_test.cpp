@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "compiler/schedule/lower.h"
 #include "tests/support/kernel_checker.h"
 #include "tests/support/operator_cases.h"
@@ -24,6 +26,9 @@ Step randomStep(const Schedule& schedule, Random& random) {
   std::vector<LoopId> order;
   order.reserve(swapped.size());
   for (const Loop& loop : swapped) order.push_back({loop.axis, loop.step});
+  std::vector<int> axes(stage.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!axes.empty()) std::swap(axes[random.below(count(axes))], axes.back());
   const int axis = random.below(stage.axisCount() + 1);
   const int size = random.pick<int>({2, 3, 4, 5, 8, 16});
   return random.pick<Step>({
@@ -44,6 +49,10 @@ Step randomStep(const Schedule& schedule, Random& random) {
       steps::CacheWrite{stage.name},
       steps::FactorReduction{stage.name, axis, size},
       steps::Winograd{stage.name, size},
+      steps::ShareReduction{stage.name, axis, size},
+      steps::SplitWindow{stage.name, axis, 2 + random.below(2)},
+      steps::Permute{stage.name, axes},
+      steps::PrefetchAhead{stage.name, size},
   });
 }
 
@@ -52,7 +61,7 @@ Trace randomTrace(const Program& program, Random& random) {
   constexpr int64_t kMostStatements = 150;
   Schedule schedule(program);
   Trace trace;
-  for (int tries = 0; tries < 120; ++tries) {
+  for (int tries = 0; tries < 150; ++tries) {
     Schedule next = schedule;
     const Step step = randomStep(next, random);
     if (!applyStep(next, step) || next.program.size() > program.size() + 12) continue;

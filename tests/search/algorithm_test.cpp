@@ -221,6 +221,64 @@ TEST(SoftmaxInBlocks, EqualsTheInterpreter) {
   EXPECT_EQ(split, 2 * seedCount(12));
 }
 
+/// Its windows are large and overlap. Some read and write channels-first data.
+Graph randomPool(int seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int rank = 1 + seed % 3;
+  Shape data{1 + random.below(2), 1 + random.below(20)};
+  Attrs attrs{{"pads", Shape(2 * static_cast<size_t>(rank))}};
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t taps = attrs["window"].emplace_back(rank == 1   ? 30 + 6 * random.below(9)
+                                                      : rank == 2 ? 8 + random.below(9)
+                                                                  : 4 + random.below(2));
+    const int64_t dilation = attrs["dilations"].emplace_back(random.pick(Shape{1, 1, 2}));
+    attrs["strides"].push_back(axis == 0 ? random.pick(Shape{1, 1, 2}) : 1);
+    attrs["pads"][axis] = random.below(3);
+    attrs["pads"][rank + axis] = random.below(3);
+    data.push_back(taps * dilation + (rank == 1 ? 60 : 24 / rank) + random.below(9));
+  }
+  const Shape order = channelsLast(rank + 2);
+  const bool isChannelsFirst = random.chance(0.5);
+  if (!isChannelsFirst) std::rotate(data.begin() + 1, data.begin() + 2, data.end());
+  NodeId x = g.input(data, random.pick(std::vector{DType::Float32, DType::Float32, DType::Int8}));
+  if (isChannelsFirst) x = g.op("transpose", {x}, {{"order", order}});
+  const NodeId y = g.op(seed % 2 == 0 ? "max_pool" : "sum_pool", {x}, attrs);
+  return g.returning(
+      isChannelsFirst ? g.op("transpose", {y}, {{"order", inversePermutation(order)}}) : y);
+}
+
+TEST(PoolsInPasses, EqualTheInterpreter) {
+  Runner runner;
+  int split = 0;
+  for (int seed = 0; seed < seedCount(18); ++seed) {
+    SCOPED_TRACE(seed);
+    split += checkDraws<steps::SplitWindow>(
+        randomPool(seed), targetOfSeed(seed / 3),
+        deciding(seed % 2 == 0 ? "max_pool" : "sum_pool", "window_passes",
+                 seed % 3 == 0 ? 2 : 1 + seed / 6 % 2),
+        seed, runner);
+  }
+  EXPECT_GE(split, seedCount(18));
+}
+
+TEST(PoolsInPasses, AreTheDefaultOnlyWhereWindowsOverlapMuch) {
+  const auto takesPasses = [](int64_t taps, int64_t stride) {
+    TestGraph g;
+    const Attrs attrs{{"window", {taps, taps}},
+                      {"strides", {stride, stride}},
+                      {"dilations", {1, 1}},
+                      {"pads", {0, 0, 0, 0}}};
+    const Graph pool = g.returning(g.op("max_pool", {g.input({1, 56, 56, 16})}, attrs));
+    return hasStep<steps::SplitWindow>(
+        SearchSpace(toProgram(pool), hostTarget()).defaultCandidate());
+  };
+  EXPECT_TRUE(takesPasses(13, 1));
+  EXPECT_FALSE(takesPasses(3, 2));
+  EXPECT_FALSE(takesPasses(8, 8));
+  EXPECT_FALSE(takesPasses(56, 1));
+}
+
 TEST(Transposes, OfAnyTypeAndExtentsEqualTheInterpreter) {
   Runner runner;
   for (int seed = 0; seed < seedCount(24); ++seed) {
