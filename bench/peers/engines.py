@@ -98,3 +98,10 @@ class HonePackage:
     def __call__(self) -> list[Array]:
         self.check(self.bare())
         return self.outputs
+
+
+def share_outputs(first: HonePackage, *others: HonePackage) -> None:
+    """Where a buffer lies can change a kernel's time by a tenth. Check the results before this."""
+    for other in others:
+        other.outputs = first.outputs
+        other.pointers[1][:] = first.pointers[1][:]

@@ -100,7 +100,7 @@ OPERATORS: dict[str, Callable[[], onnx.ModelProto]] = {
 def calls_of(workload: Workload, seconds: float, tvm_trials: int) -> dict[str, published.Call]:
     """A call of each engine, once its result has been checked."""
     database = hone_job.tune(workload, THREADS, seconds)
-    packages: dict[str, engines.Engine] = {
+    packages = {
         name: engines.HonePackage(
             workload, hone_job.compile_as_of(workload, THREADS, database, spent)
         )
@@ -111,6 +111,7 @@ def calls_of(workload: Workload, seconds: float, tvm_trials: int) -> dict[str, p
         others[TVM] = engines.meta_schedule(workload, library)
     for name, engine in {**packages, **others}.items():
         check(name, engine, engines.onnx_runtime(workload, THREADS))
+    engines.share_outputs(*packages.values())
     return {**packages, ONNX_RUNTIME: published.onnx_runtime(workload, THREADS), **others}
 
 

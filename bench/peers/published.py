@@ -110,6 +110,7 @@ def compare(workload: Workload, threads: int, seconds: float) -> list[str]:
     peer = (lite_rt if workload.path.suffix == ".tflite" else onnx_runtime)(workload, threads)
     check(workload, untuned, peer)
     check(workload, tuned, peer)
+    engines.share_outputs(tuned, untuned)
     calls = max(round(SAMPLE_SECONDS / seconds_per_call(peer.call, 20, threads)), 2)
     rounds = [
         [seconds_per_call(call, calls, threads) for call in (untuned.bare, tuned.bare, peer.call)]

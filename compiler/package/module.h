@@ -28,6 +28,9 @@ class Module {
   const std::vector<Tensor>& run(const std::vector<Tensor>& inputs,
                                  std::vector<double>* callSeconds = nullptr);
 
+  /// Later runs write to these, which must have the types of the outputs.
+  void setOutputs(std::vector<Tensor> outputs) { outputs_ = std::move(outputs); }
+
   /// On the caller's buffers, which it takes on trust.
   void run(const void* const* inputs, void* const* outputs) {
     check(run_(model_.get(), inputs, outputs, nullptr));

@@ -313,6 +313,18 @@ TEST_F(Tuning, ARunnerUpThatWinsInsideTheModelBecomesTheRecord) {
   EXPECT_EQ(job.trials, 1);
 }
 
+TEST(ModelTimer, GivesAllItsBuildsTheSameBuffers) {
+  const IrModule module{denseLayer(3, 5, 7)};
+  const PreparedModel model = prepareModel(module, configure({}, module));
+  const Coverage coverage = applyBest(tasksOf(model.module.graph), model.target, model.context, {});
+  ModelTimer timer;
+  const TimedBuild first = timer.build(model, coverage);
+  const TimedBuild second = timer.build(model, coverage);
+  const std::vector inputs{Tensor(first.deployed->manifest().inputs[0].type)};
+  EXPECT_EQ(first.deployed->run(inputs)[0].data<void>(),
+            second.deployed->run(inputs)[0].data<void>());
+}
+
 TEST(Noise, IsReportedForUnsteadyTimingsAndForAWaitingWorker) {
   const auto warningFor = [](double swing, const WorkerLoad& load) {
     NoiseMeter meter;

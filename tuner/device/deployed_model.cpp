@@ -13,7 +13,9 @@ using protocol::Command;
 
 class LocalModel : public DeployedModel {
  public:
-  explicit LocalModel(const std::string& folder) : module_(folder) {}
+  LocalModel(const std::string& folder, const std::vector<Tensor>& outputs) : module_(folder) {
+    if (!outputs.empty()) module_.setOutputs(outputs);
+  }
 
   const Manifest& manifest() const override { return module_.manifest(); }
 
@@ -125,8 +127,9 @@ class RemoteModel : public DeployedModel {
 
 }  // namespace
 
-std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker) {
-  if (worker.command.empty()) return std::make_unique<LocalModel>(folder);
+std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker,
+                                      const std::vector<Tensor>& outputs) {
+  if (worker.command.empty()) return std::make_unique<LocalModel>(folder, outputs);
   // The cap is for candidates. A whole model may take what it needs.
   worker.memoryBytes = INT64_MAX;
   return std::make_unique<RemoteModel>(folder, std::move(worker));

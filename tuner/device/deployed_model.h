@@ -25,7 +25,8 @@ class DeployedModel {
 };
 
 /// `folder` holds the members of a package, and is not needed afterwards. Without a command in
-/// `worker`, the model runs in this process.
-std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker);
+/// `worker`, the model runs in this process, and writes to `outputs` if there are any.
+std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker,
+                                      const std::vector<Tensor>& outputs = {});
 
 }  // namespace hone

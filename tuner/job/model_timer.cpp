@@ -58,7 +58,7 @@ TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   buildWith(coverage, model, {}, folder.path(), [&] {
     if (worker_.mustStop()) throw Stopped();
   });
-  TimedBuild built{deploy(folder.path(), worker_)};
+  TimedBuild built{deploy(folder.path(), worker_, outputs_)};
   for (const Node& node : model.module.graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0)
       built.callKeys.push_back(workloadKeyOf(*node.function));
@@ -69,7 +69,7 @@ TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   Random random(0);
   while (inputs_.size() < manifest.inputs.size())
     inputs_.push_back(Tensor::random(manifest.inputs[inputs_.size()].type, random));
-  built.deployed->run(inputs_);
+  outputs_ = built.deployed->run(inputs_);
   buildSeconds_ = std::max(buildSeconds_, secondsSince(start));
   if (runsPerSample_ == 0) {
     const double seconds = built.deployed->time(1, 1, true)[0].seconds;

@@ -45,7 +45,7 @@ class ModelTimer {
 
   explicit ModelTimer(WorkerOptions worker = {}) : worker_(std::move(worker)) {}
 
-  /// All the builds of one timer must have the same inputs.
+  /// All the builds of one timer must have the same inputs and outputs.
   TimedBuild build(PreparedModel model, const Coverage& coverage);
 
   /// Runs the builds in turn, in as many laps as `mustStop` allows. Returns whether there was one.
@@ -57,6 +57,8 @@ class ModelTimer {
  private:
   WorkerOptions worker_;
   std::vector<Tensor> inputs_;
+  /// All builds write to these. Where a buffer lies can change a short model's time by a tenth.
+  std::vector<Tensor> outputs_;
   double buildSeconds_ = 0;
   double sampleSeconds_ = 0;
   int runsPerSample_ = 0;
