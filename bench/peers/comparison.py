@@ -76,11 +76,11 @@ def compare(workload: Workload, settings: Settings) -> Comparison:
         for spent in [*(share * seconds for share in CHECKPOINTS), seconds]
     }
     peers = load_peers(workload, threads, tvm_library)
-    stages = {
-        spent: engines.HonePackage(workload, path) for spent, path in packages.items()
-    }
-    for name, engine in [*peers.items(), *((HONE, stage) for stage in stages.values())]:
+    stages = {spent: engines.HonePackage(workload, path) for spent, path in packages.items()}
+    for name, engine in peers.items():
         check(name, engine, peers[ONNX_RUNTIME])
+    for stage in stages.values():
+        check(HONE, stage, peers[ONNX_RUNTIME])
     engines.share_outputs(*stages.values())
 
     samples: dict[str, list[float]] = {name: [] for name in peers}

@@ -104,4 +104,4 @@ def share_outputs(first: HonePackage, *others: HonePackage) -> None:
     """Where a buffer lies can change a kernel's time by a tenth. Check the results before this."""
     for other in others:
         other.outputs = first.outputs
-        other.pointers[1][:] = first.pointers[1][:]
+        other.pointers[1][:] = [array.ctypes.data for array in first.outputs]

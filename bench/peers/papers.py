@@ -109,7 +109,8 @@ def calls_of(workload: Workload, seconds: float, tvm_trials: int) -> dict[str, p
     others: dict[str, engines.Engine] = {OPENVINO: engines.open_vino(workload, THREADS)}
     if tvm_trials and (library := metaschedule_job.tune(workload, THREADS, trials=tvm_trials)):
         others[TVM] = engines.meta_schedule(workload, library)
-    for name, engine in {**packages, **others}.items():
+    checked: dict[str, engines.Engine] = {**packages, **others}
+    for name, engine in checked.items():
         check(name, engine, engines.onnx_runtime(workload, THREADS))
     engines.share_outputs(*packages.values())
     return {**packages, ONNX_RUNTIME: published.onnx_runtime(workload, THREADS), **others}
