@@ -5,6 +5,7 @@ channels-first, as ONNX has them, with constant weights. The ONNX files stay in 
 """
 
 import argparse
+import random
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -120,8 +121,10 @@ def speed_ups(calls: dict[str, published.Call]) -> tuple[float, dict[str, float]
     """Tuned hone's seconds, and its speed-up over each other engine and over the faster peer."""
     timer = partial(published.seconds_per_call, threads=THREADS)
     repeats = max(round(published.SAMPLE_SECONDS / timer(calls[TUNED], 3)), 1)
+    # What runs before an engine moves its time by up to 9%, so the order changes each round.
+    order = random.Random(0)
     rounds = [
-        {name: timer(call, repeats) for name, call in calls.items()}
+        {name: timer(calls[name], repeats) for name in order.sample(list(calls), len(calls))}
         for _ in range(published.ROUNDS)
     ]
     ratios = {
