@@ -56,7 +56,8 @@ void printRow(int64_t rows, int duels) {
   std::array<Tally, kSparedJobs.size()> tallies{};
   for (int held = 0; held < duels * count(tallies); ++held) {
     RunnableKernel challenger = incumbent;
-    challenger.code.phases.at(0).jobs -= kSparedJobs.at(held % count(tallies));
+    Dim& jobs = challenger.code.phases.at(0).jobs;
+    jobs = jobs - kSparedJobs.at(held % count(tallies));
     Tally& tally = tallies.at(held % count(tallies));
     Duel duel;
     for (; !duel.isOver(); ++tally.pairs) {

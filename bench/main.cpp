@@ -1,7 +1,6 @@
 #include <benchmark/benchmark.h>
 
 #include "bench/workloads.h"
-#include "compiler/ops/op.h"
 #include "compiler/package/linker.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/support/files.h"
@@ -117,7 +116,7 @@ void registerAll() {
     for (const Task& layer : layers) {
       configure(
           benchmark::RegisterBenchmark(fmt::format("{}/{}", name, layer.workload.name).c_str(),
-                                       function, SearchSpace(toProgram(*layer.function), target)));
+                                       function, SearchSpace(*layer.function, target)));
     }
   };
   forEachLayer("kernel", kernelShareOfPeak, [](auto* run) {

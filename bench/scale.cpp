@@ -3,7 +3,6 @@
 #include <fstream>
 
 #include "compiler/frontend/model.h"
-#include "compiler/ops/op.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "database/exchange.h"
@@ -42,7 +41,7 @@ void fill(const std::string& path, const std::vector<Task>& tasks, const Target&
   Random random(seed);
   std::vector<std::vector<Trial>> rounds;
   for (const Task& task : tasks) {
-    const SearchSpace space(toProgram(*task.function), target);
+    const SearchSpace space(*task.function, target);
     rounds.emplace_back();
     for (const Candidate& one : makeRandomReplay(space, seed)->propose(kRound)) {
       rounds.back().push_back({.trace = print(one.trace),

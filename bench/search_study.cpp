@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <numeric>
 
-#include "compiler/ops/op.h"
 #include "compiler/package/linker.h"
 #include "search/strategies/strategy.h"
 #include "tuner/measure/measurer.h"
@@ -127,7 +126,7 @@ struct TaskStudy {
 };
 
 TaskStudy study(const Task& task, int seeds, int trials) {
-  const SearchSpace space(toProgram(*task.function), parseTarget("llvm -num-cores=1"));
+  const SearchSpace space(*task.function, parseTarget("llvm -num-cores=1"));
   TaskStudy result{task.workload.name};
   std::vector<Candidate> winners{space.defaultCandidate()};
   for (int seed = 0; seed < seeds; ++seed) {

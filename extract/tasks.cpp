@@ -6,6 +6,7 @@
 #include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
 #include "compiler/ops/precision.h"
+#include "compiler/ops/versions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -66,38 +67,46 @@ std::string workloadKeyOf(const Graph& function) {
 }
 
 Workload workloadOf(const Graph& function) {
+  // What a version teaches suits the static function of its shapes, and the reverse.
+  const Graph fixed = atItsPoint(function);
   return {.key = workloadKeyOf(function),
           .structureKey = stableHash(canonicalText(function, TextDetail::Structure)),
-          .anchorKey = anchorKeyOf(function),
-          .name = nameOf(function),
+          .anchorKey = anchorKeyOf(fixed),
+          .name = nameOf(fixed),
           .text = canonicalText(function, TextDetail::Scalars),
-          .flops = flopsOf(function)};
+          .flops = flopsOf(fixed)};
 }
 
 Task taskOf(const Workload& stored) {
   return withContext("the function of workload " + quote(stored.key), [&] {
     const auto function = std::make_shared<const Graph>(parseFunction(stored.text));
     require(workloadKeyOf(*function) == stored.key, "it does not match its key");
+    // This checks each operator at the point.
+    if (!function->point.empty())
+      parseFunction(canonicalText(atItsPoint(*function), TextDetail::Scalars));
     return Task{function, workloadOf(*function)};
   });
 }
 
 std::vector<Task> tasksOf(const Graph& fused) {
   std::vector<Task> tasks;
-  std::map<std::string, int> numbers;
+  std::map<std::string, std::vector<int>> numbers;
   const std::vector<bool> isNearMend = nearMends(fused);
   for (NodeId id = 0; id < fused.size(); ++id) {
     const Node& node = fused[id];
     if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
     const auto [entry, isNew] =
-        numbers.try_emplace(canonicalText(*node.function, TextDetail::Linking), count(tasks));
-    if (isNew) {
-      tasks.push_back({node.function, workloadOf(*node.function), 1,
-                       operandsOf(*node.function, constantsOf(fused, node))});
-    } else {
-      ++tasks[entry->second].weight;
+        numbers.try_emplace(canonicalText(*node.function, TextDetail::Linking));
+    for (const FunctionRef& version :
+         isNew ? versionsOf(node.function) : std::vector<FunctionRef>()) {
+      entry->second.push_back(count(tasks));
+      tasks.push_back(
+          {version, workloadOf(*version), 0, operandsOf(*version, constantsOf(fused, node))});
     }
-    if (isNearMend[id]) tasks[entry->second].isMended = true;
+    for (const int number : entry->second) {
+      ++tasks[number].weight;
+      if (isNearMend[id]) tasks[number].isMended = true;
+    }
   }
   return tasks;
 }

@@ -1,7 +1,12 @@
 #include "search/space.h"
 
-#include <array>
+#include <fmt/format.h>
 
+#include <array>
+#include <set>
+
+#include "compiler/ops/op.h"
+#include "compiler/ops/versions.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/support/text.h"
 #include "search/rules/rules.h"
@@ -16,29 +21,83 @@ constexpr std::array kRules{
     tileSoftmaxShares, tileReduction,   tileOutput,          placeProducers,     alignRows,
 };
 
+/// How a candidate stores its constants, but for those too small to matter.
+std::string describeWeights(const Candidate& candidate) {
+  constexpr int64_t kNegligibleBytes = 4096;
+  const Program& program = candidate.schedule.program;
+  std::set<std::string> parts;
+  for (const Buffer& buffer : candidate.kernel.buffers) {
+    if (buffer.storage != Buffer::Storage::Constant ||
+        buffer.elements * info(buffer.dtype).bytes <= kNegligibleBytes)
+      continue;
+    const int stage = candidate.kernel.arguments[buffer.location];
+    const auto [block, position, padding] = candidate.schedule.plans[stage].layout;
+    parts.insert(fmt::format("{}{} {} {}\n", print(program, stage), block, position, padding));
+  }
+  return fmt::format("{}", fmt::join(parts, ""));
+}
+
 }  // namespace
 
 std::string Candidate::codeHash() const { return stableHash(print(kernel)); }
 
+SearchSpace::SearchSpace(const Graph& function, Target target)
+    : SearchSpace(function, std::move(target), true) {}
+
+SearchSpace::SearchSpace(const Graph& function, Target target, bool followsLeader)
+    : program_(toProgram(atItsPoint(function))),
+      target_(std::move(target)),
+      point_(function.point),
+      sharesWeights_(!point_.empty() || target_.sharesWeights || hasTiedWeights(function)) {
+  if (!point_.empty()) {
+    varying_ = toProgram(withUnitsFixed(function));
+    // At one point a stage may seem a constant, such as the positions of a sequence.
+    const std::vector<bool> constant = varying_->constantStages();
+    for (const int id : varying_->ancestors(varying_->output())) {
+      const int twin = program_.find((*varying_)[id].name);
+      if (twin >= 0) program_[twin].isRunTime = !constant[id] && program_[twin].isComputed();
+    }
+  }
+  const std::vector<int> operands = program_.operands();
+  const auto isWeight = [&](int id) { return program_[id].source == Stage::Source::Constant; };
+  if (!sharesWeights_ || !followsLeader || std::ranges::none_of(operands, isWeight)) return;
+
+  const SearchSpace leader(*versionsOf(std::make_shared<const Graph>(function))[0],
+                           leaderOf(target_), false);
+  Sampler sampler;
+  Result<Candidate> led = attempt([&] { return leader.draft(sampler); });
+  if (led) leader_ = {led->trace, sampler.pins(), describeWeights(*led)};
+}
+
 Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
   Kernel kernel = std::move(*lower(schedule));
-  Features features = extractFeatures(kernel, target_);
-  return {std::move(trace), {}, std::move(schedule), std::move(kernel), std::move(features)};
+  Candidate candidate{std::move(trace), {}, std::move(schedule), std::move(kernel)};
+  candidate.features = extractFeatures(candidate.kernel, target_);
+  if (varying_) {
+    candidate.schedule = std::move(*hone::replay(*varying_, candidate.trace));
+    candidate.kernel = std::move(*lower(candidate.schedule));
+  }
+  require(!leader_ || describeWeights(candidate) == leader_->weights, "{}", kUnsharedWeights);
+  return candidate;
+}
+
+Candidate SearchSpace::draft(Sampler& sampler) const {
+  if (sharesWeights_) sampler.pin(leader_ ? leader_->pins : std::vector<Decision>());
+  Draft draft(program_, target_, sampler);
+  if (varying_) draft.varying.emplace(*varying_);
+  lookThroughBlocks(draft);
+  for (; !draft.parts.empty(); draft.finishPart()) {
+    for (const auto rule : kRules) rule(draft);
+  }
+  writeBlocks(draft);
+  for (const Choice& choice : sampler.choices()) draft.trace.decisions.push_back(choice.decision);
+  Candidate candidate = complete(std::move(draft.trace), std::move(draft.schedule));
+  candidate.choices = sampler.choices();
+  return candidate;
 }
 
 Result<Candidate> SearchSpace::sample(Sampler sampler) const {
-  return attempt([&] {
-    Draft draft(program_, target_, sampler);
-    lookThroughBlocks(draft);
-    for (; !draft.parts.empty(); draft.finishPart()) {
-      for (const auto rule : kRules) rule(draft);
-    }
-    writeBlocks(draft);
-    for (const Choice& choice : sampler.choices()) draft.trace.decisions.push_back(choice.decision);
-    Candidate candidate = complete(std::move(draft.trace), std::move(draft.schedule));
-    candidate.choices = sampler.choices();
-    return candidate;
-  });
+  return attempt([&] { return draft(sampler); });
 }
 
 Result<Candidate> SearchSpace::replay(Trace trace) const {
@@ -50,9 +109,15 @@ Result<Candidate> SearchSpace::replay(Trace trace) const {
 
 Candidate SearchSpace::defaultCandidate(std::string* problem) const {
   Result<Candidate> preferred = sample(Sampler());
+  if (!preferred && leader_) {
+    if (Result<Candidate> followed = replay(leader_->trace)) preferred = std::move(followed);
+  }
   if (problem != nullptr) *problem = preferred.reason();
+  if (preferred) return std::move(*preferred);
   // Plain loops are slow, but fit any limit that the rules might exceed.
-  return std::move(preferred ? *preferred : *replay({}));
+  SearchSpace alone = *this;
+  alone.leader_.reset();
+  return std::move(*alone.replay({}));
 }
 
 }  // namespace hone

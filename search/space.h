@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/graph/graph.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
 #include "costmodel/features.h"
@@ -7,25 +8,35 @@
 
 namespace hone {
 
+/// Why a trace does not replay in a space whose weights are shared.
+constexpr std::string_view kUnsharedWeights = "it stores the weights in a layout of its own";
+
 /// A trace with all that follows from it short of machine code.
 struct Candidate {
   Trace trace;
   std::vector<Choice> choices;  ///< Empty for a trace that was replayed.
   Schedule schedule;
   Kernel kernel;
-  Features features;
+  Features features;  ///< At the function's point, where extents vary.
 
   /// Equal for candidates that give the same code, however their traces differ.
   std::string codeHash() const;
 };
 
 /// The schedules that the rules allow for one program on one target. Thread-safe.
+///
+/// Where extents vary, the rules and the cost model see the function at its point, and each step is
+/// applied to the function that is built too. All the versions of a function, on all the variants
+/// of a target, read one copy of its weights, so they must store them as its *leader* does.
 class SearchSpace {
  public:
   SearchSpace(Program program, Target target)
       : program_(std::move(program)), target_(std::move(target)) {}
+  SearchSpace(const Graph& function, Target target);
 
+  /// At its point.
   const Program& program() const { return program_; }
+  const Point& point() const { return point_; }
   const Target& target() const { return target_; }
 
   Result<Candidate> sample(Sampler sampler) const;
@@ -36,10 +47,22 @@ class SearchSpace {
   Candidate defaultCandidate(std::string* problem = nullptr) const;
 
  private:
+  struct Leader {
+    Trace trace;
+    std::vector<Decision> pins;  ///< Its decisions that shape the weights.
+    std::string weights;         ///< Says how it stores them.
+  };
+
+  SearchSpace(const Graph& function, Target target, bool followsLeader);
+  Candidate draft(Sampler& sampler) const;
   Candidate complete(Trace trace, Schedule schedule) const;
 
   Program program_;
   Target target_;
+  Point point_;
+  std::optional<Program> varying_;  ///< What is built, unless that is `program_`.
+  bool sharesWeights_ = false;
+  std::optional<Leader> leader_;
 };
 
 }  // namespace hone

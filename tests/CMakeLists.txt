@@ -28,7 +28,7 @@ target_link_libraries(hone_released_programs PRIVATE libhone)
 
 include(GoogleTest)
 set(slow DotProducts.* */NarrowLayers.Sampled* Chain.Sampled* EvolutionarySearch.Beats* *.InCEqualsTheInterpreter/* *LostNode.*
-  FleetTuning.NodesShare*)
+  FleetTuning.NodesShare* Ranges.Sampled*)
 list(JOIN slow : slow)
 gtest_discover_tests(hone-tests TEST_FILTER -${slow} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 gtest_discover_tests(hone-tests TEST_FILTER ${slow} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

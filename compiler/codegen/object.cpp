@@ -23,10 +23,11 @@ CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const 
                            kernel.sharedBytes,
                            kernel.privateBytes,
                            target.isC() ? cSourceOf(kernel, name) : "",
-                           featuresFor(kernel, target)};
+                           featuresFor(kernel, target),
+                           kernel.extents};
   const std::vector<std::string> symbols = phaseSymbols(kernel, name);
   for (int phase = 0; phase < count(symbols); ++phase)
-    described.phases.push_back({symbols[phase], jobCount(kernel.phases[phase])});
+    described.phases.push_back({symbols[phase], jobsOf(kernel, kernel.phases[phase])});
   return described;
 }
 
@@ -36,6 +37,12 @@ CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const s
                                  : generateWithLlvm(kernel, target, phaseSymbols(kernel, name),
                                                     LlvmOutput::Object);
   return compiled;
+}
+
+CompiledKernel atPoint(CompiledKernel kernel, const Point& point) {
+  for (CompiledPhase& phase : kernel.phases) phase.jobs = phase.jobs.at(point);
+  kernel.extents = kernel.extents.at(point);
+  return kernel;
 }
 
 std::string llvmTextOf(const Kernel& kernel, const Target& target) {

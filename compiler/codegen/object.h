@@ -14,7 +14,7 @@ constexpr int kCodegenVersion = 2;
 
 struct CompiledPhase {
   std::string symbol;
-  int64_t jobs = 1;
+  Dim jobs = 1;
 };
 
 /// A kernel as a relocatable object file, with what it takes to call it.
@@ -25,10 +25,14 @@ struct CompiledKernel {
   int64_t privateBytes = 0;
   std::string source;                 ///< For the c target.
   std::vector<std::string> features;  ///< That a CPU needs to run it.
+  Dims extents;                       ///< If there are any, its last argument holds their values.
 };
 
 /// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name);
+
+/// With the numbers of one run in place of its formulas.
+CompiledKernel atPoint(CompiledKernel kernel, const Point& point);
 
 /// All of that but the object.
 CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const std::string& name);

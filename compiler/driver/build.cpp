@@ -2,11 +2,14 @@
 
 #include <tbb/parallel_for_each.h>
 
-#include "compiler/codegen/c/c_compiler.h"
+#include <deque>
+
 #include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
 #include "compiler/ops/precision.h"
+#include "compiler/ops/versions.h"
 #include "compiler/package/package_members.h"
+#include "compiler/package/static_source.h"
 #include "compiler/schedule/lower.h"
 #include "compiler/support/text.h"
 
@@ -19,43 +22,64 @@ class KernelBuilder {
   KernelBuilder(const Target& target, const TraceSource& traceFor, std::string prefix)
       : target_(target), traceFor_(traceFor), prefix_(std::move(prefix)) {}
 
-  /// For the c target, the object is left to compileSources().
-  const ScheduledKernel& build(const Graph& function) {
-    const std::string text = canonicalText(function, TextDetail::Scalars);
-    if (const auto found = kernels_.find(text); found != kernels_.end()) return found->second;
-    const Program program = toProgram(function);
-    const int number = count(kernels_);
-    Schedule schedule = std::move(*replay(program, traceFor_(function)));
-    const Kernel kernel = std::move(*lower(schedule));
-
-    const std::string symbol = fmt::format("{}kernel{}", prefix_, number);
-    ScheduledKernel built{std::move(schedule), kernel.arguments,
-                          target_.isC() ? describeKernel(kernel, target_, symbol)
-                                        : compileKernel(kernel, target_, symbol)};
-    infos_.push_back({fmt::format("k{} {} {}", number, describeFunction(function),
-                                  print(program[program.output()].type.shape)),
-                      flopsOf(function)});
-    return kernels_.emplace(text, std::move(built)).first->second;
+  /// The object may be left to finish().
+  const ScheduledKernel& build(const Graph& version) {
+    const ScheduledKernel*& known = byVersion_[canonicalText(version, TextDetail::Scalars)];
+    if (known != nullptr) return *known;
+    const Graph function = withUnitsFixed(version);
+    const Trace trace{{}, traceFor_(version, target_).steps};
+    // Neighbouring versions often come to the same schedule.
+    const std::string text = canonicalText(function, TextDetail::Scalars) + print(trace);
+    if (!kernels_.contains(text))
+      add(text, version, std::move(*replay(toProgram(function), trace)));
+    known = &kernels_.at(text);
+    return *known;
   }
 
   const CallInfo& infoOf(int number) const { return infos_[number]; }
 
-  /// On all cores, since a C compiler takes seconds where LLVM takes milliseconds.
-  void compileSources() {
-    std::vector<CompiledKernel*> pending;
-    pending.reserve(kernels_.size());
-    for (auto& [text, kernel] : kernels_) pending.push_back(&kernel.compiled);
-    tbb::parallel_for_each(pending, [&](CompiledKernel* kernel) {
-      kernel->object = compileC(kernel->source, target_);
+  /// Generates the code that is pending, on all cores.
+  void finish() {
+    tbb::parallel_for_each(pending_, [&](const Pending& one) {
+      *one.code = compileKernel(one.kernel, target_, one.symbol);
     });
+    pending_.clear();
   }
 
  private:
+  struct Pending {
+    Kernel kernel;
+    std::string symbol;
+    CompiledKernel* code = nullptr;
+  };
+
+  void add(const std::string& text, const Graph& version, Schedule schedule) {
+    // The caller gets its chance to cancel between batches.
+    constexpr int kKernelsPerBatch = 8;
+    const int number = count(kernels_);
+    Kernel kernel = std::move(*lower(schedule));
+    const std::string symbol = fmt::format("{}kernel{}", prefix_, number);
+    ScheduledKernel& built =
+        kernels_
+            .emplace(text, ScheduledKernel{std::move(schedule), kernel.arguments,
+                                           describeKernel(kernel, target_, symbol)})
+            .first->second;
+    const Graph fixed = atItsPoint(version);
+    // The arithmetic of a version differs from run to run.
+    infos_.push_back(
+        {fmt::format("k{} {} {}", number, describeFunction(fixed), print(fixed.outputs()[0].shape)),
+         version.point.empty() ? flopsOf(fixed) : 0});
+    pending_.push_back({std::move(kernel), symbol, &built.compiled});
+    if (!target_.isC() && count(pending_) == kKernelsPerBatch) finish();
+  }
+
   const Target& target_;
   const TraceSource& traceFor_;
   std::string prefix_;
   std::map<std::string, ScheduledKernel> kernels_;
+  std::map<std::string, const ScheduledKernel*> byVersion_;
   std::vector<CallInfo> infos_;
+  std::vector<Pending> pending_;
 };
 
 /// The part of a manifest that is known before anything is built.
@@ -64,16 +88,19 @@ Manifest describeInterface(const PreparedModel& model, const PackageOptions& opt
   Manifest manifest{
       .module = options.moduleName,
       .triple = model.target.triple,
-      .target = print(model.target),
+      .target = print(model.allTargets()[0]),
       .executor = std::string(module.executor ? module.executor->kind().name : "graph"),
       .runtime = std::string(module.runtime ? module.runtime->kind().name : "cpp"),
       .linkParams = model.context[kFuseLinkParams] != 0,
       .tasks = options.tasks};
-  const Graph& graph = module.graph;
-  for (const NodeId id : graph.inputs())
-    manifest.inputs.push_back({graph[id].name, graph[id].type});
-  for (const Output& output : graph.outputs())
-    manifest.outputs.push_back({output.name, {graph[output.node].type.dtype, output.shape}});
+  Interface interface = interfaceOf(module);
+  manifest.inputs = std::move(interface.inputs);
+  manifest.outputs = std::move(interface.outputs);
+  manifest.dimensions = module.ranges.dimensions;
+  const std::vector<NodeId> inputs = module.graph.inputs();
+  for (const State& state : module.states)
+    manifest.states.push_back(module.graph[inputs[state.input]].name);
+  for (const Target& variant : model.variants) manifest.variants.push_back(variant.cpu);
   return manifest;
 }
 
@@ -94,27 +121,41 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
                         const PackageOptions& options, const std::string& folder) {
   checkModuleName(options.moduleName);
   const Graph& graph = model.module.graph;
-  const Target& target = model.target;
+  const std::vector<Target> targets = model.allTargets();
+  const Target& target = targets[0];
   Manifest manifest = describeInterface(model, options);
   const std::string prefix = symbolPrefix(options.moduleName);
 
-  KernelBuilder kernels(target, traceFor, prefix);
-  const ModelPlan plan =
-      planModel(graph, target, std::bind_front(&KernelBuilder::build, &kernels),
-                {.constantsPath = folder + "/" + kConstantsFile,
-                 .externalPrefix = prefix,
-                 .holdsOwnScratch = manifest.runtime == "crt" || manifest.executor == "aot"});
-  manifest.workspaceBytes = plan.workspaceBytes;
+  std::deque<KernelBuilder> builders;
+  std::vector<PlanVariant> variants;
+  for (const Target& variant : targets) {
+    builders.emplace_back(
+        variant, traceFor,
+        builders.empty() ? prefix : fmt::format("{}variant{}_", prefix, builders.size()));
+    variants.push_back({variant, std::bind_front(&KernelBuilder::build, &builders.back())});
+  }
+  const bool isStatic = manifest.runtime == "crt" || manifest.executor == "aot";
+  const std::vector<ModelPlan> plans = planModel(model.module, variants,
+                                                 {.constantsPath = folder + "/" + kConstantsFile,
+                                                  .externalPrefix = prefix,
+                                                  .holdsOwnScratch = isStatic});
+  const ModelPlan& plan = plans[0];
+  manifest.workspaceBytes =
+      isStatic ? staticWorkspaceBytes(plan)
+               : std::ranges::max(plans, {}, &ModelPlan::workspaceBytes).workspaceBytes;
   for (const PlannedCall& call : plan.calls) {
     const Node& node = graph[call.node];
     const std::string name =
         node.kind == Node::Kind::Check ? "check " + quote(node.name) : node.name;
-    manifest.calls.push_back(call.external.empty() ? kernels.infoOf(call.kernel) : CallInfo{name});
+    manifest.calls.push_back(call.external.empty() ? builders[0].infoOf(call.kernel)
+                                                   : CallInfo{name});
   }
 
   const bool isShared = options.format == PackageFormat::SharedLibrary;
-  if (target.isC() && isShared) kernels.compileSources();
-  const PlannedModel planned{model.module, target, plan, manifest, folder};
+  for (KernelBuilder& builder : builders) {
+    if (isShared || !target.isC()) builder.finish();
+  }
+  const PlannedModel planned{model.module, target, plans, manifest, folder};
   BuiltPackage built{isShared ? writeSharedLibrary(planned) : writeModelLibrary(planned),
                      {std::string(RuntimeModule::kHost),
                       target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,

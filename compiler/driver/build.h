@@ -8,8 +8,8 @@
 
 namespace hone {
 
-/// The schedule for one fused function. It is asked once for each distinct function.
-using TraceSource = std::function<Trace(const Graph& function)>;
+/// The schedule for one version of a fused function. It is asked once for each, on each variant.
+using TraceSource = std::function<Trace(const Graph& version, const Target& variant)>;
 
 struct PackageOptions {
   std::string moduleName = "default";

@@ -4,6 +4,7 @@
 
 #include "compiler/package/linker.h"
 #include "compiler/passes/passes.h"
+#include "compiler/runtime/cpu_features.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -170,6 +171,38 @@ PassContext contextFor(const BuildRequest& request, BuildConfig& config) {
   return context;
 }
 
+void addVariants(const BuildRequest& request, BuildConfig& config) {
+  std::vector<Target> variants =
+      withContext("--target", [&] { return resolveVariants(config.targets.back()); });
+  for (const Setting& locked : request.lockedVariants) variants.push_back(resolveTarget(locked));
+  config.target.sharesWeights = variants[0].sharesWeights || count(variants) > 1;
+  if (count(variants) == 1) return;
+  variants[0] = config.target;
+  for (Target& variant : variants) {
+    variant.sharesWeights = true;
+    variant.compiler = config.target.compiler;
+    variant.compilerOptions = config.target.compilerOptions;
+  }
+  config.variants = variants;
+  const auto isHere = [](const std::string& name) {
+    return hone_cpu_has(hone_feature_index(name.c_str())) != 0;
+  };
+  for (const Target& variant : variants) {
+    if (std::ranges::all_of(variant.features, isHere)) config.target = variant;
+  }
+}
+
+/// Only the executor with threads works out extents, or looks at the processor.
+void checkRunTimeNeeds(const BuildConfig& config, const IrModule& model) {
+  if (config.runtime.is("cpp") && config.executor.is("graph")) return;
+  require(model.ranges.dimensions.empty(),
+          "--dim: ranges need executor graph and runtime cpp, in a shared library; for this build "
+          "give each dimension one value");
+  require(config.variants.empty(),
+          "--target: variants need executor graph and runtime cpp, in a shared library; for this "
+          "build leave them out");
+}
+
 }  // namespace
 
 bool BuildRequest::suggest(const PassOption& option, const std::string& value) {
@@ -216,6 +249,8 @@ BuildConfig configure(const BuildRequest& request, const IrModule& model) {
           isEmbedded || !request.format.empty() ? "" : ", or name a --cross-compiler");
   checkInterface(config.executor, config.runtime);
   fitTargetToRuntime(config);
+  addVariants(request, config);
+  checkRunTimeNeeds(config, model);
   for (const Setting& setting : config.targets)
     std::ranges::copy(setting.notices(), std::back_inserter(config.notices));
   config.context = contextFor(request, config);
@@ -227,7 +262,8 @@ PreparedModel prepareModel(IrModule model, BuildConfig config) {
   model.runtime = config.runtime;
   IrModule prepared = prepare(std::move(model), config.context);
   config.context.observer = nullptr;
-  return {std::move(config.target), std::move(config.context), std::move(prepared), config.format};
+  return {std::move(config.target), std::move(config.context), std::move(prepared), config.format,
+          std::move(config.variants)};
 }
 
 }  // namespace hone

@@ -20,6 +20,7 @@ struct AttributeValue {
 /// What the user asked of a build. What is empty follows from the rest.
 struct BuildRequest {
   std::vector<Setting> targets;
+  std::vector<Setting> lockedVariants;  ///< Further CPUs, with all their features spelled out.
   std::optional<Setting> executor;
   std::optional<Setting> runtime;
   std::vector<AttributeValue> attributes;
@@ -42,6 +43,7 @@ struct BuildConfig {
   PassContext context;
   PackageFormat format = PackageFormat::SharedLibrary;
   std::vector<std::string> notices;
+  std::vector<Target> variants;  ///< Empty, or several, from the least capable on.
 };
 
 /// Tuning and compiling both get their target and their PassContext from here. `model` may bring an
@@ -57,6 +59,12 @@ struct PreparedModel {
   PassContext context;
   IrModule module;
   PackageFormat format = PackageFormat::SharedLibrary;
+  /// If there are any, a package has code for each. `target` is then the one that a job tunes.
+  std::vector<Target> variants;
+
+  std::vector<Target> allTargets() const {
+    return variants.empty() ? std::vector{target} : variants;
+  }
 };
 
 PreparedModel prepareModel(IrModule model, BuildConfig config);

@@ -19,7 +19,8 @@ Shape parseExtents(const std::string& name, const std::string& text) {
   if (trim(text, kBlank).empty()) return shape;
   for (const std::string& word : split(text, ",")) {
     const int64_t extent = parseInteger(trim(word, kBlank)).value_or(-1);
-    require(extent >= 0, "--input-shapes: {} in the shape of {} is not a size; shapes are static",
+    require(extent >= 0,
+            "--input-shapes: {} in the shape of {} is not a size; give a range with --dim",
             quote(word), quote(name));
     shape.push_back(extent);
   }

@@ -54,11 +54,57 @@ std::string takeName(std::string_view& text) {
   return name;
 }
 
-TensorType parseType(std::string_view text) {
+/// The symbols that a text has declared.
+using Declared = std::vector<Symbol>;
+
+Dim parseExtent(std::string_view text, const Declared& symbols) {
+  if (text.find_first_not_of("-0123456789") == std::string_view::npos || symbols.empty())
+    return parseNumber<int64_t>(text);
+  const std::optional<Dim> extent = parseDim(text, [&](std::string_view name) {
+    const auto found =
+        std::ranges::find(symbols, name, [](const Symbol& one) { return print(Dim(one)); });
+    return found == symbols.end() ? std::nullopt : std::optional(Dim(*found));
+  });
+  if (!extent) fail("{} is not an extent", quote(text.substr(0, 40)));
+  return *extent;
+}
+
+/// The commas of a formula lie within parentheses.
+Dims parseExtents(std::string_view text, const Declared& symbols) {
+  Dims extents;
+  size_t first = 0;
+  int depth = 0;
+  for (size_t at = 0; at <= text.size(); ++at) {
+    const char letter = at < text.size() ? text[at] : ']';
+    depth += static_cast<int>(letter == '(') - static_cast<int>(letter == ')');
+    if ((depth > 0 && at < text.size()) || !contains(std::string_view("[], "), letter)) continue;
+    if (at > first) extents.push_back(parseExtent(text.substr(first, at - first), symbols));
+    first = at + 1;
+  }
+  return extents;
+}
+
+/// From `n0 = 1..512`.
+Symbol takeSymbol(std::string_view& text, const Declared& symbols) {
+  constexpr int kMostSymbols = 1024;
+  require(take(text, "n"), "a dimension is named n0, n1 and so on");
+  Symbol symbol{parseNumber<int>(takeUntil(text, " = "))};
+  symbol.range.lowest = parseNumber<int64_t>(takeUntil(text, ".."));
+  symbol.range.highest = parseNumber<int64_t>(text.substr(0, text.find(' ')));
+  text.remove_prefix(std::min(text.find(' '), text.size()));
+  require(symbol.id >= 0 && symbol.id < kMostSymbols &&
+              std::ranges::count(symbols, symbol.id, &Symbol::id) == 0 &&
+              symbol.range.lowest >= 0 && symbol.range.lowest < symbol.range.highest &&
+              symbol.range.highest <= kMaxElements,
+          "this dimension is declared twice, or its range is none");
+  return symbol;
+}
+
+TensorType parseType(std::string_view text, const Declared& symbols) {
   const std::string_view name = takeUntil(text, "[");
   const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
   require(found != allDTypes().end(), "there is no type {}", quote(name));
-  TensorType type{found->dtype, parseList(text)};
+  const TensorType type = TensorType::of(found->dtype, parseExtents(text, symbols));
   checkShape(type.shape);
   return type;
 }
@@ -77,16 +123,17 @@ NodeId parseOperand(const Graph& graph, std::string_view word) {
 }
 
 /// From `NAME(%1, %2, attribute=[3,4])`.
-Node parseOperation(const Graph& graph, std::string_view text) {
+Node parseOperation(const Graph& graph, std::string_view text, const Declared& symbols) {
   Node node{.name = std::string(takeUntil(text, "("))};
-  for (const std::string& word : split(takeUntil(text, ")"), " ")) {
+  require(contains(text, ')'), "')' is missing");
+  for (const std::string& word : split(text.substr(0, text.rfind(')')), " ")) {
     std::string_view rest = word;
     if (rest.starts_with('%')) {
       node.inputs.push_back(parseOperand(graph, rest));
     } else {
       const std::string attribute(takeUntil(rest, "="));
-      require(node.attrs.emplace(attribute, parseList(rest)).second, "attribute {} is given twice",
-              quote(attribute));
+      require(!node.attrs.contains(attribute), "attribute {} is given twice", quote(attribute));
+      node.attrs.set(attribute, parseExtents(rest, symbols));
     }
   }
   return node;
@@ -150,11 +197,53 @@ class Parser {
       functions_[name] = std::make_shared<const Graph>(readFunction());
     } else if (line == "graph {" && module_.graph.size() == 0) {
       readGraph();
+    } else if (take(line, "dim ")) {
+      const Symbol symbol = symbols_.emplace_back(takeSymbol(line, symbols_));
+      require(symbol.id + 1 == count(symbols_) && take(line, " "),
+              "dimensions come in order, each with a name");
+      module_.ranges.dimensions.push_back({takeName(line), symbol});
+    } else if (take(line, "require ")) {
+      readRequirement(line);
+    } else if (take(line, "state input ")) {
+      readState(line);
     } else if (take(line, "module ")) {
       readModule(line);
     } else {
       require(line.starts_with("data #"), "cannot read {}", quote(line.substr(0, 40)));
     }
+  }
+
+  void readRequirement(std::string_view line) {
+    const std::string node = takeName(line);
+    const std::vector<std::string> words = split(line, " ");
+    require(count(words) == 3 && (words[1] == "==" || words[1] == "<="),
+            "a requirement compares two extents by == or <=");
+    module_.ranges.requirements.push_back(
+        {parseExtent(words[0], symbols_), parseExtent(words[2], symbols_), words[1] == "==", node});
+  }
+
+  void readState(std::string_view line) {
+    State state{parseNumber<int>(takeUntil(line, " = output "))};
+    const size_t from = std::min(line.find(" from"), line.size());
+    state.output = parseNumber<int>(line.substr(0, from));
+    const std::vector<NodeId> inputs = module_.graph.inputs();
+    require(state.input >= 0 && state.input < count(inputs) && state.output >= 0 &&
+                state.output < count(module_.graph.outputs()),
+            "the graph has no such input or output");
+    line.remove_prefix(from);
+    if (take(line, " from"))
+      state.initial = constant(module_.graph[inputs[state.input]].type, line);
+    module_.states.push_back(std::move(state));
+  }
+
+  /// The text of a workload declares its own symbols, and the point that it is tuned for.
+  void readPoint(std::string_view line, Graph& function) {
+    const Symbol symbol = symbols_.emplace_back(takeSymbol(line, symbols_));
+    require(!hasData_ && take(line, " at "), "a function's dimension needs a value");
+    function.point.resize(std::max(count(function.point), symbol.id + 1));
+    const int64_t value = function.point[symbol.id] = parseNumber<int64_t>(line);
+    require(value >= symbol.range.lowest && value <= symbol.range.highest,
+            "the value is out of range");
   }
 
   void readModule(std::string_view line) {
@@ -175,7 +264,13 @@ class Parser {
     for (auto line = nextLine(); line && line != "}"; line = nextLine()) {
       require(function.size() < kMostFunctionNodes, "a function exceeds the limit of {} nodes",
               kMostFunctionNodes);
+      if (take(*line, "dim ")) {
+        readPoint(*line, function);
+        continue;
+      }
       readNode(function, *line, true);
+      require(!isPlacement(function.nodes().back()),
+              "a function cannot hold an alias or an append");
     }
     require(function.size() > 0 && function.nodes().back().kind == Node::Kind::Operator,
             "a function must end in an operator");
@@ -193,16 +288,17 @@ class Parser {
         continue;
       }
       Output output{takeName(*line)};
-      output.shape = parseList(takeUntil(*line, " = "));
+      output.shape = parseExtents(takeUntil(*line, " = "), symbols_);
       output.node = parseOperand(graph, *line);
-      checkShape(output.shape);
-      require(elementCount(output.shape) == graph[output.node].type.elements(),
+      checkShape(output.shape.capacities());
+      require(output.shape.product() == graph.dims(output.node).product(),
               "the output has another size than its node");
       graph.addOutput(std::move(output));
     }
   }
 
   Tensor constant(const TensorType& type, std::string_view label) const {
+    require(!type.varies(), "a constant has fixed extents");
     require(
         take(label, " #") && data_.contains(parseNumber<int>(label)),
         "the values of this constant are missing; --dump-code relay and hone inspect --print-ir "
@@ -216,7 +312,7 @@ class Parser {
   void readNode(Graph& graph, std::string_view line, bool inFunction) {
     require(takeUntil(line, ": ") == fmt::format("%{}", graph.size()), "this node must be %{}",
             graph.size());
-    const TensorType type = parseType(takeUntil(line, " = "));
+    const TensorType type = parseType(takeUntil(line, " = "), symbols_);
     if (inFunction ? line == "input" : take(line, "input ")) {
       graph.addInput(inFunction ? "" : takeName(line), type);
     } else if (inFunction && line == "parameter") {
@@ -230,14 +326,14 @@ class Parser {
       graph.addConstant(parseScalar(type.dtype, line));
     } else if (!inFunction && take(line, "check ")) {
       const std::string label = takeName(line);
-      const Node node = parseOperation(graph, line);
+      const Node node = parseOperation(graph, line, symbols_);
       require(node.inputs.size() == 1, "a check has one operand");
       addCheck(graph, label, node.inputs[0], rangeOfCheck(node.attrs));
     } else if (!inFunction && (line.starts_with('@') || line.starts_with("composite ") ||
                                line.starts_with("external "))) {
       graph.add(readCall(graph, line, type));
     } else {
-      Node node = parseOperation(graph, line);
+      Node node = parseOperation(graph, line, symbols_);
       addOp(graph, node.name, std::move(node.inputs), std::move(node.attrs));
     }
     require(graph.nodes().back().type == type, "its type is {}, not {}",
@@ -248,7 +344,7 @@ class Parser {
     const Node::Kind kind = take(line, "composite ")  ? Node::Kind::Composite
                             : take(line, "external ") ? Node::Kind::External
                                                       : Node::Kind::Call;
-    Node node = parseOperation(graph, line);
+    Node node = parseOperation(graph, line, symbols_);
     node.kind = kind;
     node.type = type;
     if (kind == Node::Kind::Composite) {
@@ -288,6 +384,7 @@ class Parser {
   bool hasData_ = false;
   std::map<int, std::string_view> data_;
   std::map<std::string, std::shared_ptr<const Graph>> functions_;
+  Declared symbols_;
   IrModule module_;
 };
 

@@ -4,6 +4,8 @@
 #include <fstream>
 
 #include "compiler/frontend/ir_text.h"
+#include "compiler/frontend/states.h"
+#include "compiler/graph/interface.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
@@ -66,7 +68,7 @@ class IrFile : public ModelFile {
       summary.inputs.push_back({graph[id].name, print(graph[id].type)});
     for (const Output& output : graph.outputs())
       summary.outputs.push_back(
-          {output.name, print(TensorType{graph[output.node].type.dtype, output.shape})});
+          {output.name, print(TensorType::of(graph[output.node].type.dtype, output.shape))});
     const auto countOperators = [&](const Graph& of) {
       for (const Node& node : of.nodes()) {
         if (node.kind == Node::Kind::Operator) summary.addUse(node.op, true, "");
@@ -79,14 +81,17 @@ class IrFile : public ModelFile {
     return summary;
   }
 
-  Model import(const InputShapes& shapes) && override {
+  Model import(const ImportOptions& options) && override {
+    require(options.dimensions.empty(),
+            "--dim: this text fixes its ranges; print it again from the model");
+    const InputShapes& shapes = options.shapes;
     std::vector<std::string> names;
     for (const NodeId id : module_.graph.inputs()) {
       const Node& input = module_.graph[id];
       names.push_back(input.name);
-      require(!shapes.contains(input.name) || shapes.at(input.name) == input.type.shape,
+      require(!shapes.contains(input.name) || Dims(shapes.at(input.name)) == input.type.dims(),
               "--input-shapes: this text fixes {} at {}; print it again from the model",
-              quote(input.name), print(input.type.shape));
+              quote(input.name), print(input.type.dims()));
     }
     requireKnownInputs(shapes, names);
     return {std::move(module_)};
@@ -131,9 +136,25 @@ std::unique_ptr<ModelFile> openModel(const std::string& path) {
   return withContext(path, [&] { return parseModel(std::move(bytes), path); });
 }
 
-Model loadModel(const std::string& path, const InputShapes& shapes) {
+Error withLegend(const Error& error, const std::vector<Dimension>& dimensions) {
+  const std::string message = error.what();
+  const auto isNamed = [&](const Dimension& one) {
+    return message.find(print(Dim(one.symbol))) != std::string::npos;
+  };
+  if (std::ranges::none_of(dimensions, isNamed)) return error;
+  return Error(fmt::format("{} ({})", message, Ranges{dimensions}.legend()));
+}
+
+Model importModel(ModelFile&& file, const ImportOptions& options) {
+  Model model = std::move(file).import(options);
+  tieStates(model, options.states);
+  interfaceOf(model);  // Fails if a run could not know some dimension.
+  return model;
+}
+
+Model loadModel(const std::string& path, const ImportOptions& options) {
   const std::unique_ptr<ModelFile> file = openModel(path);
-  return withContext(path, [&] { return std::move(*file).import(shapes); });
+  return withContext(path, [&] { return importModel(std::move(*file), options); });
 }
 
 }  // namespace hone

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compiler/frontend/input_shapes.h"
+#include "compiler/frontend/import_options.h"
 #include "compiler/frontend/summary.h"
 #include "compiler/graph/ir_module.h"
 
@@ -18,15 +18,21 @@ class ModelFile {
  public:
   virtual ~ModelFile() = default;
   virtual ModelSummary summary() const = 0;
-  /// Converts it, with every input bound to a static shape. That may use up the file's weights.
-  virtual Model import(const InputShapes& shapes) && = 0;
+  /// Converts it, with extents for every input. That may use up the file's weights.
+  virtual Model import(const ImportOptions& options) && = 0;
 };
 
 /// Parses `bytes` by their content. `path` must not claim another format, and locates data files.
 std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path);
 std::unique_ptr<ModelFile> openModel(const std::string& path);
 
-Model loadModel(const std::string& path, const InputShapes& shapes);
+Model loadModel(const std::string& path, const ImportOptions& options);
+
+/// Also ties its states.
+Model importModel(ModelFile&& file, const ImportOptions& options);
+
+/// `error`, and the names of the symbols if it has any.
+Error withLegend(const Error& error, const std::vector<Dimension>& dimensions);
 
 std::unique_ptr<ModelFile> parseOnnx(const std::string& bytes, const std::string& path);
 std::unique_ptr<ModelFile> parseTflite(std::string bytes);

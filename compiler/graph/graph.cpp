@@ -33,6 +33,20 @@ Graph rebuild(const Graph& source, const NodeRewrite& rewrite) {
 
 }  // namespace
 
+Dims Attrs::dims(std::string_view name) const {
+  if (const auto formulas = varying.find(name); formulas != varying.end()) return formulas->second;
+  const auto numbers = find(name);
+  require(numbers != end(), "attribute {} is missing", name);
+  return numbers->second;
+}
+
+Attrs& Attrs::set(const std::string& name, const Dims& dims) {
+  (*this)[name] = dims.capacities();
+  varying.erase(name);
+  if (dims.varies()) varying.emplace(name, dims);
+  return *this;
+}
+
 NodeId Graph::add(Node node) {
   for (const NodeId input : node.inputs) {
     invariant(input >= 0 && input < size(), "a node comes before its operand");
@@ -52,7 +66,7 @@ NodeId Graph::addConstant(Tensor data) {
 }
 
 void Graph::addOutput(std::string name, NodeId node) {
-  addOutput({std::move(name), node, shape(node)});
+  addOutput({std::move(name), node, dims(node)});
 }
 
 void Graph::markMended(NodeId first) {
@@ -74,6 +88,33 @@ std::vector<int> Graph::useCounts() const {
   }
   for (const Output& output : outputs_) ++uses[output.node];
   return uses;
+}
+
+std::vector<Symbol> Graph::symbols() const {
+  std::vector<Symbol> symbols;
+  for (const Node& node : nodes_) {
+    for (const Dim& dim : node.type.varying) dim.collect(symbols);
+    for (const auto& [name, dims] : node.attrs.varying) {
+      for (const Dim& dim : dims) dim.collect(symbols);
+    }
+  }
+  return symbols;
+}
+
+Graph substitute(const Graph& source, const std::function<Dim(const Symbol&)>& valueOf) {
+  Graph graph;
+  for (const Node& original : source.nodes()) {
+    Node node = original;
+    node.type = TensorType::of(node.type.dtype, node.type.dims().substitute(valueOf));
+    for (const auto& [name, dims] : original.attrs.varying)
+      node.attrs.set(name, dims.substitute(valueOf));
+    graph.add(std::move(node));
+  }
+  for (Output output : source.outputs()) {
+    output.shape = output.shape.substitute(valueOf);
+    graph.addOutput(std::move(output));
+  }
+  return graph;
 }
 
 Graph removeDeadNodes(const Graph& source) {

@@ -15,7 +15,17 @@ using NodeId = int;
 constexpr NodeId kNoNode = -1;
 
 /// Attributes are integers only; a float, such as an epsilon, is a scalar operand.
-using Attrs = std::map<std::string, std::vector<int64_t>, std::less<>>;
+struct Attrs : std::map<std::string, std::vector<int64_t>, std::less<>> {
+  using map::map;
+
+  /// For an attribute that holds extents, which may vary.
+  Dims dims(std::string_view name) const;
+  Attrs& set(const std::string& name, const Dims& dims);
+  bool operator==(const Attrs&) const = default;
+
+  /// The formulas of the attributes that vary. The map itself has their capacities.
+  std::map<std::string, Dims, std::less<>> varying;
+};
 
 class Graph;
 
@@ -51,7 +61,7 @@ struct Node {
 struct Output {
   std::string name;
   NodeId node = 0;
-  Shape shape;
+  Dims shape;
 };
 
 /// Nodes in an order where operands come first. A fused function is a Graph with one output.
@@ -67,6 +77,7 @@ class Graph {
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   const Shape& shape(NodeId id) const { return nodes_[id].type.shape; }
+  Dims dims(NodeId id) const { return nodes_[id].type.dims(); }
   int size() const { return count(nodes_); }
   const std::deque<Node>& nodes() const { return nodes_; }
   const std::vector<Output>& outputs() const { return outputs_; }
@@ -74,6 +85,12 @@ class Graph {
 
   /// How often each node is an operand or an output.
   std::vector<int> useCounts() const;
+
+  /// Those that its types and attributes use, in order.
+  std::vector<Symbol> symbols() const;
+
+  /// Of a function with symbols: the values that its schedule is for.
+  Point point;
 
  private:
   std::deque<Node> nodes_;  // Adding a node leaves references to the others valid.
@@ -86,6 +103,9 @@ using NodeRewrite = std::function<NodeId(Graph& graph, Node node, NodeId origina
 /// Rebuilds a graph node by node, then drops what no output needs. Inputs and checks stay.
 Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite);
 Graph removeDeadNodes(const Graph& source);
+
+/// The same nodes, with each symbol replaced. The functions of its calls stay as they are.
+Graph substitute(const Graph& source, const std::function<Dim(const Symbol&)>& valueOf);
 
 std::string print(const Graph& graph);
 

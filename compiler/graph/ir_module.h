@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/graph/graph.h"
+#include "compiler/graph/ranges.h"
 #include "compiler/target/setting.h"
 
 namespace hone {
@@ -34,6 +35,8 @@ struct IrModule {
   std::optional<Setting> executor;
   std::optional<Setting> runtime;
   std::vector<RuntimeModule> modules;
+  Ranges ranges;
+  std::vector<State> states;
 };
 
 enum class Metadata : uint8_t {

@@ -13,7 +13,7 @@ using ConstantLabel = std::function<std::string(const Tensor&)>;
 
 std::string printOperation(const std::string& callee, std::vector<std::string> operands,
                            const Attrs& attrs) {
-  for (const auto& [name, values] : attrs) operands.push_back(name + "=" + print(values));
+  for (const auto& [name, values] : attrs) operands.push_back(name + "=" + print(attrs.dims(name)));
   return fmt::format("{}({})", callee, join(operands, ", "));
 }
 
@@ -49,6 +49,22 @@ std::string printInFunction(const Node& node, TextDetail detail) {
 
 std::string printLine(NodeId id, const Node& node, const std::string& definition) {
   return fmt::format("  %{}: {} = {}\n", id, print(node.type), definition);
+}
+
+std::string printSymbol(const Symbol& symbol) {
+  return fmt::format("dim {} = {}..{}", print(Dim(symbol)), symbol.range.lowest,
+                     symbol.range.highest);
+}
+
+std::string printRanges(const Ranges& ranges) {
+  std::string text;
+  for (const auto& [name, symbol] : ranges.dimensions)
+    text += fmt::format("{} {}\n", printSymbol(symbol), printName(name));
+  for (const auto& [lesser, greater, isEquality, node] : ranges.requirements) {
+    text += fmt::format("require {} {} {} {}\n", printName(node), print(lesser),
+                        isEquality ? "==" : "<=", print(greater));
+  }
+  return text;
 }
 
 class GraphPrinter {
@@ -114,6 +130,10 @@ std::string printModule(const RuntimeModule& module, Metadata metadata) {
 
 std::string canonicalText(const Graph& function, TextDetail detail) {
   std::string text;
+  for (const Symbol& symbol : function.symbols()) {
+    text += "  " + printSymbol(symbol);
+    text += function.point.empty() ? "\n" : fmt::format(" at {}\n", function.point.at(symbol.id));
+  }
   for (NodeId id = 0; id < function.size(); ++id) {
     text += printLine(id, function[id], printInFunction(function[id], detail));
   }
@@ -135,13 +155,19 @@ std::string print(const IrModule& module, Metadata metadata) {
   for (const std::optional<Setting>& setting : {module.executor, module.runtime}) {
     if (setting) text += fmt::format("{} {}\n", setting->kind().flag(), print(*setting));
   }
+  text += printRanges(module.ranges);
   std::map<std::string_view, int> numbers;
   std::vector<std::string_view> constants;
-  text += GraphPrinter([&](const Tensor& data) {
-            const auto [entry, isNew] = numbers.try_emplace(data.bytes(), count(numbers));
-            if (isNew) constants.push_back(data.bytes());
-            return fmt::format(" #{}", entry->second);
-          }).print(module.graph);
+  const ConstantLabel label = [&](const Tensor& data) {
+    const auto [entry, isNew] = numbers.try_emplace(data.bytes(), count(numbers));
+    if (isNew) constants.push_back(data.bytes());
+    return fmt::format(" #{}", entry->second);
+  };
+  text += GraphPrinter(label).print(module.graph);
+  for (const auto& [input, output, initial] : module.states) {
+    text += fmt::format("state input {} = output {}{}\n", input, output,
+                        initial.defined() ? " from" + label(initial) : "");
+  }
   for (const RuntimeModule& one : module.modules) text += printModule(one, metadata);
   for (int number = 0; number < count(constants) && metadata != Metadata::Omitted; ++number)
     text += fmt::format("data #{} = {}\n", number, toBase64(constants[number]));

@@ -35,8 +35,9 @@ DType resultType(ScalarOp op, DType lastOperand) {
 
 class Rewriter {
  public:
-  Rewriter(const Bindings& bindings, const LoadRewrite& rewriteLoad)
-      : bindings_(bindings), rewriteLoad_(rewriteLoad) {}
+  Rewriter(const Bindings& bindings, const LoadRewrite& rewriteLoad,
+           std::function<bool(const Bound&)> holds = {})
+      : bindings_(bindings), rewriteLoad_(rewriteLoad), holds_(std::move(holds)) {}
 
   Expr operator()(const Expr& expr) {
     if (expr->kind == ExprKind::Literal) return expr;
@@ -54,8 +55,10 @@ class Rewriter {
       Expr replacement = rewriteLoad_ ? rewriteLoad_(node, indices) : nullptr;
       return replacement ? replacement : load(node.type, node.tensor, std::move(indices));
     }
+    if (node.kind == ExprKind::Position) return valueOfIndex(node.indices[0].substitute(bindings_));
     if (node.kind == ExprKind::Guard) {
-      const auto bounds = simplify(node.bounds, bindings_);
+      auto bounds = simplify(node.bounds, bindings_);
+      if (bounds && holds_) std::erase_if(*bounds, holds_);
       if (!bounds || bounds->empty()) return (*this)(node.args[bounds ? 0 : 1]);
       Expr inside = (*this)(node.args[0]);
       return guard(*bounds, std::move(inside), (*this)(node.args[1]));
@@ -67,6 +70,7 @@ class Rewriter {
 
   const Bindings& bindings_;
   const LoadRewrite& rewriteLoad_;
+  std::function<bool(const Bound&)> holds_;
   std::unordered_map<const ExprNode*, Expr> done_;
 };
 
@@ -102,6 +106,8 @@ class Printer {
       case ExprKind::Lookup:
         return fmt::format("({} with {} = clamp({}, {}))", parts[1], printVar(node.var.id),
                            parts[0], node.var.extent);
+      case ExprKind::Position:
+        return fmt::format("int64({})", parts[0]);
       case ExprKind::Pack:
         return fmt::format("pack({} for {} < {})", parts[0], printVar(node.var.id),
                            node.var.extent);
@@ -162,6 +168,10 @@ Expr pack(DType word, Var var, Expr part) {
   invariant(info(word).bytes == var.extent * info(part->type).bytes,
             "the parts do not fill a word");
   return share({.kind = ExprKind::Pack, .type = word, .var = var, .args = {std::move(part)}});
+}
+
+Expr valueOfIndex(Index index) {
+  return share({.kind = ExprKind::Position, .type = DType::Int64, .indices = {std::move(index)}});
 }
 
 Expr guard(const Bounds& bounds, Expr inside, Expr outside) {
@@ -234,6 +244,15 @@ bool usesVar(const Expr& root, int var) {
   return used;
 }
 
+bool usesExtent(const Expr& root) {
+  bool used = false;
+  forEachNode(root, [&](const ExprNode& node) {
+    used = used || std::ranges::any_of(node.indices, &Index::usesExtent) ||
+           std::ranges::any_of(node.bounds, &Index::usesExtent, &Bound::index);
+  });
+  return used;
+}
+
 bool uses(const Expr& root, ExprKind kind) {
   bool isUsed = false;
   forEachNode(root, [&](const ExprNode& node) { isUsed = isUsed || node.kind == kind; });
@@ -250,6 +269,10 @@ bool uses(const Expr& root, ScalarOp op) {
 
 Expr rewrite(const Expr& root, const Bindings& bindings, const LoadRewrite& rewriteLoad) {
   return Rewriter(bindings, rewriteLoad)(root);
+}
+
+Expr assuming(const Expr& root, const std::function<bool(const Bound&)>& holds) {
+  return Rewriter({}, {}, holds)(root);
 }
 
 std::string print(const Expr& root, const std::function<std::string(int)>& tensorName) {

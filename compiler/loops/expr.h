@@ -17,12 +17,13 @@ using Expr = std::shared_ptr<const ExprNode>;
 
 struct ExprNode {
   enum class Kind : uint8_t {
-    Literal,  ///< `real` or `integer`.
-    Load,     ///< `tensor[indices]`.
-    Apply,    ///< `op(args)`.
-    Guard,    ///< `args[0]` where `bounds` hold, else `args[1]`; only that one is evaluated.
-    Lookup,   ///< `args[1]`, with `var` bound to the int64 `args[0]` clamped to its range.
-    Pack,     ///< One word of the integers `args[0]` for each `var`, the first in its low bits.
+    Literal,   ///< `real` or `integer`.
+    Load,      ///< `tensor[indices]`.
+    Apply,     ///< `op(args)`.
+    Guard,     ///< `args[0]` where `bounds` hold, else `args[1]`; only that one is evaluated.
+    Lookup,    ///< `args[1]`, with `var` bound to the int64 `args[0]` clamped to its range.
+    Pack,      ///< One word of the integers `args[0]` for each `var`, the first in its low bits.
+    Position,  ///< `indices[0]`, as an int64.
   };
 
   Kind kind = Kind::Literal;
@@ -51,6 +52,7 @@ Expr bitcast(DType type, Expr value);
 Expr guard(const Bounds& bounds, Expr inside, Expr outside);
 Expr lookup(Var var, Expr position, Expr body);
 Expr pack(DType word, Var var, Expr part);
+Expr valueOfIndex(Index index);
 
 inline Expr operator+(const Expr& a, const Expr& b) { return call(ScalarOp::Add, {a, b}); }
 inline Expr operator-(const Expr& a, const Expr& b) { return call(ScalarOp::Sub, {a, b}); }
@@ -66,6 +68,7 @@ std::vector<const ExprNode*> loadsOf(const Expr& root);
 /// The loads under a Guard, a Lookup or a Pack, which mean nothing outside it.
 std::vector<const ExprNode*> conditionalLoadsOf(const Expr& root);
 bool usesVar(const Expr& root, int var);
+bool usesExtent(const Expr& root);
 bool uses(const Expr& root, ScalarOp op);
 bool uses(const Expr& root, ExprKind kind);
 
@@ -79,6 +82,9 @@ using LoadRewrite = std::function<Expr(const ExprNode& load, const Indices& indi
 
 /// Substitutes `bindings`, rewrites the loads, and drops the guards that become decided.
 Expr rewrite(const Expr& root, const Bindings& bindings, const LoadRewrite& rewriteLoad = {});
+
+/// Drops from the guards each bound that is known to hold.
+Expr assuming(const Expr& root, const std::function<bool(const Bound&)>& holds);
 
 /// Shared subexpressions are printed once, as `(tN = ...)`, and then named.
 std::string print(const Expr& root, const std::function<std::string(int)>& tensorName);

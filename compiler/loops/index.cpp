@@ -42,6 +42,13 @@ const Term* soleRemainder(const Index& index) {
   return term.kind == Kind::Remainder && term.scale == 1 ? &term : nullptr;
 }
 
+std::string printAtom(const Term& term) {
+  if (term.kind == Kind::Variable) return printVar(term.id);
+  const std::string inner = print(*term.dividend);
+  if (term.kind == Kind::Product) return fmt::format("({})*{}", inner, printVar(term.id));
+  return fmt::format("({}){}{}", inner, term.kind == Kind::Quotient ? '/' : '%', term.modulus);
+}
+
 }  // namespace
 
 Interval Term::range() const {
@@ -49,6 +56,11 @@ Interval Term::range() const {
   if (kind == Kind::Quotient) {
     const Interval inner = dividend->range();
     atom = {floorDiv(inner.lowest, modulus), floorDiv(inner.highest, modulus)};
+  }
+  if (kind == Kind::Product) {
+    const Interval inner = dividend->range();
+    atom = {std::min<int64_t>(inner.lowest, 0) * atom.highest,
+            std::max<int64_t>(inner.highest, 0) * atom.highest};
   }
   if (scale < 0) std::swap(atom.lowest, atom.highest);
   return {atom.lowest * scale, atom.highest * scale};
@@ -108,6 +120,16 @@ Index operator*(Index a, int64_t factor) {
   a.constant_ *= factor;
   for (Term& term : a.terms_) term.scale *= factor;
   return a;
+}
+
+Index Index::times(Var factor) const {
+  Index product = Index(factor) * constant_;
+  for (Term term : terms_) {
+    const int64_t scale = std::exchange(term.scale, 1);
+    const auto atom = std::make_shared<const Index>(std::move(term));
+    product = merge(product, Index(Term{Kind::Product, factor.id, factor.extent, atom, scale}));
+  }
+  return product;
 }
 
 /// An index as `whole * divisor + rest`.
@@ -186,7 +208,14 @@ bool Index::uses(int var) const {
 bool Index::isIndirect() const {
   return std::ranges::any_of(terms_, [](const Term& term) {
     return term.dividend ? term.dividend->isIndirect()
-                         : term.id >= kFirstLookupVar && term.id < kFirstLoopVar;
+                         : term.id >= kFirstLookupVar && term.id < kFirstExtentVar;
+  });
+}
+
+bool Index::usesExtent() const {
+  return std::ranges::any_of(terms_, [](const Term& term) {
+    return (term.id >= kFirstExtentVar && term.id < kFirstLoopVar) ||
+           (term.dividend && term.dividend->usesExtent());
   });
 }
 
@@ -220,6 +249,9 @@ Index Index::substitute(const Bindings& bindings) const {
       kept.terms_.push_back(term);
     } else if (term.kind == Kind::Variable) {
       replaced = merge(replaced, binding->second * term.scale);
+    } else if (term.kind == Kind::Product) {
+      const Index inner = term.dividend->substitute(bindings);
+      replaced = merge(replaced, inner.times({term.id, term.modulus}) * term.scale);
     } else {
       const Index inner = term.dividend->substitute(bindings);
       const bool quotient = term.kind == Kind::Quotient;
@@ -256,6 +288,7 @@ Indices unflatten(const Index& offset, const Shape& shape) {
 
 std::string printVar(int id) {
   if (id >= kFirstLoopVar) return fmt::format("v{}", id - kFirstLoopVar);
+  if (id >= kFirstExtentVar) return fmt::format("e{}", id - kFirstExtentVar);
   if (id >= kFirstLookupVar) return fmt::format("g{}", id - kFirstLookupVar);
   return fmt::format("i{}", id);
 }
@@ -263,11 +296,7 @@ std::string printVar(int id) {
 std::string print(const Index& index) {
   std::vector<std::string> parts;
   for (const Term& term : index.terms()) {
-    const std::string atom =
-        term.kind == Kind::Variable
-            ? printVar(term.id)
-            : fmt::format("({}){}{}", print(*term.dividend),
-                          term.kind == Kind::Quotient ? '/' : '%', term.modulus);
+    const std::string atom = printAtom(term);
     parts.push_back(term.scale == 1 ? atom : fmt::format("{}*{}", atom, term.scale));
   }
   if (index.constant() != 0 || parts.empty()) parts.push_back(std::to_string(index.constant()));

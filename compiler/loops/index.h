@@ -23,11 +23,8 @@ struct Var {
 constexpr int kFirstLookupVar = 64;
 /// Ids from here on name the loops of a lowered kernel.
 constexpr int kFirstLoopVar = 1 << 20;
-
-struct Interval {
-  int64_t lowest = 0;
-  int64_t highest = 0;
-};
+/// Ids from here to those name the extents that a run gives a kernel.
+constexpr int kFirstExtentVar = kFirstLoopVar / 2;
 
 class Index;
 using Bindings = std::vector<std::pair<int, Index>>;
@@ -37,7 +34,8 @@ using Bindings = std::vector<std::pair<int, Index>>;
 class Index {
  public:
   struct Term {
-    enum class Kind : uint8_t { Variable, Quotient, Remainder };
+    /// A Product is `dividend` times a variable. Only the offsets of a lowered kernel have one.
+    enum class Kind : uint8_t { Variable, Quotient, Remainder, Product };
     Kind kind = Kind::Variable;
     int id = 0;           ///< Of a variable.
     int64_t modulus = 1;  ///< A variable's extent, or the divisor.
@@ -56,6 +54,8 @@ class Index {
   friend Index operator+(const Index& a, const Index& b);
   friend Index operator-(const Index& a, const Index& b) { return a + b * -1; }
   friend Index operator*(Index a, int64_t factor);
+  /// For a stride that only a run knows.
+  Index times(Var factor) const;
   friend Index operator/(const Index& a, int64_t divisor);
   friend Index operator%(const Index& a, int64_t divisor);
   friend std::strong_ordering operator<=>(const Index& a, const Index& b);
@@ -68,6 +68,8 @@ class Index {
   bool uses(int var) const;
   /// Whether it depends on a variable that a Lookup binds.
   bool isIndirect() const;
+  /// Whether it depends on an extent that a run gives.
+  bool usesExtent() const;
 
   /// Encloses every value, but is not always tight.
   Interval range() const;
@@ -87,8 +89,13 @@ class Index {
         sum += term.scale * valueOf(term.id);
         continue;
       }
-      const auto divide = term.kind == Term::Kind::Quotient ? floorDiv : floorMod;
-      sum += term.scale * divide(term.dividend->evaluate(valueOf), term.modulus);
+      if (term.kind == Term::Kind::Product) {
+        sum += term.scale * term.dividend->evaluate(valueOf) * valueOf(term.id);
+        continue;
+      }
+      const int64_t dividend = term.dividend->evaluate(valueOf);
+      sum += term.scale * (term.kind == Term::Kind::Quotient ? floorDiv(dividend, term.modulus)
+                                                             : floorMod(dividend, term.modulus));
     }
     return sum;
   }

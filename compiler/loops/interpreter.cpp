@@ -164,6 +164,9 @@ class StageEvaluator {
       case ExprKind::Apply:
         applyNode(slot, length);
         break;
+      case ExprKind::Position:
+        for (int i = 0; i < length; ++i) slot.run.integers[i] = valueAt(slot.node->indices[0], i);
+        break;
       case ExprKind::Pack:
         packParts(slot, length);
         break;

@@ -31,6 +31,7 @@ void unrollInto(const Block& block, Bindings& bindings, Block& out) {
               .offset = stmt.offset.substitute(bindings),
               .value = stmt.value ? rewrite(stmt.value, bindings) : nullptr,
               .combine = stmt.combine};
+    if (stmt.limit) copy.limit = stmt.limit->substitute(bindings);
     unrollInto(stmt.body, bindings, copy.body);
     out.push_back(std::move(copy));
   }
@@ -43,7 +44,10 @@ void printBlock(const Kernel& kernel, const Block& block, int depth, std::string
     text.append(2 * static_cast<size_t>(depth), ' ');
     if (stmt.kind == Stmt::Kind::For) {
       text += fmt::format("{} {} < {}:\n", kLoopWords.at(static_cast<size_t>(stmt.loop)),
-                          printVar(stmt.var.id), stmt.var.extent);
+                          printVar(stmt.var.id), print(stmt.limit.value_or(stmt.var.extent)));
+    } else if (stmt.kind == Stmt::Kind::Let) {
+      text += fmt::format("let {} = clamp({}, {}):\n", printVar(stmt.var.id), print(stmt.offset),
+                          stmt.var.extent);
     } else if (stmt.kind == Stmt::Kind::If) {
       text += fmt::format("if {}:\n", print(stmt.bounds));
     } else if (stmt.kind == Stmt::Kind::Prefetch) {
@@ -67,6 +71,18 @@ int64_t jobCount(const Block& block) {
   if (!isParallel(block)) return 1;
   int64_t jobs = 0;
   for (const Stmt& loop : block) jobs += loop.var.extent * jobCount(loop.body);
+  return jobs;
+}
+
+Dim jobsOf(const Kernel& kernel, const Block& block) {
+  if (!isParallel(block)) return 1;
+  Dim jobs;
+  for (const Stmt& loop : block) {
+    // The limit of a parallel loop is one extent variable.
+    const Dim trips = loop.limit ? kernel.extents[loop.limit->terms().at(0).id - kFirstExtentVar]
+                                 : Dim(loop.var.extent);
+    jobs = jobs + trips * jobsOf(kernel, loop.body);
+  }
   return jobs;
 }
 
@@ -107,6 +123,8 @@ std::string print(const Kernel& kernel) {
     text += fmt::format("{} {}: {}[{}]\n", kStorageWords.at(static_cast<size_t>(buffer.storage)),
                         buffer.name, info(buffer.dtype).name, buffer.elements);
   }
+  for (int i = 0; i < count(kernel.extents); ++i)
+    text += fmt::format("extent {}: {}\n", printVar(kFirstExtentVar + i), print(kernel.extents[i]));
   for (const Block& phase : kernel.phases) {
     text += "phase:\n";
     printBlock(kernel, phase, 1, text);

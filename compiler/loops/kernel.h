@@ -15,6 +15,7 @@ enum class LoopKind : uint8_t { Serial, Peeled, Parallel, Unrolled, Vector };
 struct Stmt {
   enum class Kind : uint8_t {
     For,       ///< `body` for each `var`. A Vector loop holds exactly one Store.
+    Let,       ///< `body` with `var` bound to `offset`, clamped to its range.
     If,        ///< `body` where `bounds` hold.
     Store,     ///< `buffer[offset] = value`, or combined with what is there.
     Prefetch,  ///< A hint that `buffer[offset]`, which may be out of range, is needed soon.
@@ -29,6 +30,8 @@ struct Stmt {
   Index offset;
   Expr value;
   std::optional<ScalarOp> combine;
+  /// A Serial or Parallel loop ends here, which is at most the extent of its variable.
+  std::optional<Index> limit;
 };
 
 using Block = std::vector<Stmt>;
@@ -58,10 +61,14 @@ struct Kernel {
   std::vector<Block> phases;
   int64_t sharedBytes = 0;
   int64_t privateBytes = 0;
+  /// The values of its extent variables. If it has any, they follow its output as one argument.
+  Dims extents;
 };
 
 bool isParallel(const Block& block);
+/// The most that any run has.
 int64_t jobCount(const Block& block);
+Dim jobsOf(const Kernel& kernel, const Block& block);
 
 /// The number of stores and prefetches once every Unrolled loop is expanded.
 int64_t unrolledSize(const Block& block);

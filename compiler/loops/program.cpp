@@ -4,6 +4,11 @@
 
 namespace hone {
 
+void Stage::setReduction(Dims dims) {
+  reduction = dims.capacities();
+  varyingReduction = dims.varies() ? std::move(dims) : Dims();
+}
+
 int Program::add(Stage stage) {
   const std::string stem = stage.name;
   const auto isNumbered = [&](const Stage& other) {
@@ -19,18 +24,43 @@ int Program::add(Stage stage) {
   return size() - 1;
 }
 
-int Program::compute(std::string name, Shape shape, Expr body) {
+int Program::compute(std::string name, Dims shape, Expr body) {
   return reduce(std::move(name), std::move(shape), ScalarOp::Add, {}, std::move(body));
 }
 
-int Program::reduce(std::string name, Shape shape, ScalarOp reducer, Shape reduction, Expr body) {
-  checkShape(shape);
-  const DType dtype = body->type;
-  return add({.name = std::move(name),
-              .type = {dtype, std::move(shape)},
+int Program::reduce(std::string name, Dims shape, ScalarOp reducer, Dims reduction, Expr body) {
+  Stage stage{.name = std::move(name),
+              .type = TensorType::of(body->type, std::move(shape)),
               .body = std::move(body),
-              .reduction = std::move(reduction),
-              .reducer = reducer});
+              .reducer = reducer};
+  checkShape(stage.type.shape);
+  stage.setReduction(std::move(reduction));
+  return add(std::move(stage));
+}
+
+Var Program::varOf(const Dim& dim) {
+  if (!contains(extents_, dim)) extents_.push_back(dim);
+  const auto position = static_cast<int>(std::ranges::find(extents_, dim) - extents_.begin());
+  return {kFirstExtentVar + position, dim.capacity() + 1};
+}
+
+Index Program::indexOf(const Dim& dim) {
+  if (!dim.varies()) return dim.constant();
+  const int64_t shift = std::min<int64_t>(dim.range().lowest, 0);
+  return Index(varOf(dim - shift)) + shift;
+}
+
+void Program::bound(Bounds& bounds, const Index& index, const Dim& end) {
+  // Beyond any index, so that each of the two bounds has one edge only.
+  constexpr int64_t kNoEdge = int64_t{1} << 48;
+  bounds.push_back({index, 0, end.varies() ? kNoEdge : end.constant()});
+  if (end.varies()) bounds.push_back({index - indexOf(end), -kNoEdge, 0});
+}
+
+Expr Program::below(const Index& index, const Dim& end, Expr inside, Expr outside) {
+  Bounds bounds;
+  bound(bounds, index, end);
+  return guard(bounds, std::move(inside), std::move(outside));
 }
 
 Expr Program::at(int id, Indices indices) const {
@@ -86,7 +116,11 @@ std::vector<int> Program::consumersOf(int id) const {
 std::vector<bool> Program::constantStages() const {
   std::vector<bool> constant(stages_.size());
   for (const int id : ancestors(output())) {
-    constant[id] = stages_[id].source != Stage::Source::Input && id != output() &&
+    const Stage& stage = stages_[id];
+    const bool needsRun = stage.source == Stage::Source::Input || stage.isRunTime ||
+                          stage.varies() ||
+                          (!extents_.empty() && stage.isComputed() && usesExtent(stage.body));
+    constant[id] = !needsRun && id != output() &&
                    std::ranges::all_of(producersOf(id), [&](int from) { return constant[from]; });
   }
   return constant;
@@ -119,7 +153,7 @@ std::string print(const Program& program, int root) {
     const Stage& stage = program[id];
     text += fmt::format("{}: {} = ", stage.name, print(stage.type));
     if (stage.reduces()) {
-      text += fmt::format("{} over {} of ", nameOf(stage.reducer), print(stage.reduction));
+      text += fmt::format("{} over {} of ", nameOf(stage.reducer), print(stage.reductionDims()));
     }
     if (stage.isComputed()) {
       text += print(stage.body, [&](int tensor) { return program[tensor].name; }) + "\n";

@@ -18,13 +18,24 @@ struct Stage {
   Expr body;
   Shape reduction;
   ScalarOp reducer = ScalarOp::Add;
-  bool isKept = false;  ///< It ends one part of a chain, and is stored like a function's result.
+  bool isKept = false;     ///< It ends one part of a chain, and is stored like a function's result.
+  bool isRunTime = false;  ///< A kernel computes it, even from constants alone.
+  Dims varyingReduction;   ///< Empty unless a reduction axis varies; then the extents of all.
 
   int rank() const { return type.rank(); }
   int axisCount() const { return rank() + count(reduction); }
   int64_t extent(int axis) const {
     return axis < rank() ? type.shape[axis] : reduction[axis - rank()];
   }
+  Dims reductionDims() const {
+    return varyingReduction.empty() ? Dims(reduction) : varyingReduction;
+  }
+  Dim dim(int axis) const {
+    return axis < rank() ? type.dim(axis) : reductionDims()[axis - rank()];
+  }
+  bool varies() const { return type.varies() || !varyingReduction.empty(); }
+  void setDims(Dims dims) { type = TensorType::of(type.dtype, std::move(dims)); }
+  void setReduction(Dims dims);
   bool isComputed() const { return source == Source::Computed; }
   bool reduces() const { return !reduction.empty(); }
 };
@@ -34,14 +45,24 @@ class Program {
  public:
   /// Numbers the name if it is taken. The latest stage is the output until one is set.
   int add(Stage stage);
-  int compute(std::string name, Shape shape, Expr body);
-  int reduce(std::string name, Shape shape, ScalarOp reducer, Shape reduction, Expr body);
+  int compute(std::string name, Dims shape, Expr body);
+  int reduce(std::string name, Dims shape, ScalarOp reducer, Dims reduction, Expr body);
 
   /// An element of stage `id`, or its value if that is the same literal everywhere.
   Expr at(int id, Indices indices) const;
 
   /// A variable for a Lookup or a Pack, distinct from all others of this program.
   Var newLookupVar(int64_t extent) { return {nextLookupVar_++, extent}; }
+
+  /// The variable that holds `dim`, which varies and is never negative.
+  Var varOf(const Dim& dim);
+  Index indexOf(const Dim& dim);
+  /// Adds the condition `0 <= index < end` to `bounds`.
+  void bound(Bounds& bounds, const Index& index, const Dim& end);
+  /// `inside` where `0 <= index < end`, and else `outside`.
+  Expr below(const Index& index, const Dim& end, Expr inside, Expr outside);
+  /// The value of each such variable, from kFirstExtentVar on.
+  const Dims& extents() const { return extents_; }
 
   Stage& operator[](int id) { return stages_[id]; }
   const Stage& operator[](int id) const { return stages_[id]; }
@@ -67,9 +88,15 @@ class Program {
 
  private:
   std::vector<Stage> stages_;
+  Dims extents_;
   int output_ = -1;
   int nextLookupVar_ = kFirstLookupVar;
 };
+
+/// Variables `firstId`, `firstId + 1`, ... over the capacities of `dims`.
+inline Indices axesOf(const Dims& dims, int firstId = 0) {
+  return axesOver(dims.capacities(), firstId);
+}
 
 /// Binds a stage's axes 0, 1, ... to `indices`.
 Bindings bindAxes(const Indices& indices);

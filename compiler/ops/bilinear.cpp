@@ -33,7 +33,7 @@ Expr transformedAt(const Transform& transform, int length, const ElementAt& sour
 class Transformer {
  public:
   /// The axes of the levels start at `firstAxis` of `shape`.
-  Transformer(Program& program, const Bilinear& form, const LevelNames& names, Shape shape,
+  Transformer(Program& program, const Bilinear& form, const LevelNames& names, Dims shape,
               int firstAxis, ElementAt source)
       : program_(program),
         form_(form),
@@ -44,15 +44,15 @@ class Transformer {
 
   Expr elementAt(int level, const Transform& transform, const Indices& at) const {
     const int axis = firstAxis_ + level;
-    return transformedAt(transform, static_cast<int>(shape_[axis]), source_, at, axis);
+    return transformedAt(transform, static_cast<int>(shape_[axis].constant()), source_, at, axis);
   }
 
   int addStage(int level, const Transform& transform, int results) {
-    Shape shape = shape_;
+    Dims shape = shape_;
     shape[firstAxis_ + level] = results;
     const char* suffix = level + 1 == count(form_.levels) ? names_.back() : names_.at(level);
     const int id =
-        program_.compute(form_.name + suffix, shape, elementAt(level, transform, axesOver(shape)));
+        program_.compute(form_.name + suffix, shape, elementAt(level, transform, axesOf(shape)));
     shape_ = shape;
     source_ = [this, id](const Indices& at) { return program_.at(id, at); };
     return id;
@@ -62,13 +62,13 @@ class Transformer {
   Program& program_;
   const Bilinear& form_;
   const LevelNames& names_;
-  Shape shape_;
+  Dims shape_;
   int firstAxis_;
   ElementAt source_;
 };
 
-Shape aroundLevels(Shape before, const Bilinear& form, int BilinearLevel::* extent,
-                   const Shape& after) {
+Dims aroundLevels(Dims before, const Bilinear& form, int BilinearLevel::* extent,
+                  const Dims& after) {
   for (const BilinearLevel& level : form.levels) before.push_back(level.*extent);
   before.insert(before.end(), after.begin(), after.end());
   return before;
@@ -78,7 +78,7 @@ BilinearProduct productOf(const Bilinear& form) {
   BilinearProduct product{aroundLevels({form.tiles}, form, &BilinearLevel::points, {form.columns}),
                           form.depth};
   const Index term = Var{count(product.shape), form.depth};
-  product.inInput = axesOver(product.shape);
+  product.inInput = axesOf(product.shape);
   const Index column = product.inInput.back();
   product.inWeights = {product.inInput.begin() + 1, product.inInput.end() - 1};
   product.inWeights.insert(product.inWeights.end(), {term, column});

@@ -26,7 +26,7 @@ struct BilinearLevel {
 
 /// The product of the transformed operands. The points have one axis for each level.
 struct BilinearProduct {
-  Shape shape;  ///< `[tile, points..., column]`
+  Dims shape;  ///< `[tile, points..., column]`
   int64_t depth = 0;
   int input = 0;    ///< A stage `[tile, points..., groups * depth]`.
   int weights = 0;  ///< A stage `[points..., depth, column]`.
@@ -41,7 +41,7 @@ Multiply multiplyFloats(Program& program, const std::string& name);
 struct Bilinear {
   std::string name;
   std::vector<BilinearLevel> levels;  ///< Up to three.
-  int64_t tiles = 1;
+  Dim tiles = 1;
   int64_t groups = 1;
   int64_t depth = 1;  ///< Of one group.
   int64_t columns = 1;

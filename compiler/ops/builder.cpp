@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/ops/reshape.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -11,7 +12,8 @@ namespace {
 /// A tensor behind `value`'s views whose elements already lie in the order that transposing `value`
 /// would give them.
 std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const Shape& order,
-                                        const Shape& shape) {
+                                        const Dims& dims) {
+  const Shape shape = dims.capacities();
   constexpr int kDeepest = 8;
   const auto untransposed = [](const Indices& indices, const Shape& permutation) {
     Indices source(indices.size());
@@ -22,11 +24,12 @@ std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const 
   Indices indices = untransposed(axesOver(shape), order);
   for (int depth = 0; depth < kDeepest; ++depth) {
     const Node& node = graph[value];
-    const Index offset = flatten(indices, node.type.shape);
-    if (offset == position) return value;
-    if (node.op != "reshape" && node.op != "transpose") break;
+    // Offsets at full capacity say nothing of a run's, unless the same axes vary.
+    if (flatten(indices, node.type.shape) == position && isPlainReshape(node.type.dims(), dims))
+      return value;
+    if ((node.op != "reshape" && node.op != "transpose") || isPlacement(node)) break;
     value = node.inputs[0];
-    indices = node.op == "reshape" ? unflatten(offset, graph.shape(value))
+    indices = node.op == "reshape" ? reshapedIndices(graph.dims(value), node.type.dims(), indices)
                                    : untransposed(indices, node.attrs.at("order"));
   }
   return std::nullopt;
@@ -34,15 +37,22 @@ std::optional<NodeId> findSourceInOrder(const Graph& graph, NodeId value, const 
 
 }  // namespace
 
-NodeId reshape(Graph& graph, NodeId value, const Shape& shape) {
+NodeId reshape(Graph& graph, NodeId value, const Dims& shape) {
   if (graph[value].op == "reshape") value = graph[value].inputs[0];
-  if (graph.shape(value) == shape) return value;
-  return addOp(graph, "reshape", {value}, {{"shape", shape}});
+  if (graph.dims(value) == shape) return value;
+  checkShape(shape.capacities());
+  if (!isPlainReshape(graph.dims(value), shape)) return alias(graph, value, shape);
+  return addOp(graph, "reshape", {value}, Attrs().set("shape", shape));
+}
+
+NodeId alias(Graph& graph, NodeId value, const Dims& shape) {
+  return addOp(graph, "reshape", {value},
+               Attrs{{std::string(kAliasAttribute.name), {1}}}.set("shape", shape));
 }
 
 NodeId transpose(Graph& graph, NodeId value, const Shape& order) {
   const Attrs attrs{{"order", order}};
-  const Shape shape = findOp("transpose").infer({{graph[value].type}, attrs}).shape;
+  const Dims shape = findOp("transpose").infer({{graph[value].type}, attrs}).dims();
   if (graph[value].op == "transpose") {
     Shape merged = order;
     for (int64_t& axis : merged) axis = graph[value].attrs.at("order")[axis];
@@ -53,10 +63,10 @@ NodeId transpose(Graph& graph, NodeId value, const Shape& order) {
   return addOp(graph, "transpose", {value}, attrs);
 }
 
-NodeId broadcast(Graph& graph, NodeId value, const Shape& shape) {
-  checkShape(shape);
-  if (graph[value].type.elements() == elementCount(shape)) return reshape(graph, value, shape);
-  return addOp(graph, "broadcast", {value}, {{"shape", shape}});
+NodeId broadcast(Graph& graph, NodeId value, const Dims& shape) {
+  checkShape(shape.capacities());
+  if (graph.dims(value).product() == shape.product()) return reshape(graph, value, shape);
+  return addOp(graph, "broadcast", {value}, Attrs().set("shape", shape));
 }
 
 NodeId scalar(Graph& graph, float value) {
@@ -86,7 +96,8 @@ bool ConstantValues::isKnown(NodeId id) {
     int64_t operandElements = 0;
     for (const NodeId input : node.inputs) operandElements += graph_[input].type.elements();
     const bool fits = node.type.elements() <= std::max(kMostGeneratedElements, operandElements);
-    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator && fits &&
+    const bool isFixed = !node.type.varies() && node.attrs.varying.empty();
+    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator && fits && isFixed &&
                                            std::ranges::all_of(node.inputs, known)));
   }
   return known_[id];

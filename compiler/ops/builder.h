@@ -8,9 +8,12 @@
 namespace hone {
 
 /// These add a view in its simplest form: merged with a view of the same kind, or not at all.
-NodeId reshape(Graph& graph, NodeId value, const Shape& shape);
+NodeId reshape(Graph& graph, NodeId value, const Dims& shape);
 NodeId transpose(Graph& graph, NodeId value, const Shape& order);
-NodeId broadcast(Graph& graph, NodeId value, const Shape& shape);
+NodeId broadcast(Graph& graph, NodeId value, const Dims& shape);
+
+/// A reshape that no kernel reads through, so that `value` is stored whole.
+NodeId alias(Graph& graph, NodeId value, const Dims& shape);
 
 NodeId scalar(Graph& graph, float value);
 NodeId scalarOfType(Graph& graph, DType dtype, int64_t value);
@@ -23,7 +26,8 @@ Shape inversePermutation(const Shape& order);
 /// compile time, unless its operands are as large.
 constexpr int64_t kMostGeneratedElements = int64_t{1} << 26;
 
-/// Evaluates, on demand and once, the nodes of a growing graph that depend on no input.
+/// Evaluates, on demand and once, the nodes of a growing graph that depend on no input, and on no
+/// extent that varies.
 class ConstantValues {
  public:
   explicit ConstantValues(const Graph& graph) : graph_(graph) {}

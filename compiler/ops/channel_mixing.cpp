@@ -22,11 +22,11 @@ Factor mixChannels(Program& program, Factor factor, double scale) {
   const int signs = defineHadamard(program, factor.name, scale);
   // Channels that are mixed lie far apart, so that whole vectors are added, and no lanes.
   const int axis = factor.firstDepthAxis;
-  const int64_t spacing = factor.shape[axis] / kMixedChannels;
-  Shape shape = factor.shape;
+  const int64_t spacing = factor.shape[axis].constant() / kMixedChannels;
+  Dims shape = factor.shape;
   shape[axis] = spacing;
   shape.insert(shape.begin() + axis, kMixedChannels);
-  Indices source = axesOver(shape);
+  Indices source = axesOf(shape);
   const Index to = source[axis];
   const Index from = Var{count(shape), kMixedChannels};
   source.erase(source.begin() + axis);

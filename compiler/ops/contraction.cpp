@@ -9,7 +9,10 @@
 namespace hone {
 namespace {
 
-Shape batchOf(const Shape& matrices) { return {matrices.begin(), matrices.end() - 2}; }
+template <class Extents>
+Extents batchOf(const Extents& matrices) {
+  return {matrices.begin(), matrices.end() - 2};
+}
 
 /// Narrow integers are multiplied and summed as int32.
 DType sumType(DType dtype) {
@@ -17,7 +20,22 @@ DType sumType(DType dtype) {
   return isNarrowInteger(dtype) ? DType::Int32 : dtype;
 }
 
+/// Float32 data takes narrower weights too.
+bool widensWeights(const OpTypes& op) {
+  const DType weights = op.inputs[1].dtype;
+  return op.inputs[0].dtype == DType::Float32 &&
+         (weights == DType::Float16 || weights == DType::Int8 || weights == DType::Int16);
+}
+
+OpCall withWideWeights(OpCall op) {
+  op.stages[1] = op.program.compute("widened", op.dims(1),
+                                    cast(DType::Float32, op.at(1, axesOver(op.shape(1)))));
+  op.inputs[1].dtype = DType::Float32;
+  return op;
+}
+
 DType productType(const OpTypes& op) {
+  if (widensWeights(op)) return DType::Float32;
   const DType dtype = sumType(op.inputs[0].dtype);
   require(dtype == sumType(op.inputs[1].dtype), "cannot multiply {} by {}", print(op.inputs[0]),
           print(op.inputs[1]));
@@ -29,48 +47,50 @@ Expr product(const OpCall& op, const Expr& a, const Expr& b) {
 }
 
 TensorType inferMatmul(const OpTypes& op) {
-  const Shape& a = op.shape(0);
-  const Shape& b = op.shape(1);
-  if (count(a) < 2 || count(b) < 2 || a.back() != b[b.size() - 2]) {
+  const Dims a = op.dims(0);
+  const Dims b = op.dims(1);
+  if (count(a) < 2 || count(b) < 2 || !agree(a.back(), b[b.size() - 2])) {
     fail("cannot multiply {} by {}", print(op.inputs[0]), print(op.inputs[1]));
   }
-  Shape shape = broadcastShapes(batchOf(a), batchOf(b));
+  Dims shape = broadcastShapes(batchOf(a), batchOf(b));
   shape.insert(shape.end(), {a[a.size() - 2], b.back()});
-  checkNarrowProduct(op, a.back());
-  return {productType(op), shape};
+  checkNarrowProduct(op, shape, a.back().capacity());
+  return TensorType::of(productType(op), shape);
 }
 
 int defineMatmul(const OpCall& op) {
+  if (widensWeights(op)) return defineMatmul(withWideWeights(op));
   if (op.has(kNarrowAttribute.name)) return defineNarrowMatmul(op);
   const int rank = op.result.rank();
   const Var depth{rank, op.shape(0).back()};
   Indices left = op.axes();
   Indices right = left;
   left[rank - 1] = right[rank - 2] = depth;
-  return op.program.reduce(op.name, op.result.shape, ScalarOp::Add, {depth.extent},
+  return op.program.reduce(op.name, op.result.dims(), ScalarOp::Add, {op.dims(0).back()},
                            product(op, op.broadcastAt(0, left), op.broadcastAt(1, right)));
 }
 
 /// The shape `[batch, spatial..., channels]` after sliding `window` over operand 0.
-Shape slide(const OpTypes& op, const Shape& window) {
+Dims slide(const OpTypes& op, const Shape& window) {
   const int spatial = count(window);
   const Shape& pads = op.list("pads");
-  Shape shape = op.shape(0);
+  Dims shape = op.dims(0);
   require(spatial > 0 && count(shape) == spatial + 2 && count(op.list("strides")) == spatial &&
               count(op.list("dilations")) == spatial && count(pads) == 2 * spatial,
           "the input, window, strides, dilations and pads disagree on the number of axes");
   constexpr int64_t kLimit = 1 << 30;
-  const auto within = [](int64_t value, int64_t least) { return value >= least && value < kLimit; };
+  const auto isFrom = [](int64_t value, int64_t least) { return value >= least && value < kLimit; };
   for (int axis = 0; axis < spatial; ++axis) {
     const int64_t stride = op.list("strides")[axis];
     const int64_t dilation = op.list("dilations")[axis];
-    require(within(stride, 1) && within(dilation, 1) && within(window[axis], 1) &&
-                within(pads[axis], 0) && within(pads[spatial + axis], 0),
+    require(isFrom(stride, 1) && isFrom(dilation, 1) && isFrom(window[axis], 1) &&
+                isFrom(pads[axis], 0) && isFrom(pads[spatial + axis], 0),
             "window sizes, strides and dilations must be positive, and pads not negative");
-    const int64_t padded = shape[axis + 1] + pads[axis] + pads[spatial + axis];
+    const Dim padded = shape[axis + 1] + pads[axis] + pads[spatial + axis];
     const int64_t span = (window[axis] - 1) * dilation + 1;
-    require(span <= padded, "a window of {} does not fit an input of {}", span, padded);
-    shape[axis + 1] = (padded - span) / stride + 1;
+    require(span <= padded.range().highest, "a window of {} does not fit an input of {}", span,
+            print(padded));
+    shape[axis + 1] = floorDiv(padded - span, stride) + 1;
   }
   return shape;
 }
@@ -91,19 +111,23 @@ TensorType inferConv(const OpTypes& op) {
   require(count(weights) > 2, "a convolution takes weights with at least 3 axes");
   require(count(op.inputs) == 2 || op.inputs[2] == TensorType{op.inputs[0].dtype, {}},
           "the padding must be a scalar of the data's type");
-  Shape shape = slide(op, batchOf(weights));
+  Dims shape = slide(op, batchOf(weights));
+  require(!op.inputs[1].varies() && !shape.back().varies(),
+          "the weights and the channels of a convolution must have fixed extents");
+  const int64_t channels = shape.back().constant();
   const int64_t groups = op.number("groups");
   const int64_t perGroup = weights[weights.size() - 2];
   require(groups > 0 && weights.back() > 0 && weights.back() % groups == 0 &&
-              shape.back() % groups == 0 && shape.back() / groups == perGroup,
-          "{} input and {} output channels do not form {} groups of {} input channels",
-          shape.back(), weights.back(), groups, perGroup);
+              channels % groups == 0 && channels / groups == perGroup,
+          "{} input and {} output channels do not form {} groups of {} input channels", channels,
+          weights.back(), groups, perGroup);
   shape.back() = weights.back();
-  checkNarrowProduct(op, elementCount(weights) / weights.back());
-  return {productType(op), shape};
+  checkNarrowProduct(op, shape, elementCount(weights) / weights.back());
+  return TensorType::of(productType(op), shape);
 }
 
 int defineConv(const OpCall& op) {
+  if (widensWeights(op)) return defineConv(withWideWeights(op));
   if (op.has(kNarrowAttribute.name)) return defineNarrowConv(op);
   const Shape& weights = op.shape(1);
   const Shape reduction(weights.begin(), weights.end() - 1);
@@ -114,7 +138,7 @@ int defineConv(const OpCall& op) {
   tap.push_back(filter);
   const Expr fill = count(op.inputs) == 2 ? zeroOf(op.inputs[0].dtype) : op.at(2, {});
   const Expr element = underWindow(op, batchOf(weights), channel, fill);
-  return op.program.reduce(op.name, op.result.shape, ScalarOp::Add, reduction,
+  return op.program.reduce(op.name, op.result.dims(), ScalarOp::Add, reduction,
                            product(op, element, op.at(1, tap)));
 }
 
@@ -122,18 +146,19 @@ template <ScalarOp kReducer>
 TensorType inferPool(const OpTypes& op) {
   const DType sum = sumType(op.inputs[0].dtype);
   checkShape(op.list("window"));
-  return {kReducer == ScalarOp::Add ? sum : op.inputs[0].dtype, slide(op, op.list("window"))};
+  return TensorType::of(kReducer == ScalarOp::Add ? sum : op.inputs[0].dtype,
+                        slide(op, op.list("window")));
 }
 
 template <ScalarOp kReducer>
 int definePool(const OpCall& op) {
   const Shape& window = op.list("window");
   const Expr fill = identityOf(kReducer, op.inputs[0].dtype);
-  return op.program.reduce(op.name, op.result.shape, kReducer, window,
+  return op.program.reduce(op.name, op.result.dims(), kReducer, window,
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute};
+constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute, kTiedAttribute};
 constexpr auto kConvAttributes =
     std::to_array<AttributeDef>({{"strides"},
                                  {"dilations"},

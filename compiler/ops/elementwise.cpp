@@ -12,13 +12,14 @@ using enum ScalarOp;
 
 /// The type that the operands from `first` on share, in the shape that all broadcast to.
 TensorType commonType(const OpTypes& op, int first) {
-  TensorType type{op.inputs[first].dtype, {}};
+  const DType dtype = op.inputs[first].dtype;
+  Dims shape;
   for (int i = 0; i < count(op.inputs); ++i) {
-    require(i < first || op.inputs[i].dtype == type.dtype, "operands are {} and {}; cast one",
-            info(type.dtype).name, info(op.inputs[i].dtype).name);
-    type.shape = broadcastShapes(type.shape, op.shape(i));
+    require(i < first || op.inputs[i].dtype == dtype, "operands are {} and {}; cast one",
+            info(dtype).name, info(op.inputs[i].dtype).name);
+    shape = broadcastShapes(shape, op.dims(i));
   }
-  return type;
+  return TensorType::of(dtype, shape);
 }
 
 TensorType inferSame(const OpTypes& op) { return commonType(op, 0); }
@@ -44,7 +45,7 @@ TensorType inferFixedPoint(const OpTypes& op) {
   return inferSame(op);
 }
 
-TensorType inferComparison(const OpTypes& op) { return {DType::Bool, inferSame(op).shape}; }
+TensorType inferComparison(const OpTypes& op) { return inferSame(op).as(DType::Bool); }
 
 TensorType inferSelect(const OpTypes& op) {
   require(op.inputs[0].dtype == DType::Bool, "the condition must be bool");
@@ -53,7 +54,7 @@ TensorType inferSelect(const OpTypes& op) {
 
 TensorType inferCast(const OpTypes& op) {
   for (const DTypeInfo& type : allDTypes()) {
-    if (static_cast<int64_t>(type.dtype) == op.number("to")) return {type.dtype, op.shape(0)};
+    if (static_cast<int64_t>(type.dtype) == op.number("to")) return op.inputs[0].as(type.dtype);
   }
   fail("there is no type number {}", op.number("to"));
 }
@@ -74,9 +75,9 @@ TensorType inferQuantization(const OpTypes& op) {
               op.inputs[0].dtype == op.inputs[3 - kTyped].dtype,
           "{} does not go with a scale of {} and a zero point of {}", print(op.inputs[0]),
           print(scale), print(zero));
-  require(broadcastShapes(op.shape(0), broadcastShapes(scale.shape, zero.shape)) == op.shape(0),
-          "the scale {} does not fit {}", print(scale.shape), print(op.shape(0)));
-  return {op.inputs[kTyped].dtype, op.shape(0)};
+  require(broadcastsTo(broadcastShapes(scale.dims(), zero.dims()), op.dims(0)),
+          "the scale {} does not fit {}", print(scale.dims()), print(op.dims(0)));
+  return op.inputs[0].as(op.inputs[kTyped].dtype);
 }
 
 int defineQuantize(const OpCall& op) {

@@ -9,10 +9,11 @@ enum class Negatives : uint8_t { Refused, FromEnd };
 
 /// What a Check node asks of its input: element `i` must lie within `extents[i % extents.size()]`.
 struct IndexRange {
-  Shape extents;
+  Dims extents;
   Negatives negatives = Negatives::FromEnd;
 
   int64_t lowest(int64_t extent) const { return negatives == Negatives::FromEnd ? -extent : 0; }
+  /// In every run.
   bool holds(const Tensor& indices) const;
 };
 

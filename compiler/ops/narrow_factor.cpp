@@ -37,34 +37,34 @@ NarrowFactor::NarrowFactor(Program& program, NarrowFormat format, const Factor& 
     return;
   }
   values_ = program.compute(factor.name, factor.shape,
-                            call(ScalarOp::ToBfloat, {factor.at(axesOver(factor.shape))}));
+                            call(ScalarOp::ToBfloat, {factor.at(axesOf(factor.shape))}));
 }
 
 Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
-  const Shape lines = withoutDepth(factor.shape);
-  if (factor.sizeAt) return factor.sizeAt(axesOver(lines));
+  const Dims lines = withoutDepth(factor.shape);
+  if (factor.sizeAt) return factor.sizeAt(axesOf(lines));
   const auto first = factor.shape.begin() + firstDepthAxis_;
-  const Shape depth(first, first + depthAxes_);
-  const Indices along = axesOver(depth, count(lines));
-  Indices element = axesOver(lines);
+  const Dims depth(first, first + depthAxes_);
+  const Indices along = axesOf(depth, count(lines));
+  Indices element = axesOf(lines);
   element.insert(element.begin() + firstDepthAxis_, along.begin(), along.end());
   const int sizes = program_.reduce(factor.name + ".size", lines, sizeReducer(format), depth,
                                     sizeTerm(format, factor.at(element)));
-  return program_.at(sizes, axesOver(lines));
+  return program_.at(sizes, axesOf(lines));
 }
 
 void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
   const auto dtype = static_cast<DType>(format);
   const auto highest = static_cast<double>(highestInteger(dtype));
   const double lowest = format == NarrowFormat::UInt8 ? 0 : -highest;
-  const Shape lines = withoutDepth(factor.shape);
+  const Dims lines = withoutDepth(factor.shape);
   scales_ = program_.compute(factor.name + ".scale", lines,
                              scaleFor(format, sizeOfLines(format, factor), highest));
   // Above zero, the inverse leaves an infinity its sign, and rounds the rest of its line to zero.
-  const Expr inverse = floatLiteral(1) / program_.at(scales_, axesOver(lines));
+  const Expr inverse = floatLiteral(1) / program_.at(scales_, axesOf(lines));
   const int inverses = program_.compute(factor.name + ".inverse", lines,
                                         call(ScalarOp::Max, {inverse, floatLiteral(FLT_MIN)}));
-  const Indices element = axesOver(factor.shape);
+  const Indices element = axesOf(factor.shape);
   Expr scaled = factor.at(element) * program_.at(inverses, withoutDepth(element));
   if (factor.keepsInfinities) {
     // In a stage of its own, the interpreter rounds the product to a float as the kernel does.

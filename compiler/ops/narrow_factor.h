@@ -13,7 +13,7 @@ using ElementSource = std::function<Expr(const Indices&)>;
 /// One operand of a product. A *line* of it is the elements that one sum takes.
 struct Factor {
   std::string name;
-  Shape shape;
+  Dims shape;
   int firstDepthAxis = 0;  ///< A line runs along the axes from this one on,
   int depthAxes = 1;       ///< of which there are this many.
   ElementSource at;

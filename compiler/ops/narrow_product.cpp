@@ -2,6 +2,7 @@
 
 #include "compiler/ops/channel_mixing.h"
 #include "compiler/ops/narrow_factor.h"
+#include "compiler/ops/reshape.h"
 #include "compiler/ops/softmax.h"
 #include "compiler/ops/window.h"
 #include "compiler/ops/winograd.h"
@@ -28,6 +29,11 @@ List withoutLast(List list) {
   return list;
 }
 
+/// The indices in `rows` of the row with this number.
+Indices rowAt(const Index& number, const Dims& rows) {
+  return reshapedIndices(rows, {rows.product()}, {number});
+}
+
 NarrowFormat formatOf(const OpTypes& op) { return narrowFormatOf(op.attrs).value(); }
 
 ElementSource elementsOf(const Program& program, int stage) {
@@ -35,7 +41,7 @@ ElementSource elementsOf(const Program& program, int stage) {
 }
 
 /// Adds the stages of a product, and returns its float32 element.
-Expr multiply(const OpCall& op, const Shape& shape, const Shape& depth, const UsedFactor& data,
+Expr multiply(const OpCall& op, const Dims& shape, const Dims& depth, const UsedFactor& data,
               const UsedFactor& weights) {
   const NarrowFormat format = formatOf(op);
   const NarrowFactor left(op.program, format, data.factor);
@@ -43,25 +49,25 @@ Expr multiply(const OpCall& op, const Shape& shape, const Shape& depth, const Us
                            weights.factor);
   const int sums = op.program.reduce(op.name + ".product", shape, ScalarOp::Add, depth,
                                      left.termAt(data.indices) * right.termAt(weights.indices));
-  return left.rescale(right.rescale(op.program.at(sums, axesOver(shape)), weights.indices),
+  return left.rescale(right.rescale(op.program.at(sums, axesOf(shape)), weights.indices),
                       data.indices);
 }
 
 /// The lines along the last axis of `stage`. They are numbered by one axis, so that a block of them
 /// is one range, whether or not a schedule fuses the product's rows.
 UsedFactor rowsOf(const OpCall& op, int stage, const Indices& indices) {
-  const Shape& shape = op.program[stage].type.shape;
-  const Shape rows = withoutLast(shape);
+  const Dims shape = op.program[stage].type.dims();
+  const Dims rows = withoutLast(shape);
   const auto at = [&op, stage, rows](const Indices& element) {
-    return op.program.at(stage, joined(unflatten(element[0], rows), {element[1]}));
+    return op.program.at(stage, joined(rowAt(element[0], rows), {element[1]}));
   };
-  return {{op.name + ".rows", {elementCount(rows), shape.back()}, 1, 1, at},
-          {flatten(withoutLast(indices), rows), indices.back()}};
+  return {{op.name + ".rows", {rows.product(), shape.back()}, 1, 1, at},
+          {flatten(withoutLast(indices), rows.capacities()), indices.back()}};
 }
 
 /// The lines along the last axis but one of `stage`.
 UsedFactor columnsOf(const OpCall& op, int stage, Indices indices) {
-  const Shape& shape = op.program[stage].type.shape;
+  const Dims shape = op.program[stage].type.dims();
   return {{op.name + ".columns", shape, count(shape) - 2, 1, elementsOf(op.program, stage)},
           std::move(indices)};
 }
@@ -70,15 +76,15 @@ UsedFactor columnsOf(const OpCall& op, int stage, Indices indices) {
 /// sum of their squares, so a row needs no pass to find its size.
 Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indices& indices,
                      const UsedFactor& weights) {
-  const Shape rows = op.program[softmax.sum].type.shape;
+  const Dims rows = op.program[softmax.sum].type.dims();
   UsedFactor powers = rowsOf(op, softmax.exp, indices);
   powers.factor.keepsInfinities = false;
   powers.factor.sizeAt = [&](const Indices& line) {
     if (formatOf(op) != NarrowFormat::Int16) return sizeTerm(formatOf(op), floatLiteral(1));
-    return cast(DType::Float64, op.program.at(softmax.sum, unflatten(line[0], rows)));
+    return cast(DType::Float64, op.program.at(softmax.sum, rowAt(line[0], rows)));
   };
-  const Expr product = multiply(op, op.result.shape, {op.shape(0).back()}, powers, weights);
-  return product * op.program.at(softmax.scale, broadcastIndices(rows, indices));
+  const Expr product = multiply(op, op.result.dims(), {op.dims(0).back()}, powers, weights);
+  return product * op.program.at(softmax.scale, broadcastIndices(rows.capacities(), indices));
 }
 
 /// Each point of each tile has a scale of its own.
@@ -94,8 +100,8 @@ int defineNarrowWinograd(const OpCall& op) {
   const WinogradConv conv{.name = op.name,
                           .data = padded,
                           .weights = op.stages[1],
-                          .batch = op.result.shape[0],
-                          .axes = squareTiles(op.result.shape, op.number(kWinogradAttribute.name)),
+                          .batch = op.result.dim(0),
+                          .axes = squareTiles(op.result.dims(), op.number(kWinogradAttribute.name)),
                           .points = WinogradPoints::Balanced};
   return op.define(expandWinograd(op.program, conv, product));
 }
@@ -109,9 +115,9 @@ int defineBfloatConv(const OpCall& op) {
   position.back() =
       filter / (op.result.shape.back() / op.number("groups")) * depth.back() + tap.back();
   const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
-  const Factor image{op.name + ".rows", op.program[padded].type.shape, 0, 0,
+  const Factor image{op.name + ".rows", op.program[padded].type.dims(), 0, 0,
                      elementsOf(op.program, padded)};
-  return op.define(multiply(op, op.result.shape, depth, {image, position},
+  return op.define(multiply(op, op.result.dims(), depth, {image, position},
                             columnsOf(op, op.stages[1], joined(tap, {filter}))));
 }
 
@@ -122,7 +128,7 @@ class PatchProduct {
   explicit PatchProduct(const OpCall& op)
       : op_(op),
         format_(formatOf(op)),
-        pixels_(withoutLast(op.result.shape)),
+        pixels_(withoutLast(op.result.dims())),
         groups_(op.number("groups")),
         depth_(withoutLast(op.shape(1))),
         window_(withoutLast(depth_)),
@@ -138,9 +144,9 @@ class PatchProduct {
   int define() const {
     const Indices tap = axesOver(depth_, op_.result.rank());
     const Index filter = op_.axes().back();
-    const Indices line{flatten(withoutLast(op_.axes()), pixels_),
+    const Indices line{flatten(withoutLast(op_.axes()), pixels_.capacities()),
                        filter / (op_.result.shape.back() / groups_)};
-    return op_.define(multiply(op_, op_.result.shape, depth_, {patches(), joined(line, tap)},
+    return op_.define(multiply(op_, op_.result.dims(), depth_, {patches(), joined(line, tap)},
                                {filters(), joined(tap, {filter})}));
   }
 
@@ -159,14 +165,14 @@ class PatchProduct {
     const int padded = padSpatially(op_.program, op_.stages[0], pads, floatLiteral(0));
     const auto at = [this, padded](const Indices& element) {
       const Indices tap = tapOf({element.begin() + 2, element.end()});
-      const Indices pixel = underTap(op_, unflatten(element[0], pixels_), tap);
+      const Indices pixel = underTap(op_, rowAt(element[0], pixels_), tap);
       return op_.program.at(padded, joined(pixel, {element[1] * channels_ + tap.back()}));
     };
-    Factor factor{op_.name + ".rows", joined({elementCount(pixels_), groups_}, depth_), 2,
+    Factor factor{op_.name + ".rows", joined<Dims>({pixels_.product(), groups_}, depth_), 2,
                   count(depth_), at};
     if (elementCount(window_) == 1) return factor;
     factor.sizeAt = [this, sizes = sizesOfWindows()](const Indices& line) {
-      return op_.program.at(sizes, joined(unflatten(line[0], pixels_), {line[1]}));
+      return op_.program.at(sizes, joined(rowAt(line[0], pixels_), {line[1]}));
     };
     return factor;
   }
@@ -175,21 +181,21 @@ class PatchProduct {
   /// window one axis at a time.
   int sizesOfWindows() const {
     const ScalarOp reducer = sizeReducer(format_);
-    Shape shape = joined(withoutLast(op_.shape(0)), {groups_});
-    Indices source = axesOver(shape);
+    Dims shape = joined(withoutLast(op_.dims(0)), {groups_});
+    Indices source = axesOf(shape);
     source.back() = source.back() * channels_ + Var{count(shape), channels_};
     int sizes = op_.program.reduce(op_.name + ".rows.size", shape, reducer, {channels_},
                                    sizeTerm(format_, op_.at(0, source)));
     for (int axis = 0; axis < count(window_); ++axis) {
-      const int64_t extent = std::exchange(shape[axis + 1], pixels_[axis + 1]);
-      source = axesOver(shape);
+      const Dim extent = std::exchange(shape[axis + 1], pixels_[axis + 1]);
+      source = axesOf(shape);
       Index& position = source[axis + 1];
       position = position * op_.list("strides")[axis] - op_.list("pads")[axis] +
                  Index(Var{count(shape), window_[axis]}) * op_.list("dilations")[axis];
       const Expr size = op_.program.at(sizes, source);
-      sizes =
-          op_.program.reduce(op_.name + ".rows.size", shape, reducer, {window_[axis]},
-                             guard({{position, 0, extent}}, size, identityOf(reducer, size->type)));
+      sizes = op_.program.reduce(
+          op_.name + ".rows.size", shape, reducer, {window_[axis]},
+          op_.program.below(position, extent, size, identityOf(reducer, size->type)));
     }
     return sizes;
   }
@@ -205,7 +211,7 @@ class PatchProduct {
 
   const OpCall& op_;
   NarrowFormat format_;
-  Shape pixels_;  ///< Of the result, with its batch.
+  Dims pixels_;  ///< Of the result, with its batch.
   int64_t groups_;
   Shape depth_;
   Shape window_;
@@ -222,7 +228,13 @@ bool hasWinogradForm(const Attrs& attrs, const Shape& weights) {
          attrs.at("groups") == Shape{1};
 }
 
-void checkNarrowProduct(const OpTypes& op, int64_t depth) {
+bool hasPlainRows(const Dims& data, const Dims& result) {
+  return std::ranges::all_of(
+      std::array{withoutLast(data), withoutLast(result)},
+      [](const Dims& rows) { return isPlainReshape(rows, {rows.product()}); });
+}
+
+void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth) {
   const std::optional<NarrowFormat> format = narrowFormatOf(op.attrs);
   if (op.has(kWinogradAttribute.name)) {
     const int64_t tile = op.number(kWinogradAttribute.name);
@@ -231,10 +243,13 @@ void checkNarrowProduct(const OpTypes& op, int64_t depth) {
             hasWinogradForm(op.attrs, op.shape(1)),
         "winograd is 2 or 4, on a dense 3x3 convolution with stride 1 in a signed narrow format");
   }
-  require(!op.has(kMixedAttribute.name) ||
-              (format == NarrowFormat::Int8 && depth % kMixedChannels == 0),
-          "only a product in int8 of a multiple of {} terms can be mixed", kMixedChannels);
+  require(
+      !op.has(kMixedAttribute.name) || (format == NarrowFormat::Int8 &&
+                                        !op.dims(0).back().varies() && depth % kMixedChannels == 0),
+      "only a product in int8 of a multiple of {} terms can be mixed", kMixedChannels);
   if (!format) return;
+  require(hasPlainRows(op.dims(0), result),
+          "of a narrow product's rows, only the outermost axis may vary");
   require(count(op.inputs) == 2 && op.inputs[0].dtype == DType::Float32,
           "only a product of two float32 operands can be narrow");
   require(depth > 0 && depth <= mostTermsOf(*format), "a sum of {} takes 1 to {} terms, not {}",
@@ -256,7 +271,7 @@ int defineNarrowMatmul(const OpCall& op) {
   } else if (const std::optional<SoftmaxStages> softmax = softmaxBehind(op.program, op.stages[0])) {
     return op.define(multiplySoftmax(op, *softmax, inData, weights));
   }
-  return op.define(multiply(op, op.result.shape, {depth.extent}, data, weights));
+  return op.define(multiply(op, op.result.dims(), {op.dims(0).back()}, data, weights));
 }
 
 int defineNarrowConv(const OpCall& op) {

@@ -6,7 +6,10 @@
 namespace hone {
 
 /// Fails unless the `narrow` and `winograd` attributes, if any, suit a sum of `depth` terms.
-void checkNarrowProduct(const OpTypes& op, int64_t depth);
+void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth);
+
+/// Whether the rows of a product can be numbered without a run's extents, as a narrow one needs.
+bool hasPlainRows(const Dims& data, const Dims& result);
 
 /// Whether a "conv" of these attributes and weights is dense and 3x3, with stride 1.
 bool hasWinogradForm(const Attrs& attrs, const Shape& weights);

@@ -41,6 +41,8 @@ void checkAttributes(const OpDef& def, const OpTypes& types) {
     if (!def.takes(name)) fail("{} has no attribute {}", def.name, quote(name));
   }
   for (const AttributeDef& attribute : def.attributes) {
+    require(attribute.mayVary || !types.attrs.varying.contains(attribute.name),
+            "attribute {} must be fixed", attribute.name);
     using enum AttributeDef::Form;
     const bool isOptional = attribute.form == Mark || attribute.form == Option;
     if (types.has(attribute.name) || !isOptional)
@@ -88,7 +90,16 @@ const OpDef& findOp(std::string_view name) {
 }
 
 bool isView(const Node& node) {
-  return node.kind == Node::Kind::Operator && findOp(node.op).isView;
+  return node.kind == Node::Kind::Operator && findOp(node.op).isView && !isPlacement(node);
+}
+
+bool isPlacement(const Node& node) {
+  return node.op == "append" || (node.op == "reshape" && node.attrs.contains(kAliasAttribute.name));
+}
+
+bool hasTiedWeights(const Graph& function) {
+  return std::ranges::any_of(
+      function.nodes(), [](const Node& node) { return node.attrs.contains(kTiedAttribute.name); });
 }
 
 bool isElementwise(const Node& node) {
@@ -115,17 +126,21 @@ void requireArithmetic(DType dtype) {
           info(dtype).name);
 }
 
-Shape broadcastShapes(const Shape& a, const Shape& b) {
+Dims broadcastShapes(const Dims& a, const Dims& b) {
   if (a.size() < b.size()) return broadcastShapes(b, a);
-  Shape shape = a;
+  Dims shape = a;
   for (size_t axis = 0; axis < b.size(); ++axis) {
-    int64_t& extent = shape[a.size() - b.size() + axis];
+    Dim& extent = shape[a.size() - b.size() + axis];
     if (extent == 1) extent = b[axis];
-    if (b[axis] != 1 && b[axis] != extent) {
+    if (b[axis] != 1 && !agree(extent, b[axis])) {
       fail("shapes {} and {} do not broadcast", print(a), print(b));
     }
   }
   return shape;
+}
+
+bool broadcastsTo(const Dims& operand, const Dims& result) {
+  return broadcastShapes(result, operand) == result;
 }
 
 Indices broadcastIndices(const Shape& operand, const Indices& indices) {
@@ -204,7 +219,7 @@ std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inp
   }
   std::vector<Tensor> outputs;
   for (const Output& output : graph.outputs()) {
-    outputs.push_back(values[output.node].reshaped(output.shape));
+    outputs.push_back(values[output.node].reshaped(output.shape.capacities()));
   }
   return outputs;
 }

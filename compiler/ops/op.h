@@ -18,6 +18,7 @@ struct OpTypes {
   const Attrs& attrs;
 
   const Shape& shape(int operand) const { return inputs[operand].shape; }
+  Dims dims(int operand) const { return inputs[operand].dims(); }
   const Shape& list(std::string_view name) const;
   int64_t number(std::string_view name) const { return list(name).at(0); }
   bool has(std::string_view name) const { return attrs.contains(name); }
@@ -39,7 +40,7 @@ struct OpCall : OpTypes {
   ScalarOp function(ScalarOp exact) const;
 
   Indices axes() const { return axesOver(result.shape); }
-  int define(Expr body) const { return program.compute(name, result.shape, std::move(body)); }
+  int define(Expr body) const { return program.compute(name, result.dims(), std::move(body)); }
 };
 
 /// An attribute of an operator. Axes are those of its first operand.
@@ -56,6 +57,7 @@ struct AttributeDef {
 
   std::string_view name;
   Form form = Form::List;
+  bool mayVary = false;
 };
 
 /// These choose cheaper arithmetic; see precision.h. Without them, an operator is exact.
@@ -63,6 +65,16 @@ constexpr AttributeDef kNarrowAttribute{"narrow", AttributeDef::Form::Option};
 constexpr AttributeDef kWinogradAttribute{"winograd", AttributeDef::Form::Option};
 constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
 constexpr AttributeDef kRoughAttribute{"rough", AttributeDef::Form::Mark};
+
+/// Marks a product whose weights a gather reads too.
+constexpr AttributeDef kTiedAttribute{"tied", AttributeDef::Form::Mark};
+
+/// Weights that several kernels read lie in panels of this many columns: a cache line of floats,
+/// and a whole number of any processor's vectors. A wider tile reads several panels side by side.
+constexpr int64_t kSharedPanel = 16;
+
+/// Marks a reshape that lies between kernels, as any must that is not plain.
+constexpr AttributeDef kAliasAttribute{"alias", AttributeDef::Form::Mark};
 
 /// All that hone knows of an operator.
 struct OpDef {
@@ -86,7 +98,10 @@ std::vector<const OpDef*> allOps();
 const OpDef& findOp(std::string_view name);
 
 bool isView(const Node& node);
+/// Whether it needs no kernel, since the plan of a model puts its operands where its result lies.
+bool isPlacement(const Node& node);
 bool isElementwise(const Node& node);
+bool hasTiedWeights(const Graph& function);
 
 /// Adds an operator to `graph`, or fails with why the operands or attributes do not suit it. Every
 /// operator comes from here, whatever the source of the graph.
@@ -95,7 +110,9 @@ NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attr
 /// Fails on bool and float16, which are only moved, compared and cast.
 void requireArithmetic(DType dtype);
 
-Shape broadcastShapes(const Shape& a, const Shape& b);
+Dims broadcastShapes(const Dims& a, const Dims& b);
+/// Whether broadcasting `operand` leaves `result` as it is.
+bool broadcastsTo(const Dims& operand, const Dims& result);
 Indices broadcastIndices(const Shape& operand, const Indices& indices);
 
 /// A graph with one output and no calls, as tensor expressions. The program's operands are the

@@ -51,6 +51,7 @@ Graph withExactArithmetic(const Graph& function) {
       node.attrs.erase(std::string(attribute.name));
     exact.add(std::move(node));
   }
+  exact.point = function.point;
   exact.addOutput(function.outputs().at(0));
   return exact;
 }

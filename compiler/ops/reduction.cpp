@@ -13,9 +13,9 @@ using enum ScalarOp;
 /// Builds stages that hold one value per row, a row being all points along the reduced axes.
 class Rows {
  public:
-  explicit Rows(const OpCall& op) : op_(op), shape_(op.shape(0)), element_(axesOver(shape_)) {
+  explicit Rows(const OpCall& op) : op_(op), shape_(op.dims(0)), element_(axesOf(shape_)) {
     for (const int64_t axis : op.list("axes")) {
-      element_[axis] = Var{count(shape_) + count(extents_), shape_[axis]};
+      element_[axis] = Var{count(shape_) + count(extents_), shape_[axis].capacity()};
       extents_.push_back(std::exchange(shape_[axis], 1));
     }
   }
@@ -29,23 +29,26 @@ class Rows {
   int compute(const std::string& name, Expr body) const {
     return op_.program.compute(name, shape_, std::move(body));
   }
-  Expr at(int stage) const { return op_.program.at(stage, axesOver(shape_)); }
+  Expr at(int stage) const { return op_.program.at(stage, axesOf(shape_)); }
   Expr mean(int sum) const {
-    return at(sum) * literal(op_.result.dtype, 1 / static_cast<double>(elementCount(extents_)));
+    const DType dtype = op_.result.dtype;
+    const Dim terms = extents_.product();
+    if (terms.varies()) return at(sum) / cast(dtype, valueOfIndex(op_.program.indexOf(terms)));
+    return at(sum) * literal(dtype, 1 / static_cast<double>(terms.constant()));
   }
 
  private:
   const OpCall& op_;
-  Shape shape_;
+  Dims shape_;
   Indices element_;
-  Shape extents_;
+  Dims extents_;
 };
 
 TensorType inferReduce(const OpTypes& op) {
   requireArithmetic(op.inputs[0].dtype);
-  TensorType type = op.inputs[0];
-  for (const int64_t axis : op.list("axes")) type.shape[axis] = 1;
-  return type;
+  Dims shape = op.dims(0);
+  for (const int64_t axis : op.list("axes")) shape[axis] = 1;
+  return TensorType::of(op.inputs[0].dtype, shape);
 }
 
 TensorType inferNormalize(const OpTypes& op) {
@@ -53,8 +56,8 @@ TensorType inferNormalize(const OpTypes& op) {
     requireArithmetic(operand.dtype);
     require(isFloat(operand.dtype) && operand.dtype == op.inputs[0].dtype,
             "operands must be floats of one type, not {}", info(operand.dtype).name);
-    if (broadcastShapes(op.shape(0), operand.shape) != op.shape(0)) {
-      fail("cannot broadcast {} to {}", print(operand.shape), print(op.shape(0)));
+    if (!broadcastsTo(operand.dims(), op.dims(0))) {
+      fail("cannot broadcast {} to {}", print(operand.dims()), print(op.dims(0)));
     }
   }
   return op.inputs[0];
@@ -84,7 +87,7 @@ int defineMean(const OpCall& op) {
 int defineSoftmax(const OpCall& op) {
   const Rows rows(op);
   const int peak = rows.reduce("peak", Max, op.at(0, rows.element()));
-  const int exp = op.program.compute("exp", op.result.shape,
+  const int exp = op.program.compute("exp", op.result.dims(),
                                      call(op.function(Exp), {op.at(0, op.axes()) - rows.at(peak)}));
   const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
   const int scale = rows.compute("scale", literal(op.result.dtype, 1) / rows.at(sum));

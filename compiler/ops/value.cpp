@@ -5,8 +5,14 @@
 namespace hone {
 namespace {
 
-Shape oneAt(int64_t axis, int rank, int64_t value, int64_t elsewhere) {
-  Shape list(rank, elsewhere);
+void requireFixed(const Dim& dim) {
+  if (dim.varies())
+    fail("it needs a fixed extent where its operand has {}; give that dimension one value",
+         print(dim));
+}
+
+Dims oneAt(int64_t axis, int rank, const Dim& value, int64_t elsewhere) {
+  Dims list(rank, elsewhere);
   list[normalizeAxis(axis, rank)] = value;
   return list;
 }
@@ -20,7 +26,19 @@ Builder& Value::builder() const {
 
 const Node& Value::node() const { return builder().graph[id_]; }
 
-int64_t Value::extent(int64_t axis) const { return shape()[normalizeAxis(axis, rank())]; }
+Dim Value::dim(int64_t axis) const { return node().type.dim(normalizeAxis(axis, rank())); }
+
+const Shape& Value::shape() const {
+  for (const Dim& dim : node().type.varying) requireFixed(dim);
+  return node().type.shape;
+}
+
+int64_t Value::extent(int64_t axis) const {
+  requireFixed(dim(axis));
+  return dim(axis).constant();
+}
+
+std::optional<Dims> Value::formulas() const { return builder().formulas.of(id_); }
 
 bool Value::isKnown() const { return builder().constants.isKnown(id_); }
 
@@ -32,7 +50,26 @@ Value Value::op(std::string_view name, const Values& others, Attrs attrs) const 
     require(static_cast<bool>(other), "an operand is missing");
     inputs.push_back(other.id_);
   }
-  return builder()[addOp(builder().graph, name, std::move(inputs), std::move(attrs))];
+  try {
+    return builder()[addOp(builder().graph, name, inputs, attrs)];
+  } catch (const UnprovenEquality& equality) {
+    builder().requireEqual(equality.first, equality.second);
+    const auto settled = [&](const Value& value) {
+      return value.withExtent(equality.second, equality.first);
+    };
+    Values rest(others.size());
+    std::ranges::transform(others, rest.begin(), settled);
+    return settled(*this).op(name, rest, std::move(attrs));
+  }
+}
+
+/// For extents that each run has checked to be equal.
+Value Value::withExtent(const Dim& from, const Dim& to) const {
+  Value result = *this;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (dim(axis) == from) result = result.sliceWithin(axis, 0, to);
+  }
+  return result;
 }
 
 Value Value::like(double number) const { return builder().scalar(dtype(), number); }
@@ -41,13 +78,24 @@ Value Value::cast(DType to) const {
   return to == dtype() ? *this : op("cast", {}, {{"to", {static_cast<int64_t>(to)}}});
 }
 
-Value Value::reshape(Shape to) const {
+Value Value::reshape(Dims to) const {
+  const Dim all = dims().product();
   if (const auto open = std::ranges::find(to, -1); open != to.end()) {
     *open = 1;
-    checkShape(to);
-    *open = elements() / std::max<int64_t>(elementCount(to), 1);
+    checkShape(to.capacities());
+    const Dim rest = to.product();
+    const std::optional<Dim> quotient = rest.varies()
+                                            ? exactQuotient(all, rest)
+                                            : floorDiv(all, std::max<int64_t>(rest.constant(), 1));
+    if (!quotient)
+      fail("{} leaves no whole extent of {}; give their dimensions one value", print(rest),
+           print(dims()));
+    *open = *quotient;
   }
-  return builder()[hone::reshape(builder().graph, id_, to)];
+  checkShape(to.capacities());
+  if (!(to.product() - all).varies()) return builder()[hone::reshape(builder().graph, id_, to)];
+  builder().requireEqual(all, to.product());
+  return reshape({all}).sliceWithin(0, 0, to.product()).reshape(to);
 }
 
 Value Value::transpose(const Shape& order) const {
@@ -62,66 +110,92 @@ Value Value::moveAxis(int64_t from, int64_t to) const {
   return transpose(order);
 }
 
-Value Value::broadcast(const Shape& to) const {
-  require(broadcastShapes(shape(), to) == to, "cannot broadcast {} to {}", print(shape()),
-          print(to));
+Value Value::broadcast(const Dims& to) const try {
+  require(broadcastsTo(dims(), to), "cannot broadcast {} to {}", print(dims()), print(to));
   return builder()[hone::broadcast(builder().graph, id_, to)];
+} catch (const UnprovenEquality& equality) {
+  builder().requireEqual(equality.first, equality.second);
+  Value settled = *this;
+  for (int axis = -rank(); axis < 0; ++axis) {
+    if (dim(axis) == equality.second && to[count(to) + axis] == equality.first)
+      settled = settled.sliceWithin(axis, 0, equality.first);
+  }
+  return settled.broadcast(to);
 }
 
 Value Value::unsqueeze(int64_t axis) const {
-  Shape to = shape();
+  Dims to = dims();
   to.insert(to.begin() + normalizeAxis(axis, rank() + 1), 1);
   return reshape(to);
 }
 
 Value Value::squeeze(int64_t axis) const {
-  require(extent(axis) == 1, "axis {} has extent {}, not 1", axis, extent(axis));
-  Shape to = shape();
+  require(dim(axis) == 1, "axis {} has extent {}, not 1", axis, print(dim(axis)));
+  Dims to = dims();
   to.erase(to.begin() + normalizeAxis(axis, rank()));
   return reshape(to);
 }
 
 Value Value::withRank(int axes) const {
-  Shape to = shape();
+  Dims to = dims();
   to.insert(to.begin(), std::max(axes - rank(), 0), 1);
   return reshape(to);
 }
 
 Value Value::along(int64_t axis, int axes) const {
-  return reshape(oneAt(axis, axes, elements(), 1));
+  return reshape(oneAt(axis, axes, dims().product(), 1));
 }
 
-Value Value::slice(int64_t axis, int64_t first, int64_t length, int64_t step) const {
-  const auto within = [&](int64_t position) { return position >= 0 && position < extent(axis); };
-  require(
-      length == 0 || (within(first) && within(length - 1) && within(first + (length - 1) * step)),
-      "{} elements from {} on are not within an axis of {}", length, first, extent(axis));
-  if (length == extent(axis) && first == 0) return *this;
-  Shape to = shape();
-  to[normalizeAxis(axis, rank())] = length;
-  Attrs attrs{{"starts", Shape(rank(), 0)}, {"steps", Shape(rank(), 1)}};
-  const bool merges = node().op == "slice";
-  if (merges) attrs = node().attrs;
+Value Value::slice(int64_t axis, const Dim& first, const Dim& length, int64_t step) const {
+  const Dim extent = dim(axis);
+  const auto requireWithin = [&](const Dim& position) {
+    require(!isAtMost(position, -1) && !isAtMost(extent, position),
+            "{} elements from {} on are not within an axis of {}", print(length), print(first),
+            print(extent));
+    // Nothing is read if the length is 0.
+    const Dim present = minOf(length, 1);
+    builder().requireAtMost(present - 1, position);
+    builder().requireAtMost(position + present, extent);
+  };
+  if (length != 0) {
+    requireWithin(first);
+    requireWithin(length - 1);
+    requireWithin(first + (length - 1) * step);
+  }
+  return sliceWithin(axis, first, length, step);
+}
+
+Value Value::sliceWithin(int64_t axis, const Dim& first, const Dim& length, int64_t step) const {
+  if (length == dim(axis) && first == 0) return *this;
   axis = normalizeAxis(axis, rank());
-  attrs["starts"][axis] += first * attrs["steps"][axis];
-  attrs["steps"][axis] *= length > 1 ? step : 1;
-  attrs["shape"] = to;
-  return (merges ? builder()[node().inputs[0]] : *this).op("slice", {}, attrs);
+  const bool merges = node().op == "slice";
+  Dims starts = merges ? node().attrs.dims("starts") : Dims(rank());
+  Shape steps = merges ? node().attrs.at("steps") : Shape(rank(), 1);
+  Dims to = dims();
+  to[axis] = length;
+  starts[axis] = starts[axis] + first * steps[axis];
+  steps[axis] *= length.capacity() > 1 ? step : 1;
+  return (merges ? builder()[node().inputs[0]] : *this)
+      .op("slice", {}, Attrs{{"steps", steps}}.set("starts", starts).set("shape", to));
 }
 
 Value Value::stretch(int64_t axis, int64_t factor) const {
-  return factor == 1 ? *this : op("stretch", {}, {{"factors", oneAt(axis, rank(), factor, 1)}});
+  return factor == 1 ? *this
+                     : op("stretch", {}, Attrs().set("factors", oneAt(axis, rank(), factor, 1)));
 }
 
-Value Value::pad(int64_t axis, int64_t before, int64_t after, const Value& fill) const {
+Value Value::pad(int64_t axis, const Dim& before, const Dim& after, const Value& fill) const {
   if (before == 0 && after == 0) return *this;
-  Attrs attrs{{"before", Shape(rank(), 0)}, {"after", Shape(rank(), 0)}};
   axis = normalizeAxis(axis, rank());
   const bool merges = node().op == "pad" && node().inputs[1] == fill.id() &&
                       node().attrs.at("before")[axis] + node().attrs.at("after")[axis] == 0;
-  if (merges) attrs = node().attrs;
-  attrs["before"][axis] = before;
-  attrs["after"][axis] = after;
+  Attrs attrs;
+  for (const auto& [side, margin] : {std::pair("before", before), std::pair("after", after)}) {
+    if (margin.varies()) builder().requireAtMost(0, margin);
+    Dims margins = merges ? node().attrs.dims(side) : Dims(rank());
+    margins[axis] = margin;
+    attrs.set(side, margins);
+  }
   return (merges ? builder()[node().inputs[0]] : *this).op("pad", {fill}, attrs);
 }
 
@@ -152,43 +226,7 @@ Value asComposite(const Value& result, const std::string& name, const Values& op
   return result.builder()[result.builder().graph.add(std::move(node))];
 }
 
-Value Builder::operator[](NodeId id) {
-  require(graph.size() <= kMostNodes, "the model unrolls into more than the limit of {} nodes",
-          kMostNodes);
-  return {*this, id};
-}
-
-Value Builder::scalar(DType dtype, double number) {
-  if (isFloat(dtype)) return constant(Tensor::ofReals({dtype, {}}, {number}));
-  require(std::abs(number) < 0x1p63, "{} is no {}", number, info(dtype).name);
-  return constant(Tensor::ofIntegers({dtype, {}}, {static_cast<int64_t>(number)}));
-}
-
-Value Builder::integers(const Shape& values, DType dtype) {
-  return constant(Tensor::ofIntegers({dtype, {std::ssize(values)}}, values));
-}
-
-Value Builder::iota(int64_t length, DType dtype) {
-  require(length >= 0 && length <= kMostGeneratedElements,
-          "a table of {} positions is not within the limit of {}", length, kMostGeneratedElements);
-  return integers(axisRange(0, length), dtype);
-}
-
-void Builder::checkIndices(Value indices, const Shape& extents, Negatives negatives) {
-  const IndexRange range{extents, negatives};
-  const bool canBeTested = indices.isKnown() && !isFloat(indices.dtype()) && !extents.empty();
-  if (indices.elements() == 0 || (canBeTested && range.holds(indices.tensor()))) return;
-  // What holds the same numbers in the same order can be checked without a kernel of its own.
-  const auto keepsNumbers = [&](const Node& node) {
-    return node.op == "reshape" || (node.op == "cast" && node.type.dtype == DType::Int64 &&
-                                    graph[node.inputs[0]].type.dtype == DType::Int32);
-  };
-  while (keepsNumbers(indices.node())) indices = (*this)[indices.node().inputs[0]];
-  if (isLive) indices = select(isLive, indices, 0.0);
-  addCheck(graph, label, indices.id(), range);
-}
-
-void checkCoordinates(const Value& indices, const Shape& data, int64_t first, Negatives negatives) {
+void checkCoordinates(const Value& indices, const Dims& data, int64_t first, Negatives negatives) {
   const auto extents = data.begin() + first;
   indices.builder().checkIndices(indices, {extents, extents + indices.extent(-1)}, negatives);
 }

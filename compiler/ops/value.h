@@ -1,7 +1,9 @@
 #pragma once
 
+#include "compiler/graph/ranges.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/index_check.h"
+#include "compiler/ops/shape_formulas.h"
 
 namespace hone {
 
@@ -18,15 +20,24 @@ class Value {
   Builder& builder() const;
   NodeId id() const { return id_; }
   const Node& node() const;
-  const Shape& shape() const { return node().type.shape; }
   DType dtype() const { return node().type.dtype; }
   int rank() const { return node().type.rank(); }
-  int64_t elements() const { return node().type.elements(); }
+  Dims dims() const { return node().type.dims(); }
+  Dim dim(int64_t axis) const;
+  bool varies() const { return node().type.varies(); }
+  bool isEmpty() const { return node().type.elements() == 0; }
+  bool isSingle() const { return node().type.elements() == 1; }
+
+  /// These fail on an extent that varies, so code that needs a number never gets a wrong one.
+  const Shape& shape() const;
+  int64_t elements() const { return elementCount(shape()); }
   int64_t extent(int64_t axis) const;
 
   /// Whether it depends on no input, so that tensor() can give it.
   bool isKnown() const;
   Tensor tensor() const;
+  /// Its elements, if they follow from constants and extents alone, and are few and whole.
+  std::optional<Dims> formulas() const;
 
   /// The core operator `name`, with this as its first operand.
   Value op(std::string_view name, const std::vector<Value>& others = {}, Attrs attrs = {}) const;
@@ -35,25 +46,29 @@ class Value {
   Value cast(DType to) const;
 
   /// One extent may be -1, for what the others leave.
-  Value reshape(Shape to) const;
+  Value reshape(Dims to) const;
   Value transpose(const Shape& order) const;
   Value moveAxis(int64_t from, int64_t to) const;
-  Value broadcast(const Shape& to) const;
+  Value broadcast(const Dims& to) const;
   Value unsqueeze(int64_t axis) const;
   Value squeeze(int64_t axis) const;
   /// With leading axes of 1, up to `axes` of them.
   Value withRank(int axes) const;
   /// These elements as a vector that broadcasts along `axis` of a tensor with `axes` axes.
   Value along(int64_t axis, int axes) const;
-  Value slice(int64_t axis, int64_t first, int64_t length, int64_t step = 1) const;
-  Value reversed(int64_t axis) const { return slice(axis, extent(axis) - 1, extent(axis), -1); }
+  Value slice(int64_t axis, const Dim& first, const Dim& length, int64_t step = 1) const;
+  /// The same, where the caller knows that they lie within the axis.
+  Value sliceWithin(int64_t axis, const Dim& first, const Dim& length, int64_t step = 1) const;
+  Value reversed(int64_t axis) const { return slice(axis, dim(axis) - 1, dim(axis), -1); }
   Value stretch(int64_t axis, int64_t factor) const;
-  Value pad(int64_t axis, int64_t before, int64_t after, const Value& fill) const;
+  Value pad(int64_t axis, const Dim& before, const Dim& after, const Value& fill) const;
   Value gather(int64_t axis, const Value& indices) const;
   /// The reduced axes stay, with an extent of 1, unless `keep` is false.
   Value reduce(std::string_view name, const Shape& axes, bool keep = true) const;
 
  private:
+  Value withExtent(const Dim& from, const Dim& to) const;
+
   Builder* builder_ = nullptr;
   NodeId id_ = kNoNode;
 };
@@ -65,22 +80,39 @@ constexpr int kMostNodes = 1 << 21;
 
 class Builder {
  public:
-  explicit Builder(Graph& graph) : graph(graph), constants(graph) {}
+  explicit Builder(Graph& graph) : graph(graph), constants(graph), formulas(graph, constants) {}
 
   Value operator[](NodeId id);
   Value constant(Tensor data) { return (*this)[graph.addConstant(std::move(data))]; }
   Value scalar(DType dtype, double number);
   Value integers(const Shape& values, DType dtype = DType::Int64);
   /// `0, 1, ..., length - 1`.
-  Value iota(int64_t length, DType dtype = DType::Int64);
+  Value iota(const Dim& length, DType dtype = DType::Int64);
+  /// Extents as values: a scalar, and a list.
+  Value extent(const Dim& dim, DType dtype = DType::Int64);
+  Value extents(const Dims& dims, DType dtype = DType::Int64);
+
+  /// What the ranges do not prove is left for each run to check. What they refute is an Error.
+  void requireAtMost(const Dim& lesser, const Dim& greater);
+  void requireEqual(const Dim& a, const Dim& b);
 
   /// Adds the Check of a model's own indices, unless they are known to be in range.
-  void checkIndices(Value indices, const Shape& extents, Negatives negatives = Negatives::FromEnd);
+  void checkIndices(Value indices, const Dims& extents, Negatives negatives = Negatives::FromEnd);
 
   Graph& graph;
   ConstantValues constants;
+  ShapeFormulas formulas;
+  std::vector<Requirement> requirements;
+  /// Is told of each equality that the formulas do not show.
+  std::function<void(const Dim&, const Dim&)> onEquality;
   std::string label;  ///< Of the model's node that is being converted.
   Value isLive;       ///< Within a branch that runs in any case: whether it is taken.
+
+ private:
+  void add(Requirement requirement);
+  void requireSound(const Node& node);
+
+  NodeId nextToCheck_ = 0;
 };
 
 /// A value, or a number that takes the type of the other operand.
@@ -119,7 +151,7 @@ Value asComposite(const Value& result, const std::string& name, const Values& op
                   Attrs attrs);
 
 /// Checks indices whose last axis holds the coordinates along the axes of `data` from `first` on.
-void checkCoordinates(const Value& indices, const Shape& data, int64_t first,
+void checkCoordinates(const Value& indices, const Dims& data, int64_t first,
                       Negatives negatives = Negatives::FromEnd);
 
 /// An axis in `[0, rank)`, from one that may count from the end.

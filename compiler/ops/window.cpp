@@ -4,15 +4,16 @@ namespace hone {
 
 int padSpatially(Program& program, int stage, const Shape& pads, const Expr& fill) {
   const int spatial = count(pads) / 2;
-  const Shape shape = program[stage].type.shape;
-  Shape padded = shape;
-  for (int axis = 0; axis < spatial; ++axis) padded[axis + 1] += pads[axis] + pads[spatial + axis];
+  const Dims shape = program[stage].type.dims();
+  Dims padded = shape;
+  for (int axis = 0; axis < spatial; ++axis)
+    padded[axis + 1] = shape[axis + 1] + pads[axis] + pads[spatial + axis];
   if (padded == shape) return stage;
-  Indices source = axesOver(padded);
+  Indices source = axesOf(padded);
   Bounds inside;
   for (int axis = 0; axis < spatial; ++axis) {
     source[axis + 1] = source[axis + 1] - pads[axis];
-    inside.push_back({source[axis + 1], 0, shape[axis + 1]});
+    program.bound(inside, source[axis + 1], shape[axis + 1]);
   }
   return program.compute("pad", padded, guard(inside, program.at(stage, source), fill));
 }

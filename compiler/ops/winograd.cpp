@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "compiler/ops/reshape.h"
+
 namespace hone {
 namespace {
 
@@ -13,23 +15,19 @@ Index tapOf(const WinogradAxis& axis, const Index& fold, const Index& tap) {
 /// Translates between the indices of a convolution and those of its bilinear form.
 class WinogradIndices {
  public:
-  WinogradIndices(const Program& program, const WinogradConv& conv)
-      : program_(program), conv_(conv), rank_(count(conv.axes)), grid_{conv.batch} {
-    for (const WinogradAxis& axis : conv.axes) {
-      grid_.push_back(axis.spans());
-      folds_.push_back(axis.folds());
-    }
-    for (const WinogradAxis& axis : conv.axes) grid_.push_back(axis.spacing());
+  WinogradIndices(Program& program, const WinogradConv& conv)
+      : program_(program), conv_(conv), rank_(count(conv.axes)), grid_(conv.grid()) {
+    for (const WinogradAxis& axis : conv.axes) folds_.push_back(axis.folds());
     folds_.push_back(program[conv.weights].extent(rank_));
   }
 
   int64_t depth() const { return elementCount(folds_); }
 
   /// Of the data in whole tiles, one point for each result, with the folds among the channels.
-  Shape gatheredShape() const {
-    Shape shape{conv_.batch};
+  Dims gatheredShape() const {
+    Dims shape{conv_.batch};
     for (const WinogradAxis& axis : conv_.axes)
-      shape.push_back(axis.spans() * axis.span() + (axis.taps - 1) * axis.spacing());
+      shape.push_back(axis.spansOfRun() * axis.span() + (axis.taps - 1) * axis.spacing());
     shape.push_back(conv_.groups * depth());
     return shape;
   }
@@ -41,14 +39,14 @@ class WinogradIndices {
     for (int i = 0; i < rank_; ++i) {
       const WinogradAxis& axis = conv_.axes[i];
       at[i + 1] = at[i + 1] * axis.stride + tapOf(axis, fold[i], 0) * axis.dilation;
-      inside.push_back({at[i + 1], 0, program_[conv_.data].extent(i + 1)});
+      program_.bound(inside, at[i + 1], program_[conv_.data].dim(i + 1));
     }
     return guard(inside, program_.at(conv_.data, at), floatLiteral(0));
   }
 
   /// From `[tile, inputs..., depth]`.
   Indices inGathered(const Indices& at) const {
-    const Indices tile = unflatten(at[0], grid_);
+    const Indices tile = reshapedIndices(grid_, {grid_.product()}, {at[0]});
     const Indices inputs = perAxis(at.begin() + 1);
     Indices position{tile[0]};
     for (int i = 0; i < rank_; ++i) {
@@ -75,7 +73,7 @@ class WinogradIndices {
 
   /// `[tile, outputs..., filter]` of each element of the result.
   Indices result(int64_t filters) const {
-    Indices tile(grid_.size(), Var{0, conv_.batch});
+    Indices tile(grid_.size(), Var{0, conv_.batch.capacity()});
     Indices position(1);
     for (int i = 0; i < rank_; ++i) {
       const WinogradAxis& axis = conv_.axes[i];
@@ -84,7 +82,7 @@ class WinogradIndices {
       tile[1 + rank_ + i] = at % axis.spacing();
       if (axis.tile > 1) position.push_back(at / axis.spacing() % axis.tile);
     }
-    position[0] = flatten(tile, grid_);
+    position[0] = flatten(tile, grid_.capacities());
     position.emplace_back(Var{rank_ + 1, filters});
     return position;
   }
@@ -97,10 +95,10 @@ class WinogradIndices {
     return indices;
   }
 
-  const Program& program_;
+  Program& program_;
   const WinogradConv& conv_;
   int rank_;
-  Shape grid_;   ///< `[batch, spans..., spacings...]`, so that the tiles of a span are neighbours.
+  Dims grid_;
   Shape folds_;  ///< `[folds..., channels of a group]`
 };
 
@@ -120,11 +118,14 @@ int64_t WinogradAxis::spacing() const {
   return tile > 1 ? dilation / std::gcd(stride, dilation) : 1;
 }
 
-int64_t WinogradConv::tiles() const {
-  int64_t all = batch;
-  for (const WinogradAxis& axis : axes) all *= axis.spans() * axis.spacing();
-  return all;
+Dims WinogradConv::grid() const {
+  Dims grid{batch};
+  for (const WinogradAxis& axis : axes) grid.push_back(axis.spansOfRun());
+  for (const WinogradAxis& axis : axes) grid.emplace_back(axis.spacing());
+  return grid;
 }
+
+bool WinogradConv::hasPlainGrid() const { return isPlainReshape(grid(), {grid().product()}); }
 
 int64_t WinogradConv::folds() const {
   int64_t all = 1;
@@ -132,20 +133,24 @@ int64_t WinogradConv::folds() const {
   return all;
 }
 
-std::vector<WinogradAxis> squareTiles(const Shape& result, int64_t tile) {
-  const int64_t taps = tile > 1 ? 3 : 1;
-  return {{.outputs = result[1], .tile = tile, .taps = taps},
-          {.outputs = result[2], .tile = tile, .taps = taps}};
+std::vector<WinogradAxis> squareTiles(const Dims& result, int64_t tile) {
+  const auto along = [&](const Dim& outputs) -> WinogradAxis {
+    return {.outputs = outputs.capacity(),
+            .tile = tile,
+            .taps = tile > 1 ? 3 : 1,
+            .varyingOutputs = outputs.varies() ? std::optional(outputs) : std::nullopt};
+  };
+  return {along(result[1]), along(result[2])};
 }
 
 Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& multiply) {
   const WinogradIndices indices(program, conv);
-  const Shape shape = indices.gatheredShape();
+  const Dims shape = indices.gatheredShape();
   const int gathered =
-      program.compute(conv.name + ".tiles", shape, indices.gathered(axesOver(shape)));
+      program.compute(conv.name + ".tiles", shape, indices.gathered(axesOf(shape)));
   Bilinear form{
       .name = conv.name,
-      .tiles = conv.tiles(),
+      .tiles = conv.grid().product(),
       .groups = conv.groups,
       .depth = indices.depth(),
       .columns = program[conv.weights].type.shape.back(),

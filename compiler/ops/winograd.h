@@ -16,6 +16,7 @@ struct WinogradAxis {
   int64_t dilation = 1;
   int64_t tile = 1;  ///< With 1 nothing is transformed, and each tap is a fold.
   int64_t taps = 1;
+  std::optional<Dim> varyingOutputs;  ///< If they vary, `outputs` is their capacity.
 
   int64_t phases() const;
   /// The taps of one phase, if the axis is transformed.
@@ -27,23 +28,28 @@ struct WinogradAxis {
   int64_t spacing() const;
   int64_t span() const { return tile * spacing(); }
   int64_t spans() const { return ceilDiv(outputs, span()); }
+  Dim spansOfRun() const { return ceilDiv(varyingOutputs.value_or(outputs), span()); }
 };
 
 struct WinogradConv {
   std::string name;
   int data = 0;     ///< A stage `[batch, spatial..., channel]`, with its padding.
   int weights = 0;  ///< A stage `[window..., channel of a group, filter]`.
-  int64_t batch = 1;
+  Dim batch = 1;
   int64_t groups = 1;
   std::vector<WinogradAxis> axes;
   WinogradPoints points = WinogradPoints::Fitted;
 
-  int64_t tiles() const;
+  /// `[batch, spans..., spacings...]`, so that the tiles of a span are neighbours.
+  Dims grid() const;
+  /// Whether its tiles can be numbered without a run's extents, as they must be.
+  bool hasPlainGrid() const;
+  int64_t tiles() const { return grid().product().capacity(); }
   int64_t folds() const;
 };
 
 /// F(tile, 3) along both axes of a 3x3 convolution with stride 1 and this result.
-std::vector<WinogradAxis> squareTiles(const Shape& result, int64_t tile);
+std::vector<WinogradAxis> squareTiles(const Dims& result, int64_t tile);
 
 /// Adds the transforms around the stage that `multiply` adds, and returns an element of the result.
 Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& multiply);

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "compiler/package/model_source.h"
+#include "compiler/package/model_header.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -13,10 +13,11 @@ constexpr int kFirstCheckStatus = 1000;
 constexpr const char* kCheckFunction = R"(
 int32_t {symbol}(void* const* args, char* scratch);
 int32_t {symbol}(void* const* args, char* scratch) {{
-  static const int64_t extents[] = {{{extents}}};
+  {sizes};
+  const int64_t* extents = sizes + 1;
   const {type}_t* indices = (const {type}_t*)args[0];
   (void)scratch;
-  for (int64_t i = 0; i < {elements}; ++i) {{
+  for (int64_t i = 0; i < sizes[0]; ++i) {{
     const int64_t extent = extents[i % {coordinates}];
     if (indices[i] < {lowest} || indices[i] >= extent) return {status};
   }}
@@ -26,13 +27,18 @@ int32_t {symbol}(void* const* args, char* scratch) {{
 
 std::string messageOf(const PlannedCheck& check) {
   std::vector<std::string> ranges;
-  for (const int64_t extent : check.range.extents)
-    ranges.push_back(fmt::format("{} to {}", check.range.lowest(extent), extent - 1));
+  for (const Dim& extent : check.range.extents) {
+    ranges.push_back(extent.varies()
+                         ? "what the axis has in this run"
+                         : fmt::format("{} to {}", check.range.lowest(extent.constant()),
+                                       extent.constant() - 1));
+  }
   return fmt::format("node {}: an index is out of range; it takes {}", quote(check.label),
                      join(ranges, ", then "));
 }
 
-/// In octal, so that nothing in a name from the model can be taken for code.
+}  // namespace
+
 std::string stringLiteral(const std::string& text) {
   std::string literal;
   for (const char letter : text)
@@ -40,18 +46,20 @@ std::string stringLiteral(const std::string& text) {
   return '"' + literal + '"';
 }
 
-}  // namespace
-
 std::string checkFunctions(const ModelPlan& plan) {
   std::string text;
   int status = kFirstCheckStatus;
-  for (const auto& [symbol, label, indices, range] : plan.checks) {
-    text += fmt::format(
-        kCheckFunction, fmt::arg("symbol", symbol), fmt::arg("extents", join(range.extents, ", ")),
-        fmt::arg("type", info(indices.dtype).name), fmt::arg("elements", indices.elements()),
-        fmt::arg("coordinates", range.extents.size()),
-        fmt::arg("lowest", range.negatives == Negatives::FromEnd ? "-extent" : "0"),
-        fmt::arg("status", status++));
+  for (const PlannedCheck& check : plan.checks) {
+    const auto& [symbol, label, indices, range] = check;
+    const std::string sizes =
+        check.varies() ? "const int64_t* sizes = (const int64_t*)args[2]"
+                       : fmt::format("static const int64_t sizes[] = {{{}, {}}}",
+                                     indices.elements(), join(range.extents.capacities(), ", "));
+    text += fmt::format(kCheckFunction, fmt::arg("symbol", symbol), fmt::arg("sizes", sizes),
+                        fmt::arg("type", info(indices.dtype).name),
+                        fmt::arg("coordinates", range.extents.size()),
+                        fmt::arg("lowest", range.negatives == Negatives::FromEnd ? "-extent" : "0"),
+                        fmt::arg("status", status++));
   }
   return text;
 }

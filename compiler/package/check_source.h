@@ -14,4 +14,7 @@ std::string checkMessages(const ModelPlan& plan);
 /// The statuses as a comment, for firmware, which holds no messages.
 std::string checkStatuses(const ModelPlan& plan);
 
+/// In octal, so that nothing in a name from the model can be taken for code.
+std::string stringLiteral(const std::string& text);
+
 }  // namespace hone

@@ -15,8 +15,8 @@
 namespace hone {
 namespace {
 
-void link(const std::string& folder, const std::vector<std::string_view>& objects,
-          const Target& target, std::vector<std::string> arguments) {
+void linkObjects(const std::string& folder, const std::vector<std::string_view>& objects,
+                 const Target& target, std::vector<std::string> arguments) {
   // Listed in a file, since a large model's objects would overflow a command line.
   std::string names;
   for (int i = 0; i < count(objects); ++i) {
@@ -52,7 +52,9 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
-      " hone_*_verify; hone_*_invoke; tvmgen_*_run; tvmgen_*___tvm_main__; tvmgen_*_params; "
+      " hone_*_run_shaped; hone_*_output_shapes; hone_*_internal_profile_shaped; hone_*_reset;"
+      " hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; tvmgen_*_run; "
+      "tvmgen_*___tvm_main__; tvmgen_*_params; "
       "TVMSystemLib*; local: "
       "*; };\n");
   for (const SourceFile& source : runtimeSources())
@@ -63,18 +65,19 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
   arguments.insert(arguments.end(), sources.begin(), sources.end());
   std::ranges::move(pinOldGlibc(folder, target, hasThreads), std::back_inserter(arguments));
   arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
-  link(folder, objects, target, std::move(arguments));
+  linkObjects(folder, objects, target, std::move(arguments));
 }
 
 void linkKernelsForHost(const std::string& folder,
                         const std::vector<const CompiledKernel*>& kernels, const Target& target) {
-  link(folder, objectsOf(kernels), target, {"-lm"});
+  linkObjects(folder, objectsOf(kernels), target, {"-lm"});
 }
 
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {
   const TempFolder folder;
   // The worker lends a kernel the functions of libm and libgcc that it calls.
-  link(folder.path(), objectsOf(kernels), target, {"-nostdlib", "-fno-use-linker-plugin", "-w"});
+  linkObjects(folder.path(), objectsOf(kernels), target,
+              {"-nostdlib", "-fno-use-linker-plugin", "-w"});
   return readFile(folder / "mod.so");
 }
 

@@ -7,23 +7,45 @@
 namespace hone {
 namespace {
 
-constexpr int kFormat = 1;
+/// Only a package whose extents vary needs the second.
+constexpr int kFixedFormat = 1;
+constexpr int kFormat = 2;
 
 Json toJson(const std::vector<NamedType>& tensors) {
   Json list = Json::array();
   for (const auto& [name, type] : tensors) {
     list.push_back({{"name", name}, {"dtype", info(type.dtype).name}, {"shape", type.shape}});
+    for (const Dim& dim : type.varying) list.back()["extents"].push_back(print(dim));
   }
   return list;
 }
 
-std::vector<NamedType> tensorsFrom(const Json& list) {
+Dims extentsFrom(const Json& formulas, const std::vector<Dimension>& dimensions) {
+  const DimLookup lookUp = [&](std::string_view name) -> std::optional<Dim> {
+    for (const Dimension& one : dimensions) {
+      if (print(Dim(one.symbol)) == name) return Dim(one.symbol);
+    }
+    return std::nullopt;
+  };
+  Dims extents;
+  for (const std::string formula : formulas) {
+    const std::optional<Dim> extent = parseDim(formula, lookUp);
+    if (!extent) fail("mod.json has {} for an extent; compile the model again", quote(formula));
+    extents.push_back(*extent);
+  }
+  return extents;
+}
+
+std::vector<NamedType> tensorsFrom(const Json& list, const std::vector<Dimension>& dimensions) {
   std::vector<NamedType> tensors;
   for (const Json& entry : list) {
     const std::string name = entry.at("dtype");
     const auto type = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
     require(type != allDTypes().end(), "mod.json names an unknown type {}", quote(name));
     tensors.push_back({entry.at("name"), {type->dtype, entry.at("shape").get<Shape>()}});
+    if (entry.contains("extents"))
+      tensors.back().type =
+          TensorType::of(type->dtype, extentsFrom(entry.at("extents"), dimensions));
     checkShape(tensors.back().type.shape);
   }
   return tensors;
@@ -35,8 +57,8 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
   Json calls = Json::array();
   for (const CallInfo& call : manifest.calls)
     calls.push_back({{"name", call.name}, {"flops", call.flops}});
-  const Json json{
-      {"format", kFormat},
+  Json json{
+      {"format", manifest.dimensions.empty() ? kFixedFormat : kFormat},
       {"module", manifest.module},
       {"triple", manifest.triple},
       {"target", manifest.target},
@@ -51,6 +73,11 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"params_checksum", manifest.paramsChecksum},
       {"tasks", parseJson(manifest.tasks)},
   };
+  for (const auto& [name, symbol] : manifest.dimensions)
+    json["dimensions"].push_back(
+        {{"name", name}, {"min", symbol.range.lowest}, {"max", symbol.range.highest}});
+  if (!manifest.states.empty()) json["states"] = manifest.states;
+  if (!manifest.variants.empty()) json["variants"] = manifest.variants;
   writeFile(folder + "/mod.json", printJson(json, true) + "\n");
 }
 
@@ -59,14 +86,21 @@ Manifest readManifest(const std::string& folder) try {
       withContext("mod.json is damaged", [&] { return parseJson(readFile(folder + "/mod.json")); });
   require(json.contains("format"), "this is not a hone package; make one with hone compile");
   require(json.at("format").get<int>() <= kFormat, "a newer hone wrote this package; upgrade hone");
+  std::vector<Dimension> dimensions;
+  for (const Json& entry : json.value("dimensions", Json::array()))
+    dimensions.push_back(
+        {entry.at("name"), {count(dimensions), {entry.at("min"), entry.at("max")}}});
   Manifest manifest{.module = json.at("module"),
                     .triple = json.at("triple"),
                     .target = json.at("target"),
                     .executor = json.at("executor"),
                     .runtime = json.at("runtime"),
                     .linkParams = json.at("link_params"),
-                    .inputs = tensorsFrom(json.at("inputs")),
-                    .outputs = tensorsFrom(json.at("outputs")),
+                    .inputs = tensorsFrom(json.at("inputs"), dimensions),
+                    .outputs = tensorsFrom(json.at("outputs"), dimensions),
+                    .dimensions = dimensions,
+                    .states = json.value("states", std::vector<std::string>()),
+                    .variants = json.value("variants", std::vector<std::string>()),
                     .workspaceBytes = json.at("workspace_bytes"),
                     .libraryHash = json.at("library_hash"),
                     .paramsChecksum = json.value("params_checksum", ""),

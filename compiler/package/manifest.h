@@ -3,14 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "compiler/support/tensor.h"
+#include "compiler/graph/interface.h"
 
 namespace hone {
-
-struct NamedType {
-  std::string name;
-  TensorType type;
-};
 
 struct CallInfo {
   std::string name;
@@ -27,6 +22,9 @@ struct Manifest {
   bool linkParams = false;
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
+  std::vector<Dimension> dimensions;  ///< Those that vary.
+  std::vector<std::string> states;    ///< The names of the inputs that the model keeps itself.
+  std::vector<std::string> variants;  ///< The CPUs that it has code for, if there are several.
   std::vector<CallInfo> calls;
   int64_t workspaceBytes = 0;
   std::string libraryHash;

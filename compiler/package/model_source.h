@@ -18,16 +18,12 @@ inline std::string symbolPrefix(const std::string& module) { return "hone_" + mo
 /// A definition of HONE_LINKED_CONSTANTS that has the assembler include that file.
 std::string linkedConstants(const ModelPlan& plan, const Target& target);
 
-/// For the executor with threads: the plan as tables, and the functions of mod.h.
-std::string modelSource(const ModelPlan& plan, const Manifest& manifest, const Target& target);
+/// For the executor with threads: the plans as tables, and the functions of mod.h. A model takes
+/// the last plan that its CPU can run.
+std::string modelSource(const std::vector<ModelPlan>& plans, const Ranges& ranges,
+                        const Manifest& manifest, const Target& target);
 
 /// The function of mod.h that verifies the parameters, for either runtime.
 std::string verifySource(const ModelPlan& plan, const Manifest& manifest);
-
-/// A name from the model, with all that could end a comment or join lines spelled in hex.
-std::string commentText(const std::string& name);
-
-/// mod.h
-std::string modelHeader(const Manifest& manifest);
 
 }  // namespace hone

@@ -27,8 +27,19 @@ std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& 
   fail("cannot load mod.so, which is built for {} ({})", quote(triple), dlerror());
 }
 
+std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors) {
+  std::vector<Shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(),
+                         [](const Tensor& one) { return one.type().shape; });
+  return shapes;
+}
+
 void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs) {
-  require(std::ranges::equal(inputs, manifest.inputs, {}, &Tensor::type, &NamedType::type),
+  const auto suits = [](const TensorType& given, const TensorType& wanted) {
+    return wanted.varies() ? given.dtype == wanted.dtype && given.rank() == wanted.rank()
+                           : given == wanted;
+  };
+  require(std::ranges::equal(inputs, manifest.inputs, suits, &Tensor::type, &NamedType::type),
           "the inputs differ in number, type or shape from the model's");
 }
 
@@ -53,20 +64,76 @@ Module::Module(const std::string& folder, int threads) : manifest_(readManifest(
   check(entry<int(const char*, int, void**)>("create")((folder + "/mod.params").c_str(), threads,
                                                        &model));
   model_.reset(model, destroy);
-  for (const NamedType& output : manifest_.outputs) outputs_.emplace_back(output.type);
+  if (!manifest_.dimensions.empty())
+    runShaped_ = entry<std::remove_pointer_t<decltype(runShaped_)>>("internal_profile_shaped");
+  outputs_.resize(manifest_.outputs.size());
+}
+
+std::vector<const int64_t*> Module::pointersTo(const std::vector<Shape>& shapes) const {
+  require(shapes.empty() || shapes.size() == manifest_.inputs.size(),
+          "the model has {} inputs, not {}", manifest_.inputs.size(), shapes.size());
+  std::vector<const int64_t*> pointers(manifest_.inputs.size());
+  for (int i = 0; i < count(shapes); ++i) {
+    const auto& [name, type] = manifest_.inputs[i];
+    require(type.varies() ? count(shapes[i]) == type.rank() : shapes[i] == type.shape,
+            "input {} has the shape {}, but the model takes {}", quote(name), print(shapes[i]),
+            print(type.dims()));
+    pointers[i] = shapes[i].data();
+  }
+  return pointers;
+}
+
+std::vector<Shape> Module::outputShapes(const std::vector<Shape>& shapes) {
+  const std::vector<const int64_t*> given = pointersTo(shapes);
+  std::vector<Shape> results(manifest_.outputs.size());
+  std::vector<int64_t*> pointers;
+  for (int i = 0; i < count(results); ++i) {
+    results[i] = manifest_.outputs[i].type.shape;
+    pointers.push_back(results[i].data());
+  }
+  if (runShaped_ != nullptr)
+    check(entry<int(void*, const int64_t* const*, int64_t* const*)>("output_shapes")(
+        model_.get(), given.data(), pointers.data()));
+  return results;
+}
+
+void Module::run(const std::vector<Shape>& shapes, const void* const* inputs, void* const* outputs,
+                 double* callSeconds) {
+  const std::vector<const int64_t*> given = pointersTo(shapes);
+  check(runShaped_ != nullptr ? runShaped_(model_.get(), given.data(), inputs, outputs, callSeconds)
+                              : run_(model_.get(), inputs, outputs, callSeconds));
 }
 
 const std::vector<Tensor>& Module::run(const std::vector<Tensor>& inputs,
                                        std::vector<double>* callSeconds) {
   requireInputsOf(manifest_, inputs);
+  const std::vector<Shape> shapes = shapesOf(inputs);
+  const std::vector<Shape> results = outputShapes(shapes);
+  for (int i = 0; i < count(results); ++i) {
+    const TensorType type{manifest_.outputs[i].type.dtype, results[i]};
+    if (!outputs_[i].defined() || outputs_[i].type() != type) outputs_[i] = Tensor(type);
+  }
   std::vector<void*> in(inputs.size());
   std::vector<void*> out(outputs_.size());
   std::ranges::transform(inputs, in.begin(), &Tensor::data<void>);
   std::ranges::transform(outputs_, out.begin(), &Tensor::data<void>);
   if (callSeconds != nullptr) callSeconds->resize(manifest_.calls.size());
-  check(run_(model_.get(), in.data(), out.data(),
-             callSeconds != nullptr ? callSeconds->data() : nullptr));
+  run(shapes, in.data(), out.data(), callSeconds != nullptr ? callSeconds->data() : nullptr);
   return outputs_;
+}
+
+void Module::reset() {
+  if (!manifest_.states.empty()) check(entry<int(void*)>("reset")(model_.get()));
+}
+
+void Module::truncate(int64_t length) {
+  require(!manifest_.states.empty() && runShaped_ != nullptr,
+          "the model has no cache to cut back; compile it with --state and a range");
+  check(entry<int(void*, int64_t)>("truncate")(model_.get(), length));
+}
+
+std::string Module::variant() const {
+  return manifest_.variants.empty() ? "" : entry<const char*(void*)>("variant")(model_.get());
 }
 
 }  // namespace hone

@@ -14,6 +14,9 @@ std::string readLibrary(const std::string& folder, const Manifest& manifest);
 /// Loads `folder`/mod.so, which is built for `triple`, into this process.
 std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& triple);
 
+std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors);
+
+/// Checks all but the extents that vary, which are the package's own to judge.
 void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs);
 
 /// A compiled model, loaded into this process through its C interface.
@@ -28,23 +31,33 @@ class Module {
   const std::vector<Tensor>& run(const std::vector<Tensor>& inputs,
                                  std::vector<double>* callSeconds = nullptr);
 
-  /// Later runs write to these, which must have the types of the outputs.
+  /// Later runs write to these, as long as they have the types of the outputs.
   void setOutputs(std::vector<Tensor> outputs) { outputs_ = std::move(outputs); }
 
-  /// On the caller's buffers, which it takes on trust.
-  void run(const void* const* inputs, void* const* outputs) {
-    check(run_(model_.get(), inputs, outputs, nullptr));
-  }
+  /// On the caller's buffers, which it takes on trust. `shapes` may be empty if no input varies.
+  void run(const std::vector<Shape>& shapes, const void* const* inputs, void* const* outputs,
+           double* callSeconds = nullptr);
+
+  /// Of the next run.
+  std::vector<Shape> outputShapes(const std::vector<Shape>& shapes);
+
+  void reset();
+  void truncate(int64_t length);
+  /// Empty if the package has code for one CPU only.
+  std::string variant() const;
 
  private:
   template <class Function>
   Function* entry(std::string_view name) const;
   void check(int status) const;
+  std::vector<const int64_t*> pointersTo(const std::vector<Shape>& shapes) const;
 
   Manifest manifest_;
   std::shared_ptr<void> library_;
   std::shared_ptr<void> model_;
   int (*run_)(void*, const void* const*, void* const*, double*) = nullptr;
+  int (*runShaped_)(void*, const int64_t* const*, const void* const*, void* const*,
+                    double*) = nullptr;
   std::vector<Tensor> outputs_;
 };
 

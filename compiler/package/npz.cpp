@@ -95,10 +95,14 @@ int64_t fortranPosition(int64_t rowMajor, const Shape& shape) {
   return position;
 }
 
-Tensor readArray(ArchiveReader& archive, const TensorType& type) {
+Tensor readArray(ArchiveReader& archive, const TensorType& expected) {
   const NpyHeader header = readHeader(archive);
-  require(header.shape == type.shape, "its shape is {}, but the model was compiled for {}",
-          print(header.shape), print(type.shape));
+  const auto suits = [](int64_t extent, const Dim& dim) { return dim.varies() || dim == extent; };
+  require(std::ranges::equal(header.shape, expected.dims(), suits),
+          "its shape is {}, but the model was compiled for {}", print(header.shape),
+          print(expected.dims()));
+  checkShape(header.shape);
+  const TensorType type{expected.dtype, header.shape};
   const int64_t elements = type.elements();
   // Asking for one byte more makes the reader reach the end, and so verify the checksum.
   std::string bytes = archive.read(elements * header.bytes + 1);

@@ -11,7 +11,8 @@ namespace hone {
 /// Reads the arrays of a NumPy archive, compressed or not, as the types in `expected`.
 ///
 /// Byte order and Fortran order are converted, and so is an element type if every value survives.
-/// Any other difference, or a name that is not expected, is an error.
+/// Any other difference, or a name that is not expected, is an error. An axis that varies may have
+/// any extent.
 std::map<std::string, Tensor> readNpz(const std::string& path,
                                       const std::map<std::string, TensorType>& expected);
 

@@ -9,6 +9,7 @@
 #include "compiler/codegen/c/runtime_sources.h"
 #include "compiler/package/check_source.h"
 #include "compiler/package/linker.h"
+#include "compiler/package/model_header.h"
 #include "compiler/package/static_source.h"
 #include "compiler/plan/constant_writer.h"
 #include "compiler/support/files.h"
@@ -30,7 +31,7 @@ std::string externalSource(const RuntimeModule& external, const Manifest& manife
 /// Leaves the file of constants as the package's parameter file, or else its header alone there.
 void placeParams(const PlannedModel& model, const std::string& member) {
   if (model.manifest.linkParams)
-    return writeFile(model.folder + "/" + member, model.plan.paramsHeader);
+    return writeFile(model.folder + "/" + member, model.plans[0].paramsHeader);
   fs::rename(model.folder + "/" + kConstantsFile, model.folder + "/" + member);
 }
 
@@ -48,7 +49,7 @@ std::string modelLibraryMetadata(const PlannedModel& model) {
   int64_t ioBytes = 0;
   Json main{{"device", 1},
             {"workspace_size_bytes", manifest.workspaceBytes},
-            {"constants_size_bytes", model.plan.constantBytes},
+            {"constants_size_bytes", model.plans[0].constantBytes},
             {"inputs", describeTensors(manifest.inputs, ioBytes)},
             {"outputs", describeTensors(manifest.outputs, ioBytes)}};
   main["io_size_bytes"] = ioBytes;
@@ -82,7 +83,8 @@ std::string kernelSource(const ModelPlan& plan) {
 }
 
 std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
-  const auto& [module, target, plan, manifest, folder] = model;
+  const auto& [module, target, plans, manifest, folder] = model;
+  const ModelPlan& plan = plans[0];
   const bool isStatic = manifest.runtime == "crt";
   const StaticSource aot(plan, manifest, module);
   std::string header = modelHeader(manifest);
@@ -92,23 +94,24 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   source +=
       "#pragma GCC visibility push(default)\n#include \"mod.h\"\n#pragma GCC visibility pop\n";
   if (isStatic || manifest.executor == "aot") {
-    header += "\n" + aot.header();
+    header += "\n" + aot.header(false);
     source += "#include \"static_plan.h\"\n" + aot.source();
   }
   source += "#pragma GCC visibility push(default)\n";
-  source += isStatic ? aot.hostedInterface() : modelSource(plan, manifest, target);
+  source += isStatic ? aot.hostedInterface() : modelSource(plans, module.ranges, manifest, target);
   source += verifySource(plan, manifest);
   writeFile(folder + "/mod.h", header);
   writeFile(folder + "/mod.c", source);
 
   std::vector<std::string> sources{"mod.c", "cpu_features.c", "params.c"};
-  if (!isStatic) sources.insert(sources.end(), {"executor.c", "pool.c"});
+  if (!isStatic) sources.insert(sources.end(), {"executor.c", "mapping.c", "pool.c"});
   for (const RuntimeModule& external : module.modules) {
     sources.push_back(fmt::format("external{}.c", sources.size()));
     writeFile(folder + "/" + sources.back(), externalSource(external, manifest));
   }
-  std::vector<std::string_view> objects(plan.kernels.size());
-  std::ranges::transform(plan.kernels, objects.begin(), &CompiledKernel::object);
+  std::vector<std::string_view> objects;
+  for (const ModelPlan& variant : plans)
+    std::ranges::transform(variant.kernels, std::back_inserter(objects), &CompiledKernel::object);
   linkModel(folder, sources, objects, target, !isStatic);
   placeParams(model, "mod.params");
   manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
@@ -132,18 +135,18 @@ std::vector<std::string> writeModelLibrary(const PlannedModel& model) {
         content);
   };
   add("metadata.json", modelLibraryMetadata(model));
-  const StaticSource aot(model.plan, model.manifest, model.module);
+  const StaticSource aot(model.plans[0], model.manifest, model.module);
   // TVM's header has a name in lower case. The two are equal, for file systems that ignore case.
   for (const std::string& spelling : std::set{name, lowerCase(name)})
-    add(fmt::format("codegen/host/include/tvmgen_{}.h", spelling), aot.header());
+    add(fmt::format("codegen/host/include/tvmgen_{}.h", spelling), aot.header(true));
   std::string source =
       fmt::format("#include \"tvmgen_{}.h\"\n\n{}", name, runtimeSource("static_plan.h"));
   if (model.manifest.linkParams)
     source += aot.constantArray(
-        readFile(model.folder + "/" + kConstantsFile).substr(model.plan.paramsHeader.size()));
-  addCode(true, source + checkFunctions(model.plan) + aot.source());
-  if (model.target.isC()) addCode(true, kernelSource(model.plan));
-  for (const CompiledKernel* kernel : model.plan.kernels) {
+        readFile(model.folder + "/" + kConstantsFile).substr(model.plans[0].paramsHeader.size()));
+  addCode(true, source + checkFunctions(model.plans[0]) + aot.source() + aot.resetSource());
+  if (model.target.isC()) addCode(true, kernelSource(model.plans[0]));
+  for (const CompiledKernel* kernel : model.plans[0].kernels) {
     if (!model.target.isC()) addCode(false, kernel->object);
   }
   for (const RuntimeModule& external : model.module.modules)

@@ -8,7 +8,7 @@ namespace hone {
 struct PlannedModel {
   const IrModule& module;
   const Target& target;
-  const ModelPlan& plan;
+  const std::vector<ModelPlan>& plans;  ///< One for each variant, of which `target` is the first.
   Manifest& manifest;
   std::string folder;
 };

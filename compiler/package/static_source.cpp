@@ -48,17 +48,42 @@ static union {{
   int64_t alignment;
 }} static_workspace HONE_ALIGNED({PREFIX}_WORKSPACE_ALIGNMENT);
 
+{state_functions}
 static int32_t static_step(int32_t step, void* workspace, const void* const* inputs, void* const* outputs) {{
-  const hone_static_buffers buffers = {{{params}, workspace, inputs, outputs}};
+  const hone_static_buffers buffers = {{{params}, workspace, inputs, outputs, {{{states}}}}};
   void* args[{most_operands}];
   return hone_static_run(&static_steps[step], static_operands, &buffers, args);
 }}
 
 int32_t hone_{name}_invoke(void* workspace, const void* const* inputs, void* const* outputs) {{
-  int32_t status = workspace ? 0 : -1;
+  int32_t status = workspace ? 0 : -1;{before}
   for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0; ++step)
-    status = static_step(step, workspace, inputs, outputs);
+    status = static_step(step, workspace, inputs, outputs);{after}
   return status;
+}}
+)";
+
+/// The state lies after the tensors of a run: a byte that says which copy is the current one, or 0
+/// if neither is, and then the two copies.
+constexpr const char* kStateFunctions = R"(
+#include <string.h>
+
+static char* static_state(void* workspace, int is_next) {{
+  char* turn = (char*)workspace + {turn};
+  return turn + {alignment} + ((*turn == 2) != is_next ? {bytes} : 0);
+}}
+
+static void static_begin(void* workspace) {{
+  char* turn = (char*)workspace + {turn};
+  if (*turn != 0) return;
+  *turn = 1;
+{initial}}}
+
+static void static_commit(void* workspace) {{ ((char*)workspace)[{turn}] ^= 3; }}
+
+static int static_reset(void* workspace) {{
+  ((char*)(workspace ? workspace : &static_workspace))[{turn}] = 0;
+  return 0;
 }}
 )";
 
@@ -76,6 +101,7 @@ const struct TVMModule* TVMSystemLibEntryPoint(void) {{ return (const struct TVM
 
 constexpr const char* kHostedInterface = R"(
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -109,8 +135,17 @@ int hone_{name}_create(const char* params_path, int threads, hone_{name}_model**
     if (!hone_cpu_has(hone_feature_index(*name))) return 100 + hone_feature_index(*name);
   }}
   const int status = load_params(params_path);
-  if (status == 0) *out = (hone_{name}_model*)&static_workspace;
-  return status;
+  if (status != 0) return status;
+#if {has_state:d}
+  /* Each object has its own state, and so its own workspace. */
+  void* own = NULL;
+  if (posix_memalign(&own, {own_alignment}, sizeof static_workspace) != 0) return 2;
+  static_reset(own);
+  *out = (hone_{name}_model*)own;
+#else
+  *out = (hone_{name}_model*)&static_workspace;
+#endif
+  return 0;
 }}
 
 int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* const* outputs) {{
@@ -120,22 +155,34 @@ int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* c
 int hone_{name}_internal_profile(void* model, const void* const* inputs, void* const* outputs, double* seconds) {{
   if (!seconds) return hone_{name}_invoke(model, inputs, outputs);
   int status = 0;
+#if {has_state:d}
+  static_begin(model);
+#endif
   for (int call = 0; call < {calls}; ++call) seconds[call] = 0;
   for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0; ++step) {{
     const double start = now();
     status = static_step(step, model, inputs, outputs);
     seconds[static_steps[step].call] += now() - start;
   }}
+#if {has_state:d}
+  if (status == 0) static_commit(model);
+#endif
   return status;
 }}
 
+#if {has_state:d}
+int hone_{name}_reset(hone_{name}_model* model) {{ return static_reset(model); }}
+void hone_{name}_destroy(hone_{name}_model* model) {{ free(model); }}
+#else
 void hone_{name}_destroy(hone_{name}_model* model) {{ (void)model; }}
+#endif
 
 const char* hone_{name}_error(int status) {{
   if (check_error(status)) return check_error(status);
   if (status == HONE_PARAMS_DAMAGED) return HONE_PARAMS_DAMAGED_TEXT;
   if (status >= 100 && hone_feature_error(status - 100)) return hone_feature_error(status - 100);
   return status == 0   ? "success"
+         : status == 2 ? "out of memory"
          : status == 3 ? "the parameter file is missing, cut short or from another package"
                        : "a pointer is null, or an external library refused its arguments";
 }}
@@ -249,12 +296,12 @@ std::string StaticSource::structs() const {
              prefix_, inputs.empty() ? "  void* none;\n" : inputs, outputs);
 }
 
-std::string StaticSource::header() const {
+std::string StaticSource::header(bool declaresReset) const {
   const std::string macro = upperCase(prefix_);
   std::string sizes = fmt::format(
       "#define {0}_WORKSPACE_SIZE {1}\n#define {0}_WORKSPACE_ALIGNMENT {2}\n"
       "#define {0}_PARAMS_SIZE {3}\n#define {0}_PARAMS_ALIGNMENT {4}\n",
-      macro, std::max<int64_t>(manifest_.workspaceBytes, 1), plan_.workspaceAlignment,
+      macro, std::max<int64_t>(staticWorkspaceBytes(plan_), 1), plan_.workspaceAlignment,
       plan_.constantBytes, plan_.constantAlignment);
   for (int i = 0; i < count(tensors_); ++i) {
     const auto& [name, type] = tensors_[i];
@@ -275,6 +322,13 @@ std::string StaticSource::header() const {
         "extern const void* {}_params;\n",
         plan_.paramsHeader.size(), prefix_);
   }
+  if (declaresReset && hasState()) {
+    declarations += fmt::format(
+        "\n/* The state lies in the workspace. This starts it over; NULL stands for the static "
+        "one.\n"
+        " * A workspace of zeros needs no reset. */\nint32_t hone_{}_reset(void* workspace);\n",
+        manifest_.module);
+  }
   if (isSystemLib_) declarations += "\nconst struct TVMModule* TVMSystemLibEntryPoint(void);\n";
   return fmt::format(kEntryPointHeader, fmt::arg("PREFIX", macro),
                      fmt::arg("name", manifest_.module), fmt::arg("sizes", sizes),
@@ -290,18 +344,19 @@ std::string StaticSource::tables() const {
   for (int number = 0; number < count(plan_.calls); ++number) {
     const PlannedCall& call = plan_.calls[number];
     const std::string place = fmt::format("{}, {}, {}, {}, {}", number, first, call.operands.size(),
-                                          call.scratch, call.own);
+                                          call.scratch.at, call.own);
     if (call.external.empty()) {
       for (const auto& [symbol, jobs] : plan_.kernels[call.kernel]->phases) {
         declarations.insert(fmt::format("hone_static_job {};\n", symbol));
-        if (jobs > 0) steps += fmt::format("  {{{}, 0, {}, {}}},\n", symbol, jobs, place);
+        if (jobs != 0)
+          steps += fmt::format("  {{{}, 0, {}, {}}},\n", symbol, jobs.constant(), place);
       }
     } else {
       declarations.insert(fmt::format("hone_static_external {};\n", call.external));
       steps += fmt::format("  {{0, {}, 1, {}}},\n", call.external, place);
     }
-    for (const auto [space, at] : call.operands)
-      operands += fmt::format("  {{{}, {}}},\n", static_cast<int>(space), at);
+    for (const hone_operand& operand : call.operands)
+      operands += fmt::format("  {{{}, {}}},\n", static_cast<int>(operand.space), operand.at);
     first += call.operands.size();
   }
   return fmt::format(
@@ -340,6 +395,36 @@ std::string StaticSource::entryPoints() const {
                                 : "args, type_codes, arg_count, result, result_code, resource");
 }
 
+std::string StaticSource::paramsName() const {
+  return manifest_.linkParams ? "HONE_LINKED_CONSTANTS" : prefix_ + "_params";
+}
+
+std::string StaticSource::stateFunctions() const {
+  if (!hasState()) return "";
+  std::string initial;
+  for (const auto& [space, at, bytes, constant] : plan_.states.states) {
+    const std::string place = fmt::format("static_state(workspace, 0) + {}", at);
+    initial += constant < 0 ? fmt::format("  memset({}, 0, {});\n", place, bytes)
+                            : fmt::format("  memcpy({}, (const char*){} + {}, {});\n", place,
+                                          paramsName(), constant, bytes);
+  }
+  return fmt::format(kStateFunctions, fmt::arg("turn", plan_.workspaceBytes),
+                     fmt::arg("alignment", plan_.workspaceAlignment),
+                     fmt::arg("bytes", plan_.states.stateBytes), fmt::arg("initial", initial));
+}
+
+std::string StaticSource::resetSource() const {
+  if (!hasState()) return "";
+  return fmt::format(
+      "\nint32_t hone_{}_reset(void* workspace) {{ return static_reset(workspace); }}\n",
+      manifest_.module);
+}
+
+int64_t staticWorkspaceBytes(const ModelPlan& plan) {
+  if (plan.states.states.empty()) return plan.workspaceBytes;
+  return plan.workspaceBytes + plan.workspaceAlignment + 2 * plan.states.stateBytes;
+}
+
 std::string StaticSource::source() const {
   size_t mostOperands = 1;
   for (const PlannedCall& call : plan_.calls)
@@ -348,7 +433,11 @@ std::string StaticSource::source() const {
   if (!manifest_.linkParams) text += fmt::format("\nconst void* {}_params;\n", prefix_);
   text += fmt::format(
       kInvoke, fmt::arg("PREFIX", upperCase(prefix_)), fmt::arg("name", manifest_.module),
-      fmt::arg("params", manifest_.linkParams ? "HONE_LINKED_CONSTANTS" : prefix_ + "_params"),
+      fmt::arg("params", paramsName()), fmt::arg("state_functions", stateFunctions()),
+      fmt::arg("states",
+               hasState() ? "static_state(workspace, 0), static_state(workspace, 1)" : "0, 0"),
+      fmt::arg("before", hasState() ? "\n  if (workspace) static_begin(workspace);" : ""),
+      fmt::arg("after", hasState() ? "\n  if (status == 0) static_commit(workspace);" : ""),
       fmt::arg("most_operands", mostOperands));
   text += entryPoints();
   if (isSystemLib_)
@@ -377,6 +466,8 @@ std::string StaticSource::hostedInterface() const {
       fmt::arg("linked", manifest_.linkParams), fmt::arg("constant_bytes", plan_.constantBytes),
       fmt::arg("constant_alignment", plan_.constantAlignment),
       fmt::arg("header", plan_.paramsHeader), fmt::arg("header_bytes", plan_.paramsHeader.size()),
+      fmt::arg("has_state", hasState()),
+      fmt::arg("own_alignment", std::max(plan_.workspaceAlignment, kCacheLineBytes)),
       fmt::arg("features", features), fmt::arg("calls", plan_.calls.size()));
 }
 

@@ -11,7 +11,7 @@ class StaticSource {
   StaticSource(const ModelPlan& plan, const Manifest& manifest, const IrModule& module);
 
   /// tvmgen_NAME.h
-  std::string header() const;
+  std::string header(bool declaresReset) const;
 
   /// To follow the header and, with link-params, a definition of HONE_LINKED_CONSTANTS.
   std::string source() const;
@@ -22,7 +22,13 @@ class StaticSource {
   /// To follow the source: the functions of mod.h, for a shared library.
   std::string hostedInterface() const;
 
+  /// The function that starts the state over, where there is no mod.h to have one.
+  std::string resetSource() const;
+
  private:
+  bool hasState() const { return !plan_.states.states.empty(); }
+  std::string paramsName() const;
+  std::string stateFunctions() const;
   /// TVM numbers the outputs of an ONNX model. Empty for an input, or if that name is taken.
   std::string tvmNameOf(int tensor) const;
   /// Macros for TVM's spelling of a module's name.
@@ -41,5 +47,8 @@ class StaticSource {
   bool hasStructs_ = false;
   bool isSystemLib_ = false;
 };
+
+/// With the state, which lies in the workspace too.
+int64_t staticWorkspaceBytes(const ModelPlan& plan);
 
 }  // namespace hone

@@ -36,7 +36,9 @@ struct Arithmetic {
 
 bool canBeNarrow(const Graph& function, const Node& node, NarrowFormat format) {
   const bool isProduct = node.op == "conv" || node.op == "matmul";
-  if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2) return false;
+  if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2 ||
+      !hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
+    return false;
   const Shape& weights = function.shape(node.inputs[1]);
   const int64_t channels = weights[weights.size() - 2];
   if (node.op == "conv" && node.attrs.at("groups")[0] > 1 && channels < kFewestChannels)
@@ -73,7 +75,7 @@ const Node* winogradConvOf(const Graph& function) {
   const Shape& out = conv->type.shape;
   const bool suits = hasWinogradForm(conv->attrs, weights.type.shape) && isWeight(weights) &&
                      weights.type.shape[2] >= kFewestChannels && out[3] > 1 &&
-                     out[1] * out[2] > 1 && function.outputs()[0].shape == out;
+                     out[1] * out[2] > 1 && function.outputs()[0].shape == conv->type.dims();
   return suits ? &*conv : nullptr;
 }
 
@@ -117,6 +119,7 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
     }
     changed.add(std::move(node));
   }
+  changed.point = function.point;
   changed.addOutput(function.outputs()[0]);
   return {arithmetic.name(), std::make_shared<const Graph>(std::move(changed))};
 }

@@ -41,7 +41,8 @@ class ChainFinder {
   /// The group whose result is the first operand of this group's heavy operator, and of no other.
   NodeId feederOf(NodeId root) const {
     NodeId operand = graph_[anchors_[root]].inputs[0];
-    while (graph_[operand].op == "reshape" && roots_[operand] == root && uses_[operand] == 1)
+    while (graph_[operand].op == "reshape" && isView(graph_[operand]) && roots_[operand] == root &&
+           uses_[operand] == 1)
       operand = graph_[operand].inputs[0];
     return roots_[operand] == operand && uses_[operand] == 1 ? operand : kNoNode;
   }

@@ -62,7 +62,7 @@ Graph makeCalls(const Graph& source, const std::vector<Kept>& kept, bool linkPar
   std::vector<NodeId> renamed(source.size(), kNoNode);
   for (NodeId id = 0; id < source.size(); ++id) {
     Node node = source[id];
-    if (node.kind == Node::Kind::Operator) {
+    if (node.kind == Node::Kind::Operator && !isPlacement(node)) {
       if (kept[id] != Kept::Whole) continue;
       node = FunctionMaker(source, kept, linkParams).makeCall(id);
     }

@@ -28,7 +28,8 @@ std::optional<Layer> findLayer(const Graph& graph, const std::vector<int>& uses,
   const Node& product = graph[layer.product];
   const bool foldable = (product.op == "conv" || product.op == "matmul") &&
                         product.type == norm.type && uses[layer.product] == 1 &&
-                        graph[product.inputs[1]].isConstant();
+                        graph[product.inputs[1]].isConstant() &&
+                        graph[product.inputs[1]].type.dtype == product.type.dtype;
   return foldable ? std::optional(layer) : std::nullopt;
 }
 

@@ -9,18 +9,30 @@
 namespace hone {
 namespace {
 
-/// Gives each output a node of its own that a kernel can write straight to the caller's buffer.
+/// Gives each output a node of its own, which a kernel can write straight to the caller's buffer.
+/// So too the new rows of a cache.
 Graph isolateOutputs(const Graph& source) {
   Graph graph;
-  for (const Node& node : source.nodes()) graph.add(node);
   std::set<NodeId> taken;
-  for (Output output : source.outputs()) {
-    while (graph[output.node].op == "reshape") output.node = graph[output.node].inputs[0];
-    const bool isGiven =
-        graph[output.node].kind == Node::Kind::Input || graph[output.node].isConstant();
-    if (isGiven || !taken.insert(output.node).second) {
-      output.node = addOp(graph, "copy", {output.node});
+  const auto isolated = [&](NodeId id) {
+    while (graph[id].op == "reshape") id = graph[id].inputs[0];
+    const bool isGiven = graph[id].kind == Node::Kind::Input || graph[id].isConstant();
+    return isGiven || !taken.insert(id).second ? addOp(graph, "copy", {id}) : id;
+  };
+  std::vector<NodeId> renamed;
+  for (Node node : source.nodes()) {
+    for (NodeId& input : node.inputs) input = renamed[input];
+    const bool appends = node.op == "append";
+    if (appends) {
+      const Dims rows = graph.dims(node.inputs[1]);
+      node.inputs[1] = alias(graph, isolated(node.inputs[1]), rows);
     }
+    renamed.push_back(graph.add(std::move(node)));
+    if (appends) taken.insert(renamed.back());
+  }
+  for (Output output : source.outputs()) {
+    output.node = renamed[output.node];
+    if (graph[output.node].op != "append") output.node = isolated(output.node);
     graph.addOutput(std::move(output));
   }
   return removeDeadNodes(graph);

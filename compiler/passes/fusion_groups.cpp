@@ -23,12 +23,13 @@ struct Group {
 };
 
 Fusion kindOf(const Node& node) {
-  return node.kind == Node::Kind::Operator ? findOp(node.op).fusion : Fusion::Opaque;
+  return node.kind == Node::Kind::Operator && !isPlacement(node) ? findOp(node.op).fusion
+                                                                 : Fusion::Opaque;
 }
 
 Fusion edgeKind(const Node& producer, const Node& consumer) {
   const Fusion kind = kindOf(consumer);
-  const bool sameShape = producer.type.shape == consumer.type.shape;
+  const bool sameShape = producer.type.dims() == consumer.type.dims();
   return kind == Fusion::Broadcast && sameShape ? Fusion::Elementwise : kind;
 }
 

@@ -34,17 +34,17 @@ std::optional<NodeId> leadingOperand(const Graph& graph, const Node& node) {
   for (const NodeId input : laidOutOperands(graph, node)) {
     const std::optional<NodeId> source = sourceOf(graph, input);
     if (!source || graph[*source].isConstant()) continue;
-    if (isElementwise(node) && graph.shape(input) != node.type.shape) continue;
+    if (isElementwise(node) && graph.dims(input) != node.type.dims()) continue;
     if (!leader || source > sourceOf(graph, *leader)) leader = input;
   }
   return leader;
 }
 
-Shape withoutLeadingOnes(const Shape& shape) {
-  return {std::ranges::find_if(shape, [](int64_t extent) { return extent != 1; }), shape.end()};
+Dims withoutLeadingOnes(const Dims& shape) {
+  return {std::ranges::find_if(shape, [](const Dim& extent) { return extent != 1; }), shape.end()};
 }
 
-bool endsWith(const Shape& shape, const Shape& suffix) {
+bool endsWith(const Dims& shape, const Dims& suffix) {
   return suffix.size() <= shape.size() &&
          std::equal(suffix.rbegin(), suffix.rend(), shape.rbegin());
 }
@@ -53,12 +53,12 @@ NodeId rebuild(Graph& graph, const Node& node) {
   return sinkViews(graph, graph[addOp(graph, node.op, node.inputs, node.attrs)]);
 }
 
-NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
-  const Shape outer = node.type.shape;
-  std::vector<Shape> shapes;
+NodeId sinkReshape(Graph& graph, Node node, const Dims& inner) {
+  const Dims outer = node.type.dims();
+  std::vector<Dims> shapes;
   for (const NodeId input : node.inputs) {
-    const Shape suffix = withoutLeadingOnes(graph.shape(input));
-    if (graph[input].type.elements() == node.type.elements()) {
+    const Dims suffix = withoutLeadingOnes(graph.dims(input));
+    if (graph.dims(input).product() == outer.product()) {
       shapes.push_back(inner);
     } else if (endsWith(outer, suffix) && endsWith(inner, suffix)) {
       shapes.push_back(suffix);
@@ -74,7 +74,7 @@ NodeId sinkReshape(Graph& graph, Node node, const Shape& inner) {
 NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
   const bool moves = movesAlongAxes(graph, node);
   for (NodeId& input : std::span(node.inputs).first(laidOutOperands(graph, node).size())) {
-    Shape shape = graph.shape(input);
+    Dims shape = graph.dims(input);
     if (shape.empty()) continue;
     shape.insert(shape.begin(), order.size() - shape.size(), 1);
     input = transpose(graph, reshape(graph, input, shape), inversePermutation(order));
@@ -84,15 +84,17 @@ NodeId sinkTranspose(Graph& graph, Node node, const Shape& order) {
       for (int64_t& axis : axes) axis = order[axis];
       std::ranges::sort(axes);
     } else if (moves) {
-      const Shape byAxis = axes;
-      for (int axis = 0; axis < count(order); ++axis) axes[order[axis]] = byAxis[axis];
+      const Dims byAxis = node.attrs.dims(name);
+      Dims moved = byAxis;
+      for (int axis = 0; axis < count(order); ++axis) moved[order[axis]] = byAxis[axis];
+      node.attrs.set(name, moved);
     }
   }
   return transpose(graph, rebuild(graph, node), order);
 }
 
 NodeId sinkViews(Graph& graph, Node node) {
-  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
+  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.dims());
   if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
   const bool permutable = isElementwise(node) || node.op == "concat" ||
                           node.attrs.contains("axes") || movesAlongAxes(graph, node);
@@ -101,7 +103,7 @@ NodeId sinkViews(Graph& graph, Node node) {
     if (view.op == "transpose")
       return sinkTranspose(graph, std::move(node), view.attrs.at("order"));
     if (view.op == "reshape" && isElementwise(node)) {
-      return sinkReshape(graph, std::move(node), Shape(graph.shape(view.inputs[0])));
+      return sinkReshape(graph, std::move(node), graph.dims(view.inputs[0]));
     }
   }
   return graph.add(std::move(node));

@@ -9,8 +9,8 @@
 namespace hone {
 namespace {
 
-constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize,
-                              kCheckIndices, kKeepBytes,      kPrecision};
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize, kCheckIndices,
+                              kKeepBytes,    kCompactWeights, kPrecision};
 
 const PassOption& findOption(const std::string& name) {
   std::vector<std::string> names;

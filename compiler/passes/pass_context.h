@@ -45,6 +45,11 @@ inline constexpr PassOption kKeepBytes{
     .initial = 1,
     .help = "pass quantized tensors between kernels as bytes; 0 fuses as hone 0.1 did"};
 
+inline constexpr PassOption kCompactWeights{
+    .name = "hone.compact_weights",
+    .initial = 1,
+    .help = "store narrow weights narrow and tied ones once; 0 stores them as hone 0.1 did"};
+
 inline constexpr PassOption kPrecision{
     .name = "hone.precision",
     .type = PassOption::Type::Word,

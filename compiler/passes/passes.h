@@ -30,6 +30,12 @@ Graph removeIndexChecks(const Graph& graph, const PassContext& context);
 /// that are only moved between a dequantize and its inverse as they are.
 Graph useIntegerKernels(const Graph& graph, const PassContext& context);
 
+/// Lets products and gathers read float16 or quantized weights as they are, and not as float32.
+Graph keepWeightsNarrow(const Graph& graph, const PassContext& context);
+
+/// Where a product's weights are the transpose of a gather's table, has both read the same bytes.
+Graph tieWeights(const Graph& graph, const PassContext& context);
+
 /// Replaces operators of constants by their values. A broadcast stays, since it is free to read.
 Graph foldConstants(const Graph& graph, const PassContext& context);
 

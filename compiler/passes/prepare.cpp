@@ -23,6 +23,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"RemoveIndexChecks", Pass::kAlways, onGraph<removeIndexChecks>},
     {"PartitionGraph", Pass::kAlways, partition},
     {"FakeQuantizationToInteger", 1, onGraph<useIntegerKernels>},
+    {"KeepWeightsNarrow", 1, onGraph<keepWeightsNarrow>},
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"RecognizeOperators", 2, onGraph<recognizeOperators>},
     {"SimplifyExpr", 0, onGraph<simplifyGraph>},
@@ -30,6 +31,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"FoldScaleAxis", 3, onGraph<foldBatchNorm>},
     {"FoldConstant", 0, onGraph<foldConstants>},
+    {"TieWeights", 1, onGraph<tieWeights>},
     {"FuseOps", Pass::kAlways, onGraph<fuseOps>},
     {"ChooseArithmetic", Pass::kAlways, onGraph<chooseArithmetic>},
     {"Regroup", Pass::kAlways, regroupCalls},
@@ -81,7 +83,7 @@ Graph foldConstants(const Graph& graph, const PassContext& /*context*/) {
   ConstantValues constants(graph);
   return rewriteGraph(graph, [&](Graph& folded, Node node, NodeId original) {
     // An empty tensor is a constant whatever it is made from, so no kernel has an empty result.
-    if (node.kind == Node::Kind::Operator && node.type.elements() == 0) {
+    if (node.kind == Node::Kind::Operator && node.type.elements() == 0 && !node.type.varies()) {
       return folded.addConstant(Tensor(node.type));
     }
     if (!constants.isKnown(original) || node.op == "broadcast") return folded.add(std::move(node));

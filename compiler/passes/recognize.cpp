@@ -42,7 +42,7 @@ std::optional<NodeId> matchLayerNorm(Graph& graph, const Node& quotient) {
   const Node& root = graph[quotient.inputs[1]];
   if (!centred || !isFloat(quotient.type.dtype) || root.op != "sqrt" ||
       root.type.rank() != quotient.type.rank() ||
-      graph.shape(centred->source) != quotient.type.shape || graph[root.inputs[0]].op != "add") {
+      graph.dims(centred->source) != quotient.type.dims() || graph[root.inputs[0]].op != "add") {
     return std::nullopt;
   }
   const Node& sum = graph[root.inputs[0]];

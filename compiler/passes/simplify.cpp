@@ -11,14 +11,14 @@ NodeId simplifyGather(Graph& graph, const Node& node) {
   const Node& indices = graph[node.inputs[1]];
   if (!indices.isConstant() || indices.type.elements() != 1) return graph.add(node);
   const int64_t axis = node.attrs.at("axis")[0];
-  Shape shape = graph.shape(node.inputs[0]);
-  Shape starts(shape.size(), 0);
-  const int64_t position = indices.data.integer(0);
-  starts[axis] =
-      std::clamp<int64_t>(position < 0 ? position + shape[axis] : position, 0, shape[axis] - 1);
+  Dims shape = graph.dims(node.inputs[0]);
+  Dims starts(shape.size());
+  const int64_t position = std::clamp(indices.data.integer(0), -kMaxElements, kMaxElements);
+  starts[axis] = maxOf(minOf(position < 0 ? shape[axis] + position : position, shape[axis] - 1), 0);
   shape[axis] = 1;
-  const Attrs attrs{{"starts", starts}, {"steps", Shape(shape.size(), 1)}, {"shape", shape}};
-  return reshape(graph, addOp(graph, "slice", {node.inputs[0]}, attrs), node.type.shape);
+  const Attrs attrs =
+      Attrs{{"steps", Shape(shape.size(), 1)}}.set("starts", starts).set("shape", shape);
+  return reshape(graph, addOp(graph, "slice", {node.inputs[0]}, attrs), node.type.dims());
 }
 
 /// Strips a multiplication by one float constant from `operand`, and returns that constant.
@@ -28,7 +28,7 @@ std::optional<NodeId> takeScale(const Graph& graph, NodeId& operand) {
   for (const int side : {0, 1}) {
     const Node& factor = graph[node.inputs[side]];
     if (factor.isConstant() && factor.type.elements() == 1 &&
-        graph.shape(node.inputs[1 - side]) == node.type.shape) {
+        graph[node.inputs[1 - side]].type == node.type) {
       operand = node.inputs[1 - side];
       return node.inputs[side];
     }
@@ -44,15 +44,17 @@ NodeId simplifyMatmul(Graph& graph, const Node& node) {
   if (const auto second = takeScale(graph, right)) {
     scale = scale ? addOp(graph, "mul", {*scale, *second}) : *second;
   }
-  const Shape rightShape = graph.shape(right);
-  const Shape matrix(rightShape.end() - 2, rightShape.end());
-  if (elementCount(matrix) == elementCount(rightShape) && matrix[0] > 0) {
-    left = reshape(graph, left, {graph[left].type.elements() / matrix[0], matrix[0]});
+  const Dims rightShape = graph.dims(right);
+  const Dims matrix(rightShape.end() - 2, rightShape.end());
+  if (matrix.product() == rightShape.product() && matrix[0] != 0) {
+    const Dims leftShape = graph.dims(left);
+    left =
+        reshape(graph, left, {Dims(leftShape.begin(), leftShape.end() - 1).product(), matrix[0]});
     right = reshape(graph, right, matrix);
   }
   NodeId product = addOp(graph, "matmul", {left, right});
   if (scale) product = addOp(graph, "mul", {product, reshape(graph, *scale, {})});
-  return reshape(graph, product, node.type.shape);
+  return reshape(graph, product, node.type.dims());
 }
 
 /// Zeros around the image become the convolution's own padding.
@@ -64,7 +66,7 @@ NodeId simplifyConv(Graph& graph, Node node) {
     source = graph[source].inputs[0];
   }
   const Node& pad = graph[source];
-  if (pad.op != "pad") return graph.add(std::move(node));
+  if (pad.op != "pad" || !pad.attrs.varying.empty()) return graph.add(std::move(node));
   const auto fillOf = [&](NodeId id) {
     return graph[id].isConstant() ? graph[id].data.real(0) : NAN;
   };
@@ -103,7 +105,7 @@ NodeId simplifyConcat(Graph& graph, std::vector<NodeId> parts, const Attrs& attr
 }
 
 NodeId simplifyNode(Graph& graph, Node node, NodeId /*original*/) {
-  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.shape);
+  if (node.op == "reshape") return reshape(graph, node.inputs[0], node.type.dims());
   if (node.op == "transpose") return transpose(graph, node.inputs[0], node.attrs.at("order"));
   if (node.op == "gather") return simplifyGather(graph, node);
   if (node.op == "matmul") return simplifyMatmul(graph, node);

@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "compiler/codegen/object.h"
-#include "compiler/graph/graph.h"
+#include "compiler/graph/interface.h"
 #include "compiler/ops/index_check.h"
-#include "compiler/runtime/executor.h"
+#include "compiler/plan/run_values.h"
+#include "compiler/plan/state_places.h"
 #include "compiler/schedule/schedule.h"
 
 namespace hone {
@@ -16,9 +17,13 @@ struct PlannedCall {
   NodeId node = kNoNode;
   int kernel = 0;  ///< A position in the plan's kernels, unless the call is external.
   std::vector<hone_operand> operands;
-  int64_t scratch = 0;   ///< The offset in the workspace of the scratch that all jobs share.
-  int64_t own = 0;       ///< The same for a job's own scratch, where the plan holds that.
+  hone_operand scratch{};  ///< That all jobs share.
+  int64_t own =
+      0;  ///< The offset in the workspace of a job's own scratch, where the plan holds that.
   std::string external;  ///< The symbol that is called instead of a kernel.
+  int jobs = 0;          ///< These three are as in a hone_call.
+  int choice = 0;
+  int version = 0;
 };
 
 /// A Check node, which runs as an external call.
@@ -27,10 +32,14 @@ struct PlannedCheck {
   std::string label;
   TensorType indices;
   IndexRange range;
+
+  /// Then its last operand holds the number of indices, and the extents.
+  bool varies() const { return indices.varies() || range.extents.varies(); }
 };
 
-/// All that the executor needs to know of a model.
+/// All that the executor needs to know of a model, for one variant of the target.
 struct ModelPlan {
+  std::string cpu;
   std::vector<const CompiledKernel*> kernels;  ///< In the order of their first calls.
   std::vector<PlannedCall> calls;
   std::vector<PlannedCheck> checks;
@@ -41,6 +50,9 @@ struct ModelPlan {
   uint64_t paramsChecksum = 0;  ///< Of the header and the constants.
   int64_t workspaceAlignment = 0;
   int64_t constantAlignment = 0;
+  Interface interface;
+  StatePlaces states;
+  RunValues values;
 };
 
 /// The code of a fused function, and the schedule that says how its constants are laid out.
@@ -50,8 +62,13 @@ struct ScheduledKernel {
   CompiledKernel compiled;
 };
 
-/// Returns one object for equal functions. The plan points into it.
-using KernelSource = std::function<const ScheduledKernel&(const Graph& function)>;
+/// Returns one object for equal versions of a function. The plan points into it.
+using KernelSource = std::function<const ScheduledKernel&(const Graph& version)>;
+
+struct PlanVariant {
+  Target target;
+  KernelSource kernelFor;
+};
 
 struct PlanOptions {
   std::string constantsPath;   ///< The file that receives the packed constants.
@@ -60,8 +77,9 @@ struct PlanOptions {
   bool holdsOwnScratch = false;
 };
 
-/// Orders the calls of a fused graph, places its tensors in one workspace, and packs its constants.
-ModelPlan planModel(const Graph& graph, const Target& target, const KernelSource& kernelFor,
-                    const PlanOptions& options);
+/// Orders the calls of a fused graph and places its tensors, for each variant. The constants of all
+/// go into one file.
+std::vector<ModelPlan> planModel(const IrModule& module, const std::vector<PlanVariant>& variants,
+                                 const PlanOptions& options);
 
 }  // namespace hone

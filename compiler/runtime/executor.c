@@ -1,10 +1,10 @@
 #include "executor.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu_features.h"
+#include "mapping.h"
 
 enum {
   OK,
@@ -19,33 +19,59 @@ enum {
 struct hone_executor {
   const hone_plan* plan;
   hone_pool* pool;
-  char* loaded_constants;
-  char* workspace;
+  const char* constants;
+  hone_mapping params, workspace, states, caches;
+  char *state, *next_state;
   void** args;
+  int64_t* values;
+  int64_t* held;
 };
 
-static int read_constants(hone_executor* executor, FILE* file) {
+static int load_constants(hone_executor* executor, const char* path) {
   const hone_plan* plan = executor->plan;
-  char header[HONE_PARAMS_HEADER_BYTES];
-  if (fread(header, 1, sizeof header, file) != sizeof header) return PARAMS_SHORT;
-  if (memcmp(header, plan->params_header, sizeof header) != 0) return PARAMS_FOREIGN;
+  executor->constants = plan->linked_constants;
+  if (plan->linked_constants) return OK;
   /* The last kernel prefetches past its weights, which is slow wherever no page is present. */
+  const size_t page = 4096;
   const size_t longest_tail = (size_t)256 << 10;
   const size_t tail = plan->constant_bytes < longest_tail ? plan->constant_bytes : longest_tail;
-  executor->loaded_constants = hone_allocate(plan->constant_bytes + tail);
-  if (!executor->loaded_constants) return NO_MEMORY;
-  memset(executor->loaded_constants + plan->constant_bytes, 0, tail);
-  const size_t size = fread(executor->loaded_constants, 1, plan->constant_bytes, file);
-  return size == plan->constant_bytes ? OK : PARAMS_SHORT;
+  const size_t bytes = HONE_PARAMS_HEADER_BYTES + plan->constant_bytes;
+  executor->params = hone_map_zeros(bytes + tail, 1);
+  const char* data = executor->params.data;
+  if (!data) return NO_MEMORY;
+  const ptrdiff_t size = hone_map_file(path, bytes, executor->params);
+  if (size < 0) return PARAMS_UNREADABLE;
+  if (size < HONE_PARAMS_HEADER_BYTES) return PARAMS_SHORT;
+  if (memcmp(data, plan->params_header, HONE_PARAMS_HEADER_BYTES) != 0) return PARAMS_FOREIGN;
+  if ((size_t)size < bytes) return PARAMS_SHORT;
+  for (size_t at = bytes; at < bytes + tail; at += page) (void)*(const volatile char*)(data + at);
+  executor->constants = data + HONE_PARAMS_HEADER_BYTES;
+  return OK;
 }
 
-static int load_constants(hone_executor* executor, const char* path) {
-  if (executor->plan->linked_constants) return OK;
-  FILE* file = path ? fopen(path, "rbe") : NULL;
-  if (!file) return PARAMS_UNREADABLE;
-  const int status = read_constants(executor, file);
-  fclose(file);
-  return status;
+static int missing_feature(const hone_plan* plan) {
+  for (const char* const* name = plan->features; *name; ++name) {
+    const int feature = hone_feature_index(*name);
+    if (!hone_cpu_has(feature)) return FIRST_MISSING_FEATURE + feature;
+  }
+  return OK;
+}
+
+static int allocate_memory(hone_executor* executor, int threads) {
+  const hone_plan* plan = executor->plan;
+  executor->workspace = hone_map_zeros(plan->workspace_bytes, 1);
+  executor->states = hone_map_zeros(2 * plan->state_bytes, 1);
+  executor->caches = hone_map_zeros(plan->cache_bytes, 0);
+  executor->args = calloc((size_t)plan->most_operands + 1, sizeof(void*));
+  executor->values = calloc((size_t)plan->value_count + 1, sizeof(int64_t));
+  executor->held = calloc((size_t)plan->dimension_count + 1, sizeof(int64_t));
+  executor->pool = hone_pool_create(threads ? threads : plan->cores, plan->own_bytes);
+  if (!executor->workspace.data || !executor->states.data || !executor->caches.data ||
+      !executor->args || !executor->values || !executor->held || !executor->pool)
+    return NO_MEMORY;
+  executor->state = executor->states.data;
+  executor->next_state = executor->states.data + plan->state_bytes;
+  return hone_executor_reset(executor);
 }
 
 int hone_executor_create(const hone_plan* plan, const char* params_path, int threads,
@@ -53,20 +79,14 @@ int hone_executor_create(const hone_plan* plan, const char* params_path, int thr
   if (!out) return BAD_ARGUMENT;
   *out = NULL;
   if (threads < 0) return BAD_ARGUMENT;
-  for (const char* const* name = plan->features; *name; ++name) {
-    const int feature = hone_feature_index(*name);
-    if (!hone_cpu_has(feature)) return FIRST_MISSING_FEATURE + feature;
-  }
+  while (plan->fallback && missing_feature(plan) != OK) plan = plan->fallback;
+  int status = missing_feature(plan);
+  if (status != OK) return status;
   hone_executor* executor = calloc(1, sizeof *executor);
   if (!executor) return NO_MEMORY;
   executor->plan = plan;
-  int status = load_constants(executor, params_path);
-  if (status == OK) {
-    executor->workspace = hone_allocate(plan->workspace_bytes);
-    executor->args = calloc((size_t)plan->operand_count + 1, sizeof(void*));
-    executor->pool = hone_pool_create(threads ? threads : plan->cores, plan->own_bytes);
-    if (!executor->workspace || !executor->args || !executor->pool) status = NO_MEMORY;
-  }
+  status = load_constants(executor, params_path);
+  if (status == OK) status = allocate_memory(executor, threads);
   if (status == OK) {
     *out = executor;
   } else {
@@ -77,50 +97,139 @@ int hone_executor_create(const hone_plan* plan, const char* params_path, int thr
 
 static const void* address_of(const hone_executor* executor, hone_operand operand,
                               const void* const* inputs, void* const* outputs) {
-  const char* linked = executor->plan->linked_constants;
+  const size_t offset = operand.at + (size_t)executor->values[operand.shift];
   switch (operand.space) {
     case HONE_INPUT:
-      return inputs ? inputs[operand.at] : NULL;
+      return inputs[operand.at];
     case HONE_OUTPUT:
-      return outputs ? outputs[operand.at] : NULL;
+      return outputs[operand.at];
     case HONE_CONSTANT:
-      return (linked ? linked : executor->loaded_constants) + operand.at;
+      return executor->constants + offset;
+    case HONE_STATE:
+      return executor->state + offset;
+    case HONE_NEXT_STATE:
+      return executor->next_state + offset;
+    case HONE_CACHE:
+      return executor->caches.data + offset;
+    case HONE_VALUES:
+      return executor->values + operand.at;
     default:
-      return executor->workspace + operand.at;
+      return executor->workspace.data + offset;
   }
 }
 
-int hone_executor_run(hone_executor* executor, const void* const* inputs, void* const* outputs,
-                      double* seconds) {
+static int resolve_values(hone_executor* executor, const int64_t* const* shapes) {
   if (!executor) return BAD_ARGUMENT;
   const hone_plan* plan = executor->plan;
-  void** args = executor->args;
-  for (int i = 0; i < plan->operand_count; ++i) {
-    args[i] = (void*)address_of(executor, plan->operands[i], inputs, outputs);
-    if (!args[i]) return BAD_ARGUMENT;
+  return plan->resolve ? plan->resolve(shapes, executor->held, executor->values) : OK;
+}
+
+/* A buffer that no kernel touches may be NULL. */
+static int has_buffers(const hone_plan* plan, const void* const* inputs, void* const* outputs) {
+  for (const hone_operand* buffer = plan->buffers; buffer < plan->buffers + plan->buffer_count; ++buffer) {
+    const int is_there = buffer->space == HONE_INPUT ? inputs && inputs[buffer->at] : outputs && outputs[buffer->at];
+    if (!is_there) return 0;
   }
-  hone_pool_follow_fork(executor->pool);
-  for (int i = 0; i < plan->call_count; ++i) {
-    const hone_call* call = &plan->calls[i];
-    const double start = seconds ? hone_seconds() : 0;
-    const int status = call->check ? call->check(args, NULL) : OK;
-    if (status != OK) return status;
-    for (int phase = 0; phase < call->phase_count; ++phase) {
-      hone_pool_run(executor->pool, &call->phases[phase], args,
-                    executor->workspace + call->scratch);
-    }
-    if (seconds) seconds[i] = hone_seconds() - start;
-    args += call->operand_count;
+  return 1;
+}
+
+static int run_call(hone_executor* executor, const hone_call* call) {
+  if (call->check) return call->check(executor->args, NULL);
+  char* scratch = executor->workspace.data + call->scratch + executor->values[call->scratch_shift];
+  for (int i = 0; i < call->phase_count; ++i) {
+    hone_phase phase = call->phases[i];
+    if (call->jobs) phase.jobs = executor->values[call->jobs + i];
+    if (phase.jobs > 0) hone_pool_run(executor->pool, &phase, executor->args, scratch);
   }
   return OK;
+}
+
+int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
+                      const void* const* inputs, void* const* outputs, double* seconds) {
+  int status = resolve_values(executor, shapes);
+  if (status != OK) return status;
+  const hone_plan* plan = executor->plan;
+  if (!has_buffers(plan, inputs, outputs)) return BAD_ARGUMENT;
+  hone_pool_follow_fork(executor->pool);
+  const hone_operand* operands = plan->operands;
+  for (int i = 0; i < plan->call_count; operands += plan->calls[i++].operand_count) {
+    const hone_call* call = &plan->calls[i];
+    if (seconds) seconds[i] = 0;
+    if (executor->values[call->choice] != call->version) continue;
+    const double start = seconds ? hone_seconds() : 0;
+    for (int at = 0; at < call->operand_count; ++at)
+      executor->args[at] = (void*)address_of(executor, operands[at], inputs, outputs);
+    status = run_call(executor, call);
+    if (status != OK) return status;
+    if (seconds) seconds[i] = hone_seconds() - start;
+  }
+  char* spent = executor->state;
+  executor->state = executor->next_state;
+  executor->next_state = spent;
+  memcpy(executor->held, executor->values + 1, (size_t)plan->dimension_count * sizeof(int64_t));
+  return OK;
+}
+
+int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
+                                int64_t* const* output_shapes) {
+  const int status = resolve_values(executor, shapes);
+  if (status != OK) return status;
+  const hone_plan* plan = executor->plan;
+  const int64_t* extent = executor->values + 1 + plan->dimension_count;
+  for (int i = 0; i < plan->output_count; ++i) {
+    if (plan->output_ranks[i] > 0 && (!output_shapes || !output_shapes[i])) return BAD_ARGUMENT;
+    for (int axis = 0; axis < plan->output_ranks[i]; ++axis) output_shapes[i][axis] = *extent++;
+  }
+  return OK;
+}
+
+int hone_executor_reset(hone_executor* executor) {
+  if (!executor) return BAD_ARGUMENT;
+  const hone_plan* plan = executor->plan;
+  for (int i = 0; i < plan->dimension_count; ++i) executor->held[i] = -1;
+  for (int i = 0; i < plan->state_count; ++i) {
+    const hone_state* state = &plan->states[i];
+    char* place = (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
+    if (state->constant < 0) {
+      memset(place, 0, state->bytes);
+    } else {
+      memcpy(place, executor->constants + state->constant, state->bytes);
+    }
+  }
+  return OK;
+}
+
+int hone_executor_truncate(hone_executor* executor, int64_t length) {
+  if (!executor) return BAD_ARGUMENT;
+  const hone_plan* plan = executor->plan;
+  int status = HONE_NO_CACHE;
+  for (int i = 0; i < plan->dimension_count; ++i) {
+    const hone_dimension* dimension = &plan->dimensions[i];
+    if (!dimension->is_cache_length) continue;
+    const int64_t current = executor->held[i] < 0 ? dimension->lowest : executor->held[i];
+    if (length < dimension->lowest || length > current) return HONE_BAD_LENGTH;
+    status = OK;
+  }
+  for (int i = 0; i < plan->dimension_count; ++i) {
+    if (plan->dimensions[i].is_cache_length) executor->held[i] = length;
+  }
+  return status;
+}
+
+const char* hone_executor_cpu(const hone_executor* executor) {
+  return executor ? executor->plan->cpu : NULL;
 }
 
 void hone_executor_destroy(hone_executor* executor) {
   if (!executor) return;
   hone_pool_destroy(executor->pool);
-  free(executor->loaded_constants);
-  free(executor->workspace);
+  hone_unmap(executor->params);
+  hone_unmap(executor->workspace);
+  hone_unmap(executor->states);
+  hone_unmap(executor->caches);
   free((void*)executor->args);
+  free(executor->values);
+  free(executor->held);
   free(executor);
 }
 
@@ -138,6 +247,12 @@ const char* hone_executor_error(int status) {
       return "the parameter file belongs to another library; use the one from its package";
     case PARAMS_SHORT:
       return "the parameter file is cut short; extract it from the package again";
+    case HONE_NO_SHAPES:
+      return "the shape of an input varies; pass the shapes to run_shaped";
+    case HONE_BAD_LENGTH:
+      return "a cache can only be cut back to a length within its range, and no more than it has";
+    case HONE_NO_CACHE:
+      return "the model has no cache to cut back; reset it instead";
     case HONE_PARAMS_DAMAGED:
       return HONE_PARAMS_DAMAGED_TEXT;
     default:

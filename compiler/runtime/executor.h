@@ -9,11 +9,25 @@
 extern "C" {
 #endif
 
-typedef enum { HONE_INPUT, HONE_OUTPUT, HONE_CONSTANT, HONE_WORKSPACE } hone_space;
+/* The *values* of a run are all the numbers that follow from its shapes. The first is always 0, so
+ * a position of 0 among them stands for none. Then come the dimensions that the state has after the
+ * run, and then the extents of the outputs. */
+
+typedef enum {
+  HONE_INPUT,
+  HONE_OUTPUT,
+  HONE_CONSTANT,
+  HONE_WORKSPACE,
+  HONE_STATE,      /* As the run before left it. */
+  HONE_NEXT_STATE, /* The two change places after each run. */
+  HONE_CACHE,
+  HONE_VALUES,
+} hone_space;
 
 typedef struct {
   hone_space space;
-  size_t at; /* A position among the inputs or outputs, else a byte offset. */
+  size_t at; /* A position among the inputs, the outputs or the values, else a byte offset. */
+  int shift; /* The value that is added to a byte offset. */
 } hone_operand;
 
 typedef struct {
@@ -23,13 +37,32 @@ typedef struct {
   size_t scratch;    /* A byte offset into the workspace. */
   /* Unless it is NULL, it runs instead of phases, and a status other than 0 ends the run. */
   int32_t (*check)(void* const* args, char* scratch);
+  int scratch_shift;
+  int jobs;    /* From this value on come the jobs of its phases, unless they are fixed. */
+  int choice;  /* It runs only if this value */
+  int version; /* is this number. */
 } hone_call;
 
+/* What a reset writes to one state. */
 typedef struct {
+  hone_space space;
+  size_t at;
+  size_t bytes;
+  int64_t constant; /* A byte offset among the constants, or -1 for zeros. */
+} hone_state;
+
+typedef struct {
+  int64_t lowest;
+  int is_cache_length;
+} hone_dimension;
+
+typedef struct hone_plan {
   const hone_call* calls;
   int call_count;
   const hone_operand* operands;
-  int operand_count;
+  int most_operands;           /* Of one call. */
+  const hone_operand* buffers; /* The inputs and outputs that the calls touch. */
+  int buffer_count;
   size_t workspace_bytes;
   size_t own_bytes;
   size_t constant_bytes;
@@ -37,16 +70,41 @@ typedef struct {
   const char* params_header;
   const char* const* features; /* Ends with NULL. */
   int cores;
+  const char* cpu;
+  const struct hone_plan* fallback; /* For a processor that lacks one of the features. */
+
+  const hone_state* states;
+  int state_count;
+  size_t state_bytes;
+  size_t cache_bytes;
+
+  /* NULL without dimensions. `held` has those of the state, and -1 for each after a reset. */
+  int (*resolve)(const int64_t* const* shapes, const int64_t* held, int64_t* values);
+  int value_count;
+  const hone_dimension* dimensions;
+  int dimension_count;
+  const int* output_ranks;
+  int output_count;
 } hone_plan;
+
+/* Statuses of the C interface. */
+enum { HONE_NO_SHAPES = 7, HONE_BAD_LENGTH = 8, HONE_NO_CACHE = 9 };
 
 typedef struct hone_executor hone_executor;
 
 int hone_executor_create(const hone_plan* plan, const char* params_path, int threads,
                          hone_executor** out);
 
-/* `seconds`, unless it is NULL, receives the time of each call. */
-int hone_executor_run(hone_executor* executor, const void* const* inputs, void* const* outputs,
-                      double* seconds);
+/* `shapes` may be NULL if no input varies. `seconds`, unless it is NULL, receives the time of each
+ * call. A run that fails leaves the state as it was. */
+int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
+                      const void* const* inputs, void* const* outputs, double* seconds);
+
+int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
+                                int64_t* const* output_shapes);
+int hone_executor_reset(hone_executor* executor);
+int hone_executor_truncate(hone_executor* executor, int64_t length);
+const char* hone_executor_cpu(const hone_executor* executor);
 
 void hone_executor_destroy(hone_executor* executor);
 const char* hone_executor_error(int status);

@@ -24,7 +24,8 @@ typedef struct {
 } hone_static_step;
 
 typedef struct {
-  int space; /* 0 to 3: an input, an output, a constant, or in the workspace. */
+  /* 0 to 5: an input, an output, a constant, in the workspace, a state, or its next value. */
+  int space;
   size_t at; /* A position among the inputs or outputs, else a byte offset. */
 } hone_static_operand;
 
@@ -33,6 +34,7 @@ typedef struct {
   void* workspace;
   const void* const* inputs;
   void* const* outputs;
+  char* states[2];
 } hone_static_buffers;
 
 static inline int32_t hone_static_run(const hone_static_step* step,
@@ -44,7 +46,8 @@ static inline int32_t hone_static_run(const hone_static_step* step,
     const void* base = operand.space == 0   ? buffers->inputs[operand.at]
                        : operand.space == 1 ? buffers->outputs[operand.at]
                        : operand.space == 2 ? buffers->params
-                                            : workspace;
+                       : operand.space == 3 ? workspace
+                                            : buffers->states[operand.space - 4];
     if (!base) return -1;
     args[i] = (char*)base + (operand.space < 2 ? 0 : operand.at);
   }

@@ -10,15 +10,15 @@ struct Allocation {
   int buffer = -1;
   Region region;
   Layout layout;
+  /// A buffer is dense at the extents of each run. For each physical axis that comes just before
+  /// one that varies, this holds the variable of its stride. Empty if no stride varies.
+  std::vector<std::optional<Var>> strides;
 
   Shape shape() const { return extentsOf(region); }
 
-  Index offsetOf(Indices indices) const {
-    indices.resize(region.size());
-    for (size_t axis = 0; axis < region.size(); ++axis)
-      indices[axis] = indices[axis] - region[axis].base;
-    return layout.offsetOf(std::move(indices), shape());
-  }
+  /// Gives it the strides of `dims`, of which its region holds the capacities.
+  void follow(const Dims& dims, Program& program);
+  Index offsetOf(Indices indices) const;
 };
 
 }  // namespace hone

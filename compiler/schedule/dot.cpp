@@ -35,13 +35,13 @@ Expr packWords(Program& program, const std::string& name, const ExprNode& read, 
   // Words start as far apart as all reads allow; those of a sliding window overlap.
   int64_t spacing = std::gcd(stride * terms, first.constant());
   for (const Index::Term& term : first.terms()) spacing = std::gcd(spacing, term.scale);
-  Shape shape = program[read.tensor].type.shape;
-  const int64_t extent = std::exchange(shape[position], ceilDiv(shape[position], spacing));
+  Dims shape = program[read.tensor].type.dims();
+  const Dim extent = std::exchange(shape[position], ceilDiv(shape[position], spacing));
   const Var part = program.newLookupVar(terms);
-  Indices source = axesOver(shape);
+  Indices source = axesOf(shape);
   source[position] = source[position] * spacing + Index(part) * stride;
-  const Expr element = guard({{source[position], 0, extent}}, load(read.type, read.tensor, source),
-                             zeroOf(read.type));
+  const Expr element = program.below(source[position], extent, load(read.type, read.tensor, source),
+                                     zeroOf(read.type));
   Indices indices = read.indices;
   indices[position] = first / spacing;
   return load(word, program.compute(name, shape, pack(word, part, convert(element))), indices);
@@ -49,8 +49,8 @@ Expr packWords(Program& program, const std::string& name, const ExprNode& read, 
 
 /// One term a word: the weight's upper half is zero, so the data's does not count.
 Expr singleTerm(Program& program, const Stage& stage, const ExprNode& weights) {
-  const Shape shape = program[weights.tensor].type.shape;
-  const Expr weight = cast(DType::Int16, load(weights.type, weights.tensor, axesOver(shape)));
+  const Dims shape = program[weights.tensor].type.dims();
+  const Expr weight = cast(DType::Int16, load(weights.type, weights.tensor, axesOf(shape)));
   const int words = program.compute(stage.name + ".weights", shape,
                                     cast(DType::Int32, cast(DType::UInt16, weight)));
   return call(ScalarOp::DotPairs,
@@ -64,12 +64,12 @@ DType dataPartOf(const DotForm& form) {
 
 /// The sum of the weights that each result of `stage` takes.
 Expr sumOfWeights(Program& program, const Stage& stage) {
-  Shape shape = stage.type.shape;
+  Dims shape = stage.type.dims();
   for (int axis = 0; axis < stage.rank(); ++axis)
     shape[axis] = usesVar(stage.body->args[1], axis) ? shape[axis] : 1;
-  const int sums = program.reduce(stage.name + ".sums", shape, ScalarOp::Add, stage.reduction,
+  const int sums = program.reduce(stage.name + ".sums", shape, ScalarOp::Add, stage.reductionDims(),
                                   stage.body->args[1]);
-  return program.at(sums, axesOver(shape));
+  return program.at(sums, axesOf(shape));
 }
 
 }  // namespace
@@ -85,6 +85,7 @@ std::optional<NarrowProduct> narrowProductOf(const Stage& stage) {
   while (axis > stage.rank() && stage.extent(axis) == 1) --axis;
   const int position = positionAlong(*product.weights, axis);
   if (position >= 0 && positionAlong(*product.data, axis) >= 0 &&
+      !product.data->indices[positionAlong(*product.data, axis)].usesExtent() &&
       product.weights->indices[position] == Index(Var{axis, stage.extent(axis)})) {
     product.axis = axis;
   }
@@ -113,15 +114,14 @@ int applyTo(const Subject& subject, const steps::Dot& step) {
     subject.stage().body = term;
     return subject.id;
   }
-  require(
-      product->axis >= 0 && program[product->weights->tensor]
-                                    .type.shape[positionAlong(*product->weights, product->axis)] ==
-                                whole.extent(product->axis),
-      "no reduction axis can be packed");
+  require(product->axis >= 0 && program[product->weights->tensor].dim(positionAlong(
+                                    *product->weights, product->axis)) == whole.dim(product->axis),
+          "no reduction axis can be packed");
 
   // Bytes of the other signedness are shifted by 128, which the sum of the weights takes back.
   const bool shifts = terms == 4 && dataPart != product->data->type;
-  const Var axis{product->axis, ceilDiv(whole.extent(product->axis), terms)};
+  const Dim words = ceilDiv(whole.dim(product->axis), terms);
+  const Var axis{product->axis, words.capacity()};
   const Expr data =
       packWords(program, whole.name + ".words", *product->data, axis, terms,
                 dataPart == DType::UInt8 ? DType::UInt32 : DType::Int32, [&](Expr element) {
@@ -131,12 +131,12 @@ int applyTo(const Subject& subject, const steps::Dot& step) {
   const Expr weights = packWords(program, whole.name + ".weights", *product->weights, axis, terms,
                                  terms * step.form.weightBytes == 2 ? DType::Int16 : DType::Int32,
                                  [&](const Expr& element) { return cast(weightPart, element); });
-  Shape reduction = whole.reduction;
-  reduction[axis.id - whole.rank()] = axis.extent;
+  Dims reduction = whole.reductionDims();
+  reduction[axis.id - whole.rank()] = words;
   const ScalarOp onIntegers = terms == 2 ? ScalarOp::DotPairs : ScalarOp::DotQuads;
   Expr body = call(isOfBfloats ? ScalarOp::DotBfloats : onIntegers, {data, weights});
   if (shifts) {
-    const int shifted = program.reduce(whole.name + ".shifted", whole.type.shape, ScalarOp::Add,
+    const int shifted = program.reduce(whole.name + ".shifted", whole.type.dims(), ScalarOp::Add,
                                        std::exchange(reduction, {}), body);
     body =
         program.at(shifted, axesOver(whole.type.shape)) +

@@ -9,17 +9,34 @@ namespace hone {
 
 void append(Block& block, Block more);
 
-/// Turns one scheduled loop into statements whose extents are all static.
+/// What the loop over an open range does with the rest that fills no whole step.
+enum class Rest : uint8_t {
+  Open,      ///< It stays open, for a later loop over the axis.
+  Singly,    ///< A loop takes one position at a time.
+  InHalves,  ///< There is code for each power of two, and a run takes those that add up to it.
+  Exactly,   ///< There is code for each length.
+};
+
+/// Turns one scheduled loop into statements. Unrolled and vector loops get static extents.
 class LoopBuilder {
  public:
-  /// Calls `body` with `range` narrowed to one piece: once for the whole pieces, once for a shorter
-  /// last one, and once more for each part that peeling cuts off. Restores `range` afterwards.
-  Block build(const Loop& loop, Range& range, const std::function<Block()>& body);
+  using Body = std::function<Block()>;
+
+  /// `program` receives the extents that the loops need.
+  explicit LoopBuilder(Program& program) : program_(program) {}
+
+  /// Calls `body` with `range` narrowed to one piece: once for the whole pieces, once for each
+  /// length of a shorter last one, and once more for each part that peeling cuts off. Restores
+  /// `range` afterwards.
+  Block build(const Loop& loop, Range& range, Rest rest, const Body& body);
 
   /// The variable of the loop that was opened last.
   int latestVar() const { return nextVar_ - 1; }
 
  private:
+  class Splitter;
+
+  Program& program_;
   int nextVar_ = kFirstLoopVar;
 };
 

@@ -4,6 +4,7 @@
 #include "compiler/schedule/loop_builder.h"
 #include "compiler/schedule/nesting.h"
 #include "compiler/schedule/prefetch.h"
+#include "compiler/schedule/stored_constants.h"
 
 namespace hone {
 namespace {
@@ -37,13 +38,19 @@ Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
 
 class Lowering {
  public:
-  explicit Lowering(const Schedule& schedule)
+  explicit Lowering(Schedule& schedule)
       : program_(schedule.program),
         plans_(schedule.plans),
         nesting_(schedule),
+        loopBuilder_(program_),
         allocations_(plans_.size()) {
     for (int id = 0; id < program_.size(); ++id)
-      regions_.push_back(wholeRegion(program_[id].type.shape));
+      regions_.push_back(wholeRegion(program_[id].type.dims()));
+    hasOpenVectors_ = std::ranges::any_of(nesting_.running(), [&](int id) {
+      const std::vector<Loop>& loops = plans_[id].loops;
+      return !loops.empty() && loops.back().kind == LoopKind::Vector &&
+             program_[id].dim(loops.back().axis).varies();
+    });
   }
 
   Kernel run() && {
@@ -65,6 +72,7 @@ class Lowering {
       require(jobCount(phase) <= INT32_MAX, "a parallel loop has too many jobs");
       requireFew(statements += unrolledSize(phase));
     }
+    kernel_.extents = program_.extents();
     return std::move(kernel_);
   }
 
@@ -85,8 +93,32 @@ class Lowering {
     require(statements <= kMostStatements, "the kernel exceeds {} statements", kMostStatements);
   }
 
+  /// A piece of an axis keeps its full size, so that its stride is a constant.
+  static Dims sizesOf(const Region& region) {
+    Dims sizes;
+    for (const Range& range : region)
+      sizes.push_back(range.isWholeOpenAxis() ? range.end.value_or(0) : range.extent);
+    return sizes;
+  }
+
+  /// A tile must have its extents before its totals are set up, so the last plain loop of an axis
+  /// settles them.
+  Rest restOf(const Walk& walk, int position) const {
+    const int axis = walk.loops[position].axis;
+    for (const Loop& inner : std::span(walk.loops).subspan(position + 1)) {
+      if (inner.axis == axis && inner.kind != LoopKind::Unrolled && inner.kind != LoopKind::Vector)
+        return Rest::Open;
+    }
+    if (walk.loops.back().axis == axis && walk.loops.back().kind == LoopKind::Vector)
+      return Rest::InHalves;
+    if (axis >= walk.stage.rank()) return Rest::Singly;
+    // The versions of a tile's two sides would multiply.
+    return hasOpenVectors_ ? Rest::InHalves : Rest::Exactly;
+  }
+
   Allocation makeBuffer(int id, Region region, Layout layout, Storage storage) {
     Allocation allocation{count(kernel_.buffers), std::move(region), layout};
+    if (program_[id].type.varies()) allocation.follow(sizesOf(allocation.region), program_);
     Buffer buffer{fmt::format("{}#{}", program_[id].name, allocation.buffer),
                   program_[id].type.dtype, elementCount(layout.physicalShape(allocation.shape())),
                   storage};
@@ -176,13 +208,13 @@ class Lowering {
     const Loop& loop = walk.loops[position];
     const auto inner = [&] { return fill(walk, position + 1, to, value); };
     if (loop.axis >= walk.stage.rank()) return inner();
-    return loopBuilder_.build(loop, walk.ranges[loop.axis], inner);
+    return loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), inner);
   }
 
   Block lowerLoop(Walk& walk, int position, const Allocation& result) {
     if (position == count(walk.loops)) return lowerPoint(walk, result);
     const Loop& loop = walk.loops[position];
-    return loopBuilder_.build(loop, walk.ranges[loop.axis], [&] {
+    return loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), [&] {
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
         Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
@@ -290,13 +322,14 @@ class Lowering {
     return {Stmt{.kind = Stmt::Kind::If, .bounds = std::move(bounds), .body = {std::move(store)}}};
   }
 
-  const Program& program_;
+  Program& program_;
   const std::vector<Plan>& plans_;
   Nesting nesting_;
   LoopBuilder loopBuilder_;
   Kernel kernel_;
   std::vector<Allocation> allocations_;
   std::vector<Region> regions_;  ///< What the loops entered so far need of each stage.
+  bool hasOpenVectors_ = false;  ///< Some vector loop runs along an axis that varies.
   int64_t privateTop_ = 0;
   int64_t stackBytes_ = 0;
   int64_t stores_ = 0;
@@ -305,7 +338,11 @@ class Lowering {
 }  // namespace
 
 Result<Kernel> lower(const Schedule& schedule) {
-  return attempt([&] { return Lowering(withBlockedSums(schedule)).run(); });
+  return attempt([&] {
+    Schedule blocked = withBlockedSums(schedule);
+    readConstantsAsStored(blocked.program);
+    return Lowering(blocked).run();
+  });
 }
 
 }  // namespace hone

@@ -57,12 +57,16 @@ Block prefetchNextPanel(const Stage& stage, int operand, const Allocation& from,
   const auto depthOf = [&](const Region& region) {
     return elementCount(extentsOf({region.begin() + stage.rank(), region.end()}));
   };
-  const int64_t width = from.layout.block;
+  // A tile that is wider than a panel reads several, and the next tile's follow those.
+  const int64_t panels =
+      stage.rank() > 0 ? ceilDiv(pass[stage.rank() - 1].extent, from.layout.block) : 1;
+  const int64_t width = std::max<int64_t>(panels, 1) * from.layout.block;
   const Index start = offsetAt(from, read.indices, originOf(pass));
   const Index progress = offsetAt(from, read.indices, originOf(ranges)) - start;
   const double share = std::min(static_cast<double>(tileRows) / static_cast<double>(rows), 1.0);
   const Index ahead = start + elementCount(stage.reduction) * width +
-                      row % rows * ceilDiv(depthOf(pass) * width, rows) + scaled(progress, share);
+                      row % rows * ceilDiv(depthOf(pass) * width, rows) +
+                      scaled(progress * (width / from.layout.block), share);
 
   Block block;
   const int64_t elements = scaled(depthOf(ranges) * width, share).constant();

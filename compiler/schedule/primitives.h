@@ -18,7 +18,7 @@ struct Subject {
   /// Fails unless the stage is computed, and no step has touched its plan or relies on it.
   void requireUnscheduled() const;
   /// Gives the stage another definition, and resets its loops.
-  void redefine(Shape reduction, Expr body) const;
+  void redefine(Dims reduction, Expr body) const;
 };
 
 /// Fails if there is none.

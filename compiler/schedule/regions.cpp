@@ -7,7 +7,7 @@ namespace {
 Range rangeOf(const Index& index) {
   Range range{index.constant()};
   for (const Index::Term& term : index.terms()) {
-    if (term.lowestVar() >= kFirstLoopVar) {
+    if (term.lowestVar() >= kFirstExtentVar) {
       range.base = range.base + Index(term);
     } else {
       const Interval values = term.range();
@@ -18,11 +18,26 @@ Range rangeOf(const Index& index) {
   return range;
 }
 
+/// Whether `index` takes both ends of the range that rangeOf() gives it.
+bool reachesItsEnds(const Index& index) {
+  std::vector<int> axes;
+  for (const Index::Term& term : index.terms()) {
+    if (term.lowestVar() >= kFirstExtentVar) continue;
+    const bool isMonotonic =
+        !term.dividend || (term.kind == Index::Term::Kind::Quotient &&
+                           count(term.dividend->terms()) == 1 && term.dividend->isAffine());
+    if (!isMonotonic || contains(axes, term.lowestVar())) return false;
+    axes.push_back(term.lowestVar());
+  }
+  return true;
+}
+
 Range hull(const Range& a, const Range& b, const Range& fallback) {
   const Index gap = b.base - a.base;
   if (!gap.isConstant()) return fallback;
   const int64_t first = std::min<int64_t>(0, gap.constant());
-  return {a.base + first, std::max(a.extent, gap.constant() + b.extent) - first};
+  return {a.base + first, std::max(a.extent, gap.constant() + b.extent) - first,
+          a.end ? a.end : b.end};
 }
 
 Range clip(const Range& range, const Range& enclosing) {
@@ -30,18 +45,20 @@ Range clip(const Range& range, const Range& enclosing) {
   if (offset.isConstant()) {
     const int64_t first = std::clamp<int64_t>(offset.constant(), 0, enclosing.extent);
     const int64_t last = std::clamp(offset.constant() + range.extent, first, enclosing.extent);
-    return {enclosing.base + first, last - first};
+    return {enclosing.base + first, last - first, range.end};
   }
   const Interval offsets = offset.range();
-  return offsets.lowest >= 0 && offsets.highest + range.extent <= enclosing.extent ? range
-                                                                                   : enclosing;
+  const bool endsInside =
+      offsets.highest + range.extent <= enclosing.extent || enclosing.isWholeOpenAxis();
+  return offsets.lowest >= 0 && endsInside ? range : enclosing;
 }
 
 }  // namespace
 
-Region wholeRegion(const Shape& shape) {
+Region wholeRegion(const Dims& dims) {
   Region region;
-  for (const int64_t extent : shape) region.push_back({0, extent});
+  for (const Dim& dim : dims)
+    region.push_back({0, dim.capacity(), dim.varies() ? std::optional(dim) : std::nullopt});
   return region;
 }
 
@@ -58,7 +75,7 @@ Indices originOf(const Region& region) {
 }
 
 Region withReduction(const Stage& stage, Region spatial) {
-  for (const int64_t extent : stage.reduction) spatial.push_back({0, extent});
+  std::ranges::move(wholeRegion(stage.reductionDims()), std::back_inserter(spatial));
   return spatial;
 }
 
@@ -68,10 +85,20 @@ void RegionFinder::addReads(const Stage& reader, const Region& ranges) {
     const int axis = count(bindings);
     bindings.emplace_back(axis, range.base + Var{axis, range.extent});
   }
+  // What a reader surely reads lies within the tensor, wherever that ends in a run.
+  const auto isSurelyRead = [&](const ExprNode* read, int axis, const Index& index) {
+    for (int own = 0; own < count(ranges); ++own) {
+      if (ranges[own].end && read->indices[axis].uses(own)) return false;
+    }
+    return reachesItsEnds(index) && !contains(conditionalLoadsOf(reader.body), read);
+  };
   for (const ExprNode* read : loadsOf(reader.body)) {
     if (read->tensor != tensor_) continue;
     for (int axis = 0; axis < count(enclosing_); ++axis) {
-      const Range range = rangeOf(read->indices[axis].substitute(bindings));
+      const Index index = read->indices[axis].substitute(bindings);
+      Range range = rangeOf(index);
+      if (enclosing_[axis].end && !isSurelyRead(read, axis, index))
+        range.end = enclosing_[axis].end;
       if (axis == count(found_)) {
         found_.push_back(range);
       } else {

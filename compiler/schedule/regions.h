@@ -6,15 +6,19 @@
 
 namespace hone {
 
-/// `extent` consecutive positions from `base`, which depends on loop variables only.
+/// `extent` consecutive positions from `base`, which depends on no axis of a stage.
 struct Range {
   Index base;
   int64_t extent = 1;
+  /// An *open* range is cut short at this position, where the axis ends in each run.
+  std::optional<Dim> end;
+
+  bool isWholeOpenAxis() const { return end && base == 0 && extent == end->capacity(); }
 };
 
 using Region = std::vector<Range>;
 
-Region wholeRegion(const Shape& shape);
+Region wholeRegion(const Dims& dims);
 Shape extentsOf(const Region& region);
 Indices originOf(const Region& region);
 

@@ -4,22 +4,35 @@
 
 namespace hone {
 
-Shape Layout::physicalShape(Shape shape) const {
-  if (block > 0) {
-    const int64_t blocks = ceilDiv(std::exchange(shape.back(), block), block);
-    shape.insert(shape.begin() + position, blocks);
+namespace {
+
+template <class Extents>
+Extents laidOut(const Layout& layout, Extents extents) {
+  if (layout.block > 0) {
+    const auto blocks = ceilDiv(std::exchange(extents.back(), layout.block), layout.block);
+    extents.insert(extents.begin() + layout.position, blocks);
   }
-  if (padding > 0) shape.back() += padding;
-  return shape;
+  if (layout.padding > 0) extents.back() = extents.back() + layout.padding;
+  return extents;
 }
 
-Index Layout::offsetOf(Indices indices, const Shape& shape) const {
+}  // namespace
+
+Shape Layout::physicalShape(Shape shape) const { return laidOut(*this, std::move(shape)); }
+
+Dims Layout::physicalDims(Dims dims) const { return laidOut(*this, std::move(dims)); }
+
+Indices Layout::physicalIndices(Indices indices) const {
   if (block > 0) {
     const Index last = indices.back();
     indices.back() = last % block;
     indices.insert(indices.begin() + position, last / block);
   }
-  return flatten(indices, physicalShape(shape));
+  return indices;
+}
+
+Index Layout::offsetOf(Indices indices, const Shape& shape) const {
+  return flatten(physicalIndices(std::move(indices)), physicalShape(shape));
 }
 
 Tensor Layout::applyTo(const Tensor& rowMajor) const {

@@ -35,6 +35,8 @@ struct Layout {
 
   auto operator<=>(const Layout&) const = default;
   Shape physicalShape(Shape shape) const;
+  Dims physicalDims(Dims dims) const;
+  Indices physicalIndices(Indices indices) const;
   Index offsetOf(Indices indices, const Shape& shape) const;
   Tensor applyTo(const Tensor& rowMajor) const;
 };

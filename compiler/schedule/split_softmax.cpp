@@ -156,7 +156,7 @@ std::optional<SoftmaxStages> softmaxInProduct(const Program& program, int id) {
   const bool sumsWholeRows =
       !weight->indices.empty() &&
       weight->indices.back() == Index(Var{stage.rank(), stage.reduction[0]}) &&
-      program[weight->tensor].type.shape.back() == stage.reduction[0] &&
+      program[weight->tensor].type.dims().back() == stage.reductionDims()[0] &&
       std::all_of(weight->indices.begin(), weight->indices.end() - 1, isOfRow);
   if (!sumsWholeRows) return std::nullopt;
   const std::optional<SoftmaxStages> softmax = softmaxBehind(program, weight->tensor);
@@ -170,9 +170,11 @@ int applyTo(const Subject& subject, const steps::SplitSoftmax& step) {
   if (!found) fail("the stage does not multiply the kept rows of a softmax");
   const SoftmaxStages& softmax = *found;
   const Stage product = subject.stage();
-  require(step.terms > 0 && product.reduction[0] % step.terms == 0,
+  // Where extents vary, a row is always one block.
+  const bool isOneBlock = product.varies() || step.terms == product.reduction[0];
+  require(isOneBlock || (step.terms > 0 && product.reduction[0] % step.terms == 0),
           "the terms of a block must divide the {} of a row", product.reduction[0]);
-  if (step.terms < product.reduction[0]) {
+  if (!isOneBlock) {
     SoftmaxSplitter splitter(subject, softmax, step.terms);
     const int shares = splitter.addShares();
     subject.redefine({product.reduction[0] / step.terms}, splitter.combine(shares));
@@ -180,8 +182,8 @@ int applyTo(const Subject& subject, const steps::SplitSoftmax& step) {
   }
   const Indices& at = product.body->args[0]->indices;
   const int part =
-      program.reduce(product.name + ".part", product.type.shape, ScalarOp::Add, product.reduction,
-                     program.at(softmax.exp, at) * product.body->args[1]);
+      program.reduce(product.name + ".part", product.type.dims(), ScalarOp::Add,
+                     product.reductionDims(), program.at(softmax.exp, at) * product.body->args[1]);
   subject.redefine({}, program.at(part, axesOver(product.type.shape)) *
                            program.at(softmax.scale, withLast(at, 0)));
   return part;

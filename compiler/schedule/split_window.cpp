@@ -26,7 +26,8 @@ std::vector<int> walkingOrder(const Stage& stage, const Indices& read) {
 }  // namespace
 
 std::optional<WindowAxis> windowAxisOf(const Stage& stage, int axis) {
-  if (axis < stage.rank() || axis >= stage.axisCount()) return std::nullopt;
+  if (axis < stage.rank() || axis >= stage.axisCount() || !stage.varyingReduction.empty())
+    return std::nullopt;
   const std::vector<const ExprNode*> reads = loadsOf(stage.body);
   if (count(reads) != 1 || uses(stage.body, ExprKind::Guard) ||
       !conditionalLoadsOf(stage.body).empty())
@@ -57,13 +58,13 @@ int applyTo(const Subject& subject, const steps::SplitWindow& step) {
   const int64_t taps = length - (runs - 1) * step.spacing;
 
   const ExprNode& read = *window->read;
-  Shape starts = subject.program()[read.tensor].type.shape;
-  starts[window->position] -= (taps - 1) * window->dilation;
-  Shape shape;
+  Dims starts = subject.program()[read.tensor].type.dims();
+  starts[window->position] = starts[window->position] - (taps - 1) * window->dilation;
+  Dims shape;
   Indices source(starts.size());
   Indices run;
   for (const int position : walkingOrder(whole, read.indices)) {
-    source[position] = Var{count(shape), starts[position]};
+    source[position] = Var{count(shape), starts[position].capacity()};
     shape.push_back(starts[position]);
     run.push_back(read.indices[position].substitute(
         {{step.axis, Index(Var{step.axis, runs}) * step.spacing}}));

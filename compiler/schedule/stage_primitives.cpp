@@ -38,8 +38,8 @@ int stageNamed(const Program& program, const std::string& name) {
   return id;
 }
 
-void Subject::redefine(Shape reduction, Expr body) const {
-  stage().reduction = std::move(reduction);
+void Subject::redefine(Dims reduction, Expr body) const {
+  stage().setReduction(std::move(reduction));
   stage().body = std::move(body);
   plan() = plainPlan(stage());
 }
@@ -71,16 +71,18 @@ int applyTo(const Subject& subject, const steps::Fuse& step) {
   Stage& stage = subject.stage();
   require(outer < stage.rank() - 1 && stage.type.elements() > 0,
           "the axis and the next must be spatial and not empty");
-  Shape& shape = stage.type.shape;
-  const int64_t innerExtent = shape[outer + 1];
-  shape[outer] *= innerExtent;
+  Dims shape = stage.type.dims();
+  require(!shape[outer + 1].varies() || shape[outer] == 1, "the inner axis varies from run to run");
+  const int64_t innerExtent = stage.extent(outer + 1);
+  shape[outer] = shape[outer] * shape[outer + 1];
   shape.erase(shape.begin() + outer + 1);
+  stage.setDims(shape);
 
   Indices before = allAxes(stage);
   const Index fused = before[outer];
   before[outer] = fused % innerExtent;
   before.insert(before.begin() + outer, fused / innerExtent);
-  subject.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
+  subject.redefine(stage.reductionDims(), rewrite(stage.body, bindAxes(before)));
   replaceReads(subject.program(), subject.id, [&](Indices indices) {
     indices[outer] = indices[outer] * innerExtent + indices[outer + 1];
     indices.erase(indices.begin() + outer + 1);
@@ -100,11 +102,11 @@ int applyTo(const Subject& subject, const steps::Permute& step) {
     for (int axis = 0; axis < count(step.order); ++axis) values[axis] = before[step.order[axis]];
     return values;
   };
-  stage.type.shape = permuted(stage.type.shape);
+  stage.setDims(permuted(stage.type.dims()));
   const Indices after = allAxes(stage);
   Indices before = after;
   for (int axis = 0; axis < stage.rank(); ++axis) before[step.order[axis]] = after[axis];
-  subject.redefine(stage.reduction, rewrite(stage.body, bindAxes(before)));
+  subject.redefine(stage.reductionDims(), rewrite(stage.body, bindAxes(before)));
   replaceReads(subject.program(), subject.id, [&](const Indices& indices) {
     return load(stage.type.dtype, subject.id, permuted(indices));
   });
@@ -115,7 +117,7 @@ bool isOutputCopyOf(const Program& program, int id, const Layout& layout) {
   const Stage& output = program[program.output()];
   const Shape& shape = program[id].type.shape;
   if (output.reduces() || output.body->kind != ExprKind::Load || output.body->tensor != id ||
-      shape.empty())
+      shape.empty() || output.varies())
     return false;
   return elementCount(layout.physicalShape(shape)) == output.type.elements() &&
          layout.offsetOf(output.body->indices, shape) ==
@@ -151,13 +153,13 @@ int applyTo(const Subject& subject, const steps::CacheRead& step) {
     if (axis != lastAxis && usesVar(value, axis)) axes.push_back(axis);
   }
   axes.push_back(lastAxis);
-  Shape shape;
+  Dims shape;
   Bindings renumbered;
   Indices position;
   for (const int axis : axes) {
     renumbered.emplace_back(axis, Var{count(shape), reader.extent(axis)});
     position.emplace_back(Var{axis, reader.extent(axis)});
-    shape.push_back(reader.extent(axis));
+    shape.push_back(reader.dim(axis));
   }
   const int cache =
       subject.program().compute(reader.name + ".pack", shape, rewrite(value, renumbered));
@@ -185,20 +187,20 @@ int applyTo(const Subject& subject, const steps::FactorReduction& step) {
   require(axis >= whole.rank() && axis < whole.axisCount(), "the axis is not a reduction axis");
   require(factor > 1 && factor <= whole.extent(axis), "the factor must be from 2 to the extent");
 
-  Shape shape = whole.type.shape;
-  shape.push_back(factor);
-  Shape reduction = whole.reduction;
-  reduction[axis - whole.rank()] = ceilDiv(whole.extent(axis), factor);
+  Dims shape = whole.type.dims();
+  shape.emplace_back(factor);
+  Dims reduction = whole.reductionDims();
+  reduction[axis - whole.rank()] = ceilDiv(whole.dim(axis), factor);
   const Index lane = Var{whole.rank(), factor};
   Indices before = axesOver(whole.type.shape);
-  for (const Index& index : axesOver(reduction, count(shape))) before.push_back(index);
+  for (const Index& index : axesOf(reduction, count(shape))) before.push_back(index);
   before[axis] = before[axis] * factor + lane;
   const Expr term =
-      guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
-            identityOf(whole.reducer, whole.type.dtype));
+      subject.program().below(before[axis], whole.dim(axis), rewrite(whole.body, bindAxes(before)),
+                              identityOf(whole.reducer, whole.type.dtype));
   const int partial =
       subject.program().reduce(whole.name + ".partial", shape, whole.reducer, reduction, term);
-  subject.redefine({factor}, load(whole.type.dtype, partial, axesOver(shape)));
+  subject.redefine({factor}, load(whole.type.dtype, partial, axesOf(shape)));
   return partial;
 }
 
@@ -210,22 +212,26 @@ int applyTo(const Subject& subject, const steps::ShareReduction& step) {
   require(step.terms > 0 && step.terms < whole.extent(axis),
           "a share must have some of the axis's terms, and not all");
 
-  const int64_t shares = ceilDiv(whole.extent(axis), step.terms);
+  const Dim shares = ceilDiv(whole.dim(axis), step.terms);
   Stage partial = whole;
   partial.name += ".shares";
   partial.isKept = false;
-  partial.type.shape.insert(partial.type.shape.begin(), shares);
-  partial.reduction[axis - whole.rank()] = step.terms;
+  Dims shape = whole.type.dims();
+  shape.insert(shape.begin(), shares);
+  partial.setDims(shape);
+  Dims reduction = whole.reductionDims();
+  reduction[axis - whole.rank()] = step.terms;
+  partial.setReduction(reduction);
   checkShape(partial.type.shape);
   Indices before = allAxes(partial);
   before[axis + 1] = before[0] * step.terms + before[axis + 1];
   before.erase(before.begin());
   partial.body =
-      guard({{before[axis], 0, whole.extent(axis)}}, rewrite(whole.body, bindAxes(before)),
-            identityOf(whole.reducer, whole.type.dtype));
+      subject.program().below(before[axis], whole.dim(axis), rewrite(whole.body, bindAxes(before)),
+                              identityOf(whole.reducer, whole.type.dtype));
   const int id = subject.program().add(std::move(partial));
   Indices share = axesOver(whole.type.shape);
-  share.insert(share.begin(), Var{whole.rank(), shares});
+  share.insert(share.begin(), Var{whole.rank(), shares.capacity()});
   subject.redefine({shares}, load(whole.type.dtype, id, share));
   return id;
 }

@@ -9,6 +9,7 @@ namespace hone {
 namespace {
 
 int rewriteAs(const Subject& subject, const WinogradConv& conv) {
+  require(conv.hasPlainGrid(), "of the batch and the image, only the outermost axis may vary");
   Program& program = subject.program();
   subject.redefine({}, expandWinograd(program, conv, multiplyFloats(program, conv.name)));
   return subject.id;
@@ -40,15 +41,16 @@ std::optional<WinogradConv> convolutionOf(const Program& program, int id) {
 
   const int64_t channels = stage.reduction.back();
   const int64_t filters = stage.type.shape.back();
-  WinogradConv conv{stage.name, data.tensor, weights.tensor, stage.extent(0),
+  WinogradConv conv{stage.name, data.tensor, weights.tensor, stage.dim(0),
                     program[data.tensor].type.shape.back() / channels};
   if (conv.groups == 0 || filters % conv.groups != 0) return std::nullopt;
   for (int i = 0; i < rank; ++i) {
     const auto strideOf = [&](int axis) {
       return std::max<int64_t>(data.indices[i + 1].stride(axis).value_or(0), 1);
     };
-    const WinogradAxis& axis = conv.axes.emplace_back(WinogradAxis{
+    WinogradAxis& axis = conv.axes.emplace_back(WinogradAxis{
         stage.extent(i + 1), stage.reduction[i], strideOf(i + 1), strideOf(stage.rank() + i)});
+    if (stage.dim(i + 1).varies()) axis.varyingOutputs = stage.dim(i + 1);
     out[i + 1] = out[i + 1] * axis.stride + tap[i] * axis.dilation;
   }
   out.back() = out.back() / (filters / conv.groups) * channels + channel;
@@ -75,7 +77,7 @@ int applyTo(const Subject& subject, const steps::Winograd& step) {
   require(isDense3x3(conv),
           "the stage is not a dense 3x3 convolution with stride 1 and constant weights");
   require(step.outputTile == 2 || step.outputTile == 4, "the output tile is 2 or 4 wide");
-  conv.axes = squareTiles(subject.stage().type.shape, step.outputTile);
+  conv.axes = squareTiles(subject.stage().type.dims(), step.outputTile);
   conv.points = WinogradPoints::Integers;
   return rewriteAs(subject, conv);
 }

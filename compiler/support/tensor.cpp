@@ -81,8 +81,14 @@ void checkShape(const Shape& shape) {
 
 std::string print(const Shape& shape) { return "[" + join(shape, ",") + "]"; }
 
+TensorType TensorType::of(DType dtype, Dims dims) {
+  Shape shape = dims.capacities();
+  return {dtype, std::move(shape), dims.varies() ? std::move(dims) : Dims()};
+}
+
 std::string print(const TensorType& type) {
-  return std::string(info(type.dtype).name) + print(type.shape);
+  return std::string(info(type.dtype).name) +
+         (type.varies() ? print(type.varying) : print(type.shape));
 }
 
 Tensor::Tensor(TensorType type) : type_(std::move(type)) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/support/arithmetic.h"
+#include "compiler/support/dim_text.h"
 #include "compiler/support/half.h"
 
 namespace hone {
@@ -82,8 +83,6 @@ auto withStorageType(DType dtype, Action&& action) {
   }
 }
 
-using Shape = std::vector<int64_t>;
-
 constexpr int kMaxRank = 16;
 constexpr int64_t kMaxElements = int64_t{1} << 32;
 
@@ -96,7 +95,15 @@ std::string print(const Shape& shape);
 
 struct TensorType {
   DType dtype = DType::Float32;
-  Shape shape;
+  Shape shape;   ///< Of an axis that varies, its capacity.
+  Dims varying;  ///< Empty unless some axis varies; then the extents of all.
+
+  static TensorType of(DType dtype, Dims dims);
+  bool varies() const { return !varying.empty(); }
+  Dims dims() const { return varies() ? varying : Dims(shape); }
+  Dim dim(int64_t axis) const { return varies() ? varying[axis] : shape[axis]; }
+  TensorType as(DType other) const { return {other, shape, varying}; }
+  TensorType at(const Point& point) const { return {dtype, dims().at(point)}; }
 
   int rank() const { return count(shape); }
   int64_t elements() const { return elementCount(shape); }

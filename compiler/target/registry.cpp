@@ -28,6 +28,7 @@ constexpr auto kLlvm = std::to_array<Attribute>({
     {"mcpu", Text, "Processor, by LLVM's name for it"},
     {"mattr", List, "Features to add or remove, such as +avx2,-fma"},
     {"num-cores", Count, "Threads that the model will run on"},
+    {"variants", List, "Further CPUs to add code for, such as x86-64-v3,x86-64-v4,native"},
     {"l1-cache-bytes", Count, "First-level data cache of a core"},
     {"l2-cache-bytes", Count, "Second-level cache of a core"},
     {"mfloat-abi", Refused, kOwnAbi},

@@ -128,6 +128,43 @@ Target resolveTarget(const Setting& setting) {
   return target;
 }
 
+std::vector<Target> resolveVariants(const Setting& setting) {
+  constexpr int kMostVariants = 16;
+  std::vector<Target> variants{resolveTarget(setting)};
+  if (setting.is("c") || !setting.has("variants")) return variants;
+  require(count(setting.list("variants")) <= kMostVariants, "variants: the limit is {} CPUs",
+          kMostVariants);
+  for (const std::string& cpu : setting.list("variants")) {
+    Setting own("target", "llvm");
+    own.set("mtriple", variants[0].triple, "variants");
+    own.set("mcpu", cpu, "variants");
+    own.set("num-cores", std::to_string(variants[0].cores), "variants");
+    const Target variant = withContext("variants", [&] { return resolveTarget(own); });
+    if (std::ranges::none_of(variants,
+                             [&](const Target& other) { return other.isSameAs(variant); }))
+      variants.push_back(variant);
+  }
+  // Of two that need the same, the later is the more specific, as `native` is after `x86-64-v3`.
+  std::stable_sort(variants.begin() + 1, variants.end(), [](const Target& a, const Target& b) {
+    return std::pair(a.lanes, a.features.size()) < std::pair(b.lanes, b.features.size());
+  });
+  for (Target& variant : variants) {
+    require(std::ranges::includes(variant.features, variants[0].features),
+            "variants: {} lacks features of {}; name the least capable CPU with -mcpu",
+            quote(variant.cpu), quote(variants[0].cpu));
+    variant.sharesWeights = true;
+  }
+  return variants;
+}
+
+Target leaderOf(const Target& target) {
+  if (!target.sharesWeights) return target;
+  Target leader = parseTarget(fmt::format("llvm -mtriple={} -mcpu={} -num-cores=1", target.triple,
+                                          target.isX86() ? "x86-64-v3" : "generic"));
+  leader.sharesWeights = true;
+  return leader;
+}
+
 Target parseTarget(const std::string& text) {
   return withContext("--target",
                      [&] { return resolveTarget(parseTargets(text, "--target").back()); });

@@ -27,6 +27,8 @@ struct Target {
   bool hasBfloats = false;   ///< It has kBfloatFeature.
   bool isNative = false;     ///< Its CPU was not named, but taken from this machine.
   bool isBareMetal = false;  ///< C for a processor that is not of this machine's architecture.
+  /// It is one of the variants of a package, which all read one copy of the weights.
+  bool sharesWeights = false;
   int64_t workspaceAlignment = 64;
   int64_t constantAlignment = 64;
   std::string compiler;  ///< Empty for the usual one.
@@ -47,6 +49,13 @@ class Setting;
 
 /// What `setting` does not give is this machine's.
 Target resolveTarget(const Setting& setting);
+
+/// The target and its further variants, from the least capable to the most.
+std::vector<Target> resolveVariants(const Setting& setting);
+
+/// The target whose default schedules decide how shared weights are stored. It is the same for all
+/// the variants of one architecture, so that each can be tuned without knowing the others.
+Target leaderOf(const Target& target);
 
 /// Reads `llvm -mcpu=znver3 -num-cores=2`, the same as a JSON object, or a path to such JSON.
 Target parseTarget(const std::string& text);

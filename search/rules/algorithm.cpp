@@ -1,5 +1,6 @@
 // Chooses among the algorithms of a product.
 #include "compiler/schedule/algorithms.h"
+#include "compiler/schedule/stored_constants.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
 
@@ -109,6 +110,11 @@ class WinogradChooser {
 
   bool isOffered(const WinogradConv& conv) const {
     if (isDirect(conv)) return true;
+    WinogradConv built = conv;
+    built.batch = draft_.builtStage(id_).dim(0);
+    for (int axis = 0; axis < count(conv.axes); ++axis)
+      built.axes[axis].varyingOutputs = draft_.builtStage(id_).dim(axis + 1);
+    if (!built.hasPlainGrid()) return false;
     const bool fillsVectors = conv.groups == 1 || filters_ / conv.groups % draft_.target.lanes == 0;
     const bool savesProducts =
         conv.tiles() * weightsOf(conv) < direct_.tiles() * weightsOf(direct_);
@@ -140,8 +146,7 @@ class WinogradChooser {
     const int64_t preferred = valueOf(std::ranges::min(forms_, {}, [&](const WinogradConv& conv) {
       return std::pair(!suitsDefault(conv), costOf(conv));
     }));
-    const int64_t value = isForm ? draft_.chooseForm(id_, what, options, preferred)
-                                 : draft_.choose(id_, what, options, preferred);
+    const int64_t value = draft_.chooseForWeights(id_, what, options, preferred, isForm);
     std::erase_if(forms_, [&](const WinogradConv& conv) { return valueOf(conv) != value; });
   }
 
@@ -156,7 +161,12 @@ class WinogradChooser {
 /// Never the default: it mixes neighbouring rows, and multiplies the size of the weights.
 void chooseStrassen(Draft& draft, int id) {
   const Stage stage = draft.stage(id);
-  if (!isMatrixProduct(stage)) return;
+  const auto isStoredNarrow = [&](int operand) {
+    return storedTypeOf(draft.program(), operand) != draft.stage(operand).type.dtype;
+  };
+  if (!isMatrixProduct(stage) || draft.sharesWeights() ||
+      std::ranges::any_of(draft.program().producersOf(id), isStoredNarrow))
+    return;
   const int64_t columns = stage.type.shape.back();
   const int64_t rows = stage.type.elements() / columns;
   const int64_t lanes = draft.target.lanes;

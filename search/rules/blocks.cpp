@@ -23,7 +23,11 @@ Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferre
   std::vector<int64_t> options;
   for (const int64_t blocks : kCounts) options.push_back(ceilDiv(units, ceilDiv(units, blocks)));
   const int64_t blocks = draft.choose(id, fmt::format("blocks{}", axis), options, preferred);
-  return {axis, std::min<int64_t>(ceilDiv(units, blocks), INT32_MAX / unit) * unit};
+  // A schedule also serves longer runs than its own, and those should be one block too.
+  constexpr int64_t kReach = 2;
+  const int64_t length =
+      blocks == 1 && draft.varies(id, axis) ? kReach * units : ceilDiv(units, blocks);
+  return {axis, std::min<int64_t>(length, INT32_MAX / unit) * unit};
 }
 
 std::vector<Loop> spreadBlocks(Draft& draft, int id, const std::vector<int>& axes,

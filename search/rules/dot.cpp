@@ -38,14 +38,17 @@ std::optional<DotForm> chooseForm(Draft& draft, int id, const NarrowProduct& pro
   const bool hasQuads = suitsQuads(draft.target, product, areSumsCheap);
   // Only x86 has an instruction for pairs, and so a choice.
   if (!isX86) return hasQuads ? std::optional(kSignedQuads) : std::nullopt;
-  if (hasQuads && draft.flag(id, "quads", true)) return kUnsignedQuads;
+  if (hasQuads && draft.chooseForWeights(id, "quads", {0, 1}, 1) != 0) return kUnsignedQuads;
   if (product.weights->type != DType::Int8) return kShortPairs;
 
   // Bytes are widened on every use, which pays where few rows share the trip from memory.
   constexpr int64_t kFewRows = 16;
   const TensorType& type = draft.stage(id).type;
   const int64_t rows = type.elements() / std::max<int64_t>(type.shape.back(), 1);
-  return draft.flag(id, "byte_weights", rows <= kFewRows) ? kPairsWithByteWeights : kShortPairs;
+  const bool prefersBytes = rows <= kFewRows || draft.sharesWeights();
+  return draft.chooseForWeights(id, "byte_weights", {0, 1}, prefersBytes ? 1 : 0) != 0
+             ? kPairsWithByteWeights
+             : kShortPairs;
 }
 
 }  // namespace

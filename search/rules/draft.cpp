@@ -1,5 +1,7 @@
 #include "search/rules/draft.h"
 
+#include "search/rules/reads.h"
+
 namespace hone {
 namespace {
 
@@ -74,8 +76,19 @@ std::string Draft::decisionName(int id, const std::string& what) const {
   return (stage(id).name == outputName + ".local" ? outputName : stage(id).name) + "." + what;
 }
 
+const Stage& Draft::builtStage(int id) const {
+  return varying ? varying->program[stageNamed(varying->program, nameOf(id))] : stage(id);
+}
+
+bool Draft::fusesFreely(int id, int axis) const {
+  if (!varying) return hone::fusesFreely(program(), id, axis);
+  return canFuse(id, axis) &&
+         hone::fusesFreely(varying->program, stageNamed(varying->program, nameOf(id)), axis);
+}
+
 int Draft::apply(Step step) {
   const int result = *applyStep(schedule, step);
+  if (varying) static_cast<void>(*applyStep(*varying, step));
   trace.steps.push_back(std::move(step));
   return result;
 }

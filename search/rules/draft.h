@@ -73,6 +73,15 @@ struct Draft {
   /// The results of earlier parts that this one reads.
   std::vector<int> keptOperands() const;
 
+  /// The stage as it is built, where extents may vary.
+  const Stage& builtStage(int id) const;
+  bool varies(int id, int axis) const { return builtStage(id).dim(axis).varies(); }
+  bool canFuse(int id, int axis) const {
+    return !varies(id, axis + 1) || builtStage(id).dim(axis) == 1;
+  }
+  /// Whether the axis and the next can be fused, with no division in any read.
+  bool fusesFreely(int id, int axis) const;
+
   /// Adds the step to the trace, and returns the stage that it made or changed.
   int apply(Step step);
 
@@ -98,6 +107,12 @@ struct Draft {
                      int64_t preferred) {
     return sampler.choose(decisionName(id, what), std::move(options), preferred, true);
   }
+  /// For a decision that changes how the weights are stored.
+  int64_t chooseForWeights(int id, const std::string& what, std::vector<int64_t> options,
+                           int64_t preferred, bool isForm = false) {
+    return sampler.chooseForWeights(decisionName(id, what), std::move(options), preferred, isForm);
+  }
+  bool sharesWeights() const { return sampler.isPinned(); }
   bool flag(int id, const std::string& what, bool preferred) {
     return sampler.flag(decisionName(id, what), preferred);
   }
@@ -107,6 +122,8 @@ struct Draft {
   std::string decisionName(int id, const std::string& what) const;
 
   Schedule schedule;
+  std::optional<Schedule>
+      varying;  ///< The same steps on the function that is built, if it differs.
   Trace trace;
   const Target& target;
   Sampler& sampler;

@@ -24,8 +24,10 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
     while (position + 1 < count(read.indices) &&
            !usesReduction(draft.stage(id), read.indices[position]))
       ++position;
+    const bool isShared = draft.sharesWeights() && draft.program().constantStages()[tensor];
     draft.apply(
-        steps::SetLayout{draft.nameOf(tensor), {.block = tile.width, .position = position}});
+        steps::SetLayout{draft.nameOf(tensor),
+                         {.block = isShared ? kSharedPanel : tile.width, .position = position}});
     return;
   }
 }

@@ -88,7 +88,7 @@ void arrangeAtRoot(Draft& draft, int id, bool blocksMatter) {
 
 void fuseFreeAxes(Draft& draft, int id) {
   for (int axis = draft.stage(id).rank() - 2; axis >= 0; --axis) {
-    if (fusesFreely(draft.program(), id, axis)) draft.apply(steps::Fuse{draft.nameOf(id), axis});
+    if (draft.fusesFreely(id, axis)) draft.apply(steps::Fuse{draft.nameOf(id), axis});
   }
 }
 
@@ -151,8 +151,7 @@ void placeProducers(Draft& draft) {
   for (const int id : stages) {
     const int axis = readingAxisOf(draft, id);
     const bool canFuse = axis > 0 && draft.schedule.plans[id].layout == Layout() &&
-                         draft.stage(id).extent(axis - 1) > 1 &&
-                         fusesFreely(draft.program(), id, axis - 1);
+                         draft.stage(id).extent(axis - 1) > 1 && draft.fusesFreely(id, axis - 1);
     if (canFuse && draft.flag(id, "fuse", draft.stage(id).extent(axis) < 2 * draft.target.lanes))
       draft.apply(steps::Fuse{draft.nameOf(id), axis - 1});
   }

@@ -77,6 +77,13 @@ bool fusesFreely(const Program& program, int id, int axis) {
   if (stage.extent(axis) == 1 || stage.extent(axis + 1) == 1) return true;
   if (isGuardedAlong(stage, axis) || isGuardedAlong(stage, axis + 1)) return false;
   return std::ranges::all_of(readsOf(program, id), [&](const Read& read) {
+    // Beyond an axis that varies, strides are not those of the capacities.
+    for (int own = 1; own < count(read.indices); ++own) {
+      const auto isMoved = [&](const Index& index) { return index.uses(axis); };
+      if (program[read.tensor].dim(own).varies() &&
+          std::any_of(read.indices.begin(), read.indices.begin() + own, isMoved))
+        return false;
+    }
     const auto inner = read.offset.stride(axis + 1);
     return inner && read.offset.stride(axis) == *inner * stage.extent(axis + 1);
   });

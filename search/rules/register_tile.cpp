@@ -68,6 +68,7 @@ class TileRater {
       : reads_(readsOf(draft.program(), id)),
         axes_(axes),
         rowExtent_(rowExtent),
+        panelVectors_(draft.sharesWeights() ? kSharedPanel / draft.target.lanes : 1),
         isChained_(!draft.keptOperands().empty()),
         vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
         registers_(draft.target.registers -
@@ -85,7 +86,7 @@ class TileRater {
     std::vector<int64_t> options;
     for (int64_t vectors = 1; vectors <= std::min({vectorExtent_, kMostVectors, halfOfRegisters});
          ++vectors)
-      options.push_back(vectors);
+      if (vectors % panelVectors_ == 0 || panelVectors_ % vectors == 0) options.push_back(vectors);
     return options;
   }
 
@@ -157,6 +158,7 @@ class TileRater {
   std::vector<Read> reads_;
   RegisterTile axes_;
   int64_t rowExtent_;
+  int64_t panelVectors_;  ///< A tile takes whole shared panels, or a whole part of one.
   bool isChained_;
   int64_t vectorExtent_;
   int64_t registers_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/ops/op.h"
 #include "search/rules/draft.h"
 
 namespace hone {

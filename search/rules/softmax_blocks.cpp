@@ -15,7 +15,7 @@ void chooseSoftmaxBlocks(Draft& draft) {
     // With 0 the weights are normalized, and with 1 the product is.
     std::vector<int64_t> options{0, 1};
     for (int64_t blocks = std::min(kMostBlocks, terms / kFewestTerms);
-         blocks > 1 && count(options) < 2 + kMostSplits; --blocks) {
+         blocks > 1 && !draft.varying && count(options) < 2 + kMostSplits; --blocks) {
       if (terms % blocks != 0) continue;
       options.push_back(blocks);
       blocks = blocks / 2 + 1;

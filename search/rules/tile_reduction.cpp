@@ -134,13 +134,12 @@ class ReductionTiler {
     const Shape shape = stage().type.shape;
     for (int axis = rowAxisOf(draft_.program(), id_) - 1; axis >= 0; --axis) {
       const auto alike = [&](const Read& read) { return read.uses(axis) == read.uses(axis + 1); };
-      if (stage().extent(axis) == 1 || !boundsOf(stage()).empty() ||
+      if (stage().extent(axis) == 1 || !draft_.canFuse(id_, axis) || !boundsOf(stage()).empty() ||
           isCutUnderPadding(shape, axis) ||
           !std::ranges::all_of(readsOf(draft_.program(), id_), alike)) {
         return;
       }
-      const bool free =
-          fusesFreely(draft_.program(), id_, axis) && fusesFreely(draft_.program(), output_, axis);
+      const bool free = draft_.fusesFreely(id_, axis) && draft_.fusesFreely(output_, axis);
       const bool pays =
           elementCount(stage().reduction) >= kDeepReduction && stage().extent(axis + 1) < kShortRow;
       if (!draft_.flag(id_, fmt::format("fuse{}", axis), free || pays)) return;

@@ -30,7 +30,7 @@ constexpr const char* kUsage = R"(the commands are:
                    [--regroup OPTION]
   steps FUNCTION TRACE [--stages]
   trace TRACE
-  import MODEL [--input-shapes SHAPES])";
+  import MODEL [--input-shapes SHAPES] [--dim RANGE]... [--state TIE]...)";
 
 constexpr double kExactTolerance = 1e-5;
 constexpr double kNarrowTolerance = 2e-2;
@@ -136,9 +136,16 @@ std::string runSteps(const std::string& functionPath, const std::string& tracePa
 }
 
 std::string importModel(const std::string& path, Arguments options) {
-  const bool hasShapes = options.size() == 2 && options[0] == "--input-shapes";
-  invariant(hasShapes || options.empty(), kUsage);
-  const Model model = loadModel(path, hasShapes ? parseInputShapes(options[1]) : InputShapes());
+  ImportOptions given;
+  std::vector<std::string> dimensions;
+  invariant(options.size() % 2 == 0, kUsage);
+  for (size_t i = 0; i < options.size(); i += 2) {
+    if (options[i] == "--input-shapes") given.shapes = parseInputShapes(options[i + 1]);
+    if (options[i] == "--dim") dimensions.push_back(options[i + 1]);
+    if (options[i] == "--state") given.states.push_back(options[i + 1]);
+  }
+  given.dimensions = parseDimensions(dimensions);
+  const Model model = loadModel(path, given);
   std::string text;
   for (const std::string& warning : model.warnings) text += fmt::format("warning: {}\n", warning);
   return text + print(model);

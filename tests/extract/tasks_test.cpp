@@ -53,7 +53,7 @@ TEST(Tasks, ExtractionSeesTheFunctionsThatAreBuilt) {
     std::set<std::string> extracted;
     for (const Task& task : extractTasks(threeLayers(), linking(link)))
       extracted.insert(task.workload.key);
-    const auto note = [&](const Graph& function) {
+    const auto note = [&](const Graph& function, const Target&) {
       built[link].insert(stableHash(canonicalText(function, TextDetail::Linking)));
       return Trace();
     };

@@ -5,6 +5,7 @@
 
 #include "compiler/loops/interpreter.h"
 #include "compiler/package/linker.h"
+#include "compiler/schedule/stored_constants.h"
 #include "compiler/support/text.h"
 
 namespace hone::test {
@@ -18,7 +19,8 @@ Tensor runCandidate(const Candidate& candidate, const Target& target,
   values[program.output()] = Tensor(type, std::string(type.bytes(), '\x7e'));
   for (const int stage : candidate.kernel.arguments) {
     evaluateStage(program, stage, values);
-    const Tensor packed = candidate.schedule.plans[stage].layout.applyTo(values[stage]);
+    const Tensor packed =
+        storedForm(program, stage, candidate.schedule.plans[stage].layout, values[stage]);
     kernel.arguments.push_back({std::to_string(stage) + stableHash(packed.bytes()) +
                                     (stage == program.output() ? "out" : ""),
                                 [packed] { return Tensor(packed); }});

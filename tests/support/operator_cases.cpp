@@ -13,7 +13,14 @@ class CaseMaker {
   Graph make(std::string_view op) {
     const OpDef& def = findOp(op);
     NodeId result = kNoNode;
-    if (def.fusion <= Fusion::Broadcast) {
+    if (op == "iota") {
+      result =
+          g_.op(op, {g_.input({}, DType::Int64)}, {{"shape", {large()}}, {"start", {small()}}});
+    } else if (op == "append") {
+      const int64_t width = large();
+      const NodeId cache = g_.input({small(), width});
+      result = g_.op(op, {cache, g_.input({small(), width})});
+    } else if (def.fusion <= Fusion::Broadcast) {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {
       result = op.starts_with("gather") ? gather(op) : movement(op);

@@ -136,6 +136,7 @@ TEST(StoredTrace, WithOneNumberOrLineChangedIsRefusedOrRight) {
 TEST(StoredWorkload, GivesTheProgramOfEveryOperatorBack) {
   for (const OpDef* op : allOps()) {
     const Graph function = operatorCase(op->name, 1);
+    if (std::ranges::any_of(function.nodes(), isPlacement)) continue;
     const Program before = toProgram(function);
     const Program after = toProgram(*taskOf(workloadOf(function)).function);
     EXPECT_EQ(print(after, after.output()), print(before, before.output())) << op->name;

@@ -36,6 +36,7 @@ std::vector<FloatOutput> floatOutputsOf(const Graph& fused) {
   std::vector<FloatOutput> found;
   for (NodeId id = fused.size() - 1; id >= 0; --id) {
     const Node& node = fused[id];
+    if (isReached[id] && node.op == "reshape") isReached[node.inputs[0]] = true;
     if (!isReached[id] || node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
     if (isFloat(node.type.dtype)) {
       found.push_back({id});

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/ops/versions.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/accuracy/on_all_cores.h"
 #include "tuner/accuracy/option_times.h"
@@ -72,7 +73,8 @@ class FrontSearch {
     Front front{
         .keys = keysOf(graph_), .target = request_.model.target, .maxError = request_.maxError};
     for (const Layer& layer : layers_)
-      front.layers.push_back({layer.site, workloadOf(*layer.options[0].function).name});
+      front.layers.push_back(
+          {layer.site, workloadOf(*versionsOf(layer.options[0].function)[0]).name});
     verified_[Picks(layers_.size())] = {};
     if (!layers_.empty()) {
       openSwitchboard();
@@ -93,8 +95,12 @@ class FrontSearch {
 
  private:
   KernelSet kernelsFor(const Target& target) const {
-    return {Switchboard::functionsOf(graph_, layers_), target, request_.model.context,
-            request_.database, request_.poll};
+    return {Switchboard::functionsOf(graph_, layers_),
+            target,
+            request_.typical,
+            request_.model.context,
+            request_.database,
+            request_.poll};
   }
 
   void openSwitchboard() {

@@ -14,6 +14,7 @@ namespace hone {
 struct FrontRequest {
   const PreparedModel& model;  ///< Without a plan.
   const std::vector<Sample>& samples;
+  Point typical;  ///< The run that options are timed at.
   double maxError = 0;
   Database& database;        ///< Has the schedules to start from.
   Runner* runner = nullptr;  ///< Times the options. Without one, their records tell.

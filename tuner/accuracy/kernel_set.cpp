@@ -1,27 +1,33 @@
 #include "tuner/accuracy/kernel_set.h"
 
 #include "compiler/ops/op.h"
+#include "compiler/ops/versions.h"
 #include "compiler/schedule/lower.h"
 #include "tuner/accuracy/on_all_cores.h"
 
 namespace hone {
 
 KernelSet::KernelSet(const std::vector<std::shared_ptr<const Graph>>& functions, Target target,
-                     const PassContext& context, Database& database,
+                     Point typical, const PassContext& context, Database& database,
                      const std::function<void()>& poll)
-    : target_(std::move(target)) {
+    : target_(std::move(target)), typical_(std::move(typical)) {
   std::vector<Task> tasks;
   std::vector<std::optional<BuiltKernel>*> slots;
   for (const std::shared_ptr<const Graph>& function : functions) {
     const auto [entry, isNew] = kernels_.try_emplace(canonicalText(*function, TextDetail::Scalars));
     if (!isNew) continue;
-    tasks.push_back({function, workloadOf(*function)});
+    // Samples have any shapes, so it must be a version that serves them all.
+    std::vector<FunctionRef> versions = versionsOf(function);
+    std::erase_if(versions, [](const FunctionRef& version) { return !unitsOf(*version).empty(); });
+    const FunctionRef& version = versions[nearestVersion(versions, typical_)];
+    tasks.push_back({version, workloadOf(*version)});
     slots.push_back(&entry->second);
   }
   const Coverage coverage = applyBest(tasks, target_, context, {&database, 1});
   onAllCores(count(tasks), poll, [&](int number) {
     const AppliedTask& applied = coverage.tasks[number];
-    Schedule schedule = std::move(*replay(toProgram(*applied.task.function), applied.trace));
+    Schedule schedule =
+        std::move(*replay(toProgram(withUnitsFixed(*applied.task.function)), applied.trace));
     Kernel kernel = std::move(*lower(schedule));
     CompiledKernel code = compileKernel(kernel, target_, fmt::format("option{}", number));
     *slots[number] = {std::move(schedule), std::move(kernel), std::move(code),

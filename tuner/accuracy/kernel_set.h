@@ -20,14 +20,18 @@ class KernelSet {
  public:
   /// `poll` is called on this thread, and may throw to cancel.
   KernelSet(const std::vector<std::shared_ptr<const Graph>>& functions, Target target,
-            const PassContext& context, Database& database, const std::function<void()>& poll);
+            Point typical, const PassContext& context, Database& database,
+            const std::function<void()>& poll);
 
+  /// The run that the kernels are chosen for.
+  const Point& typical() const { return typical_; }
   const Target& target() const { return target_; }
   const BuiltKernel& operator[](const Graph& function) const;
   std::vector<const CompiledKernel*> code() const;
 
  private:
   Target target_;
+  Point typical_;
   std::map<std::string, std::optional<BuiltKernel>> kernels_;  ///< By the text of the function.
 };
 

@@ -8,11 +8,15 @@ namespace hone {
 namespace {
 
 /// Zeros take as long as any other values, and need no packing.
-RunnableKernel withZeros(const BuiltKernel& built, int threads, const Sampling& sampling) {
-  RunnableKernel runnable{built.code, {}, threads};
+RunnableKernel withZeros(const BuiltKernel& built, const KernelSet& kernels,
+                         const Sampling& sampling) {
+  const Point& run = kernels.typical();
+  RunnableKernel runnable{atPoint(built.code, run), {}, kernels.target().cores};
   for (const Buffer& buffer :
        std::span(built.kernel.buffers).first(built.kernel.arguments.size())) {
-    const TensorType type{buffer.dtype, {buffer.elements}};
+    const TensorType& whole = built.schedule.program[built.kernel.arguments[buffer.location]].type;
+    const TensorType type{buffer.dtype,
+                          {whole.varies() ? whole.at(run).elements() : buffer.elements}};
     runnable.arguments.push_back(
         {fmt::format("zeros {} {} {}", static_cast<int>(buffer.storage), buffer.location,
                      type.bytes()),
@@ -59,7 +63,7 @@ std::map<Rivals, std::vector<double>> timeRivals(const std::set<Rivals>& layers,
     runner.load(library);
     std::vector<RunnableKernel> runnable;
     for (const BuiltKernel* rival : rivals)
-      runnable.push_back(withZeros(*rival, kernels.target().cores, sampling));
+      runnable.push_back(withZeros(*rival, kernels, sampling));
     seconds[rivals] = timeInTurn(runnable, runner, sampling.timeout);
   }
   return seconds;

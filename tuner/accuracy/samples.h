@@ -3,18 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "compiler/graph/graph.h"
+#include "compiler/graph/ir_module.h"
 
 namespace hone {
 
-/// The inputs of one run, in the model's order.
-using Sample = std::vector<Tensor>;
+/// The inputs of one run.
+struct Sample {
+  std::vector<Tensor> inputs;  ///< In the graph's order. A state has its first values.
+  Point point;
+};
 
-/// Reads the .npz files of a folder in the order of their names, or one such file. Fails unless
-/// each has just the inputs of `model`.
-std::vector<Sample> readSamples(const std::string& path, const Graph& model);
+/// `path` is a folder with one .npz file for each run, or one such file.
+std::vector<Sample> readSamples(const std::string& path, const IrModule& model);
 
-/// It depends on the values alone.
 std::string hashOf(const std::vector<Sample>& samples);
 
 }  // namespace hone

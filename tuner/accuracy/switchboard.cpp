@@ -8,10 +8,24 @@
 #include "compiler/ops/op.h"
 #include "compiler/package/linker.h"
 #include "compiler/package/module.h"
+#include "compiler/schedule/stored_constants.h"
 #include "compiler/support/files.h"
 #include "tuner/accuracy/on_all_cores.h"
 
 namespace hone {
+namespace {
+
+/// Here a cache is copied with its new rows, as any other tensors would be.
+std::shared_ptr<const Graph> joining(const Graph& fused, NodeId append) {
+  Graph function;
+  std::vector<NodeId> parts;
+  for (const NodeId input : fused[append].inputs)
+    parts.push_back(function.addInput("", fused[input].type));
+  function.addOutput("", addOp(function, "concat", parts, {{"axis", {0}}}));
+  return std::make_shared<const Graph>(std::move(function));
+}
+
+}  // namespace
 
 double relativeError(const Tensor& got, const Tensor& want) {
   double distance = 0;
@@ -34,8 +48,13 @@ std::vector<Switchboard::Call> Switchboard::callsOf(const Graph& fused,
                                                     std::vector<int>& outputs) {
   std::map<NodeId, Call> byNode;
   for (NodeId id = 0; id < fused.size(); ++id) {
-    if (fused[id].kind == Node::Kind::Call && fused[id].type.elements() > 0)
-      byNode[id] = {id, id, -1, {{fused[id].function}}};
+    const bool runs = fused[id].kind == Node::Kind::Call && fused[id].type.elements() > 0;
+    if (!runs && fused[id].op != "append") continue;
+    Call& call = byNode[id] = {
+        id, fused[id].inputs, id, -1, {{runs ? fused[id].function : joining(fused, id)}}};
+    for (NodeId& input : call.inputs) {
+      while (fused[input].op == "reshape") input = fused[input].inputs[0];
+    }
   }
   for (int layer = 0; layer < count(layers); ++layer) {
     Call& call = byNode.at(layers[layer].call);
@@ -77,16 +96,15 @@ Switchboard::Switchboard(const Graph& fused, const std::vector<Layer>& layers,
   linkKernelsForHost(folder.path(), kernels.code(), kernels.target());
   library_ = openLibrary(folder.path(), kernels.target().triple);
   for (int number = 0; number < count(calls_); ++number) {
-    for (const NodeId input : fused[calls_[number].node].inputs) lastReaders_[input] = number;
+    for (const NodeId input : calls_[number].inputs) lastReaders_[input] = number;
     for (Variant& variant : calls_[number].variants) {
       variant.built = &kernels[*variant.function];
       const CompiledKernel& code = variant.built->code;
       sharedBytes_ = std::max(sharedBytes_, code.sharedBytes);
       ownBytes_ = std::max(ownBytes_, code.privateBytes);
-      for (const auto& [symbol, jobs] : code.phases) {
+      for (const CompiledPhase& phase : code.phases)
         variant.phases.push_back(
-            {reinterpret_cast<hone_job_function>(dlsym(library_.get(), symbol.c_str())), jobs});
-      }
+            reinterpret_cast<hone_job_function>(dlsym(library_.get(), phase.symbol.c_str())));
     }
   }
   for (const int slot : outputs_) lastReaders_[slot] = count(calls_);
@@ -103,7 +121,7 @@ void Switchboard::supplyAll(const std::function<void()>& poll) {
     for (Variant& variant : call.variants) {
       const Program& program = variant.built->schedule.program;
       std::vector<int> slotOfStage(program.size(), -1);
-      auto input = node.inputs.begin();
+      auto input = call.inputs.begin();
       for (const int stage : program.operands()) {
         if (program[stage].source != Stage::Source::Input) continue;
         while (fused_[*input].isConstant()) ++input;
@@ -135,7 +153,8 @@ void Switchboard::supply(const Node& node, Variant& variant) const {
   for (int i = 0; i + 1 < count(arguments); ++i) {
     if (variant.slots[i] >= 0) continue;
     evaluateStage(schedule.program, arguments[i], values);
-    variant.constants[i] = schedule.plans[arguments[i]].layout.applyTo(values[arguments[i]]);
+    variant.constants[i] = storedForm(schedule.program, arguments[i],
+                                      schedule.plans[arguments[i]].layout, values[arguments[i]]);
   }
 }
 
@@ -145,22 +164,27 @@ Switchboard::Scratch Switchboard::makeScratch() const {
 
 Tensor Switchboard::run(const Variant& variant, const Values& values, const Scratch& scratch) {
   const Graph& function = *variant.function;
-  Tensor result(function[function.outputs()[0].node].type);
+  Tensor result(function[function.outputs()[0].node].type.at(values.point));
   std::vector<void*> arguments;
   for (int i = 0; i + 1 < count(variant.slots); ++i)
     arguments.push_back(
         (variant.slots[i] < 0 ? variant.constants[i] : values[variant.slots[i]]).data<void>());
   arguments.push_back(result.data<void>());
-  for (const hone_phase& phase : variant.phases) {
-    for (int64_t job = 0; job < phase.jobs; ++job)
-      phase.run(arguments.data(), scratch.shared.data<char>(), scratch.own.data<char>(), job);
+  const CompiledKernel& code = variant.built->code;
+  Shape extents = code.extents.at(values.point);
+  arguments.push_back(extents.data());
+  for (int phase = 0; phase < count(code.phases); ++phase) {
+    for (int64_t job = 0, jobs = code.phases[phase].jobs.at(values.point); job < jobs; ++job)
+      variant.phases[phase](arguments.data(), scratch.shared.data<char>(), scratch.own.data<char>(),
+                            job);
   }
   return result;
 }
 
 Switchboard::Values Switchboard::start(const Sample& sample) const {
   Values values(lastReaders_.size());
-  auto input = sample.begin();
+  values.point = sample.point;
+  auto input = sample.inputs.begin();
   for (const NodeId id : fused_.inputs()) values[id] = *input++;
   return values;
 }
@@ -174,6 +198,7 @@ Switchboard::Values Switchboard::runExactly(const Sample& sample) const {
 
 Switchboard::Values Switchboard::outputsOf(const Values& values) const {
   Values outputs(values.size());
+  outputs.point = values.point;
   for (const int slot : outputs_) outputs[slot] = values[slot];
   return outputs;
 }
@@ -183,7 +208,7 @@ double Switchboard::errorOf(const Picks& picks, Values known, const Values& exac
   std::vector<bool> isChanged(known.size());
   for (int number = 0; number < count(calls_); ++number) {
     const Call& call = calls_[number];
-    const std::vector<NodeId>& inputs = fused_[call.node].inputs;
+    const std::vector<NodeId>& inputs = call.inputs;
     const int option = call.layer < 0 ? 0 : picks[call.layer];
     isChanged[call.slot] =
         option != 0 || std::ranges::any_of(inputs, [&](NodeId id) { return isChanged[id]; });

@@ -17,7 +17,10 @@ double relativeError(const Tensor& got, const Tensor& want);
 class Switchboard {
  public:
   /// A tensor for each node of the graph, and then for each float that is cut out of a call.
-  using Values = std::vector<Tensor>;
+  struct Values : std::vector<Tensor> {
+    using vector::vector;
+    Point point;
+  };
 
   /// All that `kernels` must have. The same arguments must go to the constructor.
   static std::vector<std::shared_ptr<const Graph>> functionsOf(const Graph& fused,
@@ -47,15 +50,16 @@ class Switchboard {
   struct Variant {
     std::shared_ptr<const Graph> function;
     const BuiltKernel* built = nullptr;
-    std::vector<hone_phase> phases;
+    std::vector<hone_job_function> phases;
     std::vector<Tensor> constants;  ///< By argument, as is the next.
     std::vector<int> slots;         ///< Where each activation is among the values, or -1.
   };
 
   struct Call {
     NodeId node = kNoNode;
-    int slot = 0;    ///< Of its result.
-    int layer = -1;  ///< If it is one, or is cut out of one.
+    std::vector<NodeId> inputs;  ///< What lies behind the aliases among its operands.
+    int slot = 0;                ///< Of its result.
+    int layer = -1;              ///< If it is one, or is cut out of one.
     std::vector<Variant> variants;
   };
 

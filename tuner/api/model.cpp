@@ -35,9 +35,15 @@ Listener listenerFor(const Hooks& hooks) {
 std::string version() { return HONE_VERSION; }
 
 Model load(const std::string& path, const InputShapes& inputShapes, const Hooks& hooks) {
-  for (const auto& [name, shape] : inputShapes)
+  return loadWith(path, {inputShapes}, hooks);
+}
+
+Model loadWith(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
+  ImportOptions import{options.inputShapes, {}, options.state, options.keepVariables};
+  for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
+  for (const auto& [name, shape] : options.inputShapes)
     withContext("the shape of " + name, [&shape = shape] { checkShape(shape); });
-  Model::State state{readModel(path, "", inputShapes, listenerFor(hooks))};
+  Model::State state{readModel(path, "", import, listenerFor(hooks))};
   state.files = state.source.dataFiles;
   state.files.push_back(path);
   for (std::string& file : state.files) file = std::filesystem::absolute(file);

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "compiler/package/package.h"
+#include "compiler/package/shared_params.h"
 #include "compiler/support/files.h"
 #include "tuner/api/state.h"
 #include "tuner/session/outputs.h"
@@ -14,9 +15,19 @@ struct Module::State {
   std::vector<std::string> members{"mod.so", "mod.h", "mod.json", "mod.params"};
   Manifest manifest;
   std::vector<std::string> modelFiles;
+  std::optional<SharedParams> params;
   std::mutex mutex;
   /// Loaded at the first run, so that a module for another machine can still be saved.
   std::optional<hone::Module> loaded;
+
+  /// One caller at a time.
+  template <class Action>
+  auto use(const Action& action) {
+    require(!manifest.libraryHash.empty(),
+            "this module is code to build into firmware; save it, or compile for this machine");
+    const std::lock_guard lock(mutex);
+    return action(loaded ? *loaded : loaded.emplace(folder.path()));
+  }
 };
 
 namespace {
@@ -24,7 +35,10 @@ namespace {
 std::vector<TensorInfo> infosOf(const std::vector<NamedType>& tensors) {
   std::vector<TensorInfo> infos(tensors.size());
   std::ranges::transform(tensors, infos.begin(), [](const NamedType& tensor) {
-    return TensorInfo{tensor.name, std::string(info(tensor.type.dtype).name), tensor.type.shape};
+    TensorInfo one{tensor.name, std::string(info(tensor.type.dtype).name)};
+    for (const Dim& dim : tensor.type.dims())
+      one.shape.push_back(dim.varies() ? -1 : dim.constant());
+    return one;
   });
   return infos;
 }
@@ -67,16 +81,29 @@ std::vector<TensorInfo> Module::inputs() const { return infosOf(state->manifest.
 std::vector<TensorInfo> Module::outputs() const { return infosOf(state->manifest.outputs); }
 
 void Module::run(std::span<const void* const> inputs, std::span<void* const> outputs) const {
+  runShaped({}, inputs, outputs);
+}
+
+void Module::runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
+                       std::span<void* const> outputs) const {
   const Manifest& manifest = state->manifest;
   require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
           "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
           manifest.outputs.size(), inputs.size(), outputs.size());
-  require(!manifest.libraryHash.empty(),
-          "this module is code to build into firmware; save it, or compile for this machine");
-  const std::lock_guard lock(state->mutex);
-  if (!state->loaded) state->loaded.emplace(state->folder.path());
-  state->loaded->run(inputs.data(), outputs.data());
+  state->use([&](hone::Module& module) { module.run(inputShapes, inputs.data(), outputs.data()); });
 }
+
+Shapes Module::outputShapes(const Shapes& inputShapes) const {
+  return state->use([&](hone::Module& module) { return module.outputShapes(inputShapes); });
+}
+
+void Module::reset() const { state->use(std::mem_fn(&hone::Module::reset)); }
+
+void Module::truncate(std::int64_t length) const {
+  state->use([&](hone::Module& module) { module.truncate(length); });
+}
+
+std::string Module::variant() const { return state->use(std::mem_fn(&hone::Module::variant)); }
 
 void Module::save(const std::string& path) const {
   requireSeparateOutput(path, state->modelFiles);
@@ -98,6 +125,8 @@ Module loadModule(const std::string& path) {
   const auto state = std::make_shared<Module::State>();
   extractPackage(path, state->folder.path());
   state->manifest = readManifest(state->folder.path());
+  if (!state->manifest.paramsChecksum.empty())
+    state->params.emplace(state->folder / "mod.params", state->manifest.paramsChecksum);
   return Module(state);
 }
 

@@ -140,7 +140,10 @@ void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& databa
   // An empty share of some tasks still leaves a database to merge.
   if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
   JobPlan plan = planFor(tasks);
-  if (budget) plan.errorBudget = {budget->maxError, budget->sampleInputs};
+  if (budget) {
+    if (budget->maxError != 0) plan.maxError = budget->maxError;
+    plan.sampleInputs = budget->sampleInputs;
+  }
   plan.database = database.path();
   plan.request.budget = {options.trials, options.seconds};
   plan.request.again = options.again;

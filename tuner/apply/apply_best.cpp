@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/difference.h"
 #include "tuner/apply/stored_trace.h"
@@ -44,7 +43,7 @@ class Applier {
   }
 
   void apply(const Task& task) {
-    const SearchSpace space(toProgram(*task.function), target_);
+    const SearchSpace space(*task.function, target_);
     std::string problem;
     const Candidate standard = space.defaultCandidate(&problem);
     AppliedTask& applied = coverage_.tasks.emplace_back(task);
@@ -83,6 +82,7 @@ class Applier {
 
   bool applyExact(const SearchSpace& space, const Candidate& standard, AppliedTask& applied) {
     const Workload& workload = applied.task.workload;
+    std::optional<std::pair<const Database*, Trial>> foreign;
     for (Database& database : databases_) {
       for (const Trial& record : database.best(workload.key, target_, kRecordsToTry)) {
         Result<Candidate> candidate = replayStored(space, record.trace, standard);
@@ -90,27 +90,41 @@ class Applier {
           take(*candidate, Match::Exact, record, database, applied);
           return true;
         }
+        // It was tuned without variants, and so for weights in a layout of its own.
+        if (candidate.reason() == kUnsharedWeights) {
+          if (!foreign) foreign = {&database, record};
+          continue;
+        }
         coverage_.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}",
                                                  database.path(), printable(record.id),
                                                  workload.name, candidate.reason()));
       }
     }
-    return false;
+    if (!foreign || !transfer(foreign->second, *foreign->first, space, standard, applied))
+      return false;
+    applied.miss = {"its record was tuned without variants, for another layout of the weights"};
+    return true;
+  }
+
+  static bool transfer(const Trial& record, const Database& database, const SearchSpace& space,
+                       const Candidate& standard, AppliedTask& applied) {
+    // If the default schedule was the best there, the default schedule is the lesson.
+    Result<Candidate> candidate = attempt([&] {
+      if (record.origin == "default") return standard;
+      return Candidate(std::move(*space.sample(Sampler(*parseDecisions(record.trace)))));
+    });
+    if (!candidate || candidate->features.estimatedCycles >
+                          kMostEstimatedLoss * standard.features.estimatedCycles)
+      return false;
+    take(*candidate, Match::Transferred, record, database, applied);
+    return true;
   }
 
   static bool transfer(const Neighbour& neighbour, const SearchSpace& space,
                        const Candidate& standard, AppliedTask& applied) {
     const StoredTask& stored = *neighbour.stored;
     for (const Trial& record : neighbour.database->best(stored.workload.key, stored.target, 1)) {
-      // If the default schedule was the best there, the default schedule is the lesson.
-      Result<Candidate> candidate = attempt([&] {
-        if (record.origin == "default") return standard;
-        return Candidate(std::move(*space.sample(Sampler(*parseDecisions(record.trace)))));
-      });
-      if (!candidate || candidate->features.estimatedCycles >
-                            kMostEstimatedLoss * standard.features.estimatedCycles)
-        continue;
-      take(*candidate, Match::Transferred, record, *neighbour.database, applied);
+      if (!transfer(record, *neighbour.database, space, standard, applied)) continue;
       applied.miss = explain(neighbour);
       return true;
     }
@@ -188,6 +202,24 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
   return coverage;
 }
 
+Coverage forAllVariants(const PreparedModel& model,
+                        const std::function<Coverage(const Target&, int variant)>& scheduleFor) {
+  if (model.variants.empty()) return scheduleFor(model.target, 0);
+  Coverage all;
+  for (int variant = 0; variant < count(model.variants); ++variant) {
+    Coverage own = scheduleFor(model.variants[variant], variant);
+    for (AppliedTask& applied : own.tasks) {
+      applied.variant = variant;
+      applied.cpu = model.variants[variant].cpu;
+      all.tasks.push_back(std::move(applied));
+    }
+    for (const std::string& warning : own.warnings) {
+      if (!contains(all.warnings, warning)) all.warnings.push_back(warning);
+    }
+  }
+  return all;
+}
+
 std::vector<int> missesOf(const Coverage& coverage) {
   std::vector<int> numbers;
   for (int number = 0; number < count(coverage.tasks); ++number) {
@@ -212,18 +244,19 @@ void requireFullCoverage(const Coverage& coverage) {
   fail(
       "--require-tuned: {} of {} tasks have no record of exactly their workload and target; tune "
       "them. The costliest is {}: {}",
-      misses.size(), coverage.tasks.size(), costliest.task.workload.name, costliest.miss.reason);
+      misses.size(), coverage.tasks.size(), costliest.name(), costliest.miss.reason);
 }
 
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
                        const PackageOptions& options, const std::string& folder,
                        const std::function<void()>& beforeKernel) {
-  std::map<std::string, const Trace*> traces;
+  const std::vector<Target> targets = model.allTargets();
+  std::map<std::pair<std::string, std::string>, const Trace*> traces;
   for (const AppliedTask& applied : coverage.tasks)
-    traces[applied.task.workload.key] = &applied.trace;
-  const auto traceFor = [&](const Graph& function) {
+    traces[{applied.task.workload.key, print(targets.at(applied.variant))}] = &applied.trace;
+  const auto traceFor = [&](const Graph& function, const Target& target) {
     if (beforeKernel) beforeKernel();
-    const auto found = traces.find(workloadKeyOf(function));
+    const auto found = traces.find({workloadKeyOf(function), print(target)});
     invariant(found != traces.end(), "the build has a function that extraction did not see");
     return *found->second;
   };

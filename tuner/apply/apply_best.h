@@ -32,7 +32,10 @@ struct AppliedTask {
   double estimatedCycles = 0;  ///< Of all its calls.
   /// Its records are of a faulty kernel that this one replaces, so --require-tuned lets it pass.
   bool isReplacement = false;
+  int variant = 0;  ///< A position among the model's targets,
+  std::string cpu;  ///< and its name if there are several.
 
+  std::string name() const { return task.workload.name + (cpu.empty() ? "" : " for " + cpu); }
   bool isExact() const { return match == Match::Exact; }
 };
 
@@ -52,6 +55,10 @@ struct Coverage {
 /// takes the default schedule. It never measures.
 Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
                    std::span<Database> databases);
+
+/// Joins what `scheduleFor` gives for each of the model's targets.
+Coverage forAllVariants(const PreparedModel& model,
+                        const std::function<Coverage(const Target&, int variant)>& scheduleFor);
 
 /// The numbers of the tasks without an exact record, the costliest first.
 std::vector<int> missesOf(const Coverage& coverage);

@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "compiler/codegen/object.h"
-#include "compiler/ops/op.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/stored_trace.h"
@@ -47,6 +46,7 @@ Json describe(const AppliedTask& applied) {
              {"workload", task.workload.key},
              {"weight", task.weight},
              {"status", nameOf(applied.match)}};
+  if (!applied.cpu.empty()) entry.update({{"variant", applied.variant}, {"cpu", applied.cpu}});
   if (const std::optional<Trial>& record = applied.record) {
     const Provenance& made = record->provenance;
     entry["record"] = {{"id", record->id},
@@ -68,12 +68,15 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
     tasks.back()["trace"] = split(hone::print(applied.trace), "\n");
   }
   Json lock{{kMark, kVersion},
-            {"target", hone::print(model.target)},
+            {"target", hone::print(model.allTargets()[0])},
             {"link_params", model.context[kFuseLinkParams] != 0},
             {"keep_bytes", model.context[kKeepBytes] != 0},
+            {"compact_weights", model.context[kCompactWeights] != 0},
             {"hone_version", Provenance::now().honeVersion},
             {"codegen_version", kCodegenVersion}};
   if (model.context[kPrecision] != 0) lock["precision"] = model.context.wordOf(kPrecision);
+  for (int i = 1; i < count(model.variants); ++i)
+    lock["variants"].push_back(hone::print(model.variants[i]));
   if (plan) lock["plan"] = toJson(*plan);
   if (!plan && !model.context.plan.empty()) lock["grouping"] = model.context.plan;
   lock["tasks"] = tasks;
@@ -108,9 +111,11 @@ void LockFile::read(const Json& json) {
   require(json.contains(kMark), "it has no key '{}'", kMark);
   target_ = json.at("target");
   Setting::fromText("target", target_, path_);
+  variants_ = json.value("variants", std::vector<std::string>());
   linkParams_ = json.at("link_params");
   codegenVersion_ = json.at("codegen_version");
   keepsBytes_ = json.value("keep_bytes", false);
+  hasCompactWeights_ = json.value("compact_weights", false);
   precision_ = json.value("precision", "float32");
   require(contains(split(kPrecision.words, " "), precision_), "there is no precision {}",
           quote(precision_));
@@ -125,14 +130,20 @@ void LockFile::read(const Json& json) {
             static_cast<Match>(match - kMatchNames.begin())};
     if (pin.match != Match::Default) pin.record = recordFrom(task.at("record"));
     const std::string key = task.at("workload");
-    require(pins_.emplace(key, std::move(pin)).second, "it pins workload {} twice", quote(key));
+    require(pins_.emplace(std::pair(key, task.value("variant", 0)), std::move(pin)).second,
+            "it pins workload {} twice", quote(key));
   }
 }
 
 void LockFile::complete(BuildRequest& request) const {
-  if (request.targets.empty()) request.targets = {Setting::fromText("target", target_, path_)};
+  if (request.targets.empty()) {
+    request.targets = {Setting::fromText("target", target_, path_)};
+    for (const std::string& variant : variants_)
+      request.lockedVariants.push_back(Setting::fromText("target", variant, path_));
+  }
   request.suggest(kPrecision, precision_);
   request.suggest(kKeepBytes, keepsBytes_ ? "1" : "0");
+  request.suggest(kCompactWeights, hasCompactWeights_ ? "1" : "0");
 }
 
 std::optional<MeasuredPlan> LockFile::planFor(const PreparedModel& model) const {
@@ -152,21 +163,32 @@ std::optional<MeasuredPlan> LockFile::planFor(const PreparedModel& model) const 
 }
 
 Coverage LockFile::apply(const std::vector<Task>& tasks, const PreparedModel& model) const {
-  require(withContext(path_, [&] { return parseTarget(target_); }).isSameAs(model.target),
-          "{}: it is for --target {}; leave out --target, or write the lock again", path_,
-          shellWord(target_));
+  std::vector<std::string> locked = variants_;
+  locked.insert(locked.begin(), target_);
+  const auto isLocked = [&](const std::string& text, const Target& target) {
+    return withContext(path_, [&] { return parseTarget(text); }).isSameAs(target);
+  };
+  require(std::ranges::equal(locked, model.allTargets(), isLocked),
+          "{}: it is for --target {}{}; leave out --target, or write the lock again", path_,
+          shellWord(target_),
+          variants_.empty() ? "" : fmt::format(" with {} variants", variants_.size()));
   require(linkParams_ == (model.context[kFuseLinkParams] != 0),
           "{}: it was written with link-params {}; give --pass-config {}={:d}", path_,
           linkParams_ ? "on" : "off", kFuseLinkParams.name, linkParams_);
+  return forAllVariants(
+      model, [&](const Target& target, int variant) { return pinned(tasks, target, variant); });
+}
+
+Coverage LockFile::pinned(const std::vector<Task>& tasks, const Target& target, int variant) const {
   Coverage coverage;
   if (codegenVersion_ != kCodegenVersion) {
     coverage.warnings.push_back(
         path_ + ": it was written for another code generator, so the speed may differ");
   }
   for (const Task& task : tasks) {
-    const SearchSpace space(toProgram(*task.function), model.target);
+    const SearchSpace space(*task.function, target);
     const Candidate standard = space.defaultCandidate();
-    const auto found = pins_.find(task.workload.key);
+    const auto found = pins_.find({task.workload.key, variant});
     if (found == pins_.end() && task.isMended && precedesMends_) {
       coverage.tasks.push_back(
           {.task = task,

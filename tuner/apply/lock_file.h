@@ -43,17 +43,20 @@ class LockFile {
   };
 
   void read(const Json& json);
+  Coverage pinned(const std::vector<Task>& tasks, const Target& target, int variant) const;
 
   std::string path_;
   std::string target_;
+  std::vector<std::string> variants_;  ///< The targets after the first.
   std::string precision_;
   std::optional<MeasuredPlan> plan_;
   GraphPlan grouping_;
   bool linkParams_ = false;
   bool keepsBytes_ = false;
+  bool hasCompactWeights_ = false;
   int64_t codegenVersion_ = 0;
-  bool precedesMends_ = false;  ///< Release 0.1 wrote it.
-  std::map<std::string, Pin> pins_;
+  bool precedesMends_ = false;                       ///< Release 0.1 wrote it.
+  std::map<std::pair<std::string, int>, Pin> pins_;  ///< By workload key and variant.
 };
 
 }  // namespace hone

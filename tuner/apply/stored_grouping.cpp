@@ -43,7 +43,9 @@ std::vector<GraphPlan> groupingsOfOthers(const PreparedModel& fused,
 
 bool allowsRegrouping(const PreparedModel& fused) {
   constexpr int kOptLevel = 3;
-  return fused.context.enables("Regroup", kOptLevel) && fused.context.enables("FuseOps", kOptLevel);
+  const bool isPlain = fused.module.ranges.dimensions.empty() && fused.module.states.empty();
+  return isPlain && fused.context.enables("Regroup", kOptLevel) &&
+         fused.context.enables("FuseOps", kOptLevel);
 }
 
 GraphPlan defaultGrouping(const PreparedModel& fused) {

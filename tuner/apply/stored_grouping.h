@@ -8,7 +8,7 @@
 
 namespace hone {
 
-/// Whether the options of the passes let a grouping be chosen.
+/// Whether the options of the passes let a grouping be chosen. With ranges or state, none is.
 bool allowsRegrouping(const PreparedModel& fused);
 
 /// That of a build without records.

@@ -44,8 +44,13 @@ std::string commandToMeasure(const ModelFlags& flags, double maxError,
                      impliesRuntime ? " --runtime crt" : "", maxError, shellWord(database));
 }
 
+ImportOptions importOptionsOf(const ModelFlags& flags) {
+  return {parseInputShapes(flags.inputShapes), parseDimensions(flags.dimensions), flags.states,
+          flags.keepsVariables};
+}
+
 SourceModel loadModel(const ModelFlags& flags) {
-  return readModel(flags.path, flags.format, parseInputShapes(flags.inputShapes), {warn, note});
+  return readModel(flags.path, flags.format, importOptionsOf(flags), {warn, note});
 }
 
 Session openSession(const ModelFlags& flags, const std::vector<std::string>& outputs,

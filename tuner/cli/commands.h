@@ -23,6 +23,9 @@ struct ModelFlags {
   std::string path;
   std::string format;
   std::string inputShapes;
+  std::vector<std::string> dimensions;
+  std::vector<std::string> states;
+  bool keepsVariables = false;
   std::string target;  ///< These three as they were typed; `build` has what came of them.
   std::string executor;
   std::string runtime;
@@ -30,6 +33,7 @@ struct ModelFlags {
   std::string shellWords;  ///< The model and its flags, as a shell would take them again.
 };
 
+ImportOptions importOptionsOf(const ModelFlags& flags);
 SourceModel loadModel(const ModelFlags& flags);
 
 /// Fails if one of `outputs` is a data file of the model.
@@ -117,8 +121,7 @@ struct RunFlags {
 };
 
 struct InspectFlags {
-  std::string path;
-  std::string inputShapes;
+  ModelFlags model;  ///< Only those of its import.
   bool operators = false;
   bool printIr = false;
 };

@@ -17,6 +17,10 @@ std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags
   if (misses.empty() || flags.databases.empty()) return "";
   if (flags.maxError)
     return commandToMeasure(flags.model, *flags.maxError, flags.databases[0]) + " --again";
+  // A job tunes the variant that its machine would run.
+  if (!coverage.tasks[0].cpu.empty())
+    return fmt::format("hone tune {} -o {}  # on a machine of each variant", flags.model.shellWords,
+                       shellWord(flags.databases[0]));
   Shape numbers(misses.begin(), misses.end());
   std::ranges::sort(numbers);
   const bool impliesRuntime = flags.model.build.format == "mlf" && !flags.model.build.runtime;
@@ -33,10 +37,11 @@ void printMisses(const Coverage& coverage, const CompileFlags& flags) {
   if (flags.databases.empty() && flags.lock.empty())
     return fmt::print("Default schedule for each task: {}\n", coverage.tasks[0].miss.reason);
   const double total = coverage.estimatedCycles();
+  const int tasksPerVariant = count(coverage.tasks) / (coverage.tasks.back().variant + 1);
   for (int i = 0; i < std::min(count(misses), kMostListed); ++i) {
     const AppliedTask& applied = coverage.tasks[misses[i]];
-    fmt::print("  task {} {}, about {:.1f}% of the run time\n    {}: {}\n", misses[i],
-               applied.task.workload.name, 100 * applied.estimatedCycles / total,
+    fmt::print("  task {} {}, about {:.1f}% of the run time\n    {}: {}\n",
+               misses[i] % tasksPerVariant, applied.name(), 100 * applied.estimatedCycles / total,
                nameOf(applied.match), applied.miss.reason);
   }
   if (count(misses) > kMostListed)
@@ -75,7 +80,7 @@ std::string reportOf(const Coverage& coverage, const Session& session, const Com
     entry["trace"] = split(print(applied.trace), "\n");
     tasks.push_back(entry);
   }
-  Json report{{"target", print(session.target())},
+  Json report{{"target", print(session.model().allTargets()[0])},
               {"tuned", coverage.countOf(Match::Exact)},
               {"transferred", coverage.countOf(Match::Transferred)},
               {"default", coverage.countOf(Match::Default)},
@@ -162,7 +167,7 @@ void compile(const CompileFlags& flags) {
       lock ? openLocked(flags, *lock, outputs) : openWithRecords(flags, databases, outputs);
   const PreparedModel& model = session.model();
   const Coverage coverage = lock ? session.schedulesFrom(*lock) : session.schedulesFrom(databases);
-  if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.target));
+  if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.allTargets()[0]));
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
     fmt::print("{}\n", sentence);
   if (!session.grouping().empty())

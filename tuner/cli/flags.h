@@ -6,6 +6,9 @@
 
 namespace hone::cli {
 
+/// Adds the flags that give a model its extents and its state.
+void addImportFlags(CLI::App& command, ModelFlags& flags);
+
 /// Adds the flags that tune and compile share: those of the model, the registries and the passes.
 /// `config` holds the --config that may stand before the command too.
 void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,

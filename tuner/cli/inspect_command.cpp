@@ -27,6 +27,7 @@ void printTasks(const Json& tasks) {
     std::string line =
         fmt::format("  {:11} {} x{}", task.at("status").get<std::string>(),
                     task.at("name").get<std::string>(), task.at("weight").get<int>());
+    if (task.contains("cpu")) line += " for " + task.at("cpu").get<std::string>();
     if (task.contains("record")) {
       const Json& record = task.at("record");
       line += fmt::format(": record {}, {:.2f}x, from {} at {}, hone {}",
@@ -51,6 +52,12 @@ void inspectPackage(const std::string& path) {
       for (const auto& [name, type] : tensors) ports.push_back({name, print(type)});
       printPorts(title, ports);
     }
+    for (const auto& [name, symbol] : manifest.dimensions)
+      fmt::print("Dimension {}: {}, {}..{}\n", print(Dim(symbol)), quote(name), symbol.range.lowest,
+                 symbol.range.highest);
+    if (!manifest.states.empty()) fmt::print("State: {} tensors\n", manifest.states.size());
+    if (!manifest.variants.empty())
+      fmt::print("Variants: {}\n", printable(join(manifest.variants, ", ")));
     readingJson([&] { printTasks(parseJson(manifest.tasks)); });
   });
 }
@@ -66,25 +73,23 @@ void inspect(const InspectFlags& flags) {
     printOperatorTable("TFLite", tfliteOperators());
     return;
   }
-  if (isPackage(flags.path)) return inspectPackage(flags.path);
-  if (flags.printIr)
-    return fmt::print(
-        "{}", print(loadModel({.path = flags.path, .inputShapes = flags.inputShapes}).module));
-  const InputShapes shapes = parseInputShapes(flags.inputShapes);
-  const std::unique_ptr<ModelFile> file = openModel(flags.path);
-  const ModelSummary summary = withContext(flags.path, [&] { return file->summary(); });
+  if (isPackage(flags.model.path)) return inspectPackage(flags.model.path);
+  if (flags.printIr) return fmt::print("{}", print(loadModel(flags.model).module));
+  const ImportOptions options = importOptionsOf(flags.model);
+  const std::unique_ptr<ModelFile> file = openModel(flags.model.path);
+  const ModelSummary summary = withContext(flags.model.path, [&] { return file->summary(); });
   fmt::print("Format: {}\n", summary.format);
   printPorts("Inputs", summary.inputs);
   printPorts("Outputs", summary.outputs);
   fmt::print("Operators:\n");
   for (const auto& [type, use] : summary.operators)
     fmt::print("{:8} {}{}\n", use.uses, printable(type), use.supported ? "" : " (unsupported)");
-  Result<Model> model = attempt([&] { return std::move(*file).import(shapes); });
+  Result<Model> model = attempt([&] { return importModel(std::move(*file), options); });
   if (!model) return fmt::print("It does not import: {}\n", model.reason());
-  for (const std::string& warning : model->warnings) warn(flags.path + ": " + warning);
+  for (const std::string& warning : model->warnings) warn(flags.model.path + ": " + warning);
   fmt::print("It imports, with these outputs:\n");
-  for (const Output& output : model->graph.outputs())
-    fmt::print("  {} {}\n", quote(output.name), print(model->graph[output.node].type));
+  for (const auto& [name, type] : interfaceOf(*model).outputs)
+    fmt::print("  {} {}\n", quote(name), model->ranges.describe(type));
 }
 
 }  // namespace hone::cli

@@ -128,7 +128,8 @@ void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
   addMaxError(command, flags.maxError);
   command
       .add_option("--sample-inputs", flags.sampleInputs,
-                  "Real inputs to measure that error on, one .npz for each run")
+                  "Real inputs, one .npz for each run: to measure that error on, and to show which "
+                  "shapes are common")
       ->type_name("FOLDER");
   command.add_option("--seed", flags.seed, "Seeds the search")->capture_default_str();
   command.add_option("--tasks", flags.tasks, "Which to tune, such as 0,2,4-6; 'list' prints them")
@@ -227,8 +228,8 @@ void addRun(CLI::App& app, RunFlags& flags) {
 void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("inspect", "Print a model's operators, or the records in a package");
-  CLI::Option* model = command.add_option("FILE", flags.path, "A model or a package");
-  command.add_option("--input-shapes", flags.inputShapes, "Binds symbolic dimensions");
+  CLI::Option* model = command.add_option("FILE", flags.model.path, "A model or a package");
+  addImportFlags(command, flags.model);
   command.add_flag("--print-ir", flags.printIr, "Print the imported model as IR text instead");
   command.add_flag("--operators", flags.operators, "Print every supported operator instead")
       ->excludes(model);

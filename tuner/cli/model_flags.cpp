@@ -198,6 +198,23 @@ void printConfig(const CLI::App& command, const ModelFlags& flags, const ConfigF
 
 }  // namespace
 
+void addImportFlags(CLI::App& command, ModelFlags& flags) {
+  const auto add = [&](const std::string& name, auto& variable, const std::string& help) {
+    return command.add_option(name, variable, help)->group(kModelGroup)->allow_extra_args(false);
+  };
+  add("--input-shapes", flags.inputShapes, "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"");
+  add("--dim", flags.dimensions,
+      "Repeatable. The extent or the range of a dimension, by its name or as INPUT[AXIS]")
+      ->type_name("NAME=N|MIN..MAX");
+  add("--state", flags.states,
+      "Repeatable. Outputs that the next run reads as inputs: 'present.*=past.*'")
+      ->type_name("OUTPUT=INPUT");
+  command
+      .add_flag("--keep-variables", flags.keepsVariables,
+                "TFLite's variable tensors keep their values between runs")
+      ->group(kModelGroup);
+}
+
 void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
                    const std::string& modelName) {
   BuildRequest& build = flags.build;
@@ -214,7 +231,7 @@ void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
   };
   add("--model-format", flags.format, "Refuse a file of another format")
       ->type_name("onnx|tflite|relay");
-  add("--input-shapes", flags.inputShapes, "Binds symbolic dimensions: \"a:[1,3,224,224] b:[1]\"");
+  addImportFlags(command, flags);
   add("--target", flags.target,
       "Such as \"llvm -mcpu=znver3\" or cmsis-nn,c; or JSON, or a .json file")
       ->type_name(kindNames("target"));

@@ -47,12 +47,35 @@ void printTop(const std::vector<std::pair<std::string, Tensor>>& outputs, int li
   fmt::print("[[{}]\n [{}]]\n", join(order, " "), join(values, " "));
 }
 
+/// With the caches empty, as they are in a first run.
+Point longestRun(const Manifest& manifest) {
+  Point point;
+  for (const auto& [name, symbol] : manifest.dimensions) {
+    const auto hasIt = [&](const NamedType& input) {
+      return contains(input.type.varying, Dim(symbol));
+    };
+    point.push_back(std::ranges::any_of(manifest.inputs, hasIt) ? symbol.range.highest
+                                                                : symbol.range.lowest);
+  }
+  return point;
+}
+
 std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
                               const std::string& fillMode) {
   std::map<std::string, TensorType> expected;
   for (const auto& [name, type] : manifest.inputs) expected[name] = type;
   std::map<std::string, Tensor> given;
   if (!path.empty()) given = readNpz(path, expected);
+  std::vector<NamedType> known;
+  std::vector<Shape> shapes;
+  for (const NamedType& input : manifest.inputs) {
+    if (!given.contains(input.name)) continue;
+    known.push_back(input);
+    shapes.push_back(given.at(input.name).type().shape);
+  }
+  // What the given arrays leave open is as long as it may be.
+  const Point point = withContext(
+      path, [&] { return pointOf(manifest.dimensions, known, shapes, longestRun(manifest)); });
   Random random(0);
   std::vector<Tensor> inputs;
   for (const auto& [name, type] : manifest.inputs) {
@@ -60,7 +83,7 @@ std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
     if (!isGiven && !path.empty())
       warn(fmt::format("{} has no {}; filling it with {}", path, quote(name),
                        fillMode == "random" ? "random values" : fillMode));
-    inputs.push_back(isGiven ? given.at(name) : filled(type, fillMode, random));
+    inputs.push_back(isGiven ? given.at(name) : filled(type.at(point), fillMode, random));
   }
   return inputs;
 }
@@ -92,7 +115,11 @@ void printProfile(DeployedModel& module, int repeat) {
   };
   std::map<std::string, Row> byKernel;
   double total = 0;
+  int made = 0;
   for (int call = 0; call < count(calls); ++call) {
+    // Of the versions of a call, all but one are skipped.
+    if (!module.manifest().dimensions.empty() && median(samples[call]) == 0) continue;
+    ++made;
     Row& row = byKernel[calls[call].name];
     row = {calls[call].name, row.calls + 1, row.seconds + median(samples[call]),
            row.flops + calls[call].flops};
@@ -106,7 +133,7 @@ void printProfile(DeployedModel& module, int repeat) {
     fmt::print("{:10.4f} {:6.1f}% {:6} {:8.1f}  {}\n", row.seconds * 1e3, 100 * row.seconds / total,
                row.calls, row.flops / row.seconds / 1e9, row.name);
   }
-  fmt::print("{:10.4f} {:6.1f}% {:6}\n", total * 1e3, 100.0, calls.size());
+  fmt::print("{:10.4f} {:6.1f}% {:6}\n", total * 1e3, 100.0, made);
 }
 
 }  // namespace

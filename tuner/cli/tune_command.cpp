@@ -69,15 +69,13 @@ void announce(RunningJob& job) {
   }
 }
 
-std::optional<ErrorBudget> errorBudgetOf(const TuneFlags& flags) {
-  require(flags.maxError || flags.sampleInputs.empty(),
-          "--sample-inputs serve to measure an error; add --max-error, such as 3e-3");
+std::optional<double> maxErrorOf(const TuneFlags& flags) {
   if (!flags.maxError) return std::nullopt;
   require(!flags.sampleInputs.empty() || flags.tasks == "list",
           "--max-error is measured on real inputs. Save one .npz for each run in a folder, with "
           "numpy.savez(FILE, **inputs), and run: {}",
           commandToMeasure(flags.model, *flags.maxError, flags.database));
-  return ErrorBudget{*flags.maxError, flags.sampleInputs};
+  return flags.maxError;
 }
 
 /// Task numbers are those that compile gives with this database, which may hold a grouping.
@@ -91,7 +89,8 @@ Session openForTuning(const TuneFlags& flags) {
 
 JobPlan planFrom(const TuneFlags& flags) {
   return {
-      .errorBudget = errorBudgetOf(flags),
+      .maxError = maxErrorOf(flags),
+      .sampleInputs = flags.sampleInputs,
       .isShard = parseShard(flags.shard).value_or(Shard()).count > 1,
       .database = flags.database,
       .request = {.model = flags.model.path,

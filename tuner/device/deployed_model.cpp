@@ -21,20 +21,25 @@ class LocalModel : public DeployedModel {
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
     inputs_ = inputs;
-    return module_.run(inputs_);
+    return runAfresh(nullptr);
   }
 
   std::vector<RunTime> time(int samples, int runs, bool byCall) override {
     std::vector<RunTime> times(samples);
     for (RunTime& time : times) {
       const Clock::time_point start = Clock::now();
-      for (int run = 0; run < runs; ++run) module_.run(inputs_, byCall ? &time.calls : nullptr);
+      for (int run = 0; run < runs; ++run) runAfresh(byCall ? &time.calls : nullptr);
       time.seconds = secondsSince(start) / runs;
     }
     return times;
   }
 
  private:
+  const std::vector<Tensor>& runAfresh(std::vector<double>* callSeconds) {
+    if (!manifest().dimensions.empty()) module_.reset();
+    return module_.run(inputs_, callSeconds);
+  }
+
   Module module_;
   std::vector<Tensor> inputs_;
 };
@@ -58,16 +63,19 @@ class RemoteModel : public DeployedModel {
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
     requireInputsOf(manifest_, inputs);
+    const Point point = pointOf(manifest_.dimensions, manifest_.inputs, shapesOf(inputs));
+    outputTypes_.clear();
+    for (const NamedType& output : manifest_.outputs) outputTypes_.push_back(output.type.at(point));
     inputs_ = inputs;
     hasInputs_ = false;
     std::vector<Tensor> outputs;
     onDevice([&] {
       connection_.exchange(Command::RunModel, 0, "1 1 0", kLongestRunSeconds);
       outputs.clear();
-      for (const NamedType& output : manifest_.outputs) {
+      for (const TensorType& type : outputTypes_) {
         const std::string bytes = connection_.exchange(Command::GetOutput, count(outputs));
-        require(std::ssize(bytes) == output.type.bytes(), "the worker's output is damaged");
-        outputs.emplace_back(output.type, bytes);
+        require(std::ssize(bytes) == type.bytes(), "the worker's output is damaged");
+        outputs.emplace_back(type, bytes);
       }
     });
     return outputs;
@@ -96,9 +104,16 @@ class RemoteModel : public DeployedModel {
     connection_.exchange(Command::StoreParams, 0, params_);
     std::string words =
         fmt::format("{} {} {}", manifest_.module, manifest_.calls.size(), manifest_.inputs.size());
-    for (const NamedType& output : manifest_.outputs)
-      words += fmt::format(" {}", output.type.bytes());
+    for (const TensorType& type : outputTypes_) words += fmt::format(" {}", type.bytes());
     connection_.exchange(Command::CreateModel, 0, words);
+  }
+
+  void setShapes() {
+    std::string words = fmt::format("{:d}", !manifest_.states.empty());
+    for (const Shape& shape : shapesOf(inputs_))
+      words += fmt::format(" {} {}", shape.size(), join(shape, " "));
+    for (const TensorType& type : outputTypes_) words += fmt::format(" {}", type.bytes());
+    connection_.exchange(Command::SetShapes, 0, words);
   }
 
   /// First gives the worker whatever it lacks.
@@ -109,6 +124,7 @@ class RemoteModel : public DeployedModel {
       isCreated_ = true;
       for (int i = 0; !hasInputs_ && i < count(inputs_); ++i)
         connection_.exchange(Command::SetInput, i, inputs_[i].bytes());
+      if (!hasInputs_ && !manifest_.dimensions.empty()) setShapes();
       hasInputs_ = true;
       requests();
     });
@@ -121,6 +137,7 @@ class RemoteModel : public DeployedModel {
   std::string params_;
   WorkerConnection connection_;
   std::vector<Tensor> inputs_;
+  std::vector<TensorType> outputTypes_;
   bool isCreated_ = false;
   bool hasInputs_ = false;
 };

@@ -17,7 +17,8 @@ class DeployedModel {
 
   virtual const Manifest& manifest() const = 0;
 
-  /// The results stay valid until the next call.
+  /// A model with ranges starts each run from its first state, so that its caches never fill. The
+  /// results stay valid until the next call.
   virtual std::vector<Tensor> run(const std::vector<Tensor>& inputs) = 0;
 
   /// Each sample is the mean of `runs` with the inputs of the last run(), timed where they happen.

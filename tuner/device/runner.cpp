@@ -15,6 +15,16 @@ constexpr size_t kMostBuffers = 2000;
 
 }  // namespace
 
+std::vector<RunArgument> RunnableKernel::allArguments() const {
+  std::vector<RunArgument> all = arguments;
+  if (code.extents.empty()) return all;
+  const Shape extents = code.extents.capacities();
+  all.push_back({"extents " + print(extents), [extents] {
+                   return Tensor::ofIntegers({DType::Int64, {count(extents)}}, extents);
+                 }});
+  return all;
+}
+
 void Runner::load(std::string library) {
   library_ = std::move(library);
   libraryLoaded_ = false;
@@ -42,11 +52,11 @@ bool Runner::supply(const RunnableKernel& kernel) {
     connection_.exchange(Command::Load, 0, library_);
   }
   libraryLoaded_ = true;
-  for (const RunArgument& argument : kernel.arguments) {
+  for (const RunArgument& argument : kernel.allArguments()) {
     if (buffers_.contains(argument.key)) continue;
     const int64_t buffer = count(buffers_) + 1;
     const Tensor tensor = argument.make();
-    const bool isOutput = &argument == &kernel.arguments.back();
+    const bool isOutput = argument.key == kernel.arguments.back().key;
     connection_.exchange(isOutput ? Command::StoreOutput : Command::StoreInput, buffer,
                          tensor.bytes());
     buffers_[argument.key] = buffer;
@@ -57,13 +67,14 @@ bool Runner::supply(const RunnableKernel& kernel) {
 }
 
 std::string Runner::describe(const RunnableKernel& kernel, int runs) const {
+  const std::vector<RunArgument> arguments = kernel.allArguments();
   std::string words = fmt::format("{} {} {} {} {}", kernel.threads, kernel.code.sharedBytes,
-                                  kernel.code.privateBytes, runs, kernel.arguments.size());
-  for (const RunArgument& argument : kernel.arguments)
+                                  kernel.code.privateBytes, runs, arguments.size());
+  for (const RunArgument& argument : arguments)
     words += fmt::format(" {} {:d}", buffers_.at(argument.key), argument.cold);
   words += fmt::format(" {}", kernel.code.phases.size());
   for (const auto& [symbol, jobs] : kernel.code.phases)
-    words += fmt::format(" {} {}", symbol, jobs);
+    words += fmt::format(" {} {}", symbol, jobs.constant());
   return words;
 }
 

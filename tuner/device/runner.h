@@ -18,6 +18,9 @@ struct RunnableKernel {
   CompiledKernel code;
   std::vector<RunArgument> arguments;  ///< The last is the output, as it is before a check.
   int threads = 1;
+
+  /// With the extents of its code, which are numbers, after the output.
+  std::vector<RunArgument> allArguments() const;
 };
 
 /// Seconds that the workers have run, and have been ready to but found their processor taken.

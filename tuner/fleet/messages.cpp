@@ -1,6 +1,7 @@
 #include "tuner/fleet/messages.h"
 
 #include "compiler/ops/op.h"
+#include "compiler/ops/versions.h"
 #include "compiler/support/base64.h"
 #include "compiler/support/json.h"
 
@@ -26,7 +27,7 @@ namespace hone {
 using Message = nlohmann::json;
 
 HONE_MESSAGE(Target, triple, cpu, features, cores, lanes, registers, l1Bytes, l2Bytes, hasBfloats,
-             isNative, isBareMetal, workspaceAlignment, constantAlignment, compiler,
+             sharesWeights, isNative, isBareMetal, workspaceAlignment, constantAlignment, compiler,
              compilerOptions)
 HONE_MESSAGE(Sampling, timeout, runs, samples, leastSeconds, areConstantsCached, referenceWork)
 HONE_MESSAGE(NodeSetup, target, sampling, tuner, workerMemoryBytes)
@@ -45,14 +46,15 @@ static void from_json(const Message& message, Trace& trace) {
 /// A task goes as its workload, with those of its constants that the reference takes.
 static void to_json(Message& message, const Task& task) {
   Message constants = Message::array();
-  for (const Tensor& constant : constantsThatMatter(toProgram(*task.function), task.constants))
+  for (const Tensor& constant :
+       constantsThatMatter(toProgram(atItsPoint(*task.function)), task.constants))
     constants.push_back(constant.defined() ? Message(toBase64(constant.bytes())) : Message());
   message = {{"workload", task.workload}, {"constants", std::move(constants)}};
 }
 
 static void from_json(const Message& message, Task& task) {
   task = taskOf(message.at("workload").get<Workload>());
-  const Program program = toProgram(*task.function);
+  const Program program = toProgram(atItsPoint(*task.function));
   for (const int id : program.operands()) {
     const Message& constant = message.at("constants").at(task.constants.size());
     task.constants.push_back(

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "search/space.h"
 
@@ -38,7 +37,7 @@ std::vector<int> numbersIn(const Shard& shard, const std::vector<int>& numbers,
   if (shard.count == 1) return numbers;
   std::vector<double> costs(numbers.size());
   std::ranges::transform(numbers, costs.begin(), [&](int number) {
-    const SearchSpace space(toProgram(*tasks[number].function), target);
+    const SearchSpace space(*tasks[number].function, target);
     // In single precision, so that two machines' last bits do not decide.
     return static_cast<float>(tasks[number].weight *
                               space.defaultCandidate().features.estimatedCycles);

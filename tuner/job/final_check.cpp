@@ -1,6 +1,5 @@
 #include "tuner/job/final_check.h"
 
-#include "compiler/ops/op.h"
 #include "tuner/apply/stored_trace.h"
 #include "tuner/job/finalists.h"
 
@@ -50,7 +49,7 @@ Rivals rivalsOf(const Coverage& tuned, const Target& target, RunningJob& job, in
     const std::string& key = applied.task.workload.key;
     std::vector<Trial>& trials = rivals[key] =
         runnersUp(job.database(), key, target, applied.record.value(), limit);
-    const SearchSpace space(toProgram(*applied.task.function), target);
+    const SearchSpace space(*applied.task.function, target);
     const Candidate standard = space.defaultCandidate();
     std::erase_if(trials,
                   [&](const Trial& trial) { return !replayStored(space, trial.trace, standard); });
@@ -58,11 +57,18 @@ Rivals rivalsOf(const Coverage& tuned, const Target& target, RunningJob& job, in
   return rivals;
 }
 
+bool isAllowed(const Ranges& ranges, const Point& run) {
+  return std::ranges::all_of(ranges.requirements, [&](const Requirement& one) {
+    const int64_t slack = (one.greater - one.lesser).at(run);
+    return one.isEquality ? slack == 0 : slack >= 0;
+  });
+}
+
 }  // namespace
 
 FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
-                       const WorkerOptions& worker, double prepareSeconds)
-    : job_(job), isInterrupted_(worker.mustStop), timer_(withinBudget(worker, job)) {
+                       const WorkerOptions& worker, double prepareSeconds, const Point& run)
+    : job_(job), isInterrupted_(worker.mustStop), timer_(withinBudget(worker, job), run) {
   if (!ModelTimer::canTime(untuned, device)) {
     obstacle_ = "The whole model needs an external library, so it was not timed.";
     return;
@@ -73,6 +79,12 @@ FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Devi
   const std::vector<Task> tasks = tasksOf(untuned.module.graph);
   const double guess = 0.5 + kBuildOverPrepare * prepareSeconds +
                        (untuned.target.isC() ? kSecondsPerCKernel * count(tasks) : 0);
+  if (!isAllowed(untuned.module.ranges, timer_.runOf(untuned))) {
+    obstacle_ =
+        "The whole model was not timed, since it refuses the middle of its ranges; give "
+        "--sample-inputs.";
+    return;
+  }
   if (guess > kLargestShare * job.secondsLeft()) return;
   try {
     untuned_ = timer_.build(untuned, applyBest(tasks, untuned.target, untuned.context, {}));
@@ -113,6 +125,7 @@ bool FinalCheck::holdContests(const PreparedModel& model, int others, const Say&
   for (const AppliedTask& applied : tuned.tasks) {
     if (!canBeContested(applied, database)) continue;
     const std::string& key = applied.task.workload.key;
+    if (!contains(best.callKeys, key)) continue;
     Contest contest{best.timesOf(key), builds[0]->timesOf(key)};
     // Under another plan, the untuned model may call the task more often or less.
     if (std::ranges::count(best.callKeys, key) != std::ranges::count(builds[0]->callKeys, key))

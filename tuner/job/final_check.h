@@ -18,7 +18,7 @@ class FinalCheck {
   /// leads to `device`, and its mustStop tells of an interrupt. `prepareSeconds` is what preparing
   /// the model took.
   FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
-             const WorkerOptions& worker, double prepareSeconds);
+             const WorkerOptions& worker, double prepareSeconds, const Point& run = {});
 
   /// Null if the model cannot be timed.
   ModelTimer* timer() { return untuned_ ? &timer_ : nullptr; }

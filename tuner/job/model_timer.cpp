@@ -2,10 +2,12 @@
 
 #include <cmath>
 
+#include "compiler/ops/versions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
 #include "compiler/support/process.h"
 #include "compiler/support/random.h"
+#include "tuner/job/usage.h"
 
 namespace hone {
 namespace {
@@ -50,25 +52,44 @@ std::vector<double> TimedBuild::timesOf(const std::string& workloadKey) const {
   return timesOf([&](int call) { return callKeys[call] == workloadKey; });
 }
 
+Point ModelTimer::runOf(const PreparedModel& model) const {
+  Point run = run_.empty() ? typicalRun(model.module, {}) : run_;
+  const Interface interface = interfaceOf(model.module);
+  for (const auto& [name, symbol] : model.module.ranges.dimensions) {
+    if (interface.symbols[symbol.id].isCarried) run[symbol.id] = symbol.range.lowest;
+  }
+  return run;
+}
+
 TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   const Clock::time_point start = Clock::now();
   // Random inputs may well be out of range.
   model.module.graph = removeIndexChecks(model.module.graph, PassContext());
+  model.variants.clear();
+  const Point run = runOf(model);
   const TempFolder folder;
   buildWith(coverage, model, {}, folder.path(), [&] {
     if (worker_.mustStop()) throw Stopped();
   });
   TimedBuild built{deploy(folder.path(), worker_, outputs_)};
+  std::map<std::string, std::vector<std::string>> keys;
   for (const Node& node : model.module.graph.nodes()) {
-    if (node.kind == Node::Kind::Call && node.type.elements() > 0)
-      built.callKeys.push_back(workloadKeyOf(*node.function));
+    if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
+    const auto [entry, isNew] = keys.try_emplace(workloadKeyOf(*node.function));
+    if (isNew) {
+      const std::vector<FunctionRef> versions = versionsOf(node.function);
+      const int taken = nearestVersion(versions, run);
+      entry->second.resize(versions.size());
+      entry->second[taken] = workloadKeyOf(*versions[taken]);
+    }
+    built.callKeys.insert(built.callKeys.end(), entry->second.begin(), entry->second.end());
   }
   const Manifest& manifest = built.deployed->manifest();
   invariant(built.callKeys.size() == manifest.calls.size(),
             "a package has other calls than its graph");
   Random random(0);
   while (inputs_.size() < manifest.inputs.size())
-    inputs_.push_back(Tensor::random(manifest.inputs[inputs_.size()].type, random));
+    inputs_.push_back(Tensor::random(manifest.inputs[inputs_.size()].type.at(run), random));
   outputs_ = built.deployed->run(inputs_);
   buildSeconds_ = std::max(buildSeconds_, secondsSince(start));
   if (runsPerSample_ == 0) {

@@ -26,7 +26,7 @@ struct PairedTimes {
 /// A model that is ready to be timed, with its seconds in each lap of the latest timing.
 struct TimedBuild {
   std::unique_ptr<DeployedModel> deployed;
-  std::vector<std::string> callKeys;  ///< The workload of each call.
+  std::vector<std::string> callKeys;  ///< The workload of each call; empty for one that is skipped.
   std::vector<double> whole;
   std::vector<std::vector<double>> calls;
 
@@ -43,7 +43,11 @@ class ModelTimer {
   /// Whether it can be built here, and run on `device`.
   static bool canTime(const PreparedModel& model, const Device& device);
 
-  explicit ModelTimer(WorkerOptions worker = {}) : worker_(std::move(worker)) {}
+  /// A model with ranges is timed at `run`, but with empty caches.
+  explicit ModelTimer(WorkerOptions worker = {}, Point run = {})
+      : worker_(std::move(worker)), run_(std::move(run)) {}
+
+  Point runOf(const PreparedModel& model) const;
 
   /// All the builds of one timer must have the same inputs and outputs.
   TimedBuild build(PreparedModel model, const Coverage& coverage);
@@ -56,6 +60,7 @@ class ModelTimer {
 
  private:
   WorkerOptions worker_;
+  Point run_;
   std::vector<Tensor> inputs_;
   /// All builds write to these. Where a buffer lies can change a short model's time by a tenth.
   std::vector<Tensor> outputs_;

@@ -10,7 +10,7 @@ struct TuneOptions {
   Sampling sampling;
   int earlyStopping = 0;    ///< If above 0, a task ends after this many trials without a gain.
   bool usesBudget = false;  ///< The job goes on although all its tasks are settled.
-  /// By workload key, how many calls a task of weight 0 should count as.
+  /// By workload key, how many calls a task should count as in place of its weight.
   std::map<std::string, double> spareWeights;
 
   double reservedSeconds = 0;  ///< Of the budget, for what the caller does afterwards.

@@ -25,7 +25,10 @@ constexpr int kOpeningRounds = 3;
 constexpr int kPatience = 240;
 constexpr int kPatienceAtRoofline = 48;
 
-double callsOf(const TaskStatus& task) { return task.weight > 0 ? task.weight : task.spareWeight; }
+double callsOf(const TaskStatus& task) {
+  constexpr double kCallsOfUnusedTask = 0.1;
+  return task.spareWeight.value_or(task.weight > 0 ? task.weight : kCallsOfUnusedTask);
+}
 
 /// Seconds of model time that another round should save: the recent trend, plus a hope that fades.
 double expectedGain(const TaskStatus& task) {
@@ -92,11 +95,13 @@ std::optional<int> nextTask(const std::vector<TaskStatus>& tasks, bool refining,
   // Tasks without any record go first, and the largest of them, in case the budget ends early.
   prefer([](const TaskStatus& task) { return task.history.empty(); },
          [](const TaskStatus& task) {
-           return std::pair(task.storedSeconds == 0, task.weight * task.flops);
+           return std::tuple(task.storedSeconds == 0, task.weight > 0, callsOf(task) * task.flops);
          });
   if (next) return next;
   prefer([](const TaskStatus& task) { return task.hasLeads; },
-         [](const TaskStatus& task) { return task.weight * task.best(); });
+         [](const TaskStatus& task) {
+           return std::pair(task.weight > 0, callsOf(task) * task.best());
+         });
   if (next) return next;
   prefer([](const TaskStatus&) { return true; },
          [&](const TaskStatus& task) {

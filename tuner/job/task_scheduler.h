@@ -23,8 +23,8 @@ struct TaskStatus {
   /// Of its seconds here over those of its trials, which are all scaled to one first timing.
   double scale = 1;
   int trialsSinceGain = 0;
-  /// The calls that it counts as if the model makes none, as under another plan.
-  double spareWeight = 0.1;
+  /// The calls that it counts as in place of its weight, as under another plan or at other shapes.
+  std::optional<double> spareWeight;
   int runningRounds = 0;  ///< Begun, and not stored yet.
   bool hasLeads = false;
   bool exhausted = false;

@@ -45,14 +45,16 @@ std::vector<Measurer::Entry> Measurer::build(const std::vector<Candidate>& candi
   std::vector<Entry> entries(candidates.size());
   tbb::parallel_for(0, count(candidates), [&](int i) {
     const Candidate& candidate = candidates[i];
-    entries[i] = {{.trace = print(candidate.trace),
-                   .codeHash = candidate.codeHash(),
-                   .features = print(candidate.features),
-                   .provenance = provenance},
-                  {compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
-                   {},
-                   target.cores},
-                  &candidate};
+    entries[i] = {
+        {.trace = print(candidate.trace),
+         .codeHash = candidate.codeHash(),
+         .features = print(candidate.features),
+         .provenance = provenance},
+        {atPoint(compileKernel(candidate.kernel, target, fmt::format("candidate{}", built_ + i)),
+                 space_.point()),
+         {},
+         target.cores},
+        &candidate};
   });
   built_ += count(candidates);
   std::vector<const CompiledKernel*> kernels;

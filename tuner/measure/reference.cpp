@@ -5,6 +5,7 @@
 
 #include "compiler/loops/interpreter.h"
 #include "compiler/ops/precision.h"
+#include "compiler/schedule/stored_constants.h"
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
 
@@ -169,7 +170,10 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
     const Layout layout = candidate.schedule.plans[stage].layout;
     arguments.push_back({fmt::format("{} {} {} {} {}", key_, valueKey, layout.block,
                                      layout.position, layout.padding),
-                         [=, this] { return layout.applyTo(valueOf(*program, stage, valueKey)); },
+                         [=, this] {
+                           return storedForm(*program, stage, layout,
+                                             valueOf(*program, stage, valueKey));
+                         },
                          (*program)[stage].source != Stage::Source::Input});
   }
   return arguments;

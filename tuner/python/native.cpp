@@ -5,6 +5,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -92,10 +93,14 @@ void bindErrors(nb::module_& module) {
 
 void bindModels(nb::module_& module) {
   const nb::class_<Model> model(module, "Model");
-  module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes) {
+  module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
+                        const std::map<std::string, std::pair<int64_t, int64_t>>& dims,
+                        const std::vector<std::string>& state, bool keepVariables) {
+    LoadOptions options{shapes, {}, state, keepVariables};
+    for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
     const std::string text = pathFrom(path);
     const nb::gil_scoped_release unlock;
-    return load(text, shapes, pythonHooks());
+    return loadWith(text, options, pythonHooks());
   });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
@@ -135,7 +140,7 @@ void bindTuning(nb::module_& module) {
         PythonFleet adapter(fleet);
         Fleet* chosen = fleet.is_none() ? nullptr : &adapter;
         std::optional<ErrorBudget> budget;
-        if (maxError) budget = {*maxError, pathFrom(sampleInputs)};
+        if (sampleInputs.size() > 0) budget = {maxError.value_or(0), pathFrom(sampleInputs)};
         const nb::gil_scoped_release unlock;
         tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress}, budget,
                pythonHooks(), usesBudget);
@@ -163,14 +168,18 @@ void bindModules(nb::module_& module) {
       .def("outputs", [](const Module& self) { return rowsOf(self.outputs()); })
       .def("run",
            [](const Module& self, const std::vector<Input>& inputs,
-              const std::vector<Output>& outputs) {
+              const std::vector<Output>& outputs, const Shapes& shapes) {
              std::vector<const void*> from(inputs.size());
              std::vector<void*> to(outputs.size());
              std::ranges::transform(inputs, from.begin(), &Input::data);
              std::ranges::transform(outputs, to.begin(), &Output::data);
              const nb::gil_scoped_release unlock;
-             self.run(from, to);
+             self.runShaped(shapes, from, to);
            })
+      .def("output_shapes", &Module::outputShapes, nb::call_guard<nb::gil_scoped_release>())
+      .def("reset", &Module::reset, nb::call_guard<nb::gil_scoped_release>())
+      .def("truncate", &Module::truncate, nb::call_guard<nb::gil_scoped_release>())
+      .def("variant", &Module::variant, nb::call_guard<nb::gil_scoped_release>())
       .def("save", [](const Module& self, const nb::bytes& path) {
         const std::string text = pathFrom(path);
         const nb::gil_scoped_release unlock;

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "extract/tasks.h"
@@ -146,7 +145,7 @@ std::string failuresTable(const Overview& overview) {
 std::string loopNestOf(const TaskOverview& task) {
   Result<std::string> nest = attempt([&] {
     // Loops depend on the trace alone, so any target will do.
-    const SearchSpace space(toProgram(*taskOf(task.workload).function), parseTarget("llvm"));
+    const SearchSpace space(*taskOf(task.workload).function, parseTarget("llvm"));
     return print(replayStored(space, task.best->trace, space.defaultCandidate())->kernel);
   });
   return nest ? *nest : "It does not replay: " + nest.reason();

@@ -27,18 +27,18 @@ const Session& sessionOf(const JobPlan& plan) {
 }  // namespace
 
 ArithmeticJob::ArithmeticJob(const JobPlan& plan)
-    : plan_(plan), exact_(sessionOf(plan)), maxError_(plan.errorBudget.value().maxError) {
+    : plan_(plan), exact_(sessionOf(plan)), maxError_(plan.maxError.value()) {
   const PreparedModel& model = exact_.model();
   checkErrorBudget(maxError_, model.context);
   require(
       model.module.modules.empty(),
       "{}: its error cannot be measured, since it calls an external library; leave out --max-error",
       exact_.path());
-  samples_ = readSamples(plan.errorBudget->sampleInputs, model.module.graph);
+  require(!plan.samples.empty(), "an error is measured on real inputs; give sample inputs");
 }
 
 std::string ArithmeticJob::settings() const {
-  return fmt::format(" {} {} {}", maxError_, hashOf(samples_),
+  return fmt::format(" {} {} {}", maxError_, hashOf(plan_.samples),
                      keysOf(exact_.model().module.graph).weights);
 }
 
@@ -58,10 +58,10 @@ std::vector<Task> ArithmeticJob::begin(RunningJob& job, Runner* runner) {
   } else if (front_.samples < kAdvisedSamples) {
     plan_.options.onWarning(fmt::format("{} samples say little of other inputs; give {} or more",
                                         front_.samples, kAdvisedSamples));
-  } else if (front_.samples < count(samples_)) {
+  } else if (front_.samples < count(plan_.samples)) {
     plan_.options.onWarning(
         fmt::format("the time budget allows only the first {} of the {} samples", front_.samples,
-                    samples_.size()));
+                    plan_.samples.size()));
   }
   std::vector<Task> all = tasksForFront(exact_.model(), plan_.tasks, front_, true);
   const bool isLong = job.secondsLeft() > kSearchesInLongJob * front_.searchSeconds &&
@@ -88,7 +88,8 @@ void ArithmeticJob::search(RunningJob& job, Runner* runner, double seconds) {
     if (plan_.options.isInterrupted() || job.secondsLeft() < 0) throw Stopped();
   };
   Front front = searchFront({.model = exact_.model(),
-                             .samples = samples_,
+                             .samples = plan_.samples,
+                             .typical = plan_.typicalRun,
                              .maxError = maxError_,
                              .database = job.database(),
                              .runner = runner,

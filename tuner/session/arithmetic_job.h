@@ -38,7 +38,6 @@ class ArithmeticJob {
   const JobPlan& plan_;
   const Session& exact_;
   double maxError_;
-  std::vector<Sample> samples_;
   Front front_;
   std::optional<Session> planned_;
   bool choosesAgain_ = false;

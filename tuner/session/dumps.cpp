@@ -6,6 +6,7 @@
 #include "compiler/external/codegen.h"
 #include "compiler/ops/function_name.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/versions.h"
 #include "compiler/schedule/lower.h"
 
 namespace hone {
@@ -16,16 +17,17 @@ std::string dumpCode(const std::string& format, const PreparedModel& model,
   std::string text = format == "c" ? runtimeSource("kernel_prelude.h") : "";
   int number = 0;
   for (const AppliedTask& applied : coverage.tasks) {
-    const Kernel kernel =
-        std::move(*lower(*replay(toProgram(*applied.task.function), applied.trace)));
-    const std::string& name = applied.task.workload.name;
+    const Kernel kernel = std::move(
+        *lower(*replay(toProgram(withUnitsFixed(*applied.task.function)), applied.trace)));
+    const std::string name = applied.name();
+    const Target target = model.allTargets().at(applied.variant);
     if (format == "c") {
       text += fmt::format("// {}\n{}\n", name, cSourceOf(kernel, fmt::format("task{}", number++)));
     } else if (format == "ll") {
-      text += fmt::format("; {}\n{}\n", name, llvmTextOf(kernel, model.target));
+      text += fmt::format("; {}\n{}\n", name, llvmTextOf(kernel, target));
     } else {
       text += fmt::format("# {}\n{}\n", name,
-                          format == "tir" ? print(kernel) : assemblyOf(kernel, model.target));
+                          format == "tir" ? print(kernel) : assemblyOf(kernel, target));
     }
   }
   return text;

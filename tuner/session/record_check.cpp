@@ -1,6 +1,5 @@
 #include "tuner/session/record_check.h"
 
-#include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "database/database.h"
 #include "extract/tasks.h"
@@ -31,7 +30,7 @@ class RecordChecker {
     const Task& task = tasks_.at(record.workloadKey);
     if (spaceKey_ != record.workloadKey) {
       spaceKey_ = record.workloadKey;
-      space_.emplace(toProgram(*task.function), target_);
+      space_.emplace(*task.function, target_);
       standard_ = space_->defaultCandidate();
     }
     if (const Result<Candidate> replayed = replayStored(*space_, trial.trace, *standard_);

@@ -1,6 +1,7 @@
 #include "tuner/session/session.h"
 
 #include "compiler/frontend/model.h"
+#include "compiler/ops/op.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
 
@@ -8,19 +9,29 @@ namespace hone {
 
 namespace {
 
-/// The tasks that have no winner.
-int missesIn(std::span<Database> databases, const Session& session) {
+/// The tasks that have a winner.
+int hitsIn(std::span<Database> databases, const Session& session) {
   return static_cast<int>(std::ranges::count_if(session.tasks(), [&](const Task& task) {
-    return std::ranges::all_of(databases, [&](Database& database) {
-      return database.best(task.workload.key, session.target(), 1).empty();
+    return std::ranges::any_of(databases, [&](Database& database) {
+      return !database.best(task.workload.key, session.target(), 1).empty();
     });
   }));
 }
 
+/// Whether the passes of the first release may have given the model other tasks.
+bool hadOtherTasks(const Graph& source, const Session& current) {
+  const auto isNarrow = [](const Node& node) {
+    return node.op == "dequantize" || node.type.dtype == DType::Float16;
+  };
+  const auto isTied = [](const Task& task) { return hasTiedWeights(*task.function); };
+  return std::ranges::any_of(source.nodes(), isNarrow) ||
+         std::ranges::any_of(current.tasks(), isTied);
+}
+
 }  // namespace
 
-SourceModel readModel(const std::string& path, const std::string& format, const InputShapes& shapes,
-                      const Listener& listener) {
+SourceModel readModel(const std::string& path, const std::string& format,
+                      const ImportOptions& options, const Listener& listener) {
   const std::map<std::string, std::string> formats{
       {"onnx", "ONNX"}, {"tflite", "TFLite"}, {"relay", "hone IR"}};
   require(format.empty() || formats.contains(format),
@@ -30,7 +41,7 @@ SourceModel readModel(const std::string& path, const std::string& format, const 
   Model model = withContext(path, [&] {
     require(format.empty() || file->summary().format.starts_with(formats.at(format)),
             "this is not {}; leave out --model-format", format);
-    return std::move(*file).import(shapes);
+    return importModel(std::move(*file), options);
   });
   for (const std::string& warning : model.warnings)
     listener.onWarning(fmt::format("{}: {}", path, warning));
@@ -71,6 +82,12 @@ Session Session::following(MeasuredPlan plan, decltype(PassContext::observer) on
   return planned;
 }
 
+Session Session::aimedAt(const Target& variant) const {
+  Session other = *this;
+  other.fused_.target = other.model_.target = variant;
+  return other;
+}
+
 MeasuredPlan Session::planWithin(double maxError, std::span<Database> databases,
                                  const std::string& remedy, const Listener& listener) const {
   checkErrorBudget(maxError, model_.context);
@@ -94,7 +111,9 @@ std::string Session::noteOnArithmetic() const {
 }
 
 Coverage Session::schedulesFrom(std::span<Database> databases) const {
-  return applyBest(tasks_, model_.target, model_.context, databases);
+  return forAllVariants(model_, [&](const Target& target, int) {
+    return applyBest(tasks_, target, model_.context, databases);
+  });
 }
 
 Coverage Session::schedulesFrom(const LockFile& lock) const { return lock.apply(tasks_, model_); }
@@ -108,20 +127,22 @@ BuiltPackage Session::build(const Coverage& coverage, const std::string& moduleN
 
 Session sessionFor(std::span<Database> databases, SourceModel source,
                    const SessionOptions& options) {
-  SessionOptions asReleased{options.build};
-  const bool isQuantized =
-      std::ranges::count(source.module.graph.nodes(), "dequantize", &Node::op) > 0;
   const auto open = [&](SourceModel model, const SessionOptions& with) {
     const Session session(std::move(model), with);
     return session.grouped(findGrouping(session.fused(), databases), with.onPass);
   };
-  if (databases.empty() || !isQuantized || !asReleased.build.suggest(kKeepBytes, "0"))
-    return open(std::move(source), options);
+  if (databases.empty()) return open(std::move(source), options);
   Session current = open(source, options);
-  const int misses = missesIn(databases, current);
-  if (misses == 0) return current;
+  const int hits = hitsIn(databases, current);
+  const int misses = count(current.tasks()) - hits;
+  if (misses == 0 || !hadOtherTasks(source.module.graph, current)) return current;
+  SessionOptions asReleased{options.build};
+  asReleased.build.suggest(kKeepBytes, "0");
+  asReleased.build.suggest(kCompactWeights, "0");
   Session released = open(std::move(source), asReleased);
-  return std::move(missesIn(databases, released) < misses ? released : current);
+  const int releasedHits = hitsIn(databases, released);
+  const bool fitsBetter = releasedHits > hits && count(released.tasks()) - releasedHits < misses;
+  return std::move(fitsBetter ? released : current);
 }
 
 std::vector<Database> openDatabases(const std::vector<std::string>& paths) {

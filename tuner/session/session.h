@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/frontend/input_shapes.h"
+#include "compiler/frontend/import_options.h"
 #include "compiler/support/process.h"
 #include "tuner/apply/lock_file.h"
 #include "tuner/apply/stored_grouping.h"
@@ -24,8 +24,8 @@ struct SourceModel {
 };
 
 /// `format`, unless empty, is the --model-format that the file must have.
-SourceModel readModel(const std::string& path, const std::string& format, const InputShapes& shapes,
-                      const Listener& listener);
+SourceModel readModel(const std::string& path, const std::string& format,
+                      const ImportOptions& options, const Listener& listener);
 
 struct SessionOptions {
   BuildRequest build;
@@ -57,6 +57,9 @@ class Session {
   /// The same model under `grouping`, or under `plan`, in place of what this session has.
   Session grouped(GraphPlan grouping, decltype(PassContext::observer) onPass = {}) const;
   Session following(MeasuredPlan plan, decltype(PassContext::observer) onPass = {}) const;
+
+  /// The same model, to be tuned for another of its variants.
+  Session aimedAt(const Target& variant) const;
 
   /// The fastest stored plan that serves `maxError`. If there is none, it fails with the cause, and
   /// then `remedy`.

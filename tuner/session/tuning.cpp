@@ -1,5 +1,6 @@
 #include "tuner/session/tuning.h"
 
+#include "compiler/ops/versions.h"
 #include "compiler/passes/arithmetic.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
@@ -8,6 +9,7 @@
 #include "tuner/job/grouping_search.h"
 #include "tuner/job/local_crew.h"
 #include "tuner/job/rounds.h"
+#include "tuner/job/usage.h"
 #include "tuner/measure/noise.h"
 #include "tuner/measure/smoke_trial.h"
 #include "tuner/report/verdict.h"
@@ -23,6 +25,8 @@ bool doConstantsStayCached(const std::vector<Task>& tasks, const Target& target)
   int64_t all = 0;
   int64_t largest = 0;
   for (const Task& task : tasks) {
+    // The versions of a function count once.
+    if (task.function->point != versionsOf(task.function)[0]->point) continue;
     int64_t bytes = 0;
     for (const Tensor& constant : task.constants)
       bytes += constant.defined() ? constant.type().bytes() : 0;
@@ -41,12 +45,40 @@ void limitReferences(JobPlan& plan) {
   if (budget.seconds == 0 && budget.deadline == 0) return;
   const double seconds = std::min(budget.seconds > 0 ? budget.seconds : HUGE_VAL,
                                   budget.deadline > 0 ? budget.deadline - unixTime() : HUGE_VAL);
-  const int tasks = count(plan.tasks) * (plan.errorBudget ? kOptionsPerTask : 1);
+  const int tasks = count(plan.tasks) * (plan.maxError ? kOptionsPerTask : 1);
   plan.options.sampling.referenceWork =
       kShareOfBudget * std::max(seconds, 0.0) * kStepsPerSecond / std::max(tasks, 1);
 }
 
+void readSampleInputs(JobPlan& plan) {
+  if (plan.sampleInputs.empty()) return;
+  require(plan.session != nullptr,
+          "sample inputs are for one model; tune the tasks of each in a call of its own");
+  const IrModule& module = plan.session->fused().module;
+  require(plan.maxError || !module.ranges.dimensions.empty(),
+          "--sample-inputs serve to measure an error, or to show common shapes; add --max-error, "
+          "such as 3e-3, or give a range with --dim");
+  plan.samples = readSamples(plan.sampleInputs, module);
+  if (!plan.maxError) plan.request.settings += " " + hashOf(plan.samples);
+}
+
+std::vector<Point> pointsOf(const std::vector<Sample>& samples) {
+  std::vector<Point> points(samples.size());
+  std::ranges::transform(samples, points.begin(), &Sample::point);
+  return points;
+}
+
+/// Directs the search to the versions that common runs take.
+void weighTasks(JobPlan& plan) {
+  if (plan.session == nullptr) return;
+  plan.options.spareWeights.merge(
+      weighVersions(plan.tasks, plan.typicalRun, pointsOf(plan.samples)));
+}
+
 void fillIn(JobPlan& plan) {
+  readSampleInputs(plan);
+  if (plan.session != nullptr)
+    plan.typicalRun = typicalRun(plan.session->fused().module, pointsOf(plan.samples));
   Budget& budget = plan.request.budget;
   if (budget.trials == 0 && budget.seconds == 0 && budget.deadline == 0)
     budget.trials = kDefaultTrials;
@@ -130,12 +162,14 @@ void attemptCheck(const JobPlan& plan, const std::function<void()>& step) {
 class JobRun {
  public:
   explicit JobRun(JobPlan& plan) : plan_(plan), runner_(plan.worker) {
-    if (plan.errorBudget && plan.session != nullptr && !plan.session->grouping().empty()) {
+    if (plan.session != nullptr && !plan.worker.command.empty()) aimAtDevice();
+    if (plan.maxError && plan.session != nullptr && !plan.session->grouping().empty()) {
       // Errors are measured on the calls as they were fused.
       plan.session = &ungrouped_.emplace(plan.session->grouped({}));
       plan.tasks = plan.session->tasks();
     }
-    if (plan.errorBudget) plan.request.settings += arithmetic_.emplace(plan).settings();
+    if (plan.maxError) plan.request.settings += arithmetic_.emplace(plan).settings();
+    if (!arithmetic_) weighTasks(plan);
     if (plan.fleet != nullptr) {
       roster_.emplace(
           *plan.fleet,
@@ -160,12 +194,23 @@ class JobRun {
   }
 
  private:
+  /// Of a target with variants, a job tunes the one that its device would run.
+  void aimAtDevice() {
+    const Session& session = *plan_.session;
+    for (const Target& variant : session.model().variants) {
+      if (whyCannotTime(runner_.device(), variant).empty()) plan_.target = variant;
+    }
+    if (!plan_.target.isSameAs(session.target()))
+      plan_.session = &aimed_.emplace(session.aimedAt(plan_.target));
+  }
+
   Runner* timingRunner() { return unlikeness_.empty() ? &runner_ : nullptr; }
 
   /// Returns whether it was done without an interrupt.
   bool chooseArithmetic(RunningJob& job) try {
     plan_.tasks = arithmetic_->begin(job, timingRunner());
     runner_.restart();
+    weighTasks(plan_);
     job.setTasks(plan_.tasks);
     plan_.onTasks(plan_.tasks, "The errors are measured");
     return true;
@@ -181,7 +226,7 @@ class JobRun {
     const Session& session = *plan_.session;
     attemptCheck(plan_, [&] {
       check_.emplace(withPlan(session.fused(), defaultGrouping(session.fused())), job, device_,
-                     plan_.worker, session.prepareSeconds());
+                     plan_.worker, session.prepareSeconds(), plan_.typicalRun);
     });
   }
 
@@ -285,6 +330,7 @@ class JobRun {
 
   JobPlan& plan_;
   Runner runner_;
+  std::optional<Session> aimed_;
   std::optional<Session> ungrouped_;
   std::optional<Session> regrouped_;
   std::optional<ArithmeticJob> arithmetic_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tuner/accuracy/samples.h"
 #include "tuner/fleet/fleet.h"
 #include "tuner/job/model_timer.h"
 #include "tuner/job/options.h"
@@ -8,12 +9,6 @@
 
 namespace hone {
 
-/// With one, a job also chooses the arithmetic of each layer.
-struct ErrorBudget {
-  double maxError = 0;
-  std::string sampleInputs;  ///< A folder with one .npz file for each run.
-};
-
 /// A job from its smoke trial to its final check, as the command line and the libraries run it.
 struct JobPlan {
   std::vector<Task> tasks;
@@ -21,8 +16,12 @@ struct JobPlan {
   /// The model that the tasks are of, for the final check. Null if they are of several.
   const Session* session = nullptr;
 
-  std::optional<ErrorBudget> errorBudget;  ///< It needs `session`.
-  bool isShard = false;                    ///< Other jobs tune the rest of the tasks.
+  /// With one, a job also chooses the arithmetic of each layer. It needs `session`, and samples.
+  std::optional<double> maxError;
+  std::string sampleInputs;     ///< A folder with one .npz file for each run.
+  std::vector<Sample> samples;  ///< The job fills in these two.
+  Point typicalRun;
+  bool isShard = false;  ///< Other jobs tune the rest of the tasks.
   std::string database;
   JobRequest request;  ///< Without any budget, it gets a default number of trials.
   TuneOptions options;

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "compiler/ops/op.h"
 #include "compiler/support/text.h"
 #include "search/seeds.h"
 #include "tuner/apply/stored_trace.h"
@@ -63,7 +62,7 @@ Proposal proposalOf(const Candidate& candidate) {
 Opening openTask(Database& database, const Task& task, const Target& target,
                  const StartOptions& options, const std::function<void(const Trial&)>& onKnown) {
   const std::string& key = task.workload.key;
-  const SearchSpace space(toProgram(*task.function), target);
+  const SearchSpace space(*task.function, target);
   const Candidate standard = space.defaultCandidate();
   Opening opening{proposalOf(standard).fingerprint};
   LeadList list;

@@ -1,6 +1,5 @@
 #include "tuner/task/task_tuner.h"
 
-#include "compiler/ops/op.h"
 #include "tuner/apply/stored_trace.h"
 
 namespace hone {
@@ -15,7 +14,7 @@ uint64_t seedFor(const Assignment& assignment) {
 
 TaskTuner::TaskTuner(const Assignment& assignment, TuningBench& bench)
     : bench_(bench),
-      space_(toProgram(*assignment.task.function), bench.target),
+      space_(*assignment.task.function, bench.target),
       strategy_(bench.makeStrategy(space_, bench.model, seedFor(assignment))),
       measurer_(space_, assignment.task.workload.key, bench.runner, bench.sampling,
                 assignment.task.constants) {}

@@ -72,8 +72,9 @@ KernelHost::Call KernelHost::prepare(const std::string& description) {
   reserve(threads, call.sharedBytes, nextWord<size_t>(words));
   call.runs = nextWord<int>(words);
   for (int left = nextWord<int>(words); left > 0; --left) {
-    call.output = nextWord<int64_t>(words);
-    const GuardedBuffer& buffer = buffers_.at(call.output);
+    const auto number = nextWord<int64_t>(words);
+    if (initialOutputs_.contains(number)) call.output = number;
+    const GuardedBuffer& buffer = buffers_.at(number);
     call.args.push_back(buffer.data());
     if (nextWord<bool>(words)) call.cold.push_back(&buffer);
   }

@@ -25,6 +25,9 @@ void ModelHost::serve(const protocol::Request& request) {
       readExactly(inputs_.try_emplace(request.number, request.size, 0).first->second.data(),
                   request.size);
       break;
+    case Command::SetShapes:
+      setShapes(std::istringstream(readRest()));
+      break;
     case Command::RunModel:
       return run(std::istringstream(readRest()));
     case Command::GetOutput:
@@ -45,6 +48,7 @@ void ModelHost::create(std::istream&& words) {
   prefix_ = "hone_" + nextWord<std::string>(words) + "_";
   callCount_ = nextWord<size_t>(words);
   inputCount_ = nextWord<size_t>(words);
+  shapes_.reset();
   outputs_.clear();
   for (size_t bytes = 0; words >> bytes;) outputs_.emplace_back(bytes, 0);
   const auto destroy = library_->find<void (*)(void*)>(prefix_ + "destroy");
@@ -55,10 +59,40 @@ void ModelHost::create(std::istream&& words) {
   params_.reset();
 }
 
+void ModelHost::setShapes(std::istream&& words) {
+  resets_ = nextWord<bool>(words);
+  for (std::vector<int64_t>& shape : shapes_.emplace(inputCount_)) {
+    for (int left = nextWord<int>(words); left > 0; --left)
+      shape.push_back(nextWord<int64_t>(words));
+  }
+  outputs_.clear();
+  for (size_t bytes = 0; words >> bytes;) outputs_.emplace_back(bytes, 0);
+}
+
+ModelHost::Entry ModelHost::entry() const {
+  void* model = model_.get();
+  if (!shapes_) {
+    return std::bind_front(
+        library_.value().find<int (*)(void*, void* const*, void* const*, double*)>(
+            prefix_ + "internal_profile"),
+        model);
+  }
+  const auto run =
+      library_.value()
+          .find<int (*)(void*, const int64_t* const*, void* const*, void* const*, double*)>(
+              prefix_ + "internal_profile_shaped");
+  const auto reset = resets_ ? library_.value().find<int (*)(void*)>(prefix_ + "reset") : nullptr;
+  std::vector<const int64_t*> shapes;
+  for (const std::vector<int64_t>& shape : *shapes_) shapes.push_back(shape.data());
+  return [=](void* const* inputs, void* const* outputs, double* seconds) {
+    if (reset != nullptr) reset(model);
+    return run(model, shapes.data(), inputs, outputs, seconds);
+  };
+}
+
 void ModelHost::run(std::istream&& words) {
   if (!model_) throw std::runtime_error("no model is created");
-  const auto profile = library_->find<int (*)(void*, void* const*, void* const*, double*)>(
-      prefix_ + "internal_profile");
+  const Entry profile = entry();
   const auto samples = nextWord<size_t>(words);
   const int runs = nextWord<int>(words);
   const size_t width = 1 + (nextWord<bool>(words) ? callCount_ : 0);
@@ -69,7 +103,7 @@ void ModelHost::run(std::istream&& words) {
   for (size_t at = 0; at < seconds.size(); at += width) {
     const double start = hone_seconds();
     for (int i = 0; i < runs; ++i) {
-      check(profile(model_.get(), buffers.data(), buffers.data() + inputCount_,
+      check(profile(buffers.data(), buffers.data() + inputCount_,
                     width > 1 ? &seconds[at + 1] : nullptr));
     }
     seconds[at] = (hone_seconds() - start) / runs;

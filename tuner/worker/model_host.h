@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,7 +19,11 @@ class ModelHost {
   void serve(const protocol::Request& request);
 
  private:
+  using Entry = std::function<int(void* const* inputs, void* const* outputs, double* seconds)>;
+
+  Entry entry() const;
   void create(std::istream&& words);
+  void setShapes(std::istream&& words);
   void run(std::istream&& words);
   void check(int status) const;
 
@@ -28,6 +33,8 @@ class ModelHost {
   std::shared_ptr<void> model_;
   size_t callCount_ = 0;
   size_t inputCount_ = 0;
+  std::optional<std::vector<std::vector<int64_t>>> shapes_;  ///< Only for a model with ranges.
+  bool resets_ = false;
   std::map<int64_t, GuardedBuffer> inputs_;
   std::deque<GuardedBuffer> outputs_;
 };

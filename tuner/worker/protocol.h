@@ -33,6 +33,9 @@ enum class Command : uint8_t {
   /// sample the seconds of a run, and then those of the last run's calls if they were timed.
   RunModel,
   GetOutput,  ///< Replies with output `number`.
+  /// For a model with ranges. Words: whether to reset it before each run; for each input its rank
+  /// and extents; and the bytes of each output.
+  SetShapes,
 };
 
 struct Request {

@@ -80,6 +80,12 @@ class PhaseWriter {
         arguments.push_back(fmt::format("({})args[{}], ", pointer, buffer.location));
       }
     }
+    if (!kernel_.extents.empty()) {
+      parameters.emplace_back("const int64_t* restrict extents, ");
+      arguments.push_back(fmt::format("(const int64_t*)args[{}], ", kernel_.arguments.size()));
+    }
+    for (int i = 0; i < count(kernel_.extents); ++i)
+      bind({kFirstExtentVar + i}, fmt::format("(ptrdiff_t)extents[{}]", i));
     writeJob(phase_, "job");
     return fmt::format(
         "\nstatic void {0}_body({1}char* restrict shared, char* restrict own, ptrdiff_t job) "
@@ -102,8 +108,30 @@ class PhaseWriter {
     line("}");
   }
 
-  static std::string loopHead(const Var& var) {
-    return fmt::format("for (ptrdiff_t {0} = 0; {0} < {1}; ++{0})", printVar(var.id), var.extent);
+  static std::string loopHead(const Var& var, const std::optional<Index>& limit = {}) {
+    return fmt::format("for (ptrdiff_t {0} = 0; {0} < {1}; ++{0})", printVar(var.id),
+                       cIndex(limit.value_or(var.extent)));
+  }
+
+  static std::string textOf(const Dim& jobs) {
+    const std::string text =
+        print(jobs, {[](const Symbol& extent) { return printVar(extent.id); }});
+    return jobs.varies() ? "(" + text + ")" : text;
+  }
+
+  /// As a polynomial in the extent variables.
+  static Dim jobsIn(std::span<const Stmt> loops) {
+    Dim jobs;
+    for (const Stmt& loop : loops) {
+      const Dim trips = loop.limit ? Dim(Symbol{loop.limit->terms().at(0).id, {0, loop.var.extent}})
+                                   : Dim(loop.var.extent);
+      jobs = jobs + trips * (isParallel(loop.body) ? jobsIn(loop.body) : 1);
+    }
+    return jobs;
+  }
+
+  void bindClamped(const Var& var, const std::string& value) {
+    bind(var, fmt::format("{0} < 0 ? 0 : {0} > {1} ? {1} : (ptrdiff_t){0}", value, var.extent - 1));
   }
 
   void declareLocals(const Block& block) {
@@ -123,15 +151,15 @@ class PhaseWriter {
   void writeJob(const Block& block, const std::string& job) {
     if (!isParallel(block)) return writeBlock(block);
     declareLocals(block);
-    int64_t first = 0;
-    for (const Stmt& loop : block) {
-      const int64_t each = jobCount(loop.body);
-      const int64_t end = first + each * loop.var.extent;
+    for (int number = 0; number < count(block); ++number) {
+      const Stmt& loop = block[number];
+      const std::string each = textOf(isParallel(loop.body) ? jobsIn(loop.body) : 1);
+      const std::string first = textOf(jobsIn(std::span(block).first(number)));
+      const std::string end = textOf(jobsIn(std::span(block).first(number + 1)));
       within(fmt::format("if ({0} >= {1} && {0} < {2})", job, first, end), [&] {
         bind(loop.var, fmt::format("({} - {}) / {}", job, first, each));
         writeJob(loop.body, fmt::format("(({} - {}) % {})", job, first, each));
       });
-      first = end;
     }
   }
 
@@ -140,9 +168,14 @@ class PhaseWriter {
     for (const Stmt& stmt : block) {
       if (stmt.kind == Stmt::Kind::Store) {
         writeStore(stmt);
+      } else if (stmt.kind == Stmt::Kind::Let) {
+        within("", [&] {
+          bindClamped(stmt.var, "(" + cIndex(stmt.offset) + ")");
+          writeBlock(stmt.body);
+        });
       } else if (stmt.kind != Stmt::Kind::Prefetch) {
         within(stmt.kind == Stmt::Kind::If ? "if (" + cCondition(stmt.bounds) + ")"
-                                           : loopHead(stmt.var),
+                                           : loopHead(stmt.var, stmt.limit),
                [&] { writeBlock(stmt.body); });
       }
     }
@@ -161,6 +194,7 @@ class PhaseWriter {
   /// A name or a literal.
   std::string value(const Expr& expr) {
     if (expr->kind == ExprKind::Literal) return cLiteral(*expr);
+    if (expr->kind == ExprKind::Position) return "(int64_t)(" + cIndex(expr->indices[0]) + ")";
     if (const auto found = known_.find(expr.get()); found != known_.end()) return found->second;
     std::string name = fmt::format("x{}", names_++);
     if (expr->kind == ExprKind::Load || expr->kind == ExprKind::Apply) {
@@ -201,8 +235,7 @@ class PhaseWriter {
       const std::string position = value(node.args[0]);
       within("", [&] {
         forgetUsesOfVar();
-        bind(node.var, fmt::format("{0} < 0 ? 0 : {0} > {1} ? {1} : (ptrdiff_t){0}", position,
-                                   node.var.extent - 1));
+        bindClamped(node.var, position);
         assignFrom(node.args[1]);
       });
     } else {

@@ -116,6 +116,8 @@ std::string onIntegers(ScalarOp op, DType dtype, const std::string& a, const std
 
 std::string termText(const Index::Term& term) {
   if (term.kind == Index::Term::Kind::Variable) return printVar(term.id);
+  if (term.kind == Index::Term::Kind::Product)
+    return fmt::format("(({}) * {})", cIndex(*term.dividend), printVar(term.id));
   const bool isQuotient = term.kind == Index::Term::Kind::Quotient;
   if (term.dividend->range().lowest >= 0)
     return fmt::format("(({}) {} {})", cIndex(*term.dividend), isQuotient ? '/' : '%',

@@ -82,15 +82,25 @@ class PhaseEmitter {
     continueIn(after);
   }
 
+  Value* tripsOf(const Stmt& loop) { return values_.index(loop.limit.value_or(loop.var.extent)); }
+
+  Value* jobsOf(const Block& block) {
+    if (!isParallel(block)) return ir_.getInt64(1);
+    Value* jobs = ir_.getInt64(0);
+    for (const Stmt& loop : block)
+      jobs = ir_.CreateAdd(jobs, ir_.CreateMul(tripsOf(loop), jobsOf(loop.body)));
+    return jobs;
+  }
+
   /// Jobs are numbered through the parallel loops in order, as a serial run would meet them.
   void emitJob(const Block& block, Value* job) {
     if (!isParallel(block)) return emitBlock(block);
     for (const Stmt& loop : block) {
-      const int64_t perIteration = jobCount(loop.body);
-      Value* jobs = ir_.getInt64(perIteration * loop.var.extent);
+      Value* perIteration = jobsOf(loop.body);
+      Value* jobs = ir_.CreateMul(perIteration, tripsOf(loop));
       const auto body = [&] {
-        values_.bind(loop.var.id, ir_.CreateUDiv(job, ir_.getInt64(perIteration)));
-        emitJob(loop.body, ir_.CreateURem(job, ir_.getInt64(perIteration)));
+        values_.bind(loop.var.id, ir_.CreateUDiv(job, perIteration));
+        emitJob(loop.body, ir_.CreateURem(job, perIteration));
       };
       if (block.size() == 1) return body();
       emitIf(ir_.CreateICmpULT(job, jobs), body);
@@ -98,7 +108,22 @@ class PhaseEmitter {
     }
   }
 
+  void emitLet(const Stmt& let) {
+    Value* value = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, values_.index(let.offset),
+                                             ir_.getInt64(0));
+    values_.bind(let.var.id, ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, value,
+                                                       ir_.getInt64(let.var.extent - 1)));
+    values_.inControlFlow([&] { emitBlock(let.body); });
+  }
+
   void emitLoop(const Stmt& loop) {
+    Value* trips = tripsOf(loop);
+    if (!loop.limit) return emitIterations(loop, trips);
+    emitIf(ir_.CreateICmpSGT(trips, ir_.getInt64(0)), [&] { emitIterations(loop, trips); });
+  }
+
+  /// At least one.
+  void emitIterations(const Stmt& loop, Value* trips) {
     BasicBlock* before = ir_.GetInsertBlock();
     BasicBlock* head = newBlock();
     continueIn(head);
@@ -109,7 +134,7 @@ class PhaseEmitter {
     Value* next = ir_.CreateAdd(counter, ir_.getInt64(1), "", true, true);
     counter->addIncoming(next, ir_.GetInsertBlock());
     BasicBlock* after = newBlock();
-    ir_.CreateCondBr(ir_.CreateICmpNE(next, ir_.getInt64(loop.var.extent)), head, after);
+    ir_.CreateCondBr(ir_.CreateICmpNE(next, trips), head, after);
     ir_.SetInsertPoint(after);
   }
 
@@ -150,6 +175,8 @@ class PhaseEmitter {
         values_.store(stmt, {-1, 1});
       } else if (stmt.kind == Stmt::Kind::Prefetch) {
         emitPrefetch(stmt);
+      } else if (stmt.kind == Stmt::Kind::Let) {
+        emitLet(stmt);
       } else if (stmt.kind == Stmt::Kind::If) {
         emitIf(values_.condition(stmt.bounds), [&] { emitBlock(stmt.body); });
       } else if (stmt.loop == LoopKind::Vector) {

@@ -73,8 +73,21 @@ Value* ValueEmitter::base(int buffer) {
   return bases_[buffer] = entry.CreateLoad(entry.getPtrTy(), slot);
 }
 
+/// An extent is loaded once, at the entry.
+Value* ValueEmitter::variable(int id) {
+  if (id < kFirstExtentVar || id >= kFirstLoopVar || vars_.contains(id)) return vars_.at(id);
+  IrBuilder entry(function_.getEntryBlock().getTerminator());
+  Value* slot =
+      entry.CreateConstGEP1_64(entry.getPtrTy(), function_.getArg(0), kernel_.arguments.size());
+  Value* extents = entry.CreateLoad(entry.getPtrTy(), slot);
+  Value* place = entry.CreateConstGEP1_64(entry.getInt64Ty(), extents, id - kFirstExtentVar);
+  return vars_[id] = entry.CreateLoad(entry.getInt64Ty(), place);
+}
+
 Value* ValueEmitter::atom(const Index::Term& term) {
-  if (term.kind == Index::Term::Kind::Variable) return vars_.at(term.id);
+  if (term.kind == Index::Term::Kind::Variable) return variable(term.id);
+  if (term.kind == Index::Term::Kind::Product)
+    return ir_.CreateNSWMul(index(*term.dividend), variable(term.id));
   // Shifted to be non-negative, unsigned division rounds down as an Index does.
   const int64_t shift = std::max<int64_t>(0, ceilDiv(-term.dividend->range().lowest, term.modulus));
   Value* dividend = index(*term.dividend + shift * term.modulus);
@@ -279,6 +292,14 @@ Value* ValueEmitter::packed(const ExprNode& node) {
   return result;
 }
 
+Value* ValueEmitter::position(const Index& at) {
+  if (lane_.extent == 1 || !at.uses(lane_.id)) return index(atLane(at, 0));
+  Value* positions = llvm::PoisonValue::get(typeOf(DType::Int64, lane_.extent));
+  for (int64_t lane = 0; lane < lane_.extent; ++lane)
+    positions = ir_.CreateInsertElement(positions, index(atLane(at, lane)), lane);
+  return positions;
+}
+
 Value* ValueEmitter::apply(const ExprNode& node) {
   if (isDot(node.op)) return dot(node, literal(*zeroOf(node.type)));
   llvm::SmallVector<Value*, 3> args;
@@ -332,7 +353,11 @@ Value* ValueEmitter::guarded(const Expr& expr) {
     const auto stepsEvenly = [&](const Bound& bound) {
       return bound.index.stride(lane).has_value();
     };
-    if (isPadding && lanes == lane_.extent && hasMaskedLoads(inside.tensor) &&
+    // An edge that a run gives may lie at any lane, which is worth even the masks of AVX2.
+    const bool isWorthMasking =
+        target_.has("avx2") && info(inside.type).bytes == 4 &&
+        llvm::any_of(bounds, [](const Bound& bound) { return bound.index.usesExtent(); });
+    if (isPadding && lanes == lane_.extent && (isWorthMasking || hasMaskedLoads(inside.tensor)) &&
         llvm::all_of(bounds, stepsEvenly))
       return readMasked(inside.tensor, atLane(inside.indices[0], 0), maskOf(bounds),
                         widen(literal(outside)));
@@ -404,6 +429,7 @@ Value* ValueEmitter::lookedUp(const Expr& expr) {
 Value* ValueEmitter::value(const Expr& expr) {
   if (expr->kind == ExprKind::Literal) return literal(*expr);
   if (expr->kind == ExprKind::Load) return read(expr->tensor, expr->indices[0]);
+  if (expr->kind == ExprKind::Position) return position(expr->indices[0]);
   if (const auto found = known_.exprs.find(expr.get()); found != known_.exprs.end())
     return found->second;
   Value* result = expr->kind == ExprKind::Apply   ? apply(*expr)

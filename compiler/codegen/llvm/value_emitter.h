@@ -25,6 +25,7 @@ class ValueEmitter {
         bases_(kernel.buffers.size()) {}
 
   void bind(int var, llvm::Value* value) { vars_[var] = value; }
+  llvm::Value* index(const Index& index);
   llvm::Value* condition(const Bounds& bounds);
   llvm::Value* address(int buffer, const Index& offset);
   void store(const Stmt& stmt, Var lane);
@@ -43,7 +44,7 @@ class ValueEmitter {
   };
 
   llvm::Value* base(int buffer);
-  llvm::Value* index(const Index& index);
+  llvm::Value* variable(int id);
   llvm::Value* atom(const Index::Term& term);
   llvm::Value* widen(llvm::Value* value);
   llvm::Type* typeOf(DType dtype, int64_t lanes);
@@ -53,6 +54,7 @@ class ValueEmitter {
 
   llvm::Value* value(const Expr& expr);
   llvm::Value* valueInBranch(const Expr& expr);
+  llvm::Value* position(const Index& at);
   llvm::Value* apply(const ExprNode& node);
   llvm::Value* read(int buffer, const Index& offset);
   llvm::Value* readFrom(int buffer, llvm::Value* pointer, int64_t lanes);

@@ -36,7 +36,7 @@ struct TransposedAxis {
   int64_t lags = 1;
   int64_t lagStep = 1;  ///< Between the taps of one phase.
   int64_t first = 0;    ///< The lowest `q` that is computed,
-  int64_t length = 1;   ///< and how many are.
+  Dim length = 1;       ///< and how many are.
   std::vector<PhaseRun> runs;
 };
 
@@ -65,7 +65,7 @@ std::vector<PhaseRun> runsWithoutZeros(const Window& window, int axis) {
 
 class Transposer {
  public:
-  Transposer(const Value& x, const Window& window, int64_t groups, const Shape& extents,
+  Transposer(const Value& x, const Window& window, int64_t groups, const Dims& extents,
              const Convolve& convolve)
       : x_(x), window_(window), groups_(groups), extents_(extents), convolve_(convolve) {}
 
@@ -104,8 +104,8 @@ class Transposer {
     const int64_t stride = window_.strides[axis];
     TransposedAxis plan{.lags = ceilDiv(window_.span(axis), stride)};
     plan.first = std::min(floorDiv(window_.pads[axis], stride), plan.lags - 1);
-    const int64_t end = ceilDiv(window_.pads[axis] + extents_[axis], stride);
-    plan.length = std::max({end, plan.first + 1, x_.extent(axis + 1)}) - plan.first;
+    const Dim end = ceilDiv(window_.pads[axis] + extents_[axis], stride);
+    plan.length = maxOf(maxOf(end, x_.dim(axis + 1)), plan.first + 1) - plan.first;
     if (isFloat(x_.dtype())) {
       plan.runs = runsWithoutZeros(window_, axis);
       if (window_.size[axis] > 1)
@@ -132,11 +132,11 @@ class Transposer {
 
   Value convolveOnce(Value weights, const std::vector<PhaseRun>& runs) const {
     const int spatial = window_.rank();
-    Shape shape{x_.extent(0)};
+    Dims shape{x_.dim(0)};
     for (const TransposedAxis& axis : axes_) shape.push_back(axis.length);
-    shape.push_back(groups_);
-    for (const PhaseRun& run : runs) shape.push_back(run.phases);
-    shape.push_back(weights.extent(-1));
+    shape.emplace_back(groups_);
+    for (const PhaseRun& run : runs) shape.emplace_back(run.phases);
+    shape.push_back(weights.dim(-1));
     if (std::ranges::count(runs, 0, &PhaseRun::taps) > 0) return x_.like(0).broadcast(shape);
 
     Window dense(x_, Shape(spatial, 1), Shape(spatial, 1), Shape(spatial, 1),
@@ -149,8 +149,8 @@ class Transposer {
       const int64_t shortestLag = run.longestLag - (run.taps - 1) * plan.lagStep;
       dense.dilations[axis] = plan.lagStep;
       dense.pads[axis] = std::max<int64_t>(run.longestLag - plan.first, 0);
-      dense.pads[spatial + axis] =
-          std::max<int64_t>(plan.first + plan.length - shortestLag - x_.extent(axis + 1), 0);
+      dense.pads[spatial + axis] = std::max<int64_t>(
+          (plan.first + plan.length - shortestLag - x_.dim(axis + 1)).range().highest, 0);
     }
     Shape flat(weights.shape().begin(), weights.shape().begin() + spatial + 1);
     flat.push_back(-1);
@@ -166,13 +166,13 @@ class Transposer {
   Value interleave(const Value& phases) const {
     const int spatial = window_.rank();
     Shape order{0};
-    Shape joined{x_.extent(0)};
+    Dims joined{x_.dim(0)};
     for (int axis = 0; axis < spatial; ++axis) {
       order.insert(order.end(), {1 + axis, spatial + 2 + axis});
       joined.push_back(axes_[axis].length * window_.strides[axis]);
     }
     order.insert(order.end(), {spatial + 1, 2 * spatial + 2});
-    joined.push_back(groups_ * phases.extent(-1));
+    joined.push_back(groups_ * phases.dim(-1));
     Value result = phases.transpose(order).reshape(joined);
     for (int axis = 0; axis < spatial; ++axis) {
       const int64_t crop = window_.pads[axis] - axes_[axis].first * window_.strides[axis];
@@ -184,7 +184,7 @@ class Transposer {
   const Value& x_;
   const Window& window_;
   int64_t groups_;
-  const Shape& extents_;
+  const Dims& extents_;
   const Convolve& convolve_;
   std::vector<TransposedAxis> axes_;
 };
@@ -192,11 +192,11 @@ class Transposer {
 }  // namespace
 
 Value convTranspose(const Value& x, Value weights, const Window& window, int64_t groups,
-                    const Shape& extents, const Convolve& convolve) {
+                    const Dims& extents, const Convolve& convolve) {
   const int64_t filters = weights.extent(-1);
   require(groups > 0 && filters > 0 && filters % groups == 0, "{} filters do not form {} groups",
           filters, groups);
-  checkShape(extents);
+  checkShape(extents.capacities());
   return Transposer(x, window, groups, extents, convolve).run(weights);
 }
 

@@ -11,6 +11,6 @@ using Convolve = std::function<Value(const Value& weights, const Attrs&)>;
 /// the padding counts, since `extents` are the result's. The phases of the stride that take the
 /// same inputs are the channels of one dense convolution.
 Value convTranspose(const Value& x, Value weights, const Window& window, int64_t groups,
-                    const Shape& extents, const Convolve& convolve);
+                    const Dims& extents, const Convolve& convolve);
 
 }  // namespace hone

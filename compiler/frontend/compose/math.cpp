@@ -11,7 +11,7 @@ Value sign(const Value& x) {
 Value extremum(std::string_view op, const Value& a, const Value& b) {
   const Value result = binary(op, a, b);
   if (!isFloat(a.dtype())) return result;
-  const bool isNumber = b.elements() == 1 && b.isKnown() && !std::isnan(b.tensor().real(0));
+  const bool isNumber = b.isSingle() && b.isKnown() && !std::isnan(b.tensor().real(0));
   return isNumber ? result : select(equal(b, b), result, b);
 }
 
@@ -21,7 +21,7 @@ Value floorRemainder(const Value& a, const Value& b) {
 }
 
 Value power(const Value& base, const Value& exponent) {
-  if (exponent.isKnown() && exponent.elements() == 1) {
+  if (exponent.isKnown() && exponent.isSingle()) {
     const double number = exponent.tensor().real(0);
     const Value x = base.withRank(exponent.rank());
     if (contains(std::array{1.0, 2.0, 3.0, 4.0}, number)) {
@@ -87,8 +87,9 @@ Value reduceAnyType(const Value& x, std::string_view op, const Shape& axes, bool
   const DType dtype = x.dtype();
   if (op == "reduce_mean" && !isFloat(dtype)) {
     const Value sum = x.reduce("reduce_sum", axes, keep);
-    const int64_t terms = x.elements() / std::max<int64_t>(sum.elements(), 1);
-    return sum / static_cast<double>(terms);
+    Dim terms = 1;
+    for (const int64_t axis : axes) terms = terms * x.dim(axis);
+    return sum / x.builder().extent(terms, dtype);
   }
   return x.cast(dtype == DType::Bool ? DType::UInt8 : dtype).reduce(op, axes, keep).cast(dtype);
 }

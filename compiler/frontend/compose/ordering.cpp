@@ -29,7 +29,7 @@ Value largestOfRows(const Value& keys, int64_t k) {
   const int64_t chunk = std::max<int64_t>(4 * k, 32);
   if (keys.extent(1) <= 2 * chunk) return largestByCounting(keys, k);
   Builder& builder = keys.builder();
-  const int64_t rows = keys.extent(0);
+  const Dim rows = keys.dim(0);
   const int64_t chunks = ceilDiv(keys.extent(1), chunk);
   const Value lowest =
       isFloat(keys.dtype())
@@ -46,10 +46,12 @@ Value largestOfRows(const Value& keys, int64_t k) {
 }  // namespace
 
 Value argExtremum(const Value& x, int64_t axis, bool largest, bool last) {
-  require(x.extent(axis) > 0, "an empty axis has no extreme element");
-  const Value positions = x.builder().iota(x.extent(axis), DType::Int32).along(axis, x.rank());
+  require(x.dim(axis) != 0, "an empty axis has no extreme element");
+  x.builder().requireAtMost(1, x.dim(axis));
+  const Value positions = x.builder().iota(x.dim(axis), DType::Int32).along(axis, x.rank());
   const Value extreme = reduceAnyType(x, largest ? "reduce_max" : "reduce_min", {axis}, true);
-  return select(equal(x, extreme), positions, last ? 0 : static_cast<double>(x.extent(axis) - 1))
+  return select(equal(x, extreme), positions,
+                x.builder().extent(last ? 0 : x.dim(axis) - 1, DType::Int32))
       .reduce(last ? "reduce_max" : "reduce_min", {axis})
       .cast(DType::Int64);
 }
@@ -61,7 +63,7 @@ Values topK(const Value& x, int64_t axis, int64_t k, bool largest) {
   Value keys = rows.reshape({-1, rows.extent(-1)});
   if (isFloat(x.dtype())) keys = select(equal(keys, keys), keys, HUGE_VAL);
   if (!largest) keys = isFloat(x.dtype()) ? negate(keys) : binary("xor", keys, -1);
-  Shape shape = rows.shape();
+  Dims shape = rows.dims();
   shape.back() = k;
   const Value positions =
       (k == 0 ? keys.slice(1, 0, 0).cast(DType::Int32) : largestOfRows(keys, k)).reshape(shape);
@@ -70,7 +72,7 @@ Values topK(const Value& x, int64_t axis, int64_t k, bool largest) {
 }
 
 Value cumulative(Value x, std::string_view op, int64_t axis, bool exclusive, bool reverse) {
-  const int64_t extent = x.extent(axis);
+  const Dim extent = x.dim(axis);
   const Value identity = x.like(op == "mul" ? 1 : 0);
   const auto shifted = [&](int64_t by) {
     return x.pad(axis, reverse ? 0 : by, reverse ? by : 0, identity)
@@ -78,7 +80,7 @@ Value cumulative(Value x, std::string_view op, int64_t axis, bool exclusive, boo
   };
   if (exclusive) x = shifted(1);
   // Each step doubles the number of terms in every element.
-  for (int64_t by = 1; by < extent; by *= 2) x = binary(op, x, shifted(by));
+  for (int64_t by = 1; by < extent.capacity(); by *= 2) x = binary(op, x, shifted(by));
   return x;
 }
 

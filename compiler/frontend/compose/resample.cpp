@@ -18,10 +18,10 @@ Value copyPositions(const Value& x, int64_t axis, const Shape& positions) {
 Value resample(const Value& x, int64_t axis, int64_t extent,
                const std::function<std::vector<Tap>(int64_t)>& tapsOf) {
   axis = normalizeAxis(axis, x.rank());
-  Shape shape = x.shape();
+  Dims shape = x.dims();
   shape[axis] = extent;
-  checkShape(shape);
-  if (elementCount(shape) == 0) return x.like(0).broadcast(shape);
+  checkShape(shape.capacities());
+  if (shape.product() == 0) return x.like(0).broadcast(shape);
   require(x.extent(axis) > 0, "an empty axis cannot be resized");
   const int64_t taps = std::ssize(tapsOf(0));
   require(taps * extent <= kMostGeneratedElements,

@@ -1,55 +1,93 @@
 #include "compiler/frontend/compose/shapes.h"
 
+#include "compiler/frontend/compose/math.h"
 #include "compiler/support/error.h"
 
 namespace hone {
 namespace {
 
-int64_t sourceOf(int64_t position, int64_t extent, PadMode mode) {
-  if (mode == PadMode::Wrap) return floorMod(position, extent);
-  if (mode == PadMode::Edge || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
-  const int64_t period = mode == PadMode::Reflect ? 2 * extent - 2 : 2 * extent;
-  const int64_t phase = floorMod(position, period);
-  return phase < extent ? phase : period - phase - (mode == PadMode::Reflect ? 0 : 1);
+Value sourcesOf(const Value& positions, const Value& extent, PadMode mode) {
+  if (mode == PadMode::Wrap) return floorRemainder(positions, extent);
+  if (mode == PadMode::Edge) return clamp(positions, 0.0, extent - 1);
+  const bool repeatsEdge = mode == PadMode::Symmetric;
+  const Value period = repeatsEdge ? extent * 2 : maximum(extent * 2 - 2, 1);
+  const Value phase = floorRemainder(positions, period);
+  return select(less(phase, extent), phase, period - phase - (repeatsEdge ? 1 : 0));
 }
 
 void requireBlock(const Value& x, int64_t block) {
   require(x.rank() == 4 && block > 0 && block < (1 << 15), "a block of {} does not suit {}", block,
-          print(x.shape()));
+          print(x.dims()));
+}
+
+/// Whether a squeeze that names no axes drops this one. It fails if that differs between runs.
+bool isUnit(const Value& x, int axis) { return !isAtMost(2, x.dim(axis)) && x.extent(axis) == 1; }
+
+/// None unless the ends are formulas, and the step is a whole number.
+Value rangeOfExtents(const Value& start, const Value& limit, const Value& step) {
+  Dims numbers;
+  for (const Value& value : {start, limit, step}) {
+    const std::optional<Dims> formulas = value.reshape({}).formulas();
+    if (!formulas) return {};
+    numbers.push_back(formulas->front());
+  }
+  if (numbers[2].varies() || numbers[2] == 0) return {};
+  const int64_t stride = numbers[2].constant();
+  const Dim span = (numbers[1] - numbers[0]) * (stride < 0 ? -1 : 1);
+  const Value steps =
+      start.builder().iota(maxOf(ceilDiv(span, std::abs(stride)), 0), start.dtype());
+  return steps * step.reshape({}) + start.reshape({});
 }
 
 }  // namespace
 
-Value sliceRange(const Value& x, int64_t axis, int64_t start, int64_t end, int64_t step) {
-  const int64_t extent = x.extent(axis);
-  require(step != 0, "a step is zero");
-  if (extent == 0) return x;
-  step = std::clamp(step, -extent, extent);
-  const auto clamped = [&](int64_t at, int64_t lowest) {
-    return std::clamp(at < 0 ? at + extent : at, lowest, step < 0 ? extent - 1 : extent);
-  };
-  const int64_t first = clamped(start, 0);
-  const int64_t span = clamped(end, step < 0 ? -1 : 0) - first;
-  return x.slice(axis, first,
-                 std::max<int64_t>(ceilDiv(step < 0 ? -span : span, std::abs(step)), 0), step);
+Dim fromStart(const Dim& position, const Dim& extent) {
+  const Dim at = position.varies()
+                     ? position
+                     : std::clamp(position.constant(), -2 * kMaxElements, 2 * kMaxElements);
+  if (isAtMost(at, -1)) return at + extent;
+  require(isAtMost(0, at),
+          "the position {} counts from the end in some runs only; raise the least value of its "
+          "dimension",
+          print(at));
+  return at;
 }
 
-Values splitInto(const Value& x, int64_t axis, const Shape& sizes) {
+Value sliceBetween(const Value& x, int64_t axis, const Dim& first, const Dim& end, int64_t step) {
+  const int64_t capacity = x.dim(axis).capacity();
+  if (capacity == 0) return x;
+  step = std::clamp(step, -capacity, capacity);
+  const Dim span = step < 0 ? first - end : end - first;
+  return x.sliceWithin(axis, first, maxOf(ceilDiv(span, std::abs(step)), 0), step);
+}
+
+Value sliceRange(const Value& x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
+  const Dim extent = x.dim(axis);
+  require(step != 0, "a step is zero");
+  const auto clamped = [&](const Dim& at, int64_t lowest) {
+    return minOf(maxOf(fromStart(at, extent), lowest), step < 0 ? extent - 1 : extent);
+  };
+  return sliceBetween(x, axis, clamped(start, 0), clamped(end, step < 0 ? -1 : 0), step);
+}
+
+Values splitInto(const Value& x, int64_t axis, const Dims& sizes) {
   Values pieces;
-  int64_t first = 0;
-  for (const int64_t size : sizes) {
-    require(size >= 0 && size <= x.extent(axis), "a piece of {} does not fit an axis of {}", size,
-            x.extent(axis));
+  Dim first = 0;
+  for (const Dim& size : sizes) {
+    require(!isAtMost(size, -1) && size.range().lowest <= x.dim(axis).capacity(),
+            "a piece of {} does not fit an axis of {}", print(size), print(x.dim(axis)));
     pieces.push_back(x.slice(axis, first, size));
-    first += size;
+    first = first + size;
   }
-  require(first == x.extent(axis), "the pieces add up to {}, not {}", first, x.extent(axis));
+  require((first - x.dim(axis)).varies() || first == x.dim(axis), "the pieces add up to {}, not {}",
+          print(first), print(x.dim(axis)));
+  x.builder().requireEqual(first, x.dim(axis));
   return pieces;
 }
 
 Values splitEvenly(const Value& x, int64_t axis, int64_t pieces) {
   require(pieces > 0 && pieces <= kMostNodes, "cannot split into {} pieces", pieces);
-  return splitInto(x, axis, Shape(pieces, x.extent(axis) / pieces));
+  return splitInto(x, axis, Dims(pieces, floorDiv(x.dim(axis), pieces)));
 }
 
 Value stack(Values parts, int64_t axis) {
@@ -57,15 +95,15 @@ Value stack(Values parts, int64_t axis) {
   return concat(parts, axis);
 }
 
-Value tile(Value x, const Shape& repeats) {
-  require(count(repeats) == x.rank(), "repeats {} do not fit {}", print(repeats), print(x.shape()));
+Value tile(Value x, const Dims& repeats) {
+  require(count(repeats) == x.rank(), "repeats {} do not fit {}", print(repeats), print(x.dims()));
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (repeats[axis] == 1) continue;
-    Shape shape = x.shape();
-    Shape spread = shape;
+    Dims shape = x.dims();
+    Dims spread = shape;
     spread.insert(spread.begin() + axis, repeats[axis]);
     const Value copies = x.unsqueeze(axis).broadcast(spread);
-    shape[axis] *= repeats[axis];
+    shape[axis] = shape[axis] * repeats[axis];
     x = copies.reshape(shape);
   }
   return x;
@@ -75,12 +113,15 @@ Value squeezeAxes(const Value& x, const Shape& axes) {
   const Shape named = normalizeAxes(axes, x.rank());
   Value result = x;
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (named.empty() ? x.extent(axis) == 1 : contains(named, axis)) result = result.squeeze(axis);
+    if (named.empty() ? isUnit(x, axis) : contains(named, axis)) result = result.squeeze(axis);
   }
   return result;
 }
 
 Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRange floats) {
+  if (!start.isKnown() || !limit.isKnown()) {
+    if (const Value range = rangeOfExtents(start, limit, step)) return range;
+  }
   // A long double holds every int64.
   const auto number = [](const Value& value) -> long double {
     require(value.isKnown(),
@@ -108,26 +149,27 @@ Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRa
   return range;
 }
 
-Value padAxis(Value x, int64_t axis, int64_t before, int64_t after, PadMode mode,
-              const Value& fill) {
-  for (const int64_t margin : {before, after})
-    require(margin >= -x.extent(axis) && margin <= kMaxElements, "a padding of {} is out of range",
-            margin);
-  const int64_t cropped = std::max<int64_t>(-before, 0);
-  x = x.slice(axis, cropped, x.extent(axis) - cropped + std::min<int64_t>(after, 0));
-  before = std::max<int64_t>(before, 0);
-  after = std::max<int64_t>(after, 0);
+Value padAxis(Value x, int64_t axis, Dim before, Dim after, PadMode mode, const Value& fill) {
+  for (const Dim& margin : {before, after})
+    require(
+        margin.range().highest >= -x.dim(axis).capacity() && margin.range().lowest <= kMaxElements,
+        "a padding of {} is out of range", print(margin));
+  const Dim cropped = maxOf(0 - before, 0);
+  x = x.slice(axis, cropped, x.dim(axis) - cropped + minOf(after, 0));
+  before = maxOf(before, 0);
+  after = maxOf(after, 0);
   if (mode == PadMode::Constant || before + after == 0) return x.pad(axis, before, after, fill);
-  require(x.extent(axis) > 0, "an empty axis has nothing to pad with");
-  Shape positions = x.builder().iota(before + x.extent(axis) + after).tensor().integers();
-  for (int64_t& position : positions) position = sourceOf(position - before, x.extent(axis), mode);
-  return x.gather(axis, x.builder().integers(positions));
+  require(x.dim(axis) != 0, "an empty axis has nothing to pad with");
+  Builder& builder = x.builder();
+  const Value positions = builder.iota(before + x.dim(axis) + after) - builder.extent(before);
+  const Value sources = sourcesOf(positions, builder.extent(x.dim(axis)), mode);
+  return x.gather(axis, sources.isKnown() ? builder.constant(sources.tensor()) : sources);
 }
 
 Value depthToSpace(const Value& x, int64_t block, bool channelsFirst) {
   requireBlock(x, block);
-  const Shape& in = x.shape();
-  const int64_t channels = in[3] / (block * block);
+  const Dims in = x.dims();
+  const int64_t channels = x.extent(3) / (block * block);
   const Value blocks =
       channelsFirst
           ? x.reshape({in[0], in[1], in[2], channels, block, block}).transpose({0, 1, 4, 2, 5, 3})
@@ -137,16 +179,18 @@ Value depthToSpace(const Value& x, int64_t block, bool channelsFirst) {
 
 Value spaceToDepth(const Value& x, int64_t block) {
   requireBlock(x, block);
-  const Shape& in = x.shape();
-  return x.reshape({in[0], in[1] / block, block, in[2] / block, block, in[3]})
+  const Dims in = x.dims();
+  const Dim height = floorDiv(in[1], block);
+  const Dim width = floorDiv(in[2], block);
+  return x.reshape({in[0], height, block, width, block, in[3]})
       .moveAxis(2, 3)
-      .reshape({in[0], in[1] / block, in[2] / block, block * block * in[3]});
+      .reshape({in[0], height, width, block * block * in[3]});
 }
 
 Value reverseSequences(const Value& x, const Value& lengths, int64_t timeAxis, int64_t batchAxis) {
-  const Value time = x.builder().iota(x.extent(timeAxis)).along(timeAxis, x.rank());
+  const Value time = x.builder().iota(x.dim(timeAxis)).along(timeAxis, x.rank());
   const Value length = lengths.cast(DType::Int64).along(batchAxis, x.rank());
-  const Value source = select(less(time, length), length - 1 - time, time).broadcast(x.shape());
+  const Value source = select(less(time, length), length - 1 - time, time).broadcast(x.dims());
   return x.op("gather_elements", {source}, {{"axis", {normalizeAxis(timeAxis, x.rank())}}});
 }
 

@@ -30,10 +30,15 @@ void Window::setPadding(int axis, int64_t total, bool moreAtEnd) {
   pads[rank() + axis] = total - pads[axis];
 }
 
-void Window::padToSame(const Shape& extents, bool moreAtEnd) {
+void Window::padToSame(const Dims& extents, bool moreAtEnd) {
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t reach = (ceilDiv(extents[axis], strides[axis]) - 1) * strides[axis] + span(axis);
-    setPadding(axis, std::max<int64_t>(reach - extents[axis], 0), moreAtEnd);
+    const Dim reach = (ceilDiv(extents[axis], strides[axis]) - 1) * strides[axis] + span(axis);
+    const Dim total = reach - extents[axis];
+    require(!total.varies(),
+            "its padding depends on the remainder of {} by the stride; give that dimension one "
+            "value, or export the model with explicit padding",
+            print(extents[axis]));
+    setPadding(axis, std::max<int64_t>(total.constant(), 0), moreAtEnd);
   }
 }
 
@@ -45,10 +50,11 @@ Attrs Window::poolAttrs() const {
   return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"window", size}};
 }
 
-Shape spatialShape(const Value& x) {
+Dims spatialShape(const Value& x) {
   require(x.rank() >= 3, "the input needs a batch, a channel and a spatial axis, but has {} axes",
           x.rank());
-  return {x.shape().begin() + 1, x.shape().end() - 1};
+  const Dims shape = x.dims();
+  return {shape.begin() + 1, shape.end() - 1};
 }
 
 Value windowSizes(const Value& x, Window window, const Shape& counted, DType dtype) {
@@ -56,10 +62,11 @@ Value windowSizes(const Value& x, Window window, const Shape& counted, DType dty
     checkShape(window.size);
     return x.builder().scalar(dtype, static_cast<double>(elementCount(window.size)));
   }
-  Shape shape = x.shape();
+  Dims shape = x.dims();
   shape.front() = shape.back() = 1;
   for (int i = 0; i < count(counted); ++i) {
-    shape[1 + i % window.rank()] += counted[i];
+    Dim& extent = shape[1 + i % window.rank()];
+    extent = extent + counted[i];
     window.pads[i] -= counted[i];
   }
   return x.builder().scalar(dtype, 1).broadcast(shape).op("sum_pool", {}, window.poolAttrs());

@@ -15,7 +15,7 @@ struct Window {
   /// Splits `total` between the ends of `axis`. An odd one goes to the end, or else to the start.
   void setPadding(int axis, int64_t total, bool moreAtEnd);
   /// Pads so that there is a window for each stride of `extents`, which are spatial only.
-  void padToSame(const Shape& extents, bool moreAtEnd);
+  void padToSame(const Dims& extents, bool moreAtEnd);
 
   Attrs convAttrs(int64_t groups) const;
   Attrs poolAttrs() const;
@@ -27,7 +27,7 @@ struct Window {
 };
 
 /// The extents between the batch and the channels.
-Shape spatialShape(const Value& x);
+Dims spatialShape(const Value& x);
 
 /// How many elements of `x`, with `counted` of its padding, lie under each window.
 Value windowSizes(const Value& x, Window window, const Shape& counted, DType dtype);

@@ -15,16 +15,16 @@ Value byHeads(const Value& x, int64_t heads) {
     return x;
   }
   require(x.rank() == 3 && heads > 0, "an input needs 4 axes, or 3 and a number of heads");
-  return x.reshape({x.extent(0), x.extent(1), heads, -1}).moveAxis(2, 1);
+  return x.reshape({x.dim(0), x.dim(1), heads, -1}).moveAxis(2, 1);
 }
 
 Value likeInput(const Value& y, const Value& input) {
-  return input.rank() == 4 ? y : y.moveAxis(1, 2).reshape({y.extent(0), y.extent(2), -1});
+  return input.rank() == 4 ? y : y.moveAxis(1, 2).reshape({y.dim(0), y.dim(2), -1});
 }
 
 /// What is added to the scores: for each mask, minus infinity where it hides a key from a query.
 Values biasesFor(OnnxNode& node, const Value& scores) {
-  const Value key = node.builder.iota(scores.extent(-1));
+  const Value key = node.builder.iota(scores.dim(-1));
   Values biases;
   const auto only = [&](const Value& allowed) {
     biases.push_back(select(allowed, scores.like(0), -HUGE_VAL));
@@ -33,17 +33,17 @@ Values biasesFor(OnnxNode& node, const Value& scores) {
     const bool isBool = node[kMask].dtype() == DType::Bool;
     const Value given = isBool ? node[kMask] : node[kMask].cast(scores.dtype());
     const Value mask =
-        given.pad(-1, 0, scores.extent(-1) - given.extent(-1), given.like(isBool ? 0 : -HUGE_VAL));
+        given.pad(-1, 0, scores.dim(-1) - given.dim(-1), given.like(isBool ? 0 : -HUGE_VAL));
     if (isBool) only(mask);
     if (!isBool) biases.push_back(mask);
   }
   const Value validKeys = node.has(kValidKeys) ? node[kValidKeys].along(0, 4) : Value();
   if (node.flag("is_causal")) {
-    const Value query = node.builder.iota(scores.extent(-2)).unsqueeze(1);
+    const Value query = node.builder.iota(scores.dim(-2)).unsqueeze(1);
     // The queries follow the past keys, or else are the last of the valid ones.
-    const double past = node.has(kPastKeys) ? static_cast<double>(node[kPastKeys].extent(2)) : 0;
-    only(lessEqual(key, validKeys ? query + (validKeys - static_cast<double>(scores.extent(-2)))
-                                  : query + past));
+    const Value past = node.builder.extent(node.has(kPastKeys) ? node[kPastKeys].dim(2) : 0);
+    only(lessEqual(
+        key, validKeys ? query + (validKeys - node.builder.extent(scores.dim(-2))) : query + past));
   }
   if (validKeys) only(less(key, validKeys));
   return biases;
@@ -100,7 +100,7 @@ Value convertRotaryEmbedding(OnnxNode& node) {
   const Value x = byHeads(node[0], node.integer("num_heads", 0));
   const int64_t stated = node.integer("rotary_embedding_dim", 0);
   const int64_t half = (stated != 0 ? stated : x.extent(3)) / 2;
-  if (node.has(3)) node.builder.checkIndices(node[3], {node[1].extent(0)});
+  if (node.has(3)) node.builder.checkIndices(node[3], {node[1].dim(0)});
   const auto table = [&](int position) {
     return (node.has(3) ? node[position].gather(0, node[3]) : node[position])
         .slice(-1, 0, half)
@@ -112,9 +112,9 @@ Value convertRotaryEmbedding(OnnxNode& node) {
   const Value cosines = table(1);
   const Value sines = table(2);
   const Values turned{a * cosines - b * sines, a * sines + b * cosines};
-  const Value rotated =
-      interleaved ? stack(turned, -1).reshape({x.extent(0), x.extent(1), x.extent(2), 2 * half})
-                  : concat(turned, 3);
+  const Value rotated = interleaved
+                            ? stack(turned, -1).reshape({x.dim(0), x.dim(1), x.dim(2), 2 * half})
+                            : concat(turned, 3);
   return likeInput(concat({rotated, x.slice(3, 2 * half, x.extent(3) - 2 * half)}, 3), node[0]);
 }
 

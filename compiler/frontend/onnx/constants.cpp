@@ -23,11 +23,11 @@ Value convertConstantOfShape(OnnxNode& node) {
   const Tensor value = node.attribute<Tensor>("value").value_or(Tensor::ofFloats({}, {0}));
   const Value element = node.builder.constant(value).reshape({});
   node.isHalf = element.dtype() == DType::Float16;
-  return (node.isHalf ? element.cast(DType::Float32) : element).broadcast(node.constantIntegers(0));
+  return (node.isHalf ? element.cast(DType::Float32) : element).broadcast(node.formulas(0));
 }
 
 Value convertShape(OnnxNode& node) {
-  return sliceRange(node.builder.integers(node[0].shape()), 0, node.integer("start", 0),
+  return sliceRange(node.builder.extents(node[0].dims()), 0, node.integer("start", 0),
                     node.integer("end", INT64_MAX), 1);
 }
 
@@ -41,7 +41,7 @@ Value convertEyeLike(OnnxNode& node) {
   const DType dtype = onnxDType(node.integer("dtype", static_cast<int64_t>(node.declaredType(0))));
   node.isHalf = false;
   Builder& builder = node.builder;
-  return equal(builder.iota(node[0].extent(1)) - builder.iota(node[0].extent(0)).unsqueeze(1),
+  return equal(builder.iota(node[0].dim(1)) - builder.iota(node[0].dim(0)).unsqueeze(1),
                builder.integers({node.integer("k", 0)}))
       .cast(dtype);
 }
@@ -70,8 +70,7 @@ OnnxConverters onnxConstantConverters() {
       {"NonZero", convertNonZero},
       {"Range", convertRange},
       {"Shape", convertShape},
-      {"Size",
-       [](OnnxNode& node) { return node.builder.integers({node[0].elements()}).reshape({}); }},
+      {"Size", [](OnnxNode& node) { return node.builder.extent(node[0].dims().product()); }},
   };
 }
 

@@ -22,17 +22,17 @@ Values convertIf(OnnxNode& node) {
   const auto then = node.required<Subgraph>("then_branch");
   const auto otherwise = node.required<Subgraph>("else_branch");
   if (node[0].isKnown()) return isTrue(node[0]) ? then({}) : otherwise({});
-  return withContext(
-      "the condition depends on the model's inputs, so both branches must compile", [&] {
-        const Value condition = node[0].reshape({});
-        Values results = convertBranch(then, condition);
-        const Values others = convertBranch(otherwise, equal(condition, 0.0));
-        require(std::ranges::equal(results, others, {}, &Value::shape, &Value::shape),
-                "their shapes differ; export the model with one branch");
-        for (int i = 0; i < count(results); ++i)
-          results[i] = select(condition, results[i], others[i]);
-        return results;
-      });
+  return withContext("the condition depends on the model's inputs, so both branches must compile",
+                     [&] {
+                       const Value condition = node[0].reshape({});
+                       Values results = convertBranch(then, condition);
+                       const Values others = convertBranch(otherwise, equal(condition, 0.0));
+                       require(std::ranges::equal(results, others, {}, &Value::dims, &Value::dims),
+                               "their shapes differ; export the model with one branch");
+                       for (int i = 0; i < count(results); ++i)
+                         results[i] = select(condition, results[i], others[i]);
+                       return results;
+                     });
 }
 
 /// The state of a loop, and what its iterations have put out.

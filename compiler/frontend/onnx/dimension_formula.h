@@ -1,16 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
+
+#include "compiler/support/dim.h"
 
 namespace hone {
 
-using Symbols = std::map<std::string, int64_t, std::less<>>;
+using NamedExtents = std::map<std::string, Dim, std::less<>>;
+
+bool isFormula(const std::string& name);
 
 /// The extent of a dimension that is named like `past + new` or `2*(n - 1)`. Nothing if the name is
-/// no such formula, or if it has a part that `symbols` lacks.
-std::optional<int64_t> evaluateFormula(const std::string& name, const Symbols& symbols);
+/// no such formula, or if it has a part that `extents` lacks.
+std::optional<Dim> evaluateFormula(const std::string& name, const NamedExtents& extents);
 
 }  // namespace hone

@@ -95,7 +95,7 @@ Values convertDropout(OnnxNode& node) {
   require(!node.has(2) || isZero(2) || isZero(1),
           "training mode is not supported; export in eval mode");
   return {node[0], node.builder.scalar(node.opset >= 10 ? DType::Bool : node[0].dtype(), 1)
-                       .broadcast(node[0].shape())};
+                       .broadcast(node[0].dims())};
 }
 
 }  // namespace

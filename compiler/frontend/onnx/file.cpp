@@ -72,28 +72,48 @@ class OnnxFile : public ModelFile {
     return summary;
   }
 
-  Model import(const InputShapes& shapes) && override {
+  Model import(const ImportOptions& options) && override {
     // A branch that is not taken may hold anything.
     ModelSummary certain;
     const OperatorCounter counter(model_, false, certain);
-    const auto refuse = [&] { summary().requireSupported(); };
-    if (!certain.unsupported().empty()) refuse();
+    if (!certain.unsupported().empty()) summary().requireSupported();
     require(opset_ >= kOldestOpset,
             "opset {} is too old; raise it to {} or later with onnx.version_converter", opset_,
             kOldestOpset);
-    onnx::GraphProto& proto = *model_.mutable_graph();
+    const onnx::GraphProto& proto = model_.graph();
     require(proto.output_size() > 0, "the model has no outputs; export it again");
     require(proto.sparse_initializer_size() == 0,
             "sparse initializers are not supported; store them densely");
+    InputBinder binder(inputs(), options);
+    OnnxTensorReader tensors(path_);
+    initializers_.resize(proto.initializer_size());
+    for (;;) {
+      try {
+        Model model = convert(binder, tensors);
+        binder.requireAllBound();
+        return model;
+      } catch (const InputBinder::Settled&) {
+        continue;
+      } catch (const Error& error) {
+        // An open dimension is the likelier cause.
+        if (binder.maySettle()) binder.requireAllBound();
+        throw withLegend(error, binder.varying());
+      }
+    }
+  }
 
+ private:
+  Model convert(InputBinder& binder, OnnxTensorReader& tensors) {
+    onnx::GraphProto& proto = *model_.mutable_graph();
     Graph graph;
     Builder builder(graph);
-    OnnxTensorReader tensors(path_);
-    OnnxWalker walker(builder, tensors, functionsOf(model_), refuse);
+    builder.onEquality = std::bind_front(&InputBinder::learn, &binder);
+    OnnxWalker walker(builder, tensors, functionsOf(model_), [&] { summary().requireSupported(); });
     OnnxWalker::Scope scope{.opset = opset_};
-    addInputs(builder, walker, scope, shapes);
+    addInputs(builder, walker, scope, binder);
+    auto values = initializers_.begin();
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      walker.addInitializer(scope, tensor);
+      walker.addInitializer(scope, tensor, *values++);
       std::string().swap(*tensor.mutable_raw_data());  // Keeps one copy of the weights, not two.
     }
     walker.convertNodes(scope, proto.node());
@@ -108,10 +128,11 @@ class OnnxFile : public ModelFile {
     if (opset_ > kNewestOpset)
       walker.warnings.push_back(
           fmt::format("opset {} is read as {}, the newest that hone knows", opset_, kNewestOpset));
-    return {{removeDeadNodes(graph)}, std::move(walker.warnings), tensors.dataFiles()};
+    return {{.graph = removeDeadNodes(graph), .ranges = {binder.varying(), builder.requirements}},
+            std::move(walker.warnings),
+            tensors.dataFiles()};
   }
 
- private:
   /// An input that has an initializer is a constant.
   std::vector<const onnx::ValueInfoProto*> inputs() const {
     std::unordered_set<std::string_view> constants;
@@ -125,21 +146,25 @@ class OnnxFile : public ModelFile {
   }
 
   void addInputs(Builder& builder, OnnxWalker& walker, OnnxWalker::Scope& scope,
-                 const InputShapes& shapes) const {
-    InputBinder binder(inputs(), shapes);
+                 InputBinder& binder) const {
     for (const onnx::ValueInfoProto* input : inputs()) {
       withContext("input " + quote(input->name()), [&] {
         require(input->type().has_tensor_type(), "only tensors are supported");
         const DType dtype = onnxDType(input->type().tensor_type().elem_type());
+        const Dims shape = binder.bind(*input);
+        builder.label = input->name();
+        // Open dimensions are reported below, whatever size they would come to.
+        if (!binder.maySettle() && shape.varies()) return;
         walker.define(scope, input->name(),
-                      builder[builder.graph.addInput(input->name(), {dtype, binder.bind(*input)})]);
+                      builder[builder.graph.addInput(input->name(), TensorType::of(dtype, shape))]);
       });
     }
-    binder.requireAllBound();
+    if (!binder.maySettle()) binder.requireAllBound();
   }
 
   std::string path_;
   onnx::ModelProto model_;
+  std::vector<Tensor> initializers_;  ///< Read once, though the import may start again.
   int64_t opset_ = 0;
 };
 

@@ -57,7 +57,9 @@ Value convertGridSample(OnnxNode& node) {
   const Sampling sampling{mode, node.choice("padding_mode", {"zeros", "border", "reflection"}),
                           node.flag("align_corners")};
   const Value image = node[0].moveAxis(1, -1);
-  const Shape extents = spatialShape(image);
+  spatialShape(image);
+  Shape extents;
+  for (int axis = 1; axis + 1 < image.rank(); ++axis) extents.push_back(image.extent(axis));
   const Value grid = node[1];
   require(grid.extent(-1) == count(extents) && count(extents) <= 3, "a grid of {} does not fit {}",
           print(grid.shape()), print(node[0].shape()));

@@ -9,7 +9,7 @@ namespace {
 /// The axis along which input 1 indexes input 0, once those indices have their check.
 int64_t checkedAxis(OnnxNode& node) {
   const int64_t axis = normalizeAxis(node.integer("axis", 0), node[0].rank());
-  node.builder.checkIndices(node[1], {node[0].extent(axis)});
+  node.builder.checkIndices(node[1], {node[0].dim(axis)});
   return axis;
 }
 
@@ -20,7 +20,7 @@ Value convertGatherElements(OnnxNode& node) {
 Value convertGatherNd(OnnxNode& node) {
   const int64_t batchAxes = node.integer("batch_dims", 0);
   const Value result = node[0].op("gather_nd", {node[1]}, {{"batch_axes", {batchAxes}}});
-  checkCoordinates(node[1], node[0].shape(), batchAxes);
+  checkCoordinates(node[1], node[0].dims(), batchAxes);
   return result;
 }
 
@@ -35,7 +35,7 @@ Value convertScatterElements(OnnxNode& node) {
 
 Value convertScatterNd(OnnxNode& node) {
   const Value result = scatterNd(node[0], node[1], node[2], combinationOf(node));
-  checkCoordinates(node[1], node[0].shape(), 0);
+  checkCoordinates(node[1], node[0].dims(), 0);
   return result;
 }
 
@@ -65,8 +65,7 @@ Value convertOneHot(OnnxNode& node) {
 
 Value convertTrilu(OnnxNode& node) {
   const Value x = node[0];
-  const Value diagonal =
-      node.builder.iota(x.extent(-1)) - node.builder.iota(x.extent(-2)).unsqueeze(1);
+  const Value diagonal = node.builder.iota(x.dim(-1)) - node.builder.iota(x.dim(-2)).unsqueeze(1);
   const Value k = node.has(1) ? node[1].reshape({}) : diagonal.like(0);
   return select(node.flag("upper", true) ? lessEqual(k, diagonal) : lessEqual(diagonal, k), x, 0.0);
 }

@@ -2,33 +2,47 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "compiler/frontend/input_shapes.h"
-#include "compiler/frontend/onnx/dimension_formula.h"
+#include "compiler/frontend/import_options.h"
 
 namespace hone {
 
-/// Gives every input a static shape: from the model, from the flag, from a symbol that another
-/// input binds, or from a formula of such symbols.
+/// Gives every input its extents: from the model, from the flags, from a dimension that another
+/// input binds, or from a formula of such dimensions.
+///
+/// A dimension that none of those gives is *open*. It has a symbol of its own, until the graph
+/// shows that it must equal others.
 class InputBinder {
  public:
-  InputBinder(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given);
+  /// Thrown when an open dimension has been settled, so that the import must start again.
+  struct Settled {};
 
-  /// With 1 for each symbol that nothing binds.
-  Shape bind(const onnx::ValueInfoProto& input);
-  void requireAllBound() const;
+  InputBinder(std::vector<const onnx::ValueInfoProto*> inputs, const ImportOptions& options);
+
+  Dims bind(const onnx::ValueInfoProto& input);
+
+  /// Throws Settled if the two can only be equal through the value of an open dimension.
+  void learn(const Dim& a, const Dim& b);
+
+  /// Whether it is worth importing the graph to settle them.
+  bool maySettle() const { return !flags_.empty() && !hasShapelessInput_; }
+  void requireAllBound();
+
+  const std::vector<Dimension>& varying() const { return flags_.varying(); }
 
  private:
-  using Dimension = onnx::TensorShapeProto::Dimension;
-
-  void learnSymbols(const onnx::ValueInfoProto& input, const Shape& shape);
+  void bindNames(const onnx::ValueInfoProto& input);
+  void learnNames(const onnx::ValueInfoProto& input, const Shape& shape);
   void requireFormulasHold(const onnx::ValueInfoProto& input, const Shape& shape) const;
-  int64_t extentOf(const onnx::ValueInfoProto& input, const Dimension& dim, int axis);
+  Dim extentOf(const onnx::ValueInfoProto& input, int axis);
+  Dim openDimension(const std::string& name);
+  bool isOpen(const Dim& dim) const;
 
-  const InputShapes& given_;
-  Symbols bound_;
-  Symbols suggested_;  ///< Also those that nothing binds, as 1.
-  std::vector<std::string> unbound_;
-  std::vector<std::string> suggestion_;
+  std::vector<const onnx::ValueInfoProto*> inputs_;
+  const InputShapes& shapes_;
+  GivenDimensions flags_;
+  std::map<std::string, Dim, std::less<>> bound_;  ///< By name, or by input and axis.
+  int nextSymbol_;
+  bool hasShapelessInput_ = false;
 };
 
 }  // namespace hone

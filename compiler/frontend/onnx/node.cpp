@@ -65,6 +65,9 @@ Tensor OnnxNode::constant(int position) const {
   const Value value = (*this)[position];
   require(value.elements() <= kMostNodes, "input {} lists more than the limit of {} values",
           position, kMostNodes);
+  if (const Dims* found = builder.formulas.find(value.id()))
+    fail("input {} is {}, but must be fixed; give its dimensions one value", position,
+         print(*found));
   require(value.isKnown(),
           "input {} decides a shape, but depends on the model's inputs; make it a constant",
           position);
@@ -80,6 +83,17 @@ int64_t OnnxNode::constantInteger(int position) const {
   const Shape values = constantIntegers(position);
   require(values.size() == 1, "input {} must be one number", position);
   return values[0];
+}
+
+Dims OnnxNode::formulas(int position) const {
+  const Value value = (*this)[position];
+  const Dims* found = isFloat(value.dtype()) ? nullptr : builder.formulas.find(value.id());
+  return found != nullptr ? *found : Dims(constantIntegers(position));
+}
+
+std::optional<Dims> OnnxNode::formulaOperand(const std::string& name, int position, int64_t since) {
+  if (opset < since) return attribute<Shape>(name);
+  return has(position) ? std::optional(formulas(position)) : std::nullopt;
 }
 
 std::optional<Shape> OnnxNode::listOperand(const std::string& name, int position, int64_t since) {

@@ -48,6 +48,9 @@ class OnnxNode {
   Tensor constant(int position) const;
   Shape constantIntegers(int position) const;
   int64_t constantInteger(int position) const;
+  /// The same, where extents that vary may go into it.
+  Dims formulas(int position) const;
+  std::optional<Dims> formulaOperand(const std::string& name, int position, int64_t since);
   /// A list that was the attribute `name` before opset `since`, and is an input from then on.
   std::optional<Shape> listOperand(const std::string& name, int position, int64_t since);
 

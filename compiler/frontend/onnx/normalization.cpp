@@ -91,8 +91,8 @@ Value convertGroupNorm(OnnxNode& node) {
     return perChannel(
         node.opset >= 21 ? node[position] : node[position].stretch(0, x.extent(1) / groups), x);
   };
-  const Value normal = standardize(x.reshape({x.extent(0), groups, -1}), {2}, epsilonOf(node));
-  return (normal.reshape(x.shape()) * parameter(1) + parameter(2)).cast(node[0].dtype());
+  const Value normal = standardize(x.reshape({x.dim(0), groups, -1}), {2}, epsilonOf(node));
+  return (normal.reshape(x.dims()) * parameter(1) + parameter(2)).cast(node[0].dtype());
 }
 
 Value convertLpNorm(OnnxNode& node) {

@@ -35,7 +35,7 @@ Value convertGemm(OnnxNode& node) {
   const Value left = matrix(0, "transA");
   const Value product = scaled(matmul(left, matrix(1, "transB")), node.real("alpha", 1));
   const float beta = node.real("beta", 1);
-  if (node.has(2)) node[2].broadcast(product.shape());  // Fails if it would enlarge the result.
+  if (node.has(2)) node[2].broadcast(product.dims());  // Fails if it would enlarge the result.
   return !node.has(2) || beta == 0 ? product : product + scaled(node[2], beta);
 }
 
@@ -50,9 +50,9 @@ struct Labelled {
     return found;
   }
 
-  Shape extentsOf(const std::string& some) const {
-    Shape extents;
-    for (const char label : some) extents.push_back(value.shape()[labels.find(label)]);
+  Dims extentsOf(const std::string& some) const {
+    Dims extents;
+    for (const char label : some) extents.push_back(value.dims()[labels.find(label)]);
     return extents;
   }
 
@@ -64,8 +64,8 @@ struct Labelled {
 
   Value asMatrices(const std::string& batch, const std::string& rows,
                    const std::string& columns) const {
-    Shape shape = extentsOf(batch);
-    shape.insert(shape.end(), {elementCount(extentsOf(rows)), elementCount(extentsOf(columns))});
+    Dims shape = extentsOf(batch);
+    shape.insert(shape.end(), {extentsOf(rows).product(), extentsOf(columns).product()});
     return inOrder(batch + rows + columns).reshape(shape);
   }
 
@@ -115,17 +115,18 @@ Labelled contract(const Labelled& a, const Labelled& b, const std::string& neede
       a.where([&](char label) { return inB(label) && !contains(needed, label); });
   const std::string rows = a.where([&](char label) { return !inB(label); });
   const std::string columns = b.where([&](char label) { return !contains(a.labels, label); });
-  const Shape depths = broadcastShapes(a.extentsOf(depth), b.extentsOf(depth));
+  const Dims depths = broadcastShapes(a.extentsOf(depth), b.extentsOf(depth));
   const auto full = [&](Labelled x) {
-    Shape shape = x.value.shape();
+    Dims shape = x.value.dims();
     for (int i = 0; i < count(depth); ++i) shape[x.labels.find(depth[i])] = depths[i];
     x.value = x.value.broadcast(shape);
     return x;
   };
   const Value product =
       matmul(full(a).asMatrices(batch, rows, depth), full(b).asMatrices(batch, depth, columns));
-  Shape shape(product.shape().begin(), product.shape().end() - 2);
-  for (const Shape& more : {a.extentsOf(rows), b.extentsOf(columns)})
+  Dims shape = product.dims();
+  shape.resize(shape.size() - 2);
+  for (const Dims& more : {a.extentsOf(rows), b.extentsOf(columns)})
     shape.insert(shape.end(), more.begin(), more.end());
   return {product.reshape(shape), batch + rows + columns};
 }
@@ -142,7 +143,7 @@ Value convertEinsum(OnnxNode& node) {
     const std::string term = rest.substr(0, rest.find(','));
     const Value value = node[count(operands)];
     const std::string labels = expandEllipsis(term, value.rank() - count(term) + 3);
-    require(count(labels) == value.rank(), "{} does not fit {}", quote(term), print(value.shape()));
+    require(count(labels) == value.rank(), "{} does not fit {}", quote(term), print(value.dims()));
     if (contains(term, '.')) ellipsis = std::max<int64_t>(ellipsis, value.rank() - count(term) + 3);
     operands.push_back(withDistinctLabels({value, labels}));
     all += labels;

@@ -13,10 +13,10 @@ Values parameters(const OnnxNode& node, int position, const Value& x, DType inte
   Values both{node[position],
               node.has(position + 1) ? node[position + 1] : node.builder.scalar(integers, 0)};
   for (Value& one : both) {
-    if (one.elements() == 1) {
+    if (one.isSingle()) {
       one = one.reshape({});
     } else if (block > 0) {
-      one = one.stretch(axis, block).slice(axis, 0, x.extent(axis));
+      one = one.stretch(axis, block).slice(axis, 0, x.dim(axis));
     } else if (one.rank() == 1) {
       one = one.along(axis, x.rank());
     }

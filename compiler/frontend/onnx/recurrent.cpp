@@ -141,7 +141,7 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
     for (int input = kInitialOutput; count(state) < states; ++input) {
       state.push_back(node.has(input)
                           ? timeFirst(node[input], !batchFirst).slice(0, number, 1).squeeze(0)
-                          : x.like(0).broadcast({x.extent(1), hidden}));
+                          : x.like(0).broadcast({x.dim(1), hidden}));
     }
     const Value inputs = x.op("matmul", {direction.own(kWeights).transpose({1, 0})}) +
                          (biases[0] + direction.recurrenceBias);

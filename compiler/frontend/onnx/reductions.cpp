@@ -70,7 +70,7 @@ Values convertTopK(OnnxNode& node) {
 Value likelihoodLoss(OnnxNode& node, const Value& logarithms) {
   const Value labels = node[1].cast(DType::Int64);
   Value weights =
-      node.has(2) ? node[2].gather(0, labels) : logarithms.like(1).broadcast(labels.shape());
+      node.has(2) ? node[2].gather(0, labels) : logarithms.like(1).broadcast(labels.dims());
   Value losses =
       negate(logarithms.op("gather_elements", {labels.unsqueeze(1)}, {{"axis", {1}}}).squeeze(1)) *
       weights;

@@ -1,8 +1,12 @@
+#include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/compose/resample.h"
 #include "compiler/frontend/onnx/resampling.h"
 
 namespace hone {
 namespace {
+
+/// A coordinate that float32 leaves this near a tie counts as one, as in ONNX Runtime.
+constexpr double kTieWidth = 1e-6;
 
 /// Scales and coordinates are float32, as in ONNX Runtime, which decides where ties fall.
 struct AxisResize {
@@ -13,6 +17,8 @@ struct AxisResize {
   float length = 0;  ///< The new extent before rounding.
   float roiStart = 0;
   float roiEnd = 1;
+  std::optional<Dim> varyingTo;  ///< If either extent varies; `from` and `to` then mean nothing.
+  bool hasScale = false;         ///< Otherwise a run takes it from the two extents.
 };
 
 class Resizer {
@@ -37,6 +43,10 @@ class Resizer {
     Value result = mode_ == "nearest" || isFloat(dtype) ? node_[0] : node_[0].cast(DType::Float32);
     Value outside;
     for (const AxisResize& one : axes()) {
+      if (one.varyingTo) {
+        result = resizeAtRunTime(result, one, *one.varyingTo);
+        continue;
+      }
       if (one.scale == 1 && one.from == one.to && one.roiStart == 0 && one.roiEnd == 1) continue;
       result = resample(result, one.axis, one.to, [&](int64_t i) { return tapsOf(one, i); });
       if (transform_ != "tf_crop_and_resize") continue;
@@ -63,26 +73,35 @@ class Resizer {
     std::vector<double> scales = listAt(isOld_ ? 1 : 2);
     if (const auto old = node_.attribute<std::vector<float>>("scales"))
       scales.assign(old->begin(), old->end());
-    const std::vector<double> sizes = listAt(3);
+    const Dims sizes = node_.has(3) && !node_[3].isEmpty() ? node_.formulas(3) : Dims();
     const std::vector<double> roi =
         transform_ == "tf_crop_and_resize" ? listAt(1) : std::vector<double>();
-    require((sizes.empty() ? scales : sizes).size() == axes.size() &&
+    require((sizes.empty() ? scales.size() : sizes.size()) == axes.size() &&
                 (roi.empty() || roi.size() == 2 * axes.size()),
             "scales, sizes or roi do not fit {} axes", axes.size());
     const std::string policy =
         node_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     if (!sizes.empty()) {
-      scales = sizes;
+      require(policy == "stretch" || !(x.varies() || sizes.varies()),
+              "it can keep the aspect ratio only of fixed extents");
+      scales.clear();
       for (size_t i = 0; i < axes.size(); ++i)
-        scales[i] /= static_cast<double>(std::max<int64_t>(x.extent(axes[i]), 1));
+        scales.push_back(static_cast<double>(sizes[i].capacity()) /
+                         static_cast<double>(std::max<int64_t>(x.dim(axes[i]).capacity(), 1)));
       if (policy != "stretch")
         scales.assign(axes.size(),
                       policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
     }
     std::vector<AxisResize> all;
     for (size_t i = 0; i < axes.size(); ++i) {
-      AxisResize one{axes[i], x.extent(axes[i]), 0, static_cast<float>(scales[i])};
-      one.length = !sizes.empty() && policy == "stretch" ? static_cast<float>(sizes[i])
+      AxisResize one{axes[i], x.dim(axes[i]).capacity(), 0, static_cast<float>(scales[i])};
+      if (x.dim(axes[i]).varies() || (!sizes.empty() && sizes[i].varies())) {
+        one.hasScale = sizes.empty();
+        one.varyingTo = sizes.empty() ? scaled(x.dim(axes[i]), one.scale) : sizes[i];
+        all.push_back(one);
+        continue;
+      }
+      one.length = !sizes.empty() && policy == "stretch" ? static_cast<float>(sizes[i].constant())
                                                          : one.scale * static_cast<float>(one.from);
       require(one.length >= 0 && one.length <= (1 << 24),
               "a new extent of {} is not within the limit of {}", one.length, 1 << 24);
@@ -96,6 +115,58 @@ class Resizer {
     // The last pass writes the most when upsampling, and along an outer axis it moves whole rows.
     std::ranges::reverse(all);
     return all;
+  }
+
+  static Dim scaled(const Dim& extent, float scale) {
+    constexpr int64_t kFinestStep = 256;
+    const double steps = static_cast<double>(scale) * kFinestStep;
+    require(steps > 0 && steps < kMaxElements && steps == std::floor(steps),
+            "a scale of {} needs a fixed extent, and not {}; give that dimension one value", scale,
+            print(extent));
+    return floorDiv(extent * static_cast<int64_t>(steps), kFinestStep);
+  }
+
+  /// What sourceOf() gives, for all positions.
+  Value sourcesAtRunTime(const Dim& from, const Dim& to, const AxisResize& one) const {
+    Builder& builder = node_.builder;
+    const Value x = builder.iota(to, DType::Float32);
+    const Value before = builder.extent(from, DType::Float32);
+    const Value after = builder.extent(to, DType::Float32);
+    const Value scale = one.hasScale ? x.like(one.scale) : after / before;
+    if (transform_ == "asymmetric") return x / scale;
+    if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
+    if (transform_ == "align_corners") return x * (before - 1) / maximum(after - 1, 1);
+    const Value centred = (x + 0.5) / scale - 0.5;
+    return transform_ == "pytorch_half_pixel" ? select(less(1, after), centred, 0.0) : centred;
+  }
+
+  Value resizeAtRunTime(const Value& x, const AxisResize& one, const Dim& to) const {
+    const Dim from = x.dim(one.axis);
+    if (from == to && transform_ != "tf_half_pixel_for_nn" && transform_ != "tf_crop_and_resize")
+      return x;
+    require(mode_ != "cubic" && !antialias_ && transform_ != "tf_crop_and_resize" &&
+                transform_ != "half_pixel_symmetric",
+            "this kind of resizing needs fixed extents, and not {}; give that dimension one value",
+            print(from.varies() ? from : to));
+    const bool roundsDown = isOld_ ? one.scale >= 1 : rounding_ == "floor";
+    const std::optional<Dim> factor = exactQuotient(to, from);
+    if (mode_ == "nearest" && transform_ == "asymmetric" && roundsDown && factor &&
+        !factor->varies())
+      return x.stretch(one.axis, factor->constant());
+    const Value source = sourcesAtRunTime(from, to, one);
+    const auto at = [&](const Value& position) {
+      return x.gather(one.axis,
+                      clamp(position.cast(DType::Int64), 0.0, node_.builder.extent(from - 1)));
+    };
+    if (mode_ == "linear") {
+      const Value lower = source.op("floor");
+      const Value weight = (source - lower).cast(x.dtype()).along(one.axis, x.rank());
+      return at(lower) * (1 - weight) + at(lower + 1) * weight;
+    }
+    if (roundsDown) return at(source.op("floor"));
+    if (isOld_ || rounding_ == "ceil") return at(ceiling(source));
+    return at(rounding_ == "round_prefer_ceil" ? (source + (0.5 + kTieWidth)).op("floor")
+                                               : ceiling(source - (0.5 + kTieWidth)));
   }
 
   float sourceOf(const AxisResize& one, int64_t position) const {
@@ -118,8 +189,6 @@ class Resizer {
   double nearest(const AxisResize& one, double source) const {
     if (isOld_ ? one.scale < 1 : rounding_ == "ceil") return std::ceil(source);
     if (isOld_ || rounding_ == "floor") return std::floor(source);
-    // A coordinate that float32 leaves this near a tie counts as one, as in ONNX Runtime.
-    constexpr double kTieWidth = 1e-6;
     return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5 + kTieWidth)
                                             : std::ceil(source - 0.5 - kTieWidth);
   }

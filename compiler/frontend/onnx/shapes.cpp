@@ -6,8 +6,8 @@ namespace hone {
 namespace {
 
 Value convertReshape(OnnxNode& node) {
-  const Shape& from = node[0].shape();
-  Shape shape = node.constantIntegers(1);
+  const Dims from = node[0].dims();
+  Dims shape = node.formulas(1);
   if (!node.flag("allowzero")) {
     for (size_t axis = 0; axis < std::min(shape.size(), from.size()); ++axis) {
       if (shape[axis] == 0) shape[axis] = from[axis];
@@ -17,11 +17,11 @@ Value convertReshape(OnnxNode& node) {
 }
 
 Value convertFlatten(OnnxNode& node) {
-  const Shape& shape = node[0].shape();
+  const Dims shape = node[0].dims();
   const int64_t axis = node.integer("axis", 1);
   const auto cut =
       shape.begin() + (axis == count(shape) ? axis : normalizeAxis(axis, count(shape)));
-  return node[0].reshape({elementCount({shape.begin(), cut}), elementCount({cut, shape.end()})});
+  return node[0].reshape({Dims(shape.begin(), cut).product(), Dims(cut, shape.end()).product()});
 }
 
 Value convertSqueeze(OnnxNode& node) {
@@ -43,12 +43,18 @@ Value convertTranspose(OnnxNode& node) {
 }
 
 Value convertExpand(OnnxNode& node) {
-  return node[0].broadcast(broadcastShapes(node[0].shape(), node.constantIntegers(1)));
+  Dims shape = node.formulas(1);
+  const Value x = node[0].withRank(count(shape));
+  shape.insert(shape.begin(), x.rank() - count(shape), 1);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (shape[axis] == 1) shape[axis] = x.dim(axis);
+  }
+  return node[0].broadcast(shape);
 }
 
 Value convertSlice(OnnxNode& node) {
-  const Shape starts = node.listOperand("starts", 1, 10).value_or(Shape());
-  const Shape ends = node.listOperand("ends", 2, 10).value_or(Shape());
+  const Dims starts = node.formulaOperand("starts", 1, 10).value_or(Dims());
+  const Dims ends = node.formulaOperand("ends", 2, 10).value_or(Dims());
   const Shape axes = node.listOperand("axes", 3, 10).value_or(axisRange(0, count(starts)));
   const Shape steps = node.listOperand("steps", 4, 10).value_or(Shape(starts.size(), 1));
   require(
@@ -64,11 +70,11 @@ Value convertSlice(OnnxNode& node) {
 Values convertSplit(OnnxNode& node) {
   const int64_t axis = node.integer("axis", 0);
   const int64_t pieces = node.integer("num_outputs", node.outputCount);
-  Shape sizes = node.listOperand("split", 1, 13).value_or(Shape());
+  Dims sizes = node.formulaOperand("split", 1, 13).value_or(Dims());
   require(pieces == node.outputCount && (sizes.empty() || count(sizes) == pieces),
           "the pieces are not as many as the outputs");
-  for (int64_t left = node[0].extent(axis); count(sizes) < pieces; left -= sizes.back())
-    sizes.push_back(std::min(ceilDiv(node[0].extent(axis), pieces), left));
+  for (Dim left = node[0].dim(axis); count(sizes) < pieces; left = left - sizes.back())
+    sizes.push_back(minOf(ceilDiv(node[0].dim(axis), pieces), left));
   return splitInto(node[0], axis, sizes);
 }
 
@@ -79,7 +85,7 @@ Value convertPad(OnnxNode& node) {
                                              {"wrap", PadMode::Wrap}};
   const PadMode mode = modes.at(node.choice("mode", {"constant", "edge", "reflect", "wrap"}));
   Value result = node[0];
-  const Shape pads = node.listOperand("pads", 1, 11).value_or(Shape());
+  const Dims pads = node.formulaOperand("pads", 1, 11).value_or(Dims());
   const Shape axes = node.has(3) ? node.constantIntegers(3) : axisRange(0, result.rank());
   require(pads.size() == 2 * axes.size(), "pads {} do not fit {} axes", print(pads), axes.size());
   const Value fill = node.has(2) && node[2].elements() > 0 ? node[2].reshape({})
@@ -136,7 +142,7 @@ OnnxConverters onnxShapeConverters() {
       {"SpaceToDepth", convertSpaceToDepth},
       {"Split", convertSplit},
       {"Squeeze", convertSqueeze},
-      {"Tile", [](OnnxNode& node) { return tile(node[0], node.constantIntegers(1)); }},
+      {"Tile", [](OnnxNode& node) { return tile(node[0], node.formulas(1)); }},
       {"Transpose", convertTranspose},
       {"Unsqueeze", convertUnsqueeze},
   };

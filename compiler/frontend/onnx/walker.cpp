@@ -113,9 +113,10 @@ void OnnxWalker::define(Scope& scope, const std::string& name, Value value) {
   require(scope.values.emplace(name, value).second, "{} is defined twice", quote(name));
 }
 
-void OnnxWalker::addInitializer(Scope& scope, const onnx::TensorProto& tensor) {
+void OnnxWalker::addInitializer(Scope& scope, const onnx::TensorProto& tensor, Tensor& values) {
   withContext("initializer " + quote(tensor.name()), [&] {
-    const Value value = builder_.constant(tensors_.read(tensor));
+    if (!values.defined()) values = tensors_.read(tensor);
+    const Value value = builder_.constant(values);
     scope.values.erase(tensor.name());  // As in ONNX Runtime, the last one of a name counts.
     define(scope, tensor.name(), value);
   });
@@ -165,7 +166,10 @@ Values OnnxWalker::callGraph(const Scope& outer, const onnx::GraphProto& graph,
   require(graph.input_size() == count(inputs), "its graph takes {} inputs, not {}",
           graph.input_size(), inputs.size());
   Scope scope{&outer, outer.opset, outer.arguments};
-  for (const onnx::TensorProto& tensor : graph.initializer()) addInitializer(scope, tensor);
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    Tensor values;
+    addInitializer(scope, tensor, values);
+  }
   for (int i = 0; i < count(inputs); ++i) define(scope, graph.input(i).name(), inputs[i]);
   convertNodes(scope, graph.node());
   Values outputs;

@@ -42,7 +42,8 @@ class OnnxWalker {
 
   /// Widens a float16 value, and remembers that it is one.
   void define(Scope& scope, const std::string& name, Value value);
-  void addInitializer(Scope& scope, const onnx::TensorProto& tensor);
+  /// `values` receives its elements, unless it has them already.
+  void addInitializer(Scope& scope, const onnx::TensorProto& tensor, Tensor& values);
   void convertNodes(Scope& scope, const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes);
 
   bool isHalf(const Value& value) const { return halves_.contains(value.id()); }

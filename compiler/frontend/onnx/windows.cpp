@@ -86,16 +86,19 @@ Value convertConvTranspose(OnnxNode& node) {
           "output_padding or output_shape does not fit the input");
   checkShape(extra);
   checkShape(wanted);
-  Shape extents;
+  Dims extents;
   for (int axis = 0; axis < spatial; ++axis) {
-    const int64_t whole =
-        (x.extent(axis + 1) - 1) * window.strides[axis] + window.span(axis) + extra[axis];
+    const Dim whole =
+        (x.dim(axis + 1) - 1) * window.strides[axis] + window.span(axis) + extra[axis];
     if (mode == "VALID") window.setPadding(axis, 0, true);
-    int64_t extent = whole - window.pads[axis] - window.pads[spatial + axis];
+    Dim extent = whole - window.pads[axis] - window.pads[spatial + axis];
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      extent = wanted.empty() ? x.extent(axis + 1) * window.strides[axis]
+      extent = wanted.empty() ? x.dim(axis + 1) * window.strides[axis]
                               : wanted[count(wanted) - spatial + axis];
-      window.setPadding(axis, std::max<int64_t>(whole - extent, 0), mode == "SAME_UPPER");
+      require(!(whole - extent).varies(),
+              "its output_shape fixes an axis that varies; give that dimension one value");
+      window.setPadding(axis, std::max<int64_t>((whole - extent).constant(), 0),
+                        mode == "SAME_UPPER");
     }
     extents.push_back(extent);
   }
@@ -121,6 +124,11 @@ Window withCeilMode(OnnxNode& node, const Value& x, Window window) {
   if (!node.flag("ceil_mode")) return window;
   for (int axis = 0; axis < window.rank(); ++axis) {
     int64_t& after = window.pads[window.rank() + axis];
+    if (x.dim(axis + 1).varies() && after + window.strides[axis] - 1 < window.span(axis)) {
+      // With so little padding, every window that fits starts within the input.
+      after += window.strides[axis] - 1;
+      continue;
+    }
     const int64_t inputEnd = x.extent(axis + 1) + window.pads[axis];
     const int64_t lastStart = roundUp(inputEnd + after - window.span(axis), window.strides[axis]);
     if (lastStart < inputEnd) after = lastStart + window.span(axis) - inputEnd;

@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/model.h"
 #include "compiler/frontend/tflite/tensors.h"
+#include "compiler/frontend/tflite/variables.h"
+#include "compiler/support/result.h"
 
 namespace hone {
 namespace {
@@ -52,8 +54,12 @@ ModelSummary::Port describe(const tfl::Subgraph& graph, int64_t index) {
 
 class Walker {
  public:
-  Walker(std::string_view file, const tfl::Model& model, Builder& builder)
-      : file_(file), model_(model), builder_(builder) {}
+  Walker(std::string_view file, const tfl::Model& model, Builder& builder, bool keepsVariables)
+      : variables(builder),
+        file_(file),
+        model_(model),
+        builder_(builder),
+        keepsVariables_(keepsVariables) {}
 
   Values call(int subgraph, const Values& inputs) {
     constexpr int kDeepestNesting = 64;
@@ -79,12 +85,14 @@ class Walker {
     return outputs;
   }
 
-  bool hasState = false;
+  TfliteVariables variables;
+  bool forgetsState = false;
 
  private:
   struct Scope {
     const tfl::Subgraph& graph;
     std::unordered_map<int64_t, Value> values;
+    std::unordered_map<int64_t, std::string> handles;  ///< The variable of each resource tensor.
   };
 
   std::string_view dataOf(const tfl::Tensor& tensor) const {
@@ -101,13 +109,16 @@ class Walker {
     return {reinterpret_cast<const char*>(buffer.data()->data()), buffer.data()->size()};
   }
 
-  Value storedValue(const tfl::Tensor& tensor, const TfliteOperand& operand) {
+  Value storedValue(const tfl::Tensor& tensor, const std::string& name,
+                    const TfliteOperand& operand) {
     const Shape shape = listOf(tensor.shape());
     checkShape(shape);
     if (tensor.is_variable()) {
-      hasState = true;
-      return builder_.scalar(operand.dtype, operand.quantization ? operand.quantization.zero() : 0)
-          .broadcast(shape);
+      const Value zeros =
+          builder_.scalar(operand.dtype, operand.quantization ? operand.quantization.zero() : 0)
+              .broadcast(shape);
+      forgetsState = !keepsVariables_;
+      return keepsVariables_ ? variables.read(keyOf(tensor), name, zeros) : zeros;
     }
     Value& value = constants_[&tensor];
     const std::string_view data = dataOf(tensor);
@@ -123,17 +134,60 @@ class Walker {
       TfliteOperand result{{}, tfliteDType(tensor.type()), quantizationOf(tensor)};
       if (!isRead) return result;
       const auto found = scope.values.find(index);
-      result.value = found != scope.values.end() ? found->second : storedValue(tensor, result);
+      result.value = found != scope.values.end()
+                         ? found->second
+                         : storedValue(tensor, nameOf(scope.graph, index), result);
       require(result.value.dtype() == result.dtype, "it is given {}",
               info(result.value.dtype()).name);
       return result;
     });
   }
 
+  /// Variable tensors may have equal names, or none.
+  std::string keyOf(const tfl::Tensor& tensor) const {
+    return fmt::format("tensor at {}", reinterpret_cast<const char*>(&tensor) - file_.data());
+  }
+
+  void convertResource(Scope& scope, const tfl::Operator& op, const std::string& type) {
+    std::map<int, Value> updates;
+    const TfliteNode node{builder_, op, {}, {}, {}, updates};
+    if (type == "CALL_ONCE")
+      return variables.initialize([&] { call(node.options<tfl::CallOnce>().subgraph(), {}); });
+    const Shape inputs = listOf(op.inputs());
+    const Shape outputs = listOf(op.outputs());
+    const bool assigns = type == "ASSIGN_VARIABLE";
+    require(count(outputs) == (assigns ? 0 : 1) && count(inputs) == (assigns                ? 2
+                                                                     : type == "VAR_HANDLE" ? 0
+                                                                                            : 1),
+            "it has the wrong number of inputs or outputs; convert the model again");
+    if (type == "VAR_HANDLE") {
+      const auto& options = node.options<tfl::VarHandle>();
+      scope.handles[outputs[0]] = flatbuffers::GetString(options.container()) + "/" +
+                                  flatbuffers::GetString(options.name());
+      return;
+    }
+    require(scope.handles.contains(inputs[0]),
+            "its variable comes from no VAR_HANDLE of this subgraph");
+    const std::string& name = scope.handles.at(inputs[0]);
+    if (assigns) return variables.assign(name, operand(scope, inputs[1], true).value);
+    const Shape shape = listOf(entry(scope.graph.tensors(), outputs[0], "tensor").shape());
+    const Value zeros =
+        builder_.scalar(operand(scope, outputs[0], false).dtype, 0).broadcast(shape);
+    scope.values[outputs[0]] =
+        variables.read(name, name.substr(name.starts_with('/') ? 1 : 0), zeros);
+  }
+
   void convert(Scope& scope, const tfl::Operator& op) {
-    TfliteNode node{builder_, op, {}, {}, [this](int subgraph, const Values& inputs) {
-                      return call(subgraph, inputs);
-                    }};
+    if (const std::string type = typeOf(model_, op); contains(kResourceOperators, type))
+      return convertResource(scope, op, type);
+    std::map<int, Value> updates;
+    TfliteNode node{builder_,
+                    op,
+                    {},
+                    {},
+                    [this](int subgraph, const Values& inputs) {
+                      return call(subgraph, inputs); },
+                    updates};
     for (const int64_t index : listOf(op.inputs()))
       node.inputs.push_back(index == -1 ? TfliteOperand() : operand(scope, index, true));
     const Shape outputs = listOf(op.outputs());
@@ -155,11 +209,17 @@ class Walker {
               info(node.outputs[i].dtype).name);
       scope.values[outputs[i]] = results[i];
     }
+    for (const auto& [position, value] : updates) {
+      const tfl::Tensor& tensor =
+          entry(scope.graph.tensors(), op.inputs()->Get(position), "tensor");
+      if (keepsVariables_ && tensor.is_variable()) variables.assign(keyOf(tensor), value);
+    }
   }
 
   std::string_view file_;
   const tfl::Model& model_;
   Builder& builder_;
+  bool keepsVariables_;
   std::unordered_map<const tfl::Tensor*, Value> constants_;
   int depth_ = 0;
   int64_t steps_ = 0;
@@ -191,24 +251,33 @@ class TfliteFile : public ModelFile {
       for (int i = 0; i < sizeOf(graph->operators()); ++i) {
         const tfl::Operator& op = *graph->operators()->Get(i);
         const std::string type = typeOf(*model_, op);
-        summary.addUse(type, findTfliteConverter(type) != nullptr, labelOf(*graph, op));
+        summary.addUse(type,
+                       findTfliteConverter(type) != nullptr || contains(kResourceOperators, type),
+                       labelOf(*graph, op));
       }
     }
     return summary;
   }
 
-  Model import(const InputShapes& shapes) && override {
+  Model import(const ImportOptions& options) && override {
     summary().requireSupported();
+    GivenDimensions dimensions(options.dimensions);
     Model model;
     Builder builder(model.graph);
-    Walker walker(bytes_, *model_, builder);
-    const Values outputs = walker.call(0, addInputs(builder, shapes));
+    Walker walker(bytes_, *model_, builder, options.keepsVariables);
+    Result<Values> converted =
+        attempt([&] { return walker.call(0, addInputs(builder, options.shapes, dimensions)); });
+    if (!converted) throw withLegend(Error(converted.reason()), dimensions.varying());
+    const Values& outputs = *converted;
     require(!outputs.empty(), "the model has no outputs; convert it again");
     for (int i = 0; i < count(outputs); ++i)
       model.graph.addOutput(nameOf(*main_, main_->outputs()->Get(i)), outputs[i].id());
-    if (walker.hasState)
+    model.states = walker.variables.finish();
+    model.ranges = {dimensions.varying(), builder.requirements};
+    if (walker.forgetsState)
       model.warnings.emplace_back(
-          "TFLite keeps recurrent state between runs; here every run starts from zero");
+          "TFLite keeps recurrent state between runs; here every run starts from zero, unless you "
+          "add --keep-variables");
     model.graph = removeDeadNodes(model.graph);
     return model;
   }
@@ -216,7 +285,7 @@ class TfliteFile : public ModelFile {
  private:
   /// The file has a shape for every input. As in TFLite, any extent of it may be given another
   /// size.
-  Values addInputs(Builder& builder, const InputShapes& shapes) const {
+  Values addInputs(Builder& builder, const InputShapes& shapes, GivenDimensions& dimensions) const {
     std::vector<std::string> names;
     Values inputs;
     for (const int64_t index : listOf(main_->inputs())) {
@@ -224,16 +293,20 @@ class TfliteFile : public ModelFile {
       std::string name = nameOf(*main_, index);
       if (contains(names, name)) name += fmt::format("_{}", index);
       const Shape stored = listOf(tensor.shape());
-      const Shape shape = shapes.contains(name) ? shapes.at(name) : stored;
+      Dims shape = shapes.contains(name) ? shapes.at(name) : stored;
       require(shape.size() == stored.size(), "--input-shapes: {} has {} dimensions, not {}",
               quote(name), stored.size(), shape.size());
+      for (int axis = 0; axis < count(shape); ++axis)
+        shape[axis] = dimensions.find(name, axis).value_or(shape[axis]);
       inputs.push_back(withContext("input " + quote(name), [&] {
         require(tensor.type() != tfl::TensorType::INT4, "only weights may be int4");
-        return builder[builder.graph.addInput(name, {tfliteDType(tensor.type()), shape})];
+        return builder[builder.graph.addInput(name,
+                                              TensorType::of(tfliteDType(tensor.type()), shape))];
       }));
       names.push_back(name);
     }
     requireKnownInputs(shapes, names);
+    dimensions.requireAllUsed();
     return inputs;
   }
 

@@ -122,7 +122,7 @@ Value convertConv3d(const TfliteNode& node) {
 Value convertTransposeConv(const TfliteNode& node) {
   const auto& options = node.options<tfl::TransposeConv>();
   const Layer layer(node, 2, 3, node[2].dtype() == DType::Int8);
-  const Shape shape = node.integers(0);
+  const Dims shape = node.formulas(0);
   require(shape.size() == 4, "the output needs 4 axes");
   const Value result = layer.data.like(0).broadcast(shape);
   const Window window = windowOf(result, options.padding(), {node[1].extent(1), node[1].extent(2)},
@@ -144,7 +144,7 @@ Value convertFullyConnected(const TfliteNode& node) {
       layer.finish(layer.multiply("matmul", layer.weights.transpose({1, 0})), options.activation()),
       options.activation(), "qnn.dense");
   if (!options.keep_axes() || node[0].rank() == 0) return result;
-  Shape shape = node[0].shape();
+  Dims shape = node[0].dims();
   shape.back() = result.extent(1);
   return result.reshape(shape);
 }

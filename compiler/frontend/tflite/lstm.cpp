@@ -112,9 +112,11 @@ Value convertSequenceLstm(const TfliteNode& node) {
   const Values state{node[kOutput].reshape({x.extent(1), -1}),
                      node[kMemory].reshape({x.extent(1), -1})};
   const NodeId firstStep = node.builder.graph.size();
-  const Value outputs = unroll(cell, inputs, state, false)[0];
+  const Values results = unroll(cell, inputs, state, false);
+  node.update(kOutput, results[1]);
+  node.update(kMemory, results[2]);
   if (node.input(0).quantization) node.builder.graph.markMended(firstStep);
-  return timeFirst(outputs, options.time_major());
+  return timeFirst(results[0], options.time_major());
 }
 
 }  // namespace hone

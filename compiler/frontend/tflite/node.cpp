@@ -1,6 +1,7 @@
 #include "compiler/frontend/tflite/node.h"
 
 #include "compiler/frontend/registry.h"
+#include "compiler/frontend/tflite/variables.h"
 
 namespace hone {
 namespace {
@@ -80,6 +81,11 @@ Shape TfliteNode::integers(int position) const {
   return value.tensor().integers();
 }
 
+Dims TfliteNode::formulas(int position) const {
+  const Dims* found = builder.formulas.find((*this)[position].id());
+  return found != nullptr ? *found : Dims(integers(position));
+}
+
 int64_t TfliteNode::integer(int position) const {
   const Shape values = integers(position);
   require(values.size() == 1, "input {} must be one number", position);
@@ -104,9 +110,11 @@ Value activate(const Value& x, tfl::Activation activation) {
 const TfliteConverter* findTfliteConverter(std::string_view name) { return registry().find(name); }
 
 std::vector<OperatorFamily> tfliteOperators() {
-  return registry().list([](const TfliteConverter& converter) {
+  std::vector<OperatorFamily> families = registry().list([](const TfliteConverter& converter) {
     return converter.quantized ? "" : " (not quantized)";
   });
+  families.push_back({"Variables", {kResourceOperators.begin(), kResourceOperators.end()}});
+  return families;
 }
 
 }  // namespace hone

@@ -52,6 +52,12 @@ struct TfliteNode {
   /// The values of an input that decides a shape, and so must not depend on the model's inputs.
   Shape integers(int position) const;
   int64_t integer(int position) const;
+  /// The same, where extents that vary may go into it.
+  Dims formulas(int position) const;
+  /// Says what a variable tensor among the inputs holds after this operator.
+  void update(int position, const Value& value) const {
+    updates[position] = value.reshape((*this)[position].dims());
+  }
 
   /// Absent options all have their default values.
   template <class Options>
@@ -71,6 +77,7 @@ struct TfliteNode {
   std::vector<TfliteOperand> inputs;
   std::vector<TfliteOperand> outputs;
   std::function<Values(int subgraph, const Values& inputs)> call;
+  std::map<int, Value>& updates;
   std::vector<Quantization> intermediates;
 };
 

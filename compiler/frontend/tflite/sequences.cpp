@@ -16,7 +16,9 @@ Value convertRnn(const TfliteNode& node) {
   const Value inputs =
       timeFirst(node[0], options.time_major()).op("matmul", {node.weights(1).transpose({1, 0})}) +
       node[3];
-  return timeFirst(unroll(cell, inputs, {node[4]}, false)[0], options.time_major());
+  const Values results = unroll(cell, inputs, {node[4]}, false);
+  node.update(4, results[1]);
+  return timeFirst(results[0], options.time_major());
 }
 
 bool holds(const Value& condition) {

@@ -14,8 +14,8 @@ Value zeroOfResult(const TfliteNode& node) {
 
 Value convertReshape(const TfliteNode& node) {
   const bool isInput = node.has(1) && node[1].rank() == 1;
-  Shape shape = isInput ? node.integers(1) : listOf(node.options<tfl::Reshape>().shape());
-  if (!isInput && shape == Shape{0}) shape.clear();  // Old converters wrote a scalar so.
+  Dims shape = isInput ? node.formulas(1) : Dims(listOf(node.options<tfl::Reshape>().shape()));
+  if (!isInput && shape == Dims{0}) shape.clear();  // Old converters wrote a scalar so.
   return node[0].reshape(shape);
 }
 
@@ -81,39 +81,39 @@ Value convertMirrorPad(const TfliteNode& node) {
 }
 
 Value convertSlice(const TfliteNode& node) {
-  const Shape starts = node.integers(1);
-  const Shape sizes = node.integers(2);
+  const Dims starts = node.formulas(1);
+  const Dims sizes = node.formulas(2);
   Value x = node[0];
   require(count(starts) == x.rank() && count(sizes) == x.rank(),
-          "the starts and sizes do not fit {}", print(x.shape()));
-  require(std::ranges::none_of(starts, [](int64_t start) { return start < 0; }),
+          "the starts and sizes do not fit {}", print(x.dims()));
+  require(std::ranges::none_of(starts, [](const Dim& start) { return isAtMost(start, -1); }),
           "a start is negative");
   for (int axis = 0; axis < x.rank(); ++axis)
-    x = x.slice(axis, starts[axis],
-                sizes[axis] == -1 ? x.extent(axis) - starts[axis] : sizes[axis]);
+    x = x.slice(axis, starts[axis], sizes[axis] == -1 ? x.dim(axis) - starts[axis] : sizes[axis]);
   return x;
 }
 
 /// An absent bound is as far as the axis goes. A length counts from where the start comes to lie.
-Value sliceAxis(const Value& x, int axis, std::optional<int64_t> begin, std::optional<int64_t> end,
+Value sliceAxis(const Value& x, int axis, const std::optional<Dim>& begin, std::optional<Dim> end,
                 int64_t step, bool endIsLength) {
-  const int64_t extent = x.extent(axis);
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const int64_t highest = lowest + extent;
-  const auto resolve = [&](int64_t at) {
-    return std::clamp(at < 0 ? at + extent : at, lowest, highest);
+  const Dim extent = x.dim(axis);
+  const Dim lowest = step > 0 ? 0 : -1;
+  const Dim highest = lowest + extent;
+  const auto resolve = [&](const Dim& at) {
+    return minOf(maxOf(fromStart(at, extent), lowest), highest);
   };
-  const int64_t start = begin ? resolve(*begin) : step > 0 ? lowest : highest;
-  if (end && endIsLength) end = start + std::clamp(*end, -kMaxElements, kMaxElements);
-  const int64_t stop = end ? resolve(*end) : step > 0 ? highest : lowest;
-  if (start < 0) return x.slice(axis, 0, 0);
-  return sliceRange(x, axis, start, stop < 0 ? -extent - 1 : stop, step);
+  const Dim start = begin ? resolve(*begin) : step > 0 ? lowest : highest;
+  if (end && endIsLength) end = start + maxOf(minOf(*end, kMaxElements), -kMaxElements);
+  const Dim stop = end ? resolve(*end) : step > 0 ? highest : lowest;
+  require(step != 0, "a step is zero");
+  if (isAtMost(start, -1)) return x.slice(axis, 0, 0);
+  return sliceBetween(x, axis, start, stop, step);
 }
 
 Value convertStridedSlice(const TfliteNode& node) {
   const auto& options = node.options<tfl::StridedSlice>();
-  const Shape begins = node.integers(1);
-  const Shape ends = node.integers(2);
+  const Dims begins = node.formulas(1);
+  const Dims ends = node.formulas(2);
   const Shape steps = node.integers(3);
   require(
       ends.size() == begins.size() && steps.size() == begins.size() && count(begins) <= kMaxRank,
@@ -128,10 +128,10 @@ Value convertStridedSlice(const TfliteNode& node) {
     } else if (isSet(options.new_axis_mask(), i)) {
       x = x.unsqueeze(axis++);
     } else if (isSet(options.shrink_mask(), i)) {
-      const int64_t at = !isSet(options.begin_mask(), i) ? begins[i] : steps[i] > 0 ? 0 : -1;
-      x = x.slice(axis, at < 0 ? at + x.extent(axis) : at, 1).squeeze(axis);
+      const Dim at = !isSet(options.begin_mask(), i) ? begins[i] : Dim(steps[i] > 0 ? 0 : -1);
+      x = x.slice(axis, isAtMost(at, -1) ? at + x.dim(axis) : at, 1).squeeze(axis);
     } else {
-      const auto unlessMasked = [&](int mask, int64_t bound) {
+      const auto unlessMasked = [&](int mask, const Dim& bound) {
         return isSet(mask, i) ? std::nullopt : std::optional(bound);
       };
       x = sliceAxis(x, axis++, unlessMasked(options.begin_mask(), begins[i]),
@@ -145,7 +145,7 @@ Value convertGather(const TfliteNode& node) {
   const auto& options = node.options<tfl::Gather>();
   const int64_t batch = options.batch_axes() + (options.batch_axes() < 0 ? node[1].rank() : 0);
   const Value indices = node[1].dtype() == DType::Int16 ? node[1].cast(DType::Int32) : node[1];
-  node.builder.checkIndices(indices, {node[0].extent(options.axis())}, Negatives::Refused);
+  node.builder.checkIndices(indices, {node[0].dim(options.axis())}, Negatives::Refused);
   if (batch == 0) return node[0].gather(options.axis(), indices);
   require(normalizeAxis(options.axis(), node[0].rank()) == batch,
           "only the axis after the batch axes can be gathered");
@@ -154,12 +154,12 @@ Value convertGather(const TfliteNode& node) {
 
 Value convertGatherNd(const TfliteNode& node) {
   const Value result = node[0].op("gather_nd", {node[1]}, {{"batch_axes", {0}}});
-  checkCoordinates(node[1], node[0].shape(), 0, Negatives::Refused);
+  checkCoordinates(node[1], node[0].dims(), 0, Negatives::Refused);
   return result;
 }
 
 Value convertEmbeddingLookup(const TfliteNode& node) {
-  node.builder.checkIndices(node[0], {node[1].extent(0)}, Negatives::Refused);
+  node.builder.checkIndices(node[0], {node[1].dim(0)}, Negatives::Refused);
   return (isFloat(node.output().dtype) ? node.weights(1) : node[1]).gather(0, node[0]);
 }
 
@@ -223,8 +223,8 @@ Value convertScatterNd(const TfliteNode& node) {
 }
 
 Value convertBroadcastArgs(const TfliteNode& node) {
-  return node.builder.integers(broadcastShapes(node.integers(0), node.integers(1)),
-                               node.output().dtype);
+  return node.builder.extents(broadcastShapes(node.formulas(0), node.formulas(1)),
+                              node.output().dtype);
 }
 
 }  // namespace
@@ -233,7 +233,7 @@ TfliteConverters tfliteShapeConverters() {
   const std::map<std::string_view, TfliteConversion> all{
       {"BATCH_TO_SPACE_ND", convertBatchToSpace},
       {"BROADCAST_ARGS", convertBroadcastArgs},
-      {"BROADCAST_TO", [](const TfliteNode& node) { return node[0].broadcast(node.integers(1)); }},
+      {"BROADCAST_TO", [](const TfliteNode& node) { return node[0].broadcast(node.formulas(1)); }},
       {"CONCATENATION", convertConcatenation},
       {"DEPTH_TO_SPACE",
        [](const TfliteNode& node) {
@@ -241,7 +241,7 @@ TfliteConverters tfliteShapeConverters() {
        }},
       {"EMBEDDING_LOOKUP", convertEmbeddingLookup},
       {"EXPAND_DIMS", [](const TfliteNode& node) { return node[0].unsqueeze(node.integer(1)); }},
-      {"FILL", [](const TfliteNode& node) { return node[1].broadcast(node.integers(0)); }},
+      {"FILL", [](const TfliteNode& node) { return node[1].broadcast(node.formulas(0)); }},
       {"GATHER", convertGather},
       {"GATHER_ND", convertGatherNd},
       {"MIRROR_PAD", convertMirrorPad},
@@ -259,7 +259,7 @@ TfliteConverters tfliteShapeConverters() {
       {"REVERSE_V2", convertReverse},
       {"SHAPE",
        [](const TfliteNode& node) {
-         return node.builder.integers(node[0].shape()).cast(node.output().dtype);
+         return node.builder.extents(node[0].dims()).cast(node.output().dtype);
        }},
       {"SLICE", convertSlice},
       {"SPACE_TO_BATCH_ND", convertSpaceToBatch},
@@ -277,11 +277,11 @@ TfliteConverters tfliteShapeConverters() {
          return squeezeAxes(node[0], listOf(node.options<tfl::Squeeze>().axes()));
        }},
       {"STRIDED_SLICE", convertStridedSlice},
-      {"TILE", [](const TfliteNode& node) { return tile(node[0], node.integers(1)); }},
+      {"TILE", [](const TfliteNode& node) { return tile(node[0], node.formulas(1)); }},
       {"TRANSPOSE", convertTranspose},
       {"UNPACK", convertUnpack},
       {"ZEROS_LIKE",
-       [](const TfliteNode& node) { return node[0].like(0).broadcast(node[0].shape()); }},
+       [](const TfliteNode& node) { return node[0].like(0).broadcast(node[0].dims()); }},
   };
   TfliteConverters converters{{"SCATTER_ND", {convertScatterNd}}};
   for (const auto& [name, conversion] : all) converters[name] = forAnyType(conversion);

@@ -37,6 +37,22 @@ Model load(const std::string& path,
            const std::map<std::string, std::vector<std::int64_t>>& inputShapes = {},
            const Hooks& hooks = {});
 
+/// From `min` to `max`, both included.
+struct Range {
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+};
+
+/// What --input-shapes, --dim, --state and --keep-variables say.
+struct LoadOptions {
+  std::map<std::string, std::vector<std::int64_t>> inputShapes = {};
+  std::map<std::string, Range> dims = {};
+  std::vector<std::string> state = {};
+  bool keepVariables = false;
+};
+
+Model loadWith(const std::string& path, const LoadOptions& options, const Hooks& hooks = {});
+
 /// What the flags of the same names say. Records apply only if extractTasks() and compile() agree.
 struct BuildOptions {
   std::string target = "llvm";
@@ -113,14 +129,17 @@ struct ErrorBudget {
 };
 
 /// As tuneTasks(), but also chooses the arithmetic of each layer. The tasks must be of one model.
+/// With a `maxError` of 0, the samples only show which shapes are common.
 void tuneWithin(const ErrorBudget& budget, const std::vector<Task>& tasks, const Database& database,
                 const TuneOptions& options = {}, const Hooks& hooks = {});
 
 struct TensorInfo {
   std::string name = {};
-  std::string dtype = {};  ///< As NumPy spells it.
-  std::vector<std::int64_t> shape = {};
+  std::string dtype = {};                ///< As NumPy spells it.
+  std::vector<std::int64_t> shape = {};  ///< With -1 for an axis that varies.
 };
+
+using Shapes = std::vector<std::vector<std::int64_t>>;
 
 /// A compiled model.
 class Module {
@@ -131,6 +150,18 @@ class Module {
   /// Dense row-major buffers in the model's order. An output must not overlap another buffer. Calls
   /// from several threads take turns.
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+
+  /// For a model with ranges: the shapes that the next run gives, and that run.
+  Shapes outputShapes(const Shapes& inputShapes) const;
+  void runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
+                 std::span<void* const> outputs) const;
+
+  /// Gives the state its first values again, or keeps the first `length` rows of each cache.
+  void reset() const;
+  void truncate(std::int64_t length) const;
+
+  /// The CPU whose code runs here. Empty if the target had no variants.
+  std::string variant() const;
 
   /// Writes the package.
   void save(const std::string& path) const;

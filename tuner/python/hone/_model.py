@@ -12,7 +12,7 @@ Precision = Literal["float32", "int16", "int8", "bfloat16"]
 
 
 class Model:
-    """A model with static shapes, from hone.load()."""
+    """A model from hone.load()."""
 
     def __init__(self, handle: _native.Model, path: str) -> None:
         self._handle = handle
@@ -22,10 +22,29 @@ class Model:
         return f"<hone.Model {self._path!r}>"
 
 
-def load(path: StrPath, input_shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
-    """Reads an ONNX or TFLite file. `input_shapes` binds symbolic dimensions."""
+def load(
+    path: StrPath,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    *,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    state: Mapping[str, str] | None = None,
+    keep_variables: bool = False,
+) -> Model:
+    """Reads an ONNX or TFLite file.
+
+    `input_shapes` fixes whole inputs. `dims` gives a dimension one extent, or a range as a pair of
+    its least and its greatest. `state` ties outputs to the inputs of the next run, as in
+    `{"present.*": "past_key_values.*"}`. With `keep_variables`, TFLite's variable tensors keep
+    their values between runs.
+    """
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
-    return Model(_native.load(os.fsencode(path), shapes), os.fspath(path))
+    ranges = {
+        name: extent if isinstance(extent, Sequence) else (extent, extent)
+        for name, extent in (dims or {}).items()
+    }
+    ties = [f"{output}={input}" for output, input in (state or {}).items()]
+    handle = _native.load(os.fsencode(path), shapes, ranges, ties, bool(keep_variables))
+    return Model(handle, os.fspath(path))
 
 
 class PassContext:

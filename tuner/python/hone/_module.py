@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,14 +19,16 @@ if TYPE_CHECKING:
 class TensorInfo:
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # With -1 for an axis that varies.
 
 
 def _as_input(value: ArrayLike, wanted: TensorInfo) -> NDArray[Any]:
     import numpy as np
 
     array = np.asarray(value)
-    if array.shape != wanted.shape:
+    if array.ndim != len(wanted.shape) or any(
+        extent not in (-1, given) for extent, given in zip(wanted.shape, array.shape, strict=True)
+    ):
         raise _native.Error(
             f"input {wanted.name!r} has the shape {array.shape}, but the model takes "
             f"{wanted.shape}; reshape it, or load the model with other input_shapes"
@@ -50,6 +53,8 @@ class Module:
 
     def __init__(self, handle: _native.Module) -> None:
         self._handle = handle
+        # The shapes of a run's outputs can depend on the run before.
+        self._turn = threading.Lock()
         self._inputs, self._outputs = (
             tuple(TensorInfo(name, dtype, tuple(shape)) for name, dtype, shape in rows)
             for rows in (handle.inputs(), handle.outputs())
@@ -73,9 +78,27 @@ class Module:
         if inputs.keys() != set(names):
             raise _native.Error(f"the model's inputs are {names}, not {list(inputs)}")
         arrays = [_as_input(inputs[wanted.name], wanted) for wanted in self._inputs]
-        outputs = [np.empty(output.shape, output.dtype) for output in self._outputs]
-        self._handle.run(arrays, outputs)
+        shapes = [array.shape for array in arrays]
+        with self._turn:
+            results = zip(self._handle.output_shapes(shapes), self._outputs, strict=True)
+            outputs = [np.empty(shape, output.dtype) for shape, output in results]
+            self._handle.run(arrays, outputs, shapes)
         return outputs
+
+    def reset(self) -> None:
+        """Gives the state its first values again."""
+        with self._turn:
+            self._handle.reset()
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first `length` rows of each cache."""
+        with self._turn:
+            self._handle.truncate(length)
+
+    @property
+    def variant(self) -> str | None:
+        """The CPU whose code runs here, if the target had variants."""
+        return self._handle.variant() or None
 
     def save(self, path: StrPath) -> None:
         """Writes the package, as `hone compile -o` does."""

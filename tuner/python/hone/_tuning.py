@@ -58,7 +58,7 @@ def run_job(
         handles.append(task._handle)
     if trials is not None and trials < 1:
         raise _native.Error(f"trials is {trials}; give at least 1, or None")
-    if (max_error is None) != (sample_inputs is None):
+    if max_error is not None and sample_inputs is None:
         raise _native.Error("max_error is measured on sample_inputs; give both, or neither")
     seconds = _seconds_in(time_budget)
     result = Database(database)
@@ -111,6 +111,7 @@ def tune_tasks(
 
     With `max_error`, the job also chooses each layer's arithmetic, so that the outputs stay within
     that relative error on `sample_inputs`: a folder of .npz files, or one dict of arrays per run.
+    For a model with ranges, `sample_inputs` also show which shapes are common.
     """
     return run_job(
         tasks,

@@ -1,0 +1,42 @@
+// What a model with run-time extents or with state has beside its graph.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/support/tensor.h"
+
+namespace hone {
+
+struct Dimension {
+  std::string name;
+  Symbol symbol;
+};
+
+/// A run is refused unless `lesser <= greater`, or unless they are equal.
+struct Requirement {
+  Dim lesser;
+  Dim greater;
+  bool isEquality = false;
+  std::string node;  ///< The label of the model's node that needs it.
+};
+
+struct Ranges {
+  std::vector<Dimension> dimensions;  ///< In the order of their symbols' ids.
+  std::vector<Requirement> requirements;
+
+  /// With the names that the model gives its dimensions.
+  std::string describe(const Dim& dim) const;
+  std::string describe(const TensorType& type) const;
+  /// "n0 is batch, n1 is length"
+  std::string legend() const;
+};
+
+/// An output that the next run reads as an input. The caller sees neither.
+struct State {
+  int input = 0;  ///< Positions among the graph's inputs and outputs.
+  int output = 0;
+  Tensor initial;  ///< Undefined for zeros.
+};
+
+}  // namespace hone

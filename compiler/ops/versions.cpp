@@ -1,0 +1,237 @@
+#include "compiler/ops/versions.h"
+
+#include <cmath>
+
+#include "compiler/ops/op.h"
+
+namespace hone {
+namespace {
+
+/// The extents that get a schedule. Every common height of a register tile divides most of them.
+struct Ladder {
+  int64_t first;  ///< After 1.
+  int64_t factor;
+  int rungs;
+};
+
+constexpr Ladder kFineLadder{6, 4, 4};
+constexpr Ladder kCoarseLadder{24, 16, 2};
+constexpr Ladder kSingleRung{96, 16, 1};
+
+/// Beyond this many measures, only the first varies between versions.
+constexpr int kMostMeasures = 3;
+
+bool isProductOp(const Node& node) { return node.op == "matmul" || node.op == "conv"; }
+
+/// Whether it is 1 only where all its symbols are.
+bool isProductOfSymbols(const Dim& dim) {
+  return dim.constant() == 0 && count(dim.terms()) == 1 && dim.terms()[0].scale == 1 &&
+         std::ranges::all_of(dim.terms()[0].factors, [](const Dim::Factor& factor) {
+           return factor.kind == Dim::Factor::Kind::Symbol;
+         });
+}
+
+bool canBeUnit(const Dim& measure) {
+  return isProductOfSymbols(measure) && measure.range().lowest <= 1 && measure.range().highest > 1;
+}
+
+double ratioOf(int64_t a, int64_t b) {
+  return static_cast<double>(std::max<int64_t>({a, b, 1})) /
+         static_cast<double>(std::max<int64_t>(std::min(a, b), 1));
+}
+
+Shape rungsOf(const Dim& measure, const Ladder& ladder) {
+  const auto [lowest, highest] = measure.range();
+  int64_t rung = ladder.first;
+  while (rung * ladder.factor <= lowest) rung *= ladder.factor;
+  Shape rungs;
+  // A last rung that the range cuts down to about the one before would add nothing.
+  for (; count(rungs) < ladder.rungs && (rungs.empty() || highest >= 2 * rungs.back());
+       rung *= ladder.factor)
+    rungs.push_back(std::clamp(rung, lowest, highest));
+  if (canBeUnit(measure)) rungs.push_back(1);
+  return rungs;
+}
+
+/// Finds the point at which the measures of a function come nearest to given values.
+class PointFinder {
+ public:
+  explicit PointFinder(const Graph& function)
+      : symbols_(function.symbols()), measures_(measuresOf(function)) {
+    for (const Node& node : function.nodes()) {
+      for (const Dim& dim : node.type.varying) {
+        if (dim.varies() && !contains(extents_, dim)) extents_.push_back(dim);
+      }
+      if (node.op == "slice") addSlacks(node, function.dims(node.inputs[0]));
+    }
+  }
+
+  /// One symbol at a time, since a measure seldom has more than two.
+  std::optional<Point> find(const Shape& wanted) const {
+    constexpr int kSweeps = 3;
+    Point point(symbols_.back().id + 1);
+    for (const Symbol& symbol : symbols_) point[symbol.id] = symbol.range.highest;
+    double least = costOf(point, wanted);
+    for (int sweep = 0; sweep < kSweeps; ++sweep) {
+      for (const Symbol& symbol : symbols_) {
+        for (const int64_t value : valuesOf(symbol, point, wanted)) {
+          const int64_t before = std::exchange(point[symbol.id], value);
+          const double cost = costOf(point, wanted);
+          if (cost >= least) point[symbol.id] = before;
+          least = std::min(least, cost);
+        }
+      }
+    }
+    return least < kInvalid ? std::optional(point) : std::nullopt;
+  }
+
+ private:
+  static constexpr double kInvalid = 1e30;
+
+  void addSlacks(const Node& slice, const Dims& source) {
+    const Dims starts = slice.attrs.dims("starts");
+    for (int axis = 0; axis < count(source); ++axis) {
+      const Dim last = starts[axis] + (slice.type.dim(axis) - 1) * slice.attrs.at("steps")[axis];
+      for (const Dim& slack :
+           {starts[axis], last, source[axis] - 1 - starts[axis], source[axis] - 1 - last}) {
+        if (slack.range().lowest < 0) slacks_.push_back(slack);
+      }
+    }
+  }
+
+  /// Powers of two and their halves again, and what would make each measure exact.
+  Shape valuesOf(const Symbol& symbol, Point point, const Shape& wanted) const {
+    Shape values{symbol.range.lowest};
+    for (int64_t power = 1; power < symbol.range.highest; power *= 2)
+      values.insert(values.end(), {power, 3 * power});
+    for (int i = 0; i < count(measures_); ++i) {
+      Interval range = symbol.range;
+      while (range.lowest < range.highest) {
+        point[symbol.id] = (range.lowest + range.highest) / 2;
+        if (measures_[i].at(point) < wanted[i]) {
+          range.lowest = point[symbol.id] + 1;
+        } else {
+          range.highest = point[symbol.id];
+        }
+      }
+      values.push_back(range.lowest);
+    }
+    for (int64_t& value : values)
+      value = std::clamp(value, symbol.range.lowest, symbol.range.highest);
+    return values;
+  }
+
+  double costOf(const Point& point, const Shape& wanted) const {
+    // The rules give no tiles and no vectors to an axis of 1.
+    constexpr double kCostOfUnitAxis = 3;
+    double cost = 1;
+    for (int i = 0; i < count(measures_); ++i) cost *= ratioOf(measures_[i].at(point), wanted[i]);
+    double faults = 0;
+    for (const Dim& slack : slacks_)
+      faults += static_cast<double>(std::max<int64_t>(-slack.at(point), 0));
+    for (const Dim& extent : extents_) {
+      const int64_t value = extent.at(point);
+      faults += static_cast<double>(std::max<int64_t>(1 - value, 0));
+      if (value == 1 && !contains(wanted, 1)) cost *= kCostOfUnitAxis;
+    }
+    return faults > 0 ? kInvalid * faults : cost;
+  }
+
+  std::vector<Symbol> symbols_;
+  Dims measures_;
+  Dims extents_;
+  Dims slacks_;  ///< These must not be negative.
+};
+
+const Ladder& ladderFor(const Graph& function, int measures) {
+  if (measures >= kMostMeasures) return kSingleRung;
+  return measures == 1 && std::ranges::any_of(function.nodes(), isProductOp) ? kFineLadder
+                                                                             : kCoarseLadder;
+}
+
+}  // namespace
+
+Dims measuresOf(const Graph& function) {
+  Dims measures;
+  const auto add = [&](const Dims& dims) {
+    for (const Dim& dim : dims) {
+      if (dim.varies() && !contains(measures, dim)) measures.push_back(dim);
+    }
+  };
+  add(function.outputs().at(0).shape);
+  bool isByRows = true;
+  for (const Node& node : function.nodes()) {
+    if (node.kind != Node::Kind::Operator || findOp(node.op).fusion < Fusion::Reduction) continue;
+    add(node.type.varying);
+    if (!node.attrs.contains("dilations")) add(function[node.inputs[0]].type.varying);
+    isByRows = isByRows && !isProductOp(node);
+  }
+  for (const Node& node : function.nodes())
+    isByRows = isByRows && !(node.type.varies() && node.type.varying.back().varies());
+  // Whole rows of a light function cost the same, however they are grouped.
+  return isByRows && count(measures) > 1 ? Dims{measures.product()} : measures;
+}
+
+std::vector<FunctionRef> versionsOf(const FunctionRef& function) {
+  if (function->symbols().empty()) return {function};
+  const Dims measures = measuresOf(*function);
+  std::vector<Shape> targets(1);
+  for (int i = 0; i < count(measures); ++i) {
+    Shape rungs = rungsOf(measures[i], ladderFor(*function, count(measures)));
+    if (i > 0 && count(measures) > kMostMeasures) rungs.resize(1);
+    std::vector<Shape> longer;
+    for (const Shape& target : targets) {
+      for (const int64_t rung : rungs) longer.emplace_back(target).push_back(rung);
+    }
+    targets = std::move(longer);
+  }
+  const PointFinder finder(*function);
+  std::vector<FunctionRef> versions;
+  std::vector<Shape> taken;
+  for (const Shape& target : targets) {
+    const std::optional<Point> point = finder.find(target);
+    if (!point || contains(taken, measures.at(*point))) continue;
+    taken.push_back(measures.at(*point));
+    Graph version = *function;
+    version.point = *point;
+    versions.push_back(std::make_shared<const Graph>(std::move(version)));
+  }
+  require(!versions.empty() && unitsOf(*versions[0]).empty(),
+          "no extents within the ranges suit an operator of {}; widen them",
+          print(function->outputs().at(0).shape));
+  return versions;
+}
+
+std::vector<Symbol> unitsOf(const Graph& version) {
+  std::vector<Symbol> units;
+  if (version.point.empty()) return units;
+  for (const Dim& measure : measuresOf(version)) {
+    if (canBeUnit(measure) && measure.at(version.point) == 1) measure.collect(units);
+  }
+  return units;
+}
+
+int nearestVersion(const std::vector<FunctionRef>& versions, const Point& run) {
+  const Dims measures = measuresOf(*versions[0]);
+  const auto distanceOf = [&](const FunctionRef& version) {
+    double distance = 1;
+    for (const Symbol& unit : unitsOf(*version)) distance *= run.at(unit.id) == 1 ? 1 : HUGE_VAL;
+    for (const Dim& measure : measures)
+      distance *= ratioOf(measure.at(run), measure.at(version->point));
+    return distance;
+  };
+  return static_cast<int>(std::ranges::min_element(versions, {}, distanceOf) - versions.begin());
+}
+
+Graph atItsPoint(const Graph& version) {
+  return substitute(version,
+                    [&](const Symbol& symbol) { return Dim(version.point.at(symbol.id)); });
+}
+
+Graph withUnitsFixed(const Graph& version) {
+  const std::vector<Symbol> units = unitsOf(version);
+  return substitute(
+      version, [&](const Symbol& symbol) { return contains(units, symbol) ? 1 : Dim(symbol); });
+}
+
+}  // namespace hone

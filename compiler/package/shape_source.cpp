@@ -1,0 +1,163 @@
+#include "compiler/package/shape_source.h"
+
+#include <numeric>
+
+#include "compiler/package/check_source.h"
+#include "compiler/support/text.h"
+
+namespace hone {
+namespace {
+
+/// Above those of the checks of indices.
+constexpr int kFirstShapeStatus = 1 << 24;
+
+constexpr const char* kShapeHelpers = R"(
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t quotient(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+static inline double ratio(int64_t a, int64_t b) { return (double)most(most(a, b), 1) / (double)most(least(a, b), 1); }
+)";
+
+std::string inC(const Dim& dim) {
+  return print(dim, {[](const Symbol& symbol) { return fmt::format("n[{}]", symbol.id); },
+                     "quotient({},{})", "least({},{})"});
+}
+
+class ShapeChecks {
+ public:
+  ShapeChecks(const Ranges& ranges, const Interface& interface)
+      : ranges_(ranges), interface_(interface) {}
+
+  std::string source() && {
+    for (int i = 0; i < count(interface_.inputs); ++i) {
+      if (interface_.inputs[i].type.varies())
+        body_ += fmt::format("  if (!shapes || !shapes[{}]) return HONE_NO_SHAPES;\n", i);
+    }
+    for (const Dimension& dimension : ranges_.dimensions) bind(dimension);
+    for (int i = 0; i < count(interface_.inputs); ++i) checkInput(i);
+    for (const auto& [lesser, greater, isEquality, node] : ranges_.requirements) {
+      refuseIf(fmt::format("{} {} {}", inC(lesser), isEquality ? "!=" : ">", inC(greater)),
+               fmt::format("node {} needs {} to be {}{}; give inputs of other shapes", quote(node),
+                           ranges_.describe(greater), isEquality ? "" : "at least ",
+                           ranges_.describe(lesser)));
+    }
+    return fmt::format(
+        "{}\nstatic int bind_dimensions(const int64_t* const* shapes, const int64_t* held, "
+        "int64_t* n) {{\n{}  return 0;\n}}\n"
+        "\nstatic const char* shape_error(int status) {{\n  switch (status) {{\n{}    default: "
+        "return 0;\n  }}\n}}\n",
+        kShapeHelpers, body_, cases_);
+  }
+
+ private:
+  void refuseIf(const std::string& condition, const std::string& message) {
+    body_ += fmt::format("  if ({}) return {};\n", condition, status_);
+    cases_ += fmt::format("    case {}: return {};\n", status_++, stringLiteral(message));
+  }
+
+  void bind(const Dimension& dimension) {
+    const auto [id, range] = dimension.symbol;
+    const SymbolSource& source = interface_.symbols[id];
+    const std::string name = quote(dimension.name);
+    const std::string isOutside =
+        fmt::format("n[{0}] < {1} || n[{0}] > {2}", id, range.lowest, range.highest);
+    if (source.isCarried) {
+      body_ += fmt::format("  n[{0}] = held[{0}] < 0 ? {1} : held[{0}];\n", id, range.lowest);
+      return refuseIf(
+          isOutside,
+          fmt::format("the cache is full: dimension {} has left its range of {}..{}; reset the "
+                      "model, cut the cache back, or compile it with a wider range",
+                      name, range.lowest, range.highest));
+    }
+    body_ += fmt::format("  n[{}] = shapes[{}][{}];\n", id, source.input, source.axis);
+    refuseIf(isOutside,
+             fmt::format("dimension {}, axis {} of input {}, is outside its range of {}..{}; give "
+                         "a shape within it, or compile the model with a wider range",
+                         name, source.axis, quote(interface_.inputs[source.input].name),
+                         range.lowest, range.highest));
+    if (source.next)
+      refuseIf(
+          fmt::format("held[{0}] >= 0 && n[{0}] != held[{0}]", id),
+          fmt::format("dimension {} differs from that of the state; reset the model first", name));
+  }
+
+  void checkInput(int position) {
+    const auto& [name, type] = interface_.inputs[position];
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      const std::optional<Symbol> symbol = type.dim(axis).asSymbol();
+      if (symbol && interface_.symbols[symbol->id].input == position &&
+          interface_.symbols[symbol->id].axis == axis)
+        continue;
+      refuseIf(fmt::format("shapes && shapes[{0}] && shapes[{0}][{1}] != {2}", position, axis,
+                           inC(type.dim(axis))),
+               fmt::format(
+                   "axis {} of input {} must be {}{}", axis, quote(name),
+                   ranges_.describe(type.dim(axis)),
+                   type.dim(axis).varies() ? ", as the other inputs and the state give that" : ""));
+    }
+  }
+
+  const Ranges& ranges_;
+  const Interface& interface_;
+  std::string body_;
+  std::string cases_;
+  int status_ = kFirstShapeStatus;
+};
+
+std::string statementsFor(const Dim& dim, int position, int64_t /*alignment*/) {
+  return fmt::format("  values[{}] = {};\n", position, inC(dim));
+}
+
+std::string statementsFor(const SlotStart& slot, int position, int64_t alignment) {
+  std::string size = "0";
+  for (const Dim& one : slot.sizes) size = fmt::format("most({},{})", size, inC(one));
+  return fmt::format("  values[{0}] = values[{1}] + ({2} + {3} - 1) / {3} * {3};\n", position,
+                     slot.previous, size, alignment);
+}
+
+/// As nearestVersion() does.
+std::string statementsFor(const VersionChoice& choice, int position, int64_t /*alignment*/) {
+  const Dims measures = measuresOf(*choice.versions[0]);
+  std::string text = "  nearest = 1e300;\n";
+  for (int number = 0; number < count(choice.versions); ++number) {
+    const Graph& version = *choice.versions[number];
+    std::string serves;
+    for (const Symbol& unit : unitsOf(version)) serves += inC(Dim(unit)) + " == 1 && ";
+    std::string distance = "1";
+    for (const Dim& measure : measures)
+      distance += fmt::format(" * ratio({}, {})", inC(measure), measure.at(version.point));
+    text += fmt::format("  if ({}(distance = {}) < nearest) nearest = distance, values[{}] = {};\n",
+                        serves, distance, position, number);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string shapeChecks(const Ranges& ranges, const Interface& interface) {
+  return ShapeChecks(ranges, interface).source();
+}
+
+std::string resolverSource(const std::string& name, const ModelPlan& plan) {
+  // A slot's start needs that of the slot before, which may come later in the list.
+  std::vector<int> order(plan.values.list.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int position) {
+    const auto* slot = std::get_if<SlotStart>(&plan.values.list[position]);
+    return slot != nullptr ? slot->previous : -1;
+  });
+  std::string body;
+  for (const int position : order) {
+    body += std::visit(
+        [&](const auto& value) { return statementsFor(value, position, plan.workspaceAlignment); },
+        plan.values.list[position]);
+  }
+  return fmt::format(
+      "\nstatic int {}(const int64_t* const* shapes, const int64_t* held, int64_t* values) {{\n"
+      "  int64_t n[{}];\n  double nearest, distance;\n"
+      "  const int status = bind_dimensions(shapes, held, n);\n  if (status != 0) return "
+      "status;\n{}  return 0;\n}}\n",
+      name, plan.interface.symbols.size(), body);
+}
+
+}  // namespace hone

@@ -1,0 +1,154 @@
+// Whole packages with run-time extents, against the same models with fixed ones.
+#include "compiler/driver/build.h"
+#include "compiler/frontend/ir_text.h"
+#include "compiler/ops/versions.h"
+#include "compiler/package/module.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/files.h"
+#include "extract/tasks.h"
+#include "search/space.h"
+#include "tests/support/fenced_buffer.h"
+#include "tests/support/graphs.h"
+#include "tests/support/kernel_checker.h"
+#include "tests/support/sequence_models.h"
+
+namespace hone::test {
+namespace {
+
+struct RangedCase {
+  explicit RangedCase(uint64_t seed) : seed(seed), random(seed) {
+    const std::vector<std::vector<Interval>> choices{{{1, 1}, {0, 3}, {1, 5}},
+                                                     {{0, 40}, {1, 70}, {12, 300}, {0, 1}},
+                                                     {{0, 33}, {1, 130}, {7, 7}}};
+    int id = 0;
+    for (const std::vector<Interval>& options : choices) {
+      ranges.push_back(random.pick(options));
+      extents.emplace_back(Symbol{id, ranges.back()});
+      id += extents.back().varies() ? 1 : 0;
+    }
+  }
+
+  IrModule at(const Dims& dims) const {
+    return randomSequenceModel(seed, dims[0], dims[1], dims[2]);
+  }
+
+  /// Each extent is one of its bounds, 0, 1, or any.
+  Shape drawRun() {
+    Shape run;
+    for (const auto [lowest, highest] : ranges) {
+      const auto any = [&] {
+        return lowest + static_cast<int64_t>(random.next() % (highest - lowest + 1));
+      };
+      run.push_back(
+          std::clamp(random.pick<int64_t>({0, 1, highest, any(), any(), any()}), lowest, highest));
+    }
+    return run;
+  }
+
+  uint64_t seed;
+  Random random;
+  std::vector<Interval> ranges;
+  Dims extents;
+};
+
+/// With `exploration`, the schedules are random ones of the space.
+Module packageOf(const IrModule& model, const Target& target, const PassContext& context,
+                 double exploration) {
+  uint64_t draws = 0;
+  const auto traceFor = [&](const Graph& version, const Target&) {
+    const SearchSpace space(version, target);
+    Result<Candidate> sampled = space.sample(Sampler({}, ++draws, exploration));
+    if (exploration == 0)
+      EXPECT_EQ(sampled.reason(), "") << canonicalText(version, TextDetail::Scalars);
+    return sampled ? sampled->trace : space.defaultCandidate().trace;
+  };
+  const TempFolder folder;
+  buildModel({target, context, prepare(model, context)}, traceFor, {}, folder.path());
+  return Module(folder.path());
+}
+
+Tensor runFenced(Module& package, const std::vector<Tensor>& inputs, bool isAtEnd) {
+  const std::vector<Shape> shapes = shapesOf(inputs);
+  const TensorType type{DType::Float32, package.outputShapes(shapes).at(0)};
+  const FencedBuffer output(Tensor::ofReals(type, std::vector(type.elements(), 1e30)), isAtEnd);
+  const FencedBuffer x(inputs[0], isAtEnd);
+  const FencedBuffer other(inputs[1], isAtEnd);
+  package.run(shapes, std::array{x.data(), other.data()}.data(), std::array{output.data()}.data());
+  return output.tensor();
+}
+
+struct Trials {
+  std::string target;
+  double exploration = 0;
+  std::string precision = "float32";
+  int seeds = 6;
+};
+
+void expectSameAsFixed(const Trials& trials, uint64_t firstSeed) {
+  constexpr int kRuns = 12;
+  const Target target = parseTarget(trials.target);
+  const PassContext context({"hone.precision=" + trials.precision});
+  const double tolerance = trials.precision == "float32" ? 3e-4 : 2e-2;
+  int compared = 0;
+  for (uint64_t seed = firstSeed; seed < firstSeed + seedCount(trials.seeds); ++seed) {
+    RangedCase one(seed);
+    // A window can be too long for a range of 0..1.
+    Result<IrModule> model = attempt([&] { return one.at(one.extents); });
+    if (!model) continue;
+    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, print(*model, Metadata::Omitted)));
+    Module package = packageOf(*model, target, context, trials.exploration);
+    for (int run = 0; run < kRuns; ++run) {
+      const Shape extents = one.drawRun();
+      SCOPED_TRACE(print(extents));
+      Result<IrModule> fixed = attempt([&] { return one.at(extents); });
+      std::vector<Tensor> inputs;
+      for (int i = 0; i < 2; ++i) {
+        const int64_t channels = package.manifest().inputs[i].type.shape[2];
+        inputs.push_back(
+            Tensor::random({DType::Float32, {extents[0], extents[1 + i], channels}}, one.random));
+      }
+      Result<Tensor> got = attempt([&] { return runFenced(package, inputs, run % 2 == 0); });
+      ASSERT_EQ(static_cast<bool>(got), static_cast<bool>(fixed)) << got.reason() << fixed.reason();
+      if (!fixed) continue;
+      ++compared;
+      ASSERT_TRUE(isClose(*got, interpret(fixed->graph, inputs)[0], tolerance));
+      if (run == 0)
+        ASSERT_TRUE(isClose(*got, packageOf(*fixed, target, context, 0).run(inputs)[0], tolerance));
+    }
+  }
+  EXPECT_GT(compared, seedCount(trials.seeds));
+}
+
+TEST(Ranges, DefaultSchedulesEqualTheFixedBuild) { expectSameAsFixed({"llvm -num-cores=1"}, 1000); }
+TEST(Ranges, SampledSchedulesEqualTheFixedBuild) {
+  expectSameAsFixed({"llvm -num-cores=1", 0.5}, 2000);
+}
+TEST(Ranges, SampledThreadsEqualTheFixedBuild) {
+  expectSameAsFixed({"llvm -num-cores=2", 0.3}, 3000);
+}
+TEST(Ranges, SampledNarrowProductsEqualTheFixedBuild) {
+  expectSameAsFixed({"llvm -num-cores=1", 0.2, "int16", 4}, 4000);
+}
+TEST(Ranges, SampledCEqualsTheFixedBuild) {
+  expectSameAsFixed({"c -num-cores=2", 0.2, "float32", 2}, 5000);
+}
+
+TEST(Ranges, ModulesAndWorkloadsParseBack) {
+  int versions = 0;
+  for (uint64_t seed = 0; seed < static_cast<uint64_t>(seedCount(20)); ++seed) {
+    const RangedCase one(seed);
+    Result<IrModule> model = attempt([&] { return one.at(one.extents); });
+    if (!model) continue;
+    const IrModule fused = prepare(*model, PassContext());
+    for (const IrModule& module : {*model, fused})
+      EXPECT_EQ(print(parseIr(print(module))), print(module));
+    for (const Task& task : tasksOf(fused.graph)) {
+      EXPECT_EQ(taskOf(task.workload).workload.text, task.workload.text);
+      versions += task.function->point.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(versions, 20);
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,0 +1,59 @@
+#include "tuner/job/usage.h"
+
+#include <cmath>
+
+#include "compiler/ops/versions.h"
+
+namespace hone {
+namespace {
+
+/// The attention that a version gets even if no sample takes it, beside that of the typical one.
+constexpr double kShareWithSamples = 0.02;
+constexpr double kShareWithoutSamples = 0.5;
+
+/// About proportional to the work of a run.
+double sizeOf(const Dims& measures, const Point& run) {
+  double size = 1;
+  for (const Dim& measure : measures)
+    size *= static_cast<double>(std::max<int64_t>(measure.at(run), 1));
+  return size;
+}
+
+}  // namespace
+
+Point typicalRun(const IrModule& module, std::vector<Point> samples) {
+  Dims all;
+  Point middle;
+  for (const auto& [name, symbol] : module.ranges.dimensions) {
+    const auto [lowest, highest] = symbol.range;
+    all.emplace_back(symbol);
+    middle.push_back(std::llround(std::sqrt(static_cast<double>(std::max<int64_t>(lowest, 1)) *
+                                            static_cast<double>(highest))));
+  }
+  if (samples.empty()) return middle;
+  std::ranges::stable_sort(samples, {}, [&](const Point& run) { return sizeOf(all, run); });
+  return samples[samples.size() / 2];
+}
+
+std::map<std::string, double> weighVersions(std::vector<Task>& tasks, const Point& typical,
+                                            const std::vector<Point>& samples) {
+  std::map<std::string, double> weights;
+  for (Task& task : tasks) {
+    if (task.function->point.empty() || task.weight == 0) continue;
+    const std::vector<FunctionRef> versions = versionsOf(task.function);
+    const Dims measures = measuresOf(*task.function);
+    const auto serves = [&](const Point& run) {
+      return versions[nearestVersion(versions, run)]->point == task.function->point;
+    };
+    double work =
+        sizeOf(measures, typical) * (samples.empty() ? kShareWithoutSamples : kShareWithSamples);
+    for (const Point& run : samples.empty() ? std::vector<Point>{typical} : samples) {
+      if (serves(run)) work += sizeOf(measures, run) / std::max(count(samples), 1);
+    }
+    weights[task.workload.key] = task.weight * work / sizeOf(measures, task.function->point);
+    if (!serves(typical)) task.weight = 0;
+  }
+  return weights;
+}
+
+}  // namespace hone
