@@ -125,7 +125,7 @@ NodeId parseOperand(const Graph& graph, std::string_view word) {
 /// From `NAME(%1, %2, attribute=[3,4])`.
 Node parseOperation(const Graph& graph, std::string_view text, const Declared& symbols) {
   Node node{.name = std::string(takeUntil(text, "("))};
-  require(contains(text, ')'), "')' is missing");
+  require(contains(text, ')'), "{} is missing", quote(")"));
   for (const std::string& word : split(text.substr(0, text.rfind(')')), " ")) {
     std::string_view rest = word;
     if (rest.starts_with('%')) {
@@ -239,11 +239,12 @@ class Parser {
   /// The text of a workload declares its own symbols, and the point that it is tuned for.
   void readPoint(std::string_view line, Graph& function) {
     const Symbol symbol = symbols_.emplace_back(takeSymbol(line, symbols_));
-    require(!hasData_ && take(line, " at "), "a function's dimension needs a value");
+    const std::optional<int64_t> value =
+        !hasData_ && take(line, " at ") ? parseInteger(line) : std::nullopt;
+    if (!value || *value < symbol.range.lowest || *value > symbol.range.highest)
+      fail("only a workload declares a dimension here, with a value in its range");
     function.point.resize(std::max(count(function.point), symbol.id + 1));
-    const int64_t value = function.point[symbol.id] = parseNumber<int64_t>(line);
-    require(value >= symbol.range.lowest && value <= symbol.range.highest,
-            "the value is out of range");
+    function.point[symbol.id] = *value;
   }
 
   void readModule(std::string_view line) {

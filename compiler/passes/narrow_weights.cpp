@@ -20,7 +20,7 @@ Value asHalves(const Value& value, int depthLeft = 16) {
   if (node.inputs.size() != 1 || depthLeft == 0) return {};
   const Value source = value.builder()[node.inputs[0]];
   if (node.op == "cast") return source.dtype() == DType::Float16 ? source : Value();
-  if (!isView(node) && node.op != "reshape") return {};
+  if (!isView(node) && node.op != "reshape" && node.op != "copy") return {};
   const Value halves = asHalves(source, depthLeft - 1);
   return halves ? halves.op(node.op, {}, node.attrs) : halves;
 }

@@ -10,6 +10,7 @@ namespace hone {
 namespace {
 
 constexpr int64_t kWidestVector = 64;
+constexpr int64_t kLeastEvenedStep = 5;
 constexpr size_t kMostCuts = 8;
 
 /// Takes off the statements of `body` the conditions that all have, and that do not depend on
@@ -204,6 +205,31 @@ class LoopBuilder::Splitter {
     if (kind() == LoopKind::Vector) return vectorsOf(length);
     if (kind() == LoopKind::Unrolled) return openSteps(length);
     if (rest_ == Rest::Open && step() > 1) return openSteps(length);
+    const bool evensOut =
+        rest_ == Rest::Exactly && step() >= kLeastEvenedStep && whole_.extent > step();
+    return evensOut ? evenedOut(length) : stepsAndRest(length);
+  }
+
+  /// A tile of few rows waits for its own sums, and takes nearly as long as a whole one. So a short
+  /// rest and the last whole step become two pieces of middling length.
+  Block evenedOut(const Index& length) {
+    const int64_t last = step() / 2 + 1;
+    const Index rest = length % step();
+    const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - last)) / step();
+    return clamping(length / step(), 1, [&](const Index& hasWholeStep) {
+      return clamping(isShort + hasWholeStep - 1, 1, [&](const Index& isEvened) {
+        Block block = clamping(length - isEvened * last, whole_.extent,
+                               [&](const Index& before) { return stepsAndRest(before); });
+        append(block, onlyIf({isEvened, 1, 2},
+                             clamping(length - last, whole_.extent - last, [&](const Index& start) {
+                               return bodyOver({whole_.base + start, last});
+                             })));
+        return block;
+      });
+    });
+  }
+
+  Block stepsAndRest(const Index& length) {
     Block block = wholeSteps(length / step());
     const int64_t longest = std::min(step() - 1, whole_.extent);
     if (rest_ == Rest::Singly) {
@@ -264,7 +290,6 @@ class LoopBuilder::Splitter {
   }
 
   Block vectorsOf(const Index& length) {
-    require(step() == 1, "only the finest loop of an axis that varies can be a vector");
     const auto vector = [&](const Range& part) {
       return repeat(LoopKind::Vector, part.extent, {},
                     [&](const Index& lane) { return bodyOver({part.base + lane, 1}); });

@@ -263,7 +263,7 @@ class Lowering {
     const Allocation& from = allocations_[plan.prefetched];
     require(from.layout.block > 0 && plans_[plan.prefetched].site.isRoot(),
             "only an operand or a root stage with a blocked layout can be prefetched");
-    return prefetchNextPanel(walk.stage, plan.prefetched, from, walk.pass, walk.ranges,
+    return prefetchNextPanel(program_, walk.stage, plan.prefetched, from, walk.pass, walk.ranges,
                              plan.prefetchRows);
   }
 

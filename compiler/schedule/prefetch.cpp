@@ -32,14 +32,26 @@ Index scaled(const Index& index, double share) {
   return result;
 }
 
+constexpr int64_t kWholeShare = 1 << 12;
+
+/// About `kWholeShare / min(rows, most)`, and never less. A formula cannot divide by an extent, so
+/// this is the greatest of some secants of that curve.
+Dim shareOfRow(const Dim& rows, int64_t most) {
+  // Negated, since each maxOf() would double the formula.
+  Dim negated = -ceilDiv(kWholeShare, most);
+  for (int64_t from = 1, to = 2; from < most; from = std::exchange(to, to + ceilDiv(to, 2)))
+    negated = minOf(negated, floorDiv((rows - (from + to)) * kWholeShare, from * to));
+  return negated * -1;
+}
+
 Stmt prefetchOf(const Allocation& from, Index offset) {
   return {.kind = Stmt::Kind::Prefetch, .buffer = from.buffer, .offset = std::move(offset)};
 }
 
 }  // namespace
 
-Block prefetchNextPanel(const Stage& stage, int operand, const Allocation& from, const Region& pass,
-                        const Region& ranges, int64_t rows) {
+Block prefetchNextPanel(Program& program, const Stage& stage, int operand, const Allocation& from,
+                        const Region& pass, const Region& ranges, int64_t rows) {
   const std::vector<const ExprNode*> reads = loadsOf(stage.body);
   const auto found = std::ranges::find(reads, operand, &ExprNode::tensor);
   if (found == reads.end()) return {};
@@ -48,11 +60,13 @@ Block prefetchNextPanel(const Stage& stage, int operand, const Allocation& from,
 
   Index row;
   int64_t tileRows = 1;
+  Dims allRows;
   for (int axis = 0; axis < stage.rank(); ++axis) {
     if (std::ranges::any_of(read.indices, [&](const Index& index) { return index.uses(axis); }))
       continue;
     row = row * stage.extent(axis) + pass[axis].base;
     tileRows *= pass[axis].extent;
+    if (stage.extent(axis) > 1) allRows.push_back(stage.dim(axis));
   }
   const auto depthOf = [&](const Region& region) {
     return elementCount(extentsOf({region.begin() + stage.rank(), region.end()}));
@@ -63,15 +77,34 @@ Block prefetchNextPanel(const Stage& stage, int operand, const Allocation& from,
   const int64_t width = std::max<int64_t>(panels, 1) * from.layout.block;
   const Index start = offsetAt(from, read.indices, originOf(pass));
   const Index progress = offsetAt(from, read.indices, originOf(ranges)) - start;
-  const double share = std::min(static_cast<double>(tileRows) / static_cast<double>(rows), 1.0);
-  const Index ahead = start + elementCount(stage.reduction) * width +
-                      row % rows * ceilDiv(depthOf(pass) * width, rows) +
-                      scaled(progress * (width / from.layout.block), share);
+  const Index next = start + elementCount(stage.reduction) * width;
+  const int64_t perLine = kCacheLineBytes / info(read.type).bytes;
+  const auto shareOf = [&](double parts) {
+    return std::min(parts * static_cast<double>(tileRows) / static_cast<double>(rows), 1.0);
+  };
+  const auto linesFor = [&](double share) {
+    return std::min(ceilDiv(scaled(depthOf(ranges) * width, share).constant(), perLine),
+                    kMostLines);
+  };
 
   Block block;
-  const int64_t elements = scaled(depthOf(ranges) * width, share).constant();
-  const int64_t perLine = kCacheLineBytes / info(read.type).bytes;
-  for (int64_t line = 0; line < std::min(ceilDiv(elements, perLine), kMostLines); ++line)
+  const Dim rowShare = count(allRows) == 1 && rows > tileRows ? shareOfRow(allRows[0], rows) : 0;
+  if (rowShare.varies()) {
+    // A run with fewer rows fetches faster, down to a quarter of them.
+    const int64_t lines = linesFor(shareOf(4));
+    const Var pace = program.varOf(rowShare);
+    const Index done =
+        row % rows * (depthOf(pass) * width) + progress * (width / from.layout.block * tileRows);
+    for (int64_t line = 0; line < lines; ++line) {
+      const Index further = line * depthOf(ranges) * width * tileRows / lines;
+      block.push_back(prefetchOf(
+          from, next + done.times(pace) / kWholeShare + further.times(pace) / kWholeShare));
+    }
+    return block;
+  }
+  const Index ahead = next + row % rows * ceilDiv(depthOf(pass) * width, rows) +
+                      scaled(progress * (width / from.layout.block), shareOf(1));
+  for (int64_t line = 0; line < linesFor(shareOf(1)); ++line)
     block.push_back(prefetchOf(from, ahead + line * perLine));
   return block;
 }

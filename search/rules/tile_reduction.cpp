@@ -115,8 +115,11 @@ class ReductionTiler {
 
   int64_t rowsIn(const Loops& blocks) const {
     int64_t rows = 1;
-    for (const Loop& loop : blocks)
-      rows *= contains(rowAxes_, loop.axis) ? std::min(loop.step, stage().extent(loop.axis)) : 1;
+    for (const Loop& loop : blocks) {
+      if (!contains(rowAxes_, loop.axis)) continue;
+      const bool varies = draft_.varies(id_, loop.axis);
+      rows *= varies ? loop.step : std::min(loop.step, stage().extent(loop.axis));
+    }
     return rows;
   }
 

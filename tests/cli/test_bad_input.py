@@ -43,7 +43,7 @@ def test_one_shape_binds_a_shared_symbol(dynamic):
         ("a0:[1,3]", "did you mean 'a:0'"),
         ("b:[1,4]", "fixes dimension 1 of 'b' at 3"),
         ("b:[1]", "has 2 dimensions"),
-        ("b:[-1,3]", "shapes are static"),
+        ("b:[-1,3]", "give a range with --dim"),
         ("b:1,3", "write it like"),
         ("b:[99999999999,3]", "exceeds the limit"),
     ],

@@ -88,7 +88,7 @@ def messages_in(source):
 
 def is_shown(message, results):
     pattern = ".+".join(map(re.escape, message.split("{}")))
-    return re.search(rf"(?:^|: ){pattern}$", results, re.MULTILINE) is not None
+    return re.search(rf"(?:^|: ){pattern}(?: \(n\d+ is .*\))?$", results, re.MULTILINE) is not None
 
 
 @pytest.mark.skipif(IS_REFRESH, reason="the results are being rewritten")

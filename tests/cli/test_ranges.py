@@ -150,7 +150,7 @@ def test_an_image_may_have_any_size():
         (["--dim", "batch=4..1", "--dim", "length=2"], ["'batch'", "lesser first"]),
         (["--dim", "batch=1-4"], ["'batch=1-4'", "length=1..512"]),
         ([*ENCODER_DIMS, "--dim", "batch=2"], ["'batch'", "twice"]),
-        ([*ENCODER_DIMS, "--runtime", "crt"], ["crt"]),
+        ([*ENCODER_DIMS, "--runtime", "crt"], ["runtime cpp", "one value"]),
     ],
 )
 def test_a_bad_range_is_explained(flags, words):

@@ -79,7 +79,7 @@ def test_a_job_tunes_the_variant_that_runs_here():
     command("compile", model, *SHAPE, *FLEET, *records, "-o", "tuned.tar")
     assert_close(run_package("tuned.tar", INPUTS), reference(model, INPUTS))
     tasks = json.loads(Path("t.lock").read_text())["tasks"]
-    assert {task["cpu"] for task in tasks if task["status"] == "tuned"} == {best_level_here()}
+    assert {task["cpu"] for task in tasks if task["status"] == "exact"} == {best_level_here()}
     command("compile", model, *SHAPE, "--lock", "t.lock", "-o", "locked.tar")
     assert Path("locked.tar").read_bytes() == Path("tuned.tar").read_bytes()
 

@@ -159,7 +159,7 @@ def write_inputs(case):
     files, options = [], []
     for section in case.inputs:
         if section.kind == "options":
-            options += shlex.split(section.text)
+            options += shlex.split(expand_ranges(section.text))
             continue
         usual_name, encode = INPUT_KINDS[section.kind]
         files.append(section.file_name or usual_name)

@@ -58,8 +58,9 @@ Module packageOf(const IrModule& model, const Target& target, const PassContext&
   const auto traceFor = [&](const Graph& version, const Target&) {
     const SearchSpace space(version, target);
     Result<Candidate> sampled = space.sample(Sampler({}, ++draws, exploration));
-    if (exploration == 0)
+    if (exploration == 0) {
       EXPECT_EQ(sampled.reason(), "") << canonicalText(version, TextDetail::Scalars);
+    }
     return sampled ? sampled->trace : space.defaultCandidate().trace;
   };
   const TempFolder folder;
@@ -112,8 +113,8 @@ void expectSameAsFixed(const Trials& trials, uint64_t firstSeed) {
       if (!fixed) continue;
       ++compared;
       ASSERT_TRUE(isClose(*got, interpret(fixed->graph, inputs)[0], tolerance));
-      if (run == 0)
-        ASSERT_TRUE(isClose(*got, packageOf(*fixed, target, context, 0).run(inputs)[0], tolerance));
+      if (run > 0) continue;
+      ASSERT_TRUE(isClose(*got, packageOf(*fixed, target, context, 0).run(inputs)[0], tolerance));
     }
   }
   EXPECT_GT(compared, seedCount(trials.seeds));
