@@ -90,7 +90,14 @@ int defineSoftmax(const OpCall& op) {
   const int exp = op.program.compute("exp", op.result.dims(),
                                      call(op.function(Exp), {op.at(0, op.axes()) - rows.at(peak)}));
   const int sum = rows.reduce("sum", Add, op.program.at(exp, rows.element()));
-  const int scale = rows.compute("scale", literal(op.result.dtype, 1) / rows.at(sum));
+  Expr inverse = literal(op.result.dtype, 1) / rows.at(sum);
+  // A schedule may scale a sum over the row instead of its terms, and an empty one must stay 0.
+  const Dim terms = op.program[sum].reductionDims().product();
+  if (terms.varies() && terms.range().lowest <= 0) {
+    const Expr zero = zeroOf(op.result.dtype);
+    inverse = call(Select, {call(Equal, {rows.at(sum), zero}), zero, inverse});
+  }
+  const int scale = rows.compute("scale", inverse);
   return op.define(op.program.at(exp, op.axes()) * rows.at(scale));
 }
 

@@ -256,7 +256,12 @@ class ReductionTiler {
     const bool isPadded = isGuardedAlong(stage(), tile_.vectorAxis);
     const Loops column{
         {tile_.vectorAxis, tile_.width, isPadded ? LoopKind::Peeled : LoopKind::Serial}};
-    columnsFirst_ = !rows.empty() && draft_.flag(id_, "columns_first", prefersColumnsFirst());
+    // A timing of one tile of rows says nothing of the order in which a run should take several.
+    const bool isUntimed =
+        tile_.rowAxis >= 0 && draft_.varies(id_, tile_.rowAxis) && rows_ <= tile_.rows;
+    columnsFirst_ =
+        !rows.empty() && (isUntimed ? prefersColumnsFirst()
+                                    : draft_.flag(id_, "columns_first", prefersColumnsFirst()));
     return batchLoops() + (columnsFirst_ ? column + rows : rows + column);
   }
 

@@ -134,6 +134,30 @@ TEST(Ranges, SampledCEqualsTheFixedBuild) {
   expectSameAsFixed({"c -num-cores=2", 0.2, "float32", 2}, 5000);
 }
 
+TEST(Ranges, AttentionToNoKeysGivesZeros) {
+  expectSameAsFixed({"llvm -num-cores=1", 0.5, "float32", 1}, 2009);
+}
+
+TEST(Ranges, TheRulesScheduleEveryVersionForOtherCpus) {
+  int versions = 0;
+  for (uint64_t seed = 0; seed < static_cast<uint64_t>(seedCount(6)); ++seed) {
+    const RangedCase one(seed);
+    Result<IrModule> model = attempt([&] { return one.at(one.extents); });
+    if (!model) continue;
+    for (const Task& task : tasksOf(prepare(*model, PassContext()).graph)) {
+      for (const char* target : {"llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v2 -num-cores=1",
+                                 "llvm -mtriple=x86_64-linux-gnu -mcpu=znver4 -num-cores=1",
+                                 "llvm -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512 -num-cores=2",
+                                 "llvm -mtriple=aarch64-linux-gnu -num-cores=4"}) {
+        EXPECT_EQ(SearchSpace(*task.function, parseTarget(target)).sample(Sampler()).reason(), "")
+            << target << task.workload.text;
+      }
+      ++versions;
+    }
+  }
+  EXPECT_GT(versions, 20);
+}
+
 TEST(Ranges, ModulesAndWorkloadsParseBack) {
   int versions = 0;
   for (uint64_t seed = 0; seed < static_cast<uint64_t>(seedCount(20)); ++seed) {

@@ -10,6 +10,8 @@ namespace {
 /// The attention that a version gets even if no sample takes it, beside that of the typical one.
 constexpr double kShareWithSamples = 0.02;
 constexpr double kShareWithoutSamples = 0.5;
+/// A small version takes longer than its size suggests, since it reads all weights too.
+constexpr double kMostCallsPerRun = 4;
 
 /// About proportional to the work of a run.
 double sizeOf(const Dims& measures, const Point& run) {
@@ -45,12 +47,13 @@ std::map<std::string, double> weighVersions(std::vector<Task>& tasks, const Poin
     const auto serves = [&](const Point& run) {
       return versions[nearestVersion(versions, run)]->point == task.function->point;
     };
-    double work =
-        sizeOf(measures, typical) * (samples.empty() ? kShareWithoutSamples : kShareWithSamples);
+    const double own = sizeOf(measures, task.function->point);
+    double work = std::min(sizeOf(measures, typical), kMostCallsPerRun * own) *
+                  (samples.empty() ? kShareWithoutSamples : kShareWithSamples);
     for (const Point& run : samples.empty() ? std::vector<Point>{typical} : samples) {
       if (serves(run)) work += sizeOf(measures, run) / std::max(count(samples), 1);
     }
-    weights[task.workload.key] = task.weight * work / sizeOf(measures, task.function->point);
+    weights[task.workload.key] = task.weight * work / own;
     if (!serves(typical)) task.weight = 0;
   }
   return weights;
