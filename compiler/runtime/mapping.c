@@ -28,7 +28,7 @@ ptrdiff_t hone_map_file(const char* path, size_t bytes, hone_mapping over) {
     madvise(over.data, bytes, MADV_HUGEPAGE);
   } else {
     /* A pipe cannot be mapped, and a short file would end in a fault. */
-    rewind(file);
+    fseek(file, 0, SEEK_SET);
     size = fread(over.data, 1, bytes, file);
   }
   fclose(file);

@@ -103,6 +103,13 @@ def test_single_extents_give_the_static_package():
     assert json.loads(member_of("dims.tar", "mod.json"))["format"] == 1
 
 
+def test_a_configuration_file_lists_ranges():
+    model = encoder()
+    Path("ranges.json").write_text(json.dumps({"dim": ["batch=1..4", "length = 1 .. 48"]}))
+    command("compile", model, "--config", "ranges")
+    assert_follows_reference("module.tar", model)
+
+
 def test_all_versions_share_one_copy_of_the_weights():
     model = encoder()
     command("compile", model, *ENCODER_DIMS)

@@ -6,6 +6,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from conftest import assert_close, error_of, floats, reference, save_model
 from conftest import hone as command
+from firmware import INVOKE, run_archive
 from sequences import DECODER_FLAGS, WIDTH, decode, decoder, node
 from tflite_models import Operand, Writer, const
 
@@ -54,8 +55,7 @@ def test_a_full_cache_is_an_error_that_loses_nothing(package):
     assert_close(module.run({"x": steps[2]}), decode("decoder.onnx", steps)[2])
 
 
-@pytest.mark.parametrize("target", ["llvm", "c"])
-def test_a_state_of_fixed_size_is_replaced(target):
+def recurrent_cell():
     nodes = [
         node("MatMul", ["h", "w"], ["mixed"]),
         node("Add", ["mixed", "x"], ["sum"]),
@@ -63,7 +63,23 @@ def test_a_state_of_fixed_size_is_replaced(target):
         node("Sub", ["next", "h"], ["y"]),
     ]
     inputs = {"x": [1, 16], "h": [1, 16]}
-    model = save_model("m.onnx", nodes, inputs, {"w": floats(16, 16) / 4}, ["y", "next"])
+    return save_model("m.onnx", nodes, inputs, {"w": floats(16, 16) / 4}, ["y", "next"])
+
+
+def test_firmware_keeps_its_state_until_a_reset():
+    model, inputs = recurrent_cell(), {"x": floats(1, 16)}
+    command("compile", model, "--state", "next=h", "--target", "c -mcpu=cortex-m4")
+    first, h = reference(model, inputs | {"h": np.zeros((1, 16), np.float32)})
+    second, _ = reference(model, inputs | {"h": h})
+    step = "if (hone_default_invoke(workspace, (const void* const*)tensors, tensors + 1)) return 1;"
+    assert_close(run_archive("module.tar", inputs, INVOKE + step), [second])
+    again = INVOKE + "hone_default_reset(workspace);" + step
+    assert_close(run_archive("module.tar", inputs, again), [first])
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_a_state_of_fixed_size_is_replaced(target):
+    model = recurrent_cell()
     module = hone.compile(hone.load(model, state={"next": "h"}), target)
     h = np.zeros((1, 16), np.float32)
     for seed in range(4):

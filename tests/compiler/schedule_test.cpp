@@ -178,6 +178,31 @@ TEST(LongSums, EqualTheInterpreterUnderAnySchedule) {
   }
 }
 
+TEST(NarrowWeights, EqualTheInterpreterUnderAnySchedule) {
+  Runner runner;
+  for (int seed = 0; seed < seedCount(12); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    TestGraph g(seed);
+    const DType stored = random.pick<DType>({DType::Float16, DType::Int8, DType::Int16});
+    const int64_t channels = 1 + random.below(40);
+    const int64_t filters = 1 + random.below(50);
+    const NodeId x = g.input({1, 3 + random.below(9), 3 + random.below(9), channels});
+    const bool isConv = seed % 2 == 1;
+    const Shape shape = isConv ? Shape{3, 3, channels, filters} : Shape{channels, filters};
+    const NodeId weights = g.addConstant(Tensor::random({stored, shape}, random));
+    const Attrs window{
+        {"strides", {1, 1}}, {"dilations", {1, 1}}, {"pads", {1, 1, 1, 1}}, {"groups", {1}}};
+    const Graph function =
+        g.returning(isConv ? g.op("conv", {x, weights}, window) : g.op("matmul", {x, weights}));
+    const SearchSpace space(function, hostTarget(2));
+    expectInterpreterResult(function, space.target(),
+                            {space.defaultCandidate(), *space.sample(Sampler({}, seed, 1)),
+                             *space.replay(randomTrace(space.program(), random))},
+                            runner);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Core, EveryOperator, testing::ValuesIn(allOps()),
                          [](const auto& op) { return std::string(op.param->name); });
 
