@@ -130,8 +130,10 @@ void printProfile(DeployedModel& module, int repeat) {
   std::ranges::sort(rows, std::greater(), &Row::seconds);
   fmt::print("  total ms   share  calls  GFLOP/s  kernel\n");
   for (const Row& row : rows) {
-    fmt::print("{:10.4f} {:6.1f}% {:6} {:8.1f}  {}\n", row.seconds * 1e3, 100 * row.seconds / total,
-               row.calls, row.flops / row.seconds / 1e9, row.name);
+    const bool isCounted = row.flops > 0 || module.manifest().dimensions.empty();
+    const std::string rate = isCounted ? fmt::format("{:.1f}", row.flops / row.seconds / 1e9) : "-";
+    fmt::print("{:10.4f} {:6.1f}% {:6} {:>8}  {}\n", row.seconds * 1e3, 100 * row.seconds / total,
+               row.calls, rate, row.name);
   }
   fmt::print("{:10.4f} {:6.1f}% {:6}\n", total * 1e3, 100.0, made);
 }
