@@ -126,8 +126,10 @@ static int resolve_values(hone_executor* executor, const int64_t* const* shapes)
 
 /* A buffer that no kernel touches may be NULL. */
 static int has_buffers(const hone_plan* plan, const void* const* inputs, void* const* outputs) {
-  for (const hone_operand* buffer = plan->buffers; buffer < plan->buffers + plan->buffer_count; ++buffer) {
-    const int is_there = buffer->space == HONE_INPUT ? inputs && inputs[buffer->at] : outputs && outputs[buffer->at];
+  for (const hone_operand* buffer = plan->buffers; buffer < plan->buffers + plan->buffer_count;
+       ++buffer) {
+    const int is_there =
+        buffer->space == HONE_INPUT ? inputs && inputs[buffer->at] : outputs && outputs[buffer->at];
     if (!is_there) return 0;
   }
   return 1;
@@ -189,7 +191,8 @@ int hone_executor_reset(hone_executor* executor) {
   for (int i = 0; i < plan->dimension_count; ++i) executor->held[i] = -1;
   for (int i = 0; i < plan->state_count; ++i) {
     const hone_state* state = &plan->states[i];
-    char* place = (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
+    char* place =
+        (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
     if (state->constant < 0) {
       memset(place, 0, state->bytes);
     } else {

@@ -24,7 +24,8 @@ ptrdiff_t hone_map_file(const char* path, size_t bytes, hone_mapping over) {
   if (!file) return -1;
   const int holds_all = fseek(file, 0, SEEK_END) == 0 && ftell(file) >= (long)bytes;
   size_t size = bytes;
-  if (holds_all && mmap(over.data, bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(file), 0) != MAP_FAILED) {
+  if (holds_all &&
+      mmap(over.data, bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(file), 0) != MAP_FAILED) {
     madvise(over.data, bytes, MADV_HUGEPAGE);
   } else {
     /* A pipe cannot be mapped, and a short file would end in a fault. */
