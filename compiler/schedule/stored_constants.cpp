@@ -1,5 +1,7 @@
 #include "compiler/schedule/stored_constants.h"
 
+#include <map>
+
 #include "compiler/loops/interpreter.h"
 
 namespace hone {

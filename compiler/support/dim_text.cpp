@@ -1,5 +1,6 @@
 #include "compiler/support/dim_text.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "compiler/support/result.h"
