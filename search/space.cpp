@@ -37,19 +37,6 @@ std::string describeWeights(const Candidate& candidate) {
   return fmt::format("{}", fmt::join(parts, ""));
 }
 
-/// The version that lays out the weights for all. A convolution of one image must not get the large
-/// Winograd tiles of a batch, whose weights it would wait for.
-FunctionRef leadingVersion(const Graph& function) {
-  const std::vector<FunctionRef> versions = versionsOf(std::make_shared<const Graph>(function));
-  const auto isOfImages = [](const Node& node) {
-    return node.op == "conv" && node.type.dim(0).varies() &&
-           std::ranges::count_if(node.type.varying, &Dim::varies) == 1;
-  };
-  return std::ranges::any_of(function.nodes(), isOfImages) && !unitsOf(*versions.back()).empty()
-             ? versions.back()
-             : versions[0];
-}
-
 }  // namespace
 
 std::string Candidate::codeHash() const { return stableHash(print(kernel)); }
@@ -75,7 +62,8 @@ SearchSpace::SearchSpace(const Graph& function, Target target, bool followsLeade
   const auto isWeight = [&](int id) { return program_[id].source == Stage::Source::Constant; };
   if (!sharesWeights_ || !followsLeader || std::ranges::none_of(operands, isWeight)) return;
 
-  const SearchSpace leader(*leadingVersion(function), leaderOf(target_), false);
+  const SearchSpace leader(*versionsOf(std::make_shared<const Graph>(function))[0],
+                           leaderOf(target_), false);
   Sampler sampler;
   Result<Candidate> led = attempt([&] { return leader.draft(sampler); });
   if (led) leader_ = {led->trace, sampler.pins(), describeWeights(*led)};

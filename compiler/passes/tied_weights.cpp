@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kSmallestTiedTable = 1 << 16;
 
 bool isLargeMatrix(const Node& node) {
-  return node.isConstant() && node.type.rank() == 2 && node.type.elements() >= kSmallestTiedTable;
+  return node.isConstant() && node.type.rank() == 2 && node.type.elements() >= kSmallestTiedTable &&
+         std::ranges::min(node.type.shape) >= kSharedPanel;
 }
 
 bool areTransposes(const Node& table, const Node& weights) {

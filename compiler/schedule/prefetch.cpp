@@ -37,11 +37,10 @@ constexpr int64_t kWholeShare = 1 << 12;
 /// About `kWholeShare / min(rows, most)`, and never less. A formula cannot divide by an extent, so
 /// this is the greatest of some secants of that curve.
 Dim shareOfRow(const Dim& rows, int64_t most) {
-  // Negated, since each maxOf() would double the formula.
-  Dim negated = -ceilDiv(kWholeShare, most);
+  Dim share = ceilDiv(kWholeShare, most);
   for (int64_t from = 1, to = 2; from < most; from = std::exchange(to, to + ceilDiv(to, 2)))
-    negated = minOf(negated, floorDiv((rows - (from + to)) * kWholeShare, from * to));
-  return negated * -1;
+    share = maxOf(share, ceilDiv((from + to - rows) * kWholeShare, from * to));
+  return share;
 }
 
 Stmt prefetchOf(const Allocation& from, Index offset) {

@@ -93,7 +93,7 @@ Dim floorDiv(const Dim& a, int64_t divisor);
 Dim minOf(const Dim& a, const Dim& b);
 std::optional<Dim> exactQuotient(const Dim& a, const Dim& b);
 inline Dim ceilDiv(const Dim& a, int64_t divisor) { return floorDiv(a + (divisor - 1), divisor); }
-inline Dim maxOf(const Dim& a, const Dim& b) { return a + b - minOf(a, b); }
+inline Dim maxOf(const Dim& a, const Dim& b) { return 0 - minOf(0 - a, 0 - b); }
 
 /// Whether `a <= b` at every point, as far as their ranges show.
 inline bool isAtMost(const Dim& a, const Dim& b) { return (a - b).range().highest <= 0; }

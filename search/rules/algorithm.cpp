@@ -46,6 +46,8 @@ class WinogradChooser {
     for (int axis = 0; axis < count(direct_.axes); ++axis) all = withFormsOf(axis, all);
     std::ranges::copy_if(all, std::back_inserter(forms_),
                          [&](const WinogradConv& conv) { return isOffered(conv); });
+    const Dim batch = draft.builtStage(id).dim(0);
+    if (batch.varies()) compromise_ = compromiseFor(batch.range());
   }
 
   /// Returns whether it rewrote the stage.
@@ -128,8 +130,10 @@ class WinogradChooser {
     // A microcontroller has no room for larger weights.
     if (draft_.target.isBareMetal) return false;
     if (isDense3x3(conv)) {
+      Shape result = draft_.stage(id_).type.shape;
+      result[0] = conv.batch.constant();
       return isSquare(conv) && channels_ > 1 &&
-             contains(winogradTilesFor(draft_.stage(id_).type.shape), conv.axes[0].tile);
+             contains(winogradTilesFor(result), conv.axes[0].tile);
     }
     return !draft_.target.isC() && errorGrowthOf(conv) <= kPreferredErrorGrowth &&
            weightsOf(conv) <= kPreferredWeightGrowth * weightsOf(direct_) &&
@@ -138,14 +142,29 @@ class WinogradChooser {
 
   double costOf(const WinogradConv& conv) const { return estimateCost(conv, channels_, filters_); }
 
+  WinogradConv bestFor(int64_t batch) const {
+    std::vector<WinogradConv> forms = forms_;
+    for (WinogradConv& conv : forms) conv.batch = std::max<int64_t>(batch, 1);
+    return std::ranges::min(forms, {}, [&](const WinogradConv& conv) {
+      return std::pair(!suitsDefault(conv), costOf(conv));
+    });
+  }
+
+  /// One image wants small tiles, whose weights are few, and a batch wants large ones. They share
+  /// their weights, so the first axis suits the one and the rest the other, and neither loses much.
+  WinogradConv compromiseFor(const Interval& batches) const {
+    WinogradConv mixed = bestFor(batches.highest);
+    mixed.axes[0] = bestFor(batches.lowest).axes[0];
+    return mixed;
+  }
+
   /// Decides one number of one axis, and drops the forms that have another.
   void narrow(const std::string& what, int axis, int64_t WinogradAxis::* number, bool isForm) {
     const auto valueOf = [&](const WinogradConv& conv) { return conv.axes[axis].*number; };
     std::vector<int64_t> options;
     std::ranges::transform(forms_, std::back_inserter(options), valueOf);
-    const int64_t preferred = valueOf(std::ranges::min(forms_, {}, [&](const WinogradConv& conv) {
-      return std::pair(!suitsDefault(conv), costOf(conv));
-    }));
+    const int64_t preferred =
+        valueOf(compromise_ ? *compromise_ : bestFor(direct_.batch.constant()));
     const int64_t value = draft_.chooseForWeights(id_, what, options, preferred, isForm);
     std::erase_if(forms_, [&](const WinogradConv& conv) { return valueOf(conv) != value; });
   }
@@ -156,6 +175,7 @@ class WinogradChooser {
   int64_t filters_;
   WinogradConv direct_;
   std::vector<WinogradConv> forms_;  ///< Those that agree with the decisions so far.
+  std::optional<WinogradConv> compromise_;
 };
 
 /// Never the default: it mixes neighbouring rows, and multiplies the size of the weights.

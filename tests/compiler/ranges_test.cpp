@@ -138,13 +138,20 @@ TEST(Ranges, AttentionToNoKeysGivesZeros) {
   expectSameAsFixed({"llvm -num-cores=1", 0.5, "float32", 1}, 2009);
 }
 
-TEST(Ranges, TheRulesScheduleEveryVersionForOtherCpus) {
-  int versions = 0;
-  for (uint64_t seed = 0; seed < static_cast<uint64_t>(seedCount(6)); ++seed) {
+std::vector<IrModule> rangedModels(int seeds) {
+  std::vector<IrModule> models;
+  for (int seed = 0; seed < seedCount(seeds); ++seed) {
     const RangedCase one(seed);
     Result<IrModule> model = attempt([&] { return one.at(one.extents); });
-    if (!model) continue;
-    for (const Task& task : tasksOf(prepare(*model, PassContext()).graph)) {
+    if (model) models.push_back(std::move(*model));
+  }
+  return models;
+}
+
+TEST(Ranges, TheRulesScheduleEveryVersionForOtherCpus) {
+  int versions = 0;
+  for (const IrModule& model : rangedModels(6)) {
+    for (const Task& task : tasksOf(prepare(model, PassContext()).graph)) {
       for (const char* target : {"llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v2 -num-cores=1",
                                  "llvm -mtriple=x86_64-linux-gnu -mcpu=znver4 -num-cores=1",
                                  "llvm -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512 -num-cores=2",
@@ -158,14 +165,30 @@ TEST(Ranges, TheRulesScheduleEveryVersionForOtherCpus) {
   EXPECT_GT(versions, 20);
 }
 
+TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {
+  TestGraph graph;
+  const Dims images{Dim(Symbol{0, {1, 8}}), 7, 7, 256};
+  const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, images));
+  const IrModule model{.graph = graph.returning(graph.conv(x, 256, 3)),
+                       .ranges = {{{"batch", *images[0].asSymbol()}}}};
+  const std::vector<Task> tasks = tasksOf(prepare(model, PassContext()).graph);
+  ASSERT_GT(count(tasks), 1);
+  for (const Task& task : tasks) {
+    const Trace trace = SearchSpace(*task.function, hostTarget()).defaultCandidate().trace;
+    const auto step = std::ranges::find_if(trace.steps, [](const Step& one) {
+      return std::holds_alternative<steps::WinogradAxes>(one);
+    });
+    ASSERT_NE(step, trace.steps.end()) << print(trace);
+    const auto& axes = std::get<steps::WinogradAxes>(*step).axes;
+    EXPECT_EQ(Shape({axes.at(0).tile, axes.at(1).tile}), Shape({2, 4}));
+  }
+}
+
 TEST(Ranges, ModulesAndWorkloadsParseBack) {
   int versions = 0;
-  for (uint64_t seed = 0; seed < static_cast<uint64_t>(seedCount(20)); ++seed) {
-    const RangedCase one(seed);
-    Result<IrModule> model = attempt([&] { return one.at(one.extents); });
-    if (!model) continue;
-    const IrModule fused = prepare(*model, PassContext());
-    for (const IrModule& module : {*model, fused})
+  for (const IrModule& model : rangedModels(20)) {
+    const IrModule fused = prepare(model, PassContext());
+    for (const IrModule& module : {model, fused})
       EXPECT_EQ(print(parseIr(print(module))), print(module));
     for (const Task& task : tasksOf(fused.graph)) {
       EXPECT_EQ(taskOf(task.workload).workload.text, task.workload.text);

@@ -131,14 +131,15 @@ Session sessionFor(std::span<Database> databases, SourceModel source,
     const Session session(std::move(model), with);
     return session.grouped(findGrouping(session.fused(), databases), with.onPass);
   };
-  if (databases.empty()) return open(std::move(source), options);
+  SessionOptions asReleased{options.build};
+  const bool widensBytes = asReleased.build.suggest(kKeepBytes, "0");
+  const bool widensWeights = asReleased.build.suggest(kCompactWeights, "0");
+  if (databases.empty() || (!widensBytes && !widensWeights))
+    return open(std::move(source), options);
   Session current = open(source, options);
   const int hits = hitsIn(databases, current);
   const int misses = count(current.tasks()) - hits;
   if (misses == 0 || !hadOtherTasks(source.module.graph, current)) return current;
-  SessionOptions asReleased{options.build};
-  asReleased.build.suggest(kKeepBytes, "0");
-  asReleased.build.suggest(kCompactWeights, "0");
   Session released = open(std::move(source), asReleased);
   const int releasedHits = hitsIn(databases, released);
   const bool fitsBetter = releasedHits > hits && count(released.tasks()) - releasedHits < misses;
