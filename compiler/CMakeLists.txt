@@ -1,8 +1,6 @@
 # The C runtime is embedded in hone, which compiles it into every model.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
-string(REGEX REPLACE "\\.c(;|$)" ".h\\1" runtime_headers "${runtime_sources}")
-list(APPEND runtime_headers
-  ${CMAKE_CURRENT_SOURCE_DIR}/runtime/kernel_prelude.h ${CMAKE_CURRENT_SOURCE_DIR}/runtime/static_plan.h)
+file(GLOB runtime_headers CONFIGURE_DEPENDS runtime/*.h)
 
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/runtime_sources.cpp)
 add_custom_command(OUTPUT ${embedded}
@@ -29,3 +27,7 @@ target_link_libraries(hone_compiler
 # These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
 set_source_files_properties(loops/interpreter.cpp loops/evaluate.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# No number is parsed from text there, so FlatBuffers needs only its headers.
+set_source_files_properties(frontend/tflite/named_options.cpp
+  PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -31,8 +31,7 @@ std::string nameOf(const Graph& function) {
   if (const auto anchor = std::ranges::find_if(function.nodes(), isAnchor);
       anchor != function.nodes().end()) {
     operands = print(function.shape(anchor->inputs[0]));
-    if (anchor->op == "conv" || anchor->op == "matmul")
-      operands += "x" + print(function.shape(anchor->inputs[1]));
+    if (multiplies(*anchor)) operands += "x" + print(function.shape(anchor->inputs[1]));
     if (anchor->attrs.contains("strides") && anchor->attrs.at("strides")[0] > 1) {
       operands += fmt::format("/{}", anchor->attrs.at("strides")[0]);
     }

@@ -82,6 +82,12 @@ class KernelBuilder {
   std::vector<Pending> pending_;
 };
 
+std::string nameOfExternal(const Node& node) {
+  if (node.kind == Node::Kind::Check) return "check " + quote(node.name);
+  if (node.kind == Node::Kind::Routine) return node.op + " " + print(node.type.dims());
+  return node.kind == Node::Kind::Control ? node.op : node.name;
+}
+
 /// The part of a manifest that is known before anything is built.
 Manifest describeInterface(const PreparedModel& model, const PackageOptions& options) {
   const IrModule& module = model.module;
@@ -145,10 +151,8 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
                : std::ranges::max(plans, {}, &ModelPlan::workspaceBytes).workspaceBytes;
   for (const PlannedCall& call : plan.calls) {
     const Node& node = graph[call.node];
-    const std::string name =
-        node.kind == Node::Kind::Check ? "check " + quote(node.name) : node.name;
     manifest.calls.push_back(call.external.empty() ? builders[0].infoOf(call.kernel)
-                                                   : CallInfo{name});
+                                                   : CallInfo{nameOfExternal(node)});
   }
 
   const bool isShared = options.format == PackageFormat::SharedLibrary;

@@ -195,6 +195,12 @@ void addVariants(const BuildRequest& request, BuildConfig& config) {
 /// Only the executor with threads works out extents, or looks at the processor.
 void checkRunTimeNeeds(const BuildConfig& config, const IrModule& model) {
   if (config.runtime.is("cpp") && config.executor.is("graph")) return;
+  for (const Dimension& dimension : model.ranges.dimensions) {
+    require(!dimension.isMeasured,
+            "node {} has an extent that depends on data, which needs executor graph and runtime "
+            "cpp, in a shared library; for this build cut the graph before it with --output-names",
+            quote(dimension.name));
+  }
   require(model.ranges.dimensions.empty(),
           "--dim: ranges need executor graph and runtime cpp, in a shared library; for this build "
           "give each dimension one value");

@@ -23,6 +23,19 @@ DimensionRanges parseDimensions(const std::vector<std::string>& flags) {
   return ranges;
 }
 
+std::map<std::string, std::string> parseInputValues(const std::vector<std::string>& flags) {
+  std::map<std::string, std::string> values;
+  for (const std::string& flag : flags) {
+    const size_t equals = flag.rfind('=');
+    require(equals != std::string::npos,
+            "--input-value: cannot read {}; write it like rate=16000 or scales=0.5,1", quote(flag));
+    const std::string name(trimmed(std::string_view(flag).substr(0, equals)));
+    require(values.emplace(name, flag.substr(equals + 1)).second,
+            "--input-value: {} is given twice", quote(name));
+  }
+  return values;
+}
+
 std::string nameOfAxis(const std::string& input, int axis) {
   return fmt::format("{}[{}]", input, axis);
 }

@@ -14,10 +14,17 @@ struct ImportOptions {
   DimensionRanges dimensions;
   std::vector<std::string> states;  ///< Each is `OUTPUT=INPUT`, with or without a `*` in both.
   bool keepsVariables = false;
+  std::optional<int64_t> maxExtent;
+  std::map<std::string, std::string> inputValues;  ///< Each is one number, or a list of all.
+  std::vector<std::string> outputNames;
+  std::string signature;
 };
 
 /// Parses flags like `NAME=4` and `NAME=1..512`.
 DimensionRanges parseDimensions(const std::vector<std::string>& flags);
+
+/// Parses flags like `NAME=16000`.
+std::map<std::string, std::string> parseInputValues(const std::vector<std::string>& flags);
 
 /// Hands out the extents that --dim gives.
 class GivenDimensions {

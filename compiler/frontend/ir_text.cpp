@@ -2,7 +2,9 @@
 
 #include <charconv>
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/routines.h"
 #include "compiler/ops/value.h"
 #include "compiler/support/base64.h"
 #include "compiler/support/error.h"
@@ -166,6 +168,7 @@ class Parser {
       require(nextLine() == kIrMark, "a newer hone wrote this text; upgrade hone");
       while (const std::optional<std::string_view> line = nextLine()) readItem(*line);
       require(!module_.graph.outputs().empty(), "there is no graph with an output");
+      checkControl(module_.graph, module_.ranges);
       return true;
     });
     return std::move(module_);
@@ -201,7 +204,7 @@ class Parser {
       const Symbol symbol = symbols_.emplace_back(takeSymbol(line, symbols_));
       require(symbol.id + 1 == count(symbols_) && take(line, " "),
               "dimensions come in order, each with a name");
-      module_.ranges.dimensions.push_back({takeName(line), symbol});
+      module_.ranges.dimensions.push_back({takeName(line), symbol, line == " measured"});
     } else if (take(line, "require ")) {
       readRequirement(line);
     } else if (take(line, "state input ")) {
@@ -216,10 +219,12 @@ class Parser {
   void readRequirement(std::string_view line) {
     const std::string node = takeName(line);
     const std::vector<std::string> words = split(line, " ");
-    require(count(words) == 3 && (words[1] == "==" || words[1] == "<="),
+    const bool isLater = count(words) == 5 && words[3] == "at";
+    require((count(words) == 3 || isLater) && (words[1] == "==" || words[1] == "<="),
             "a requirement compares two extents by == or <=");
-    module_.ranges.requirements.push_back(
-        {parseExtent(words[0], symbols_), parseExtent(words[2], symbols_), words[1] == "==", node});
+    module_.ranges.requirements.push_back({parseExtent(words[0], symbols_),
+                                           parseExtent(words[2], symbols_), words[1] == "==", node,
+                                           isLater ? parseNumber<int>(words[4]) : 0});
   }
 
   void readState(std::string_view line) {
@@ -330,6 +335,16 @@ class Parser {
       const Node node = parseOperation(graph, line, symbols_);
       require(node.inputs.size() == 1, "a check has one operand");
       addCheck(graph, label, node.inputs[0], rangeOfCheck(node.attrs));
+    } else if (!inFunction && take(line, "assert ")) {
+      std::string text = takeName(line);
+      Node node = parseOperation(graph, line, symbols_);
+      addControl(graph, "assert", std::move(node.inputs), std::move(node.attrs), std::move(text));
+    } else if (!inFunction && take(line, "control ")) {
+      Node node = parseOperation(graph, line, symbols_);
+      addControl(graph, node.name, std::move(node.inputs), std::move(node.attrs));
+    } else if (!inFunction && take(line, "routine ")) {
+      Node node = parseOperation(graph, line, symbols_);
+      addRoutine(graph, node.name, std::move(node.inputs), std::move(node.attrs));
     } else if (!inFunction && (line.starts_with('@') || line.starts_with("composite ") ||
                                line.starts_with("external "))) {
       graph.add(readCall(graph, line, type));

@@ -71,7 +71,7 @@ class IrFile : public ModelFile {
           {output.name, print(TensorType::of(graph[output.node].type.dtype, output.shape))});
     const auto countOperators = [&](const Graph& of) {
       for (const Node& node : of.nodes()) {
-        if (node.kind == Node::Kind::Operator) summary.addUse(node.op, true, "");
+        if (!node.op.empty()) summary.addUse(node.op, true, "");
       }
     };
     countOperators(graph);
@@ -84,6 +84,9 @@ class IrFile : public ModelFile {
   Model import(const ImportOptions& options) && override {
     require(options.dimensions.empty(),
             "--dim: this text fixes its ranges; print it again from the model");
+    require(options.inputValues.empty() && options.outputNames.empty() && options.signature.empty(),
+            "this text fixes its inputs and outputs; give --input-value, --output-names and "
+            "--signature with the model that it is printed from");
     const InputShapes& shapes = options.shapes;
     std::vector<std::string> names;
     for (const NodeId id : module_.graph.inputs()) {

@@ -9,7 +9,7 @@ Graph rebuild(const Graph& source, const NodeRewrite& rewrite) {
   std::vector<bool> live(source.size());
   for (const Output& output : source.outputs()) live[output.node] = true;
   for (NodeId id = source.size() - 1; id >= 0; --id) {
-    if (source[id].kind == Node::Kind::Check) live[id] = true;
+    if (source[id].hasEffect()) live[id] = true;
     if (!live[id]) continue;
     for (const NodeId input : source[id].inputs) live[input] = true;
   }
@@ -73,6 +73,14 @@ void Graph::markMended(NodeId first) {
   for (NodeId id = first; id < size(); ++id) nodes_[id].isMended = true;
 }
 
+void Graph::abandon(NodeId first) {
+  for (NodeId id = first; id < size(); ++id) {
+    if (nodes_[id].hasEffect())
+      nodes_[id] = {
+          .kind = Node::Kind::Constant, .type = nodes_[id].type, .data = Tensor(nodes_[id].type)};
+  }
+}
+
 std::vector<NodeId> Graph::inputs() const {
   std::vector<NodeId> ids;
   for (NodeId id = 0; id < size(); ++id) {
@@ -101,15 +109,16 @@ std::vector<Symbol> Graph::symbols() const {
   return symbols;
 }
 
+Node substitute(Node node, const std::function<Dim(const Symbol&)>& valueOf) {
+  node.type = TensorType::of(node.type.dtype, node.type.dims().substitute(valueOf));
+  for (const auto& [name, dims] : std::exchange(node.attrs.varying, {}))
+    node.attrs.set(name, dims.substitute(valueOf));
+  return node;
+}
+
 Graph substitute(const Graph& source, const std::function<Dim(const Symbol&)>& valueOf) {
   Graph graph;
-  for (const Node& original : source.nodes()) {
-    Node node = original;
-    node.type = TensorType::of(node.type.dtype, node.type.dims().substitute(valueOf));
-    for (const auto& [name, dims] : original.attrs.varying)
-      node.attrs.set(name, dims.substitute(valueOf));
-    graph.add(std::move(node));
-  }
+  for (const Node& node : source.nodes()) graph.add(substitute(node, valueOf));
   for (Output output : source.outputs()) {
     output.shape = output.shape.substitute(valueOf);
     graph.addOutput(std::move(output));

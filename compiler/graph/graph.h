@@ -40,6 +40,8 @@ struct Node {
     Composite,  ///< Its first input, which the others and `attrs` describe as one operation `name`.
     External,   ///< The function `name` of a runtime module, of `inputs`.
     Check,      ///< Ends the run, naming `name`, if its input has an index out of range.
+    Routine,    ///< The algorithm `op` of `inputs`; see ops/routines.h.
+    Control,    ///< `op` steers the run; see ops/control.h.
   };
 
   Kind kind = Kind::Operator;
@@ -55,6 +57,10 @@ struct Node {
 
   bool isConstant() const { return kind == Kind::Constant; }
   bool isScalar() const { return isConstant() && type.rank() == 0; }
+  /// Whether it must run although nothing reads it.
+  bool hasEffect() const {
+    return kind == Kind::Check || (kind == Kind::Control && op != "cell" && op != "load");
+  }
 };
 
 /// A result. Its shape may be a reshape of its node's, which then costs no copy.
@@ -74,6 +80,8 @@ class Graph {
   void addOutput(Output output) { outputs_.push_back(std::move(output)); }
   /// Sets `isMended` of the nodes from `first` on.
   void markMended(NodeId first);
+  /// Takes their effects from the nodes from `first` on, so that they are dropped unless read.
+  void abandon(NodeId first);
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   const Shape& shape(NodeId id) const { return nodes_[id].type.shape; }
@@ -100,12 +108,13 @@ class Graph {
 /// Adds to `graph` what stands for `node`, whose inputs already refer to `graph`.
 using NodeRewrite = std::function<NodeId(Graph& graph, Node node, NodeId original)>;
 
-/// Rebuilds a graph node by node, then drops what no output needs. Inputs and checks stay.
+/// Rebuilds a graph node by node, then drops what no output needs. Inputs and effects stay.
 Graph rewriteGraph(const Graph& source, const NodeRewrite& rewrite);
 Graph removeDeadNodes(const Graph& source);
 
 /// The same nodes, with each symbol replaced. The functions of its calls stay as they are.
 Graph substitute(const Graph& source, const std::function<Dim(const Symbol&)>& valueOf);
+Node substitute(Node node, const std::function<Dim(const Symbol&)>& valueOf);
 
 std::string print(const Graph& graph);
 

@@ -58,11 +58,13 @@ std::string printSymbol(const Symbol& symbol) {
 
 std::string printRanges(const Ranges& ranges) {
   std::string text;
-  for (const auto& [name, symbol] : ranges.dimensions)
-    text += fmt::format("{} {}\n", printSymbol(symbol), printName(name));
-  for (const auto& [lesser, greater, isEquality, node] : ranges.requirements) {
-    text += fmt::format("require {} {} {} {}\n", printName(node), print(lesser),
-                        isEquality ? "==" : "<=", print(greater));
+  for (const auto& [name, symbol, isMeasured] : ranges.dimensions)
+    text += fmt::format("{} {}{}\n", printSymbol(symbol), printName(name),
+                        isMeasured ? " measured" : "");
+  for (const auto& [lesser, greater, isEquality, node, checkpoint] : ranges.requirements) {
+    text += fmt::format("require {} {} {} {}{}\n", printName(node), print(lesser),
+                        isEquality ? "==" : "<=", print(greater),
+                        checkpoint > 0 ? fmt::format(" at {}", checkpoint) : "");
   }
   return text;
 }
@@ -89,6 +91,9 @@ class GraphPrinter {
     if (node.kind == Node::Kind::External) return printOperation("external " + node.name, node);
     if (node.kind == Node::Kind::Check)
       return printOperation("check " + printName(node.name), node);
+    if (node.kind == Node::Kind::Routine) return printOperation("routine " + node.op, node);
+    if (node.op == "assert") return printOperation("assert " + printName(node.name), node);
+    if (node.kind == Node::Kind::Control) return printOperation("control " + node.op, node);
     if (node.isConstant() && !node.isScalar()) return "constant" + label_(node.data);
     return printInFunction(node, TextDetail::Scalars);
   }

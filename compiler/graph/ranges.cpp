@@ -4,6 +4,13 @@
 
 namespace hone {
 
+bool isMeasured(const Dim& dim, const std::vector<Dimension>& dimensions) {
+  std::vector<Symbol> symbols;
+  dim.collect(symbols);
+  return std::ranges::any_of(
+      symbols, [&](const Symbol& symbol) { return dimensions.at(symbol.id).isMeasured; });
+}
+
 std::string Ranges::describe(const Dim& dim) const {
   return print(dim,
                {[&](const Symbol& symbol) { return printable(dimensions.at(symbol.id).name); }});
@@ -18,8 +25,9 @@ std::string Ranges::describe(const TensorType& type) const {
 std::string Ranges::legend() const {
   std::vector<std::string> parts;
   parts.reserve(dimensions.size());
-  for (const auto& [name, symbol] : dimensions)
-    parts.push_back(fmt::format("{} is {}", print(Dim(symbol)), quote(name)));
+  for (const auto& [name, symbol, isMeasured] : dimensions)
+    parts.push_back(fmt::format("{} is {}{}", print(Dim(symbol)),
+                                isMeasured ? "computed from data by node " : "", quote(name)));
   return join(parts, ", ");
 }
 

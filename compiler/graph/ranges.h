@@ -11,14 +11,19 @@ namespace hone {
 struct Dimension {
   std::string name;
   Symbol symbol;
+  bool isMeasured = false;  ///< A run computes it from data. Its name is then that of a node.
 };
+
+/// Whether a run computes some symbol of `dim` from data.
+bool isMeasured(const Dim& dim, const std::vector<Dimension>& dimensions);
 
 /// A run is refused unless `lesser <= greater`, or unless they are equal.
 struct Requirement {
   Dim lesser;
   Dim greater;
   bool isEquality = false;
-  std::string node;  ///< The label of the model's node that needs it.
+  std::string node;    ///< The label of the model's node that needs it.
+  int checkpoint = 0;  ///< Where a run checks it: at its start, or at a measure or a branch.
 };
 
 struct Ranges {

@@ -97,8 +97,9 @@ bool ConstantValues::isKnown(NodeId id) {
     for (const NodeId input : node.inputs) operandElements += graph_[input].type.elements();
     const bool fits = node.type.elements() <= std::max(kMostGeneratedElements, operandElements);
     const bool isFixed = !node.type.varies() && node.attrs.varying.empty();
-    known_.push_back(node.isConstant() || (node.kind == Node::Kind::Operator && fits && isFixed &&
-                                           std::ranges::all_of(node.inputs, known)));
+    const bool computes = node.kind == Node::Kind::Operator || node.kind == Node::Kind::Routine;
+    known_.push_back(node.isConstant() ||
+                     (computes && fits && isFixed && std::ranges::all_of(node.inputs, known)));
   }
   return known_[id];
 }

@@ -1,6 +1,8 @@
 // The Builder of value.h: constants, extents as values, and what a run has to check.
+#include "compiler/ops/control.h"
 #include "compiler/ops/value.h"
 #include "compiler/support/error.h"
+#include "compiler/support/text.h"
 
 namespace hone {
 
@@ -28,11 +30,21 @@ void Builder::requireSound(const Node& node) {
 }
 
 void Builder::add(Requirement requirement) {
+  // As early as its symbols are known, but not outside the branch that needs it.
+  std::vector<Symbol> symbols;
+  requirement.lesser.collect(symbols);
+  requirement.greater.collect(symbols);
+  requirement.checkpoint = branches_.empty() ? 0 : branches_.back();
+  for (const Symbol& symbol : symbols) {
+    if (isMeasured(Dim(symbol)))
+      requirement.checkpoint = std::max(requirement.checkpoint, checkpointOfSymbol_.at(symbol.id));
+  }
   const auto isSame = [&](const Requirement& other) {
     return other.lesser == requirement.lesser && other.greater == requirement.greater &&
-           other.isEquality == requirement.isEquality;
+           other.isEquality == requirement.isEquality && other.checkpoint == requirement.checkpoint;
   };
-  if (std::ranges::none_of(requirements, isSame)) requirements.push_back(std::move(requirement));
+  if (std::ranges::none_of(ranges.requirements, isSame))
+    ranges.requirements.push_back(std::move(requirement));
 }
 
 void Builder::requireAtMost(const Dim& lesser, const Dim& greater) {
@@ -44,15 +56,102 @@ void Builder::requireAtMost(const Dim& lesser, const Dim& greater) {
 
 void Builder::requireEqual(const Dim& a, const Dim& b) {
   if (a == b) return;
-  if (onEquality) onEquality(a, b);
+  const bool followsData = isMeasured(a) || isMeasured(b);
+  if (onEquality && !followsData) onEquality(a, b);
   require(
-      a.varies() && b.varies(),
+      (a.varies() && b.varies()) || followsData,
       "it needs the extent {} to be {}; give that dimension this one value, or export the model "
       "with a dynamic axis",
       print(a.varies() ? a : b), print(a.varies() ? b : a));
   require(!isAtMost(a + 1, b) && !isAtMost(b + 1, a), "it needs {} to equal {}, which no run gives",
           print(a), print(b));
   add({a, b, true, label});
+}
+
+Value Builder::control(std::string_view op, const Values& inputs, Attrs attrs) {
+  std::vector<NodeId> ids(inputs.size());
+  std::ranges::transform(inputs, ids.begin(), &Value::id);
+  const NodeId id = addControl(graph, op, std::move(ids), std::move(attrs));
+  if (isCheckpoint(graph[id])) ++checkpoints_;
+  if (op == "branch") branches_.push_back(checkpoints_);
+  if (op == "end" || op == "repeat") {
+    branches_.pop_back();
+    std::erase_if(remembered_, [&](const auto& entry) { return entry.second.depth > depth(); });
+  }
+  return (*this)[id];
+}
+
+void Builder::requireAtRunTime(const Value& condition, const std::string& problem) {
+  const Value holds = condition.reshape({});
+  if (holds.isKnown() && holds.tensor().integer(0) != 0) return;
+  addControl(graph, "assert", {holds.id()}, {}, fmt::format("node {}: {}", quote(label), problem));
+}
+
+Dim Builder::measure(const Value& number, Interval range) {
+  constexpr int kMostDimensions = 1024;
+  range.lowest = std::max<int64_t>(range.lowest, 0);
+  if (range.highest <= range.lowest) {
+    requireAtRunTime(equal(number.reshape({-1}).slice(0, 0, 1), static_cast<double>(range.lowest)),
+                     fmt::format("an extent must be {}; check the inputs", range.lowest));
+    return range.lowest;
+  }
+  require(count(ranges.dimensions) < kMostDimensions,
+          "more extents depend on data than the limit of {}; fix some with --input-value",
+          kMostDimensions);
+  const Symbol symbol{count(ranges.dimensions), range};
+  ranges.dimensions.push_back({label, symbol, true});
+  control("measure", {number}, Attrs().set("extent", {Dim(symbol)}));
+  checkpointOfSymbol_[symbol.id] = checkpoints_;
+  return Dim(symbol);
+}
+
+int64_t Builder::givenBound() {
+  needsUser = needsUser || !maxExtent;
+  if (!maxExtent)
+    fail(
+        "an extent depends on the inputs' values, and the graph sets it no bound; add "
+        "--max-extent N, with the most that it may be, or fix an input with --input-value");
+  return *maxExtent;
+}
+
+bool Builder::isMeasured(const Dim& dim) const {
+  std::vector<Symbol> symbols;
+  dim.collect(symbols);
+  return std::ranges::any_of(symbols, [&](const Symbol& symbol) {
+    return symbol.id < count(ranges.dimensions) && ranges.dimensions[symbol.id].isMeasured;
+  });
+}
+
+Builder::Mark Builder::mark() const {
+  return {
+      graph.size(), ranges.dimensions.size(), ranges.requirements.size(), checkpoints_, branches_,
+      trips.size()};
+}
+
+void Builder::abandon(const Mark& mark) {
+  graph.abandon(mark.nodes);
+  abandoned_.emplace_back(mark.nodes, graph.size());
+  nextToCheck_ = graph.size();
+  ranges.dimensions.resize(mark.dimensions);
+  ranges.requirements.resize(mark.requirements);
+  checkpoints_ = mark.checkpoints;
+  branches_ = mark.branches;
+  trips.resize(mark.trips);
+  std::erase_if(remembered_, [&](const auto& entry) { return entry.second.since >= mark.nodes; });
+}
+
+bool Builder::isAbandoned(NodeId id) const {
+  return std::ranges::any_of(
+      abandoned_, [&](const auto& nodes) { return id >= nodes.first && id < nodes.second; });
+}
+
+Dims Builder::remember(const std::string& key, const std::function<Dims()>& make) {
+  if (!remembered_.contains(key)) {
+    const NodeId since = graph.size();
+    Dims dims = make();
+    remembered_[key] = {std::move(dims), since, depth()};
+  }
+  return remembered_.at(key).dims;
 }
 
 Value Builder::scalar(DType dtype, double number) {
@@ -100,7 +199,6 @@ void Builder::checkIndices(Value indices, const Dims& extents, Negatives negativ
                                     graph[node.inputs[0]].type.dtype == DType::Int32);
   };
   while (keepsNumbers(indices.node())) indices = (*this)[indices.node().inputs[0]];
-  if (isLive) indices = select(isLive, indices, 0.0);
   addCheck(graph, label, indices.id(), range);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/ops/op.h"
 
 #include "compiler/loops/interpreter.h"
+#include "compiler/ops/routines.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -36,11 +37,21 @@ void checkForm(const AttributeDef& def, const Shape& values, int rank) {
       "some axes in rising order");
 }
 
-void checkAttributes(const OpDef& def, const OpTypes& types) {
+}  // namespace
+
+OpTypes typesOf(const Graph& graph, const std::vector<NodeId>& inputs, const Attrs& attrs) {
+  OpTypes types{{}, attrs};
+  for (const NodeId input : inputs) types.inputs.push_back(graph[input].type);
+  return types;
+}
+
+void checkAttributes(std::string_view op, std::span<const AttributeDef> attributes,
+                     const OpTypes& types) {
   for (const auto& [name, values] : types.attrs) {
-    if (!def.takes(name)) fail("{} has no attribute {}", def.name, quote(name));
+    if (std::ranges::count(attributes, name, &AttributeDef::name) == 0)
+      fail("{} has no attribute {}", op, quote(name));
   }
-  for (const AttributeDef& attribute : def.attributes) {
+  for (const AttributeDef& attribute : attributes) {
     require(attribute.mayVary || !types.attrs.varying.contains(attribute.name),
             "attribute {} must be fixed", attribute.name);
     using enum AttributeDef::Form;
@@ -51,8 +62,6 @@ void checkAttributes(const OpDef& def, const OpTypes& types) {
   require(!types.has(kRoughAttribute.name) || types.inputs[0].dtype == DType::Float32,
           "only a function of float32 can be rough");
 }
-
-}  // namespace
 
 const Shape& OpTypes::list(std::string_view name) const {
   const auto found = attrs.find(name);
@@ -76,7 +85,8 @@ bool OpDef::takes(std::string_view attribute) const {
 
 std::vector<const OpDef*> allOps() {
   std::vector<const OpDef*> ops;
-  for (const auto family : {elementwiseOps(), movementOps(), reductionOps(), contractionOps()}) {
+  for (const auto family :
+       {elementwiseOps(), movementOps(), reductionOps(), contractionOps(), blockProductOps()}) {
     for (const OpDef& op : family) ops.push_back(&op);
   }
   return ops;
@@ -102,6 +112,10 @@ bool hasTiedWeights(const Graph& function) {
       function.nodes(), [](const Node& node) { return node.attrs.contains(kTiedAttribute.name); });
 }
 
+bool multiplies(const Node& node) {
+  return node.op == "conv" || node.op == "matmul" || node.op == "block_matmul";
+}
+
 bool isElementwise(const Node& node) {
   return node.kind == Node::Kind::Operator && findOp(node.op).fusion <= Fusion::Broadcast;
 }
@@ -110,9 +124,8 @@ NodeId addOp(Graph& graph, std::string_view op, std::vector<NodeId> inputs, Attr
   const OpDef& def = findOp(op);
   require(def.arity == 0 ? !inputs.empty() : count(inputs) == def.arity,
           "{} cannot take {} operands", op, inputs.size());
-  OpTypes types{{}, attrs};
-  for (const NodeId input : inputs) types.inputs.push_back(graph[input].type);
-  checkAttributes(def, types);
+  const OpTypes types = typesOf(graph, inputs, attrs);
+  checkAttributes(op, def.attributes, types);
   TensorType type = def.infer(types);
   checkShape(type.shape);
   return graph.add({.type = std::move(type),
@@ -193,6 +206,7 @@ Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
   }
   if (node.kind == Node::Kind::Composite) return operands[0];
   if (node.kind == Node::Kind::Check) return Tensor(node.type);
+  if (node.kind == Node::Kind::Routine) return evaluateRoutine(node, operands);
   require(node.kind != Node::Kind::External, "an external call cannot be interpreted");
   if (node.op == "reshape") return operands[0].reshaped(node.type.shape);
   Program program;
@@ -203,25 +217,6 @@ Tensor evaluateNode(const Node& node, const std::vector<Tensor>& operands) {
   }
   program.setOutput(defineOperator(program, node, std::move(stages)));
   return interpret(program, operands);
-}
-
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
-  std::vector<Tensor> values;
-  size_t next = 0;
-  for (const Node& node : graph.nodes()) {
-    std::vector<Tensor> operands;
-    for (const NodeId input : node.inputs) operands.push_back(values[input]);
-    if (!operands.empty() || node.kind == Node::Kind::Call) {
-      values.push_back(evaluateNode(node, operands));
-    } else {
-      values.push_back(node.isConstant() ? node.data : inputs.at(next++));
-    }
-  }
-  std::vector<Tensor> outputs;
-  for (const Output& output : graph.outputs()) {
-    outputs.push_back(values[output.node].reshaped(output.shape.capacities()));
-  }
-  return outputs;
 }
 
 }  // namespace hone

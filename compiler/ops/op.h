@@ -93,6 +93,7 @@ std::span<const OpDef> elementwiseOps();
 std::span<const OpDef> movementOps();
 std::span<const OpDef> reductionOps();
 std::span<const OpDef> contractionOps();
+std::span<const OpDef> blockProductOps();
 
 std::vector<const OpDef*> allOps();
 const OpDef& findOp(std::string_view name);
@@ -101,7 +102,14 @@ bool isView(const Node& node);
 /// Whether it needs no kernel, since the plan of a model puts its operands where its result lies.
 bool isPlacement(const Node& node);
 bool isElementwise(const Node& node);
+/// Whether it is a convolution or a matrix product, of any weights.
+bool multiplies(const Node& node);
 bool hasTiedWeights(const Graph& function);
+
+OpTypes typesOf(const Graph& graph, const std::vector<NodeId>& inputs, const Attrs& attrs);
+/// Fails unless `types` has just these attributes, each in its form.
+void checkAttributes(std::string_view op, std::span<const AttributeDef> attributes,
+                     const OpTypes& types);
 
 /// Adds an operator to `graph`, or fails with why the operands or attributes do not suit it. Every
 /// operator comes from here, whatever the source of the graph.
@@ -128,7 +136,12 @@ std::vector<Tensor> constantsOf(const Graph& graph, const Node& call);
 /// The operands of `toProgram(function)`: `arguments`, with the linked constants between them.
 std::vector<Tensor> operandsOf(const Graph& function, const std::vector<Tensor>& arguments);
 
-/// The outputs of a whole graph, fused or not, by the reference interpreter.
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+/// The outputs of a whole graph, fused or not, by the reference interpreter. `point` has the
+/// dimensions of its inputs.
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs,
+                              Point point = {});
+
+/// The node with fixed extents, in its function too.
+Node nodeAt(Node node, const Point& point);
 
 }  // namespace hone

@@ -54,6 +54,18 @@ std::optional<Dim> applyToFormulas(const Node& node, const Dims& operands) {
   return quotient && op == "rem" ? a - *quotient * b : quotient;
 }
 
+std::optional<Dims> reduceFormulas(const std::string& op, const Dims& terms) {
+  if (op == "reduce_prod") return Dims{terms.product()};
+  if (terms.empty() || op == "reduce_mean") return std::nullopt;
+  Dim result = terms[0];
+  for (const Dim& term : std::span(terms).subspan(1)) {
+    if (op == "reduce_sum") result = result + term;
+    if (op == "reduce_min") result = minOf(result, term);
+    if (op == "reduce_max") result = maxOf(result, term);
+  }
+  return Dims{result};
+}
+
 }  // namespace
 
 const Dims* ShapeFormulas::find(NodeId id) {
@@ -102,9 +114,9 @@ std::optional<Dims> ShapeFormulas::evaluate(const Node& node) try {
       values.push_back(offset->front() + node.attrs.dims("start")[0] + i);
     return values;
   }
-  if (node.op == "reduce_prod" && node.type.elements() == 1) {
-    const std::optional<Dims> factors = of(node.inputs[0]);
-    return factors ? std::optional(Dims{factors->product()}) : std::nullopt;
+  if (node.op.starts_with("reduce_") && node.type.elements() == 1) {
+    const std::optional<Dims> terms = of(node.inputs[0]);
+    return terms ? reduceFormulas(node.op, *terms) : std::nullopt;
   }
   if (!node.attrs.varying.empty()) return std::nullopt;
   if (isElementwise(node)) return elementwise(node);

@@ -1,11 +1,17 @@
 #include "compiler/ops/value.h"
 
+#include "compiler/ops/routines.h"
 #include "compiler/support/error.h"
 
 namespace hone {
 namespace {
 
-void requireFixed(const Dim& dim) {
+void requireFixed(const Builder& builder, const Dim& dim) {
+  if (builder.isMeasured(dim))
+    fail(
+        "it needs a fixed extent where its operand has {}; make that a constant with "
+        "--input-value, or cut the graph before this node with --output-names",
+        print(dim));
   if (dim.varies())
     fail("it needs a fixed extent where its operand has {}; give that dimension one value",
          print(dim));
@@ -29,12 +35,12 @@ const Node& Value::node() const { return builder().graph[id_]; }
 Dim Value::dim(int64_t axis) const { return node().type.dim(normalizeAxis(axis, rank())); }
 
 const Shape& Value::shape() const {
-  for (const Dim& dim : node().type.varying) requireFixed(dim);
+  for (const Dim& dim : node().type.varying) requireFixed(builder(), dim);
   return node().type.shape;
 }
 
 int64_t Value::extent(int64_t axis) const {
-  requireFixed(dim(axis));
+  requireFixed(builder(), dim(axis));
   return dim(axis).constant();
 }
 
@@ -45,21 +51,30 @@ bool Value::isKnown() const { return builder().constants.isKnown(id_); }
 Tensor Value::tensor() const { return builder().constants.valueOf(id_); }
 
 Value Value::op(std::string_view name, const Values& others, Attrs attrs) const {
+  return apply(addOp, name, others, std::move(attrs));
+}
+
+Value Value::routine(std::string_view name, const Values& others, Attrs attrs) const {
+  return apply(addRoutine, name, others, std::move(attrs));
+}
+
+Value Value::apply(AddNode add, std::string_view name, const Values& others, Attrs attrs) const {
   std::vector<NodeId> inputs{id_};
   for (const Value& other : others) {
     require(static_cast<bool>(other), "an operand is missing");
     inputs.push_back(other.id_);
   }
   try {
-    return builder()[addOp(builder().graph, name, inputs, attrs)];
+    return builder()[add(builder().graph, name, inputs, attrs)];
   } catch (const UnprovenEquality& equality) {
     builder().requireEqual(equality.first, equality.second);
     const auto settled = [&](const Value& value) {
-      return value.withExtent(equality.second, equality.first);
+      return equality.second.varies() ? value.withExtent(equality.second, equality.first)
+                                      : value.withExtent(equality.first, equality.second);
     };
     Values rest(others.size());
     std::ranges::transform(others, rest.begin(), settled);
-    return settled(*this).op(name, rest, std::move(attrs));
+    return settled(*this).apply(add, name, rest, std::move(attrs));
   }
 }
 
@@ -130,6 +145,10 @@ Value Value::unsqueeze(int64_t axis) const {
 }
 
 Value Value::squeeze(int64_t axis) const {
+  if (builder().isMeasured(dim(axis))) {
+    builder().requireEqual(dim(axis), 1);
+    return sliceWithin(axis, 0, 1).squeeze(axis);
+  }
   require(dim(axis) == 1, "axis {} has extent {}, not 1", axis, print(dim(axis)));
   Dims to = dims();
   to.erase(to.begin() + normalizeAxis(axis, rank()));

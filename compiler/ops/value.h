@@ -41,6 +41,9 @@ class Value {
 
   /// The core operator `name`, with this as its first operand.
   Value op(std::string_view name, const std::vector<Value>& others = {}, Attrs attrs = {}) const;
+  /// The same for one of ops/routines.h.
+  Value routine(std::string_view name, const std::vector<Value>& others = {},
+                Attrs attrs = {}) const;
   /// A scalar of this value's type.
   Value like(double number) const;
   Value cast(DType to) const;
@@ -67,6 +70,10 @@ class Value {
   Value reduce(std::string_view name, const Shape& axes, bool keep = true) const;
 
  private:
+  using AddNode = NodeId (*)(Graph&, std::string_view, std::vector<NodeId>, Attrs);
+
+  Value apply(AddNode add, std::string_view name, const std::vector<Value>& others,
+              Attrs attrs) const;
   Value withExtent(const Dim& from, const Dim& to) const;
 
   Builder* builder_ = nullptr;
@@ -99,20 +106,65 @@ class Builder {
   /// Adds the Check of a model's own indices, unless they are known to be in range.
   void checkIndices(Value indices, const Dims& extents, Negatives negatives = Negatives::FromEnd);
 
+  /// One of ops/control.h.
+  Value control(std::string_view op, const Values& inputs = {}, Attrs attrs = {});
+  /// Ends any run in which the one bool `condition` is false. `problem` names no node.
+  void requireAtRunTime(const Value& condition, const std::string& problem);
+
+  /// A new dimension, which a run reads from the first element of the int64 `number`.
+  Dim measure(const Value& number, Interval range);
+  /// The bound of an extent that the graph does not limit. Fails if the user gave none.
+  int64_t givenBound();
+  bool isMeasured(const Dim& dim) const;
+  /// How many of the branches and loops that have been begun are still open.
+  int depth() const { return count(branches_); }
+
+  /// Lets a translation be tried, and then given up.
+  struct Mark {
+    NodeId nodes = 0;
+    size_t dimensions = 0;
+    size_t requirements = 0;
+    int checkpoints = 0;
+    std::vector<int> branches;
+    size_t trips = 0;
+  };
+  Mark mark() const;
+  void abandon(const Mark& mark);
+  bool isAbandoned(NodeId id) const;
+
+  /// The result of `make`, or else the one that it gave for `key` where that still holds.
+  Dims remember(const std::string& key, const std::function<Dims()>& make);
+
   Graph& graph;
   ConstantValues constants;
   ShapeFormulas formulas;
-  std::vector<Requirement> requirements;
+  Ranges ranges;  ///< Starts with the dimensions of the inputs.
+  std::optional<int64_t> maxExtent;
+  std::vector<std::string> warnings;
   /// Is told of each equality that the formulas do not show.
   std::function<void(const Dim&, const Dim&)> onEquality;
-  std::string label;  ///< Of the model's node that is being converted.
-  Value isLive;       ///< Within a branch that runs in any case: whether it is taken.
+  std::string label;       ///< Of the model's node that is being converted.
+  Values trips;            ///< The number of the trip of each loop that is open.
+  Value runs;              ///< The state that counts runs, once random numbers need it.
+  int draws = 0;           ///< The keys that those have taken.
+  bool needsUser = false;  ///< An error has come that no other translation may pass over.
 
  private:
   void add(Requirement requirement);
   void requireSound(const Node& node);
 
+  struct Remembered {
+    Dims dims;
+    NodeId since = 0;
+    int depth = 0;
+  };
+
   NodeId nextToCheck_ = 0;
+  int checkpoints_ = 0;
+  std::vector<std::pair<NodeId, NodeId>> abandoned_;  ///< From the first node to before the second.
+  std::vector<int> branches_;                         ///< The checkpoint of each that is open.
+  std::map<int, int> checkpointOfSymbol_;
+  std::map<std::string, Remembered> remembered_;
 };
 
 /// A value, or a number that takes the type of the other operand.

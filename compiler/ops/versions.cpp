@@ -21,8 +21,6 @@ constexpr Ladder kSingleRung{96, 16, 1};
 /// Beyond this many measures, only the first varies between versions.
 constexpr int kMostMeasures = 3;
 
-bool isProductOp(const Node& node) { return node.op == "matmul" || node.op == "conv"; }
-
 /// Whether it is 1 only where all its symbols are.
 bool isProductOfSymbols(const Dim& dim) {
   return dim.constant() == 0 && count(dim.terms()) == 1 && dim.terms()[0].scale == 1 &&
@@ -66,11 +64,21 @@ class PointFinder {
     }
   }
 
-  /// One symbol at a time, since a measure seldom has more than two.
   std::optional<Point> find(const Shape& wanted) const {
+    // From above, a product of symbols that must stay small can get stuck at 0.
+    const std::optional<Point> fromAbove = descend(wanted, kMaxElements);
+    return fromAbove ? fromAbove : descend(wanted, 1);
+  }
+
+ private:
+  static constexpr double kInvalid = 1e30;
+
+  /// One symbol at a time, since a measure seldom has more than two.
+  std::optional<Point> descend(const Shape& wanted, int64_t start) const {
     constexpr int kSweeps = 3;
     Point point(symbols_.back().id + 1);
-    for (const Symbol& symbol : symbols_) point[symbol.id] = symbol.range.highest;
+    for (const Symbol& symbol : symbols_)
+      point[symbol.id] = std::clamp(start, symbol.range.lowest, symbol.range.highest);
     double least = costOf(point, wanted);
     for (int sweep = 0; sweep < kSweeps; ++sweep) {
       for (const Symbol& symbol : symbols_) {
@@ -84,9 +92,6 @@ class PointFinder {
     }
     return least < kInvalid ? std::optional(point) : std::nullopt;
   }
-
- private:
-  static constexpr double kInvalid = 1e30;
 
   void addSlacks(const Node& slice, const Dims& source) {
     const Dims starts = slice.attrs.dims("starts");
@@ -145,8 +150,8 @@ class PointFinder {
 
 const Ladder& ladderFor(const Graph& function, int measures) {
   if (measures >= kMostMeasures) return kSingleRung;
-  return measures == 1 && std::ranges::any_of(function.nodes(), isProductOp) ? kFineLadder
-                                                                             : kCoarseLadder;
+  return measures == 1 && std::ranges::any_of(function.nodes(), multiplies) ? kFineLadder
+                                                                            : kCoarseLadder;
 }
 
 }  // namespace
@@ -164,7 +169,7 @@ Dims measuresOf(const Graph& function) {
     if (node.kind != Node::Kind::Operator || findOp(node.op).fusion < Fusion::Reduction) continue;
     add(node.type.varying);
     if (!node.attrs.contains("dilations")) add(function[node.inputs[0]].type.varying);
-    isByRows = isByRows && !isProductOp(node);
+    isByRows = isByRows && !multiplies(node);
   }
   for (const Node& node : function.nodes())
     isByRows = isByRows && !(node.type.varies() && node.type.varying.back().varies());

@@ -47,21 +47,27 @@ bool canLink(const Target& target) {
 }
 
 void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target,
-               bool hasThreads) {
+               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads,
+               bool hasRoutines) {
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
       " hone_*_run_shaped; hone_*_output_shapes; hone_*_internal_profile_shaped; hone_*_reset;"
-      " hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; tvmgen_*_run; "
+      " hone_*_result_shapes; hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; "
+      "tvmgen_*_run; "
       "tvmgen_*___tvm_main__; tvmgen_*_params; "
       "TVMSystemLib*; local: "
       "*; };\n");
   for (const SourceFile& source : runtimeSources())
     writeFile(fmt::format("{}/{}", folder, source.name), source.text);
-  std::vector<std::string> arguments{"-std=gnu11", "-O1",
-                                     "-fPIC",      "-fvisibility=hidden",
-                                     "-pthread",   "-Wl,--version-script=exports,-z,defs"};
+  std::vector<std::string> arguments{"-std=gnu11",
+                                     hasRoutines ? "-O3" : "-O1",
+                                     "-ffp-contract=off",
+                                     "-fno-trapping-math",
+                                     "-fPIC",
+                                     "-fvisibility=hidden",
+                                     "-pthread",
+                                     "-Wl,--version-script=exports,-z,defs"};
   arguments.insert(arguments.end(), sources.begin(), sources.end());
   std::ranges::move(pinOldGlibc(folder, target, hasThreads), std::back_inserter(arguments));
   arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});

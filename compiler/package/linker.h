@@ -11,9 +11,11 @@ namespace hone {
 bool canLink(const Target& target);
 
 /// Compiles the C files `sources`, and links them with `objects` into `folder`/mod.so. A source is
-/// in `folder`, or else one of the runtime.
+/// in `folder`, or else one of the runtime. Only routines repay the time that it takes to optimize
+/// C.
 void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads);
+               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads,
+               bool hasRoutines);
 
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);

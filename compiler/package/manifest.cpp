@@ -73,9 +73,11 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
       {"params_checksum", manifest.paramsChecksum},
       {"tasks", parseJson(manifest.tasks)},
   };
-  for (const auto& [name, symbol] : manifest.dimensions)
-    json["dimensions"].push_back(
-        {{"name", name}, {"min", symbol.range.lowest}, {"max", symbol.range.highest}});
+  for (const auto& [name, symbol, isMeasured] : manifest.dimensions)
+    json["dimensions"].push_back({{"name", name},
+                                  {"min", symbol.range.lowest},
+                                  {"max", symbol.range.highest},
+                                  {"measured", isMeasured}});
   if (!manifest.states.empty()) json["states"] = manifest.states;
   if (!manifest.variants.empty()) json["variants"] = manifest.variants;
   writeFile(folder + "/mod.json", printJson(json, true) + "\n");
@@ -88,8 +90,9 @@ Manifest readManifest(const std::string& folder) try {
   require(json.at("format").get<int>() <= kFormat, "a newer hone wrote this package; upgrade hone");
   std::vector<Dimension> dimensions;
   for (const Json& entry : json.value("dimensions", Json::array()))
-    dimensions.push_back(
-        {entry.at("name"), {count(dimensions), {entry.at("min"), entry.at("max")}}});
+    dimensions.push_back({entry.at("name"),
+                          {count(dimensions), {entry.at("min"), entry.at("max")}},
+                          entry.value("measured", false)});
   Manifest manifest{.module = json.at("module"),
                     .triple = json.at("triple"),
                     .target = json.at("target"),

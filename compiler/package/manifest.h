@@ -30,6 +30,8 @@ struct Manifest {
   std::string libraryHash;
   std::string paramsChecksum;  ///< Empty in a package of release 0.1.
   std::string tasks = "[]";    ///< As JSON, what the maker of the package says of its schedules.
+
+  bool measuresExtents() const { return !dimensions.empty() && dimensions.back().isMeasured; }
 };
 
 void writeManifest(const std::string& folder, const Manifest& manifest);

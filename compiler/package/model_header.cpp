@@ -47,6 +47,12 @@ int hone_{0}_output_shapes(hone_{0}_model* model, const int64_t* const* input_sh
 int hone_{0}_run_shaped(hone_{0}_model* model, const int64_t* const* input_shapes, const void* const* inputs, void* const* outputs);
 )";
 
+constexpr const char* kResultDeclaration = R"(
+/* Of an extent that depends on data, output_shapes gives the bound that a buffer must hold, and
+ * this call, right after a run, what it came to. The elements are dense from the start. */
+int hone_{0}_result_shapes(const hone_{0}_model* model, int64_t* const* output_shapes);
+)";
+
 constexpr const char* kResetDeclaration = R"(
 /* Gives the state its first values again. */
 int hone_{0}_reset(hone_{0}_model* model);
@@ -87,13 +93,14 @@ std::string commentText(const std::string& name) {
 std::string modelHeader(const Manifest& manifest) {
   std::string tensors =
       listTensors("inputs", manifest.inputs) + listTensors("outputs", manifest.outputs);
-  for (const auto& [name, symbol] : manifest.dimensions)
+  for (const auto& [name, symbol, isMeasured] : manifest.dimensions)
     tensors += fmt::format(" * {}: {}..{} \"{}\"\n", print(Dim(symbol)), symbol.range.lowest,
                            symbol.range.highest, commentText(name));
   const bool varies = !manifest.dimensions.empty();
   const bool hasState = !manifest.states.empty();
   std::string more;
   if (varies) more += fmt::format(kShapedDeclarations, manifest.module);
+  if (varies) more += fmt::format(kResultDeclaration, manifest.module);
   if (hasState) more += fmt::format(kResetDeclaration, manifest.module);
   if (hasState && varies) more += fmt::format(kTruncateDeclaration, manifest.module);
   if (!manifest.variants.empty()) more += fmt::format(kVariantDeclaration, manifest.module);

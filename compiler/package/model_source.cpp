@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "compiler/package/check_source.h"
 #include "compiler/package/shape_source.h"
+#include "compiler/package/step_source.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -30,11 +30,14 @@ const char* hone_{name}_error(int status) {{
 #if {varies:d}
   if (shape_error(status)) return shape_error(status);
 #endif
-  return check_error(status) ? check_error(status) : hone_executor_error(status);
+  return step_error(status) ? step_error(status) : hone_executor_error(status);
 }}
 #if {varies:d}
 int hone_{name}_output_shapes(hone_{name}_model* model, const int64_t* const* input_shapes, int64_t* const* output_shapes) {{
   return hone_executor_output_shapes((hone_executor*)model, input_shapes, output_shapes);
+}}
+int hone_{name}_result_shapes(const hone_{name}_model* model, int64_t* const* output_shapes) {{
+  return hone_executor_result_shapes((const hone_executor*)model, output_shapes);
 }}
 int hone_{name}_run_shaped(hone_{name}_model* model, const int64_t* const* input_shapes, const void* const* inputs, void* const* outputs) {{
   return hone_executor_run((hone_executor*)model, input_shapes, inputs, outputs, 0);
@@ -130,6 +133,7 @@ class PlanTables {
     std::string operands;
     std::set<std::string> buffers;
     size_t mostOperands = 0;
+    size_t firstOperand = 0;
     int64_t ownBytes = 0;
     for (const PlannedCall& call : plan_.calls) {
       for (const hone_operand& operand : call.operands) {
@@ -138,15 +142,20 @@ class PlanTables {
           buffers.insert(operandText(operand));
       }
       mostOperands = std::max(mostOperands, call.operands.size());
-      // This executor's only external calls are checks.
+      const std::string place = fmt::format(
+          "{}, {}, {}", std::exchange(firstOperand, firstOperand + call.operands.size()),
+          call.operands.size(), call.scratch.at);
+      const std::string steering =
+          fmt::format("{}, {}, {}, {}, {}, {}", call.scratch.shift, call.jobs, call.choice,
+                      call.version, call.jump, call.checkpoint);
+      // This executor's only external calls are steps.
       if (!call.external.empty()) {
-        calls += fmt::format("  {{0, 0, {}, 0, {}}},\n", call.operands.size(), call.external);
+        calls += fmt::format("  {{0, 0, {}, {}, {}}},\n", place, call.external, steering);
         continue;
       }
       const CompiledKernel& kernel = *plan_.kernels[call.kernel];
-      calls += fmt::format("  {{phases{}_{}, {}, {}, {}, 0, {}, {}, {}, {}}},\n", number_,
-                           call.kernel, kernel.phases.size(), call.operands.size(), call.scratch.at,
-                           call.scratch.shift, call.jobs, call.choice, call.version);
+      calls += fmt::format("  {{phases{}_{}, {}, {}, 0, {}}},\n", number_, call.kernel,
+                           kernel.phases.size(), place, steering);
       ownBytes = std::max(ownBytes, kernel.privateBytes);
     }
     addTable("hone_call", "calls", calls);
@@ -176,7 +185,7 @@ class PlanTables {
 
   void addDimensions() {
     std::string dimensions;
-    for (const auto& [name, symbol] : manifest_.dimensions)
+    for (const auto& [name, symbol, isMeasured] : manifest_.dimensions)
       dimensions += fmt::format("{{{}, {:d}}}, ", symbol.range.lowest,
                                 plan_.interface.symbols[symbol.id].isCacheLength);
     std::string ranks;
@@ -184,10 +193,12 @@ class PlanTables {
       ranks += fmt::format("{}, ", output.type.rank());
     addTable("hone_dimension", "dimensions", dimensions);
     addTable("int", "output_ranks", ranks);
-    text_ += resolverSource(fmt::format("resolve{}", number_), plan_);
+    text_ += resolverSource(number_, plan_, manifest_.dimensions);
     fields_ += fmt::format(
-        ".resolve = resolve{}, .value_count = {}, .dimension_count = {}, .output_count = {}, ",
-        number_, plan_.values.list.size(), manifest_.dimensions.size(), manifest_.outputs.size());
+        ".resolve = resolve{0}, .pass = pass{0}, .value_count = {1}, .dimension_count = {2}, "
+        ".output_count = {3}, ",
+        number_, plan_.values.list.size() + manifest_.dimensions.size(),
+        manifest_.dimensions.size(), manifest_.outputs.size());
   }
 
   const ModelPlan& plan_;
@@ -216,7 +227,7 @@ std::string linkedConstants(const ModelPlan& plan, const Target& target) {
 std::string modelSource(const std::vector<ModelPlan>& plans, const Ranges& ranges,
                         const Manifest& manifest, const Target& target) {
   const bool varies = !ranges.dimensions.empty();
-  std::string text = varies ? shapeChecks(ranges, plans[0].interface) : "";
+  std::string text = varies ? shapeChecks(ranges, plans[0]) : "";
   for (int number = 0; number < count(plans); ++number)
     text += PlanTables(plans[number], number, manifest).source(target.cores);
   return text + fmt::format(kEntryPoints, fmt::arg("name", manifest.module),

@@ -83,18 +83,29 @@ std::vector<const int64_t*> Module::pointersTo(const std::vector<Shape>& shapes)
   return pointers;
 }
 
-std::vector<Shape> Module::outputShapes(const std::vector<Shape>& shapes) {
-  const std::vector<const int64_t*> given = pointersTo(shapes);
+std::vector<Shape> Module::shapesFrom(const std::function<int(int64_t* const*)>& fill) const {
   std::vector<Shape> results(manifest_.outputs.size());
   std::vector<int64_t*> pointers;
   for (int i = 0; i < count(results); ++i) {
     results[i] = manifest_.outputs[i].type.shape;
     pointers.push_back(results[i].data());
   }
-  if (runShaped_ != nullptr)
-    check(entry<int(void*, const int64_t* const*, int64_t* const*)>("output_shapes")(
-        model_.get(), given.data(), pointers.data()));
+  if (runShaped_ != nullptr) check(fill(pointers.data()));
   return results;
+}
+
+std::vector<Shape> Module::outputShapes(const std::vector<Shape>& shapes) {
+  const std::vector<const int64_t*> given = pointersTo(shapes);
+  return shapesFrom([&](int64_t* const* results) {
+    return entry<int(void*, const int64_t* const*, int64_t* const*)>("output_shapes")(
+        model_.get(), given.data(), results);
+  });
+}
+
+std::vector<Shape> Module::resultShapes() const {
+  return shapesFrom([&](int64_t* const* results) {
+    return entry<int(void*, int64_t* const*)>("result_shapes")(model_.get(), results);
+  });
 }
 
 void Module::run(const std::vector<Shape>& shapes, const void* const* inputs, void* const* outputs,
@@ -119,7 +130,10 @@ const std::vector<Tensor>& Module::run(const std::vector<Tensor>& inputs,
   std::ranges::transform(outputs_, out.begin(), &Tensor::data<void>);
   if (callSeconds != nullptr) callSeconds->resize(manifest_.calls.size());
   run(shapes, in.data(), out.data(), callSeconds != nullptr ? callSeconds->data() : nullptr);
-  return outputs_;
+  if (!manifest_.measuresExtents()) return outputs_;
+  results_.resize(outputs_.size());
+  std::ranges::transform(outputs_, resultShapes(), results_.begin(), &Tensor::start);
+  return results_;
 }
 
 void Module::reset() {

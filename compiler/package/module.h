@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,15 +32,17 @@ class Module {
   const std::vector<Tensor>& run(const std::vector<Tensor>& inputs,
                                  std::vector<double>* callSeconds = nullptr);
 
-  /// Later runs write to these, as long as they have the types of the outputs.
+  /// Later runs write to these, as long as they have the types of the outputs' buffers.
   void setOutputs(std::vector<Tensor> outputs) { outputs_ = std::move(outputs); }
 
   /// On the caller's buffers, which it takes on trust. `shapes` may be empty if no input varies.
   void run(const std::vector<Shape>& shapes, const void* const* inputs, void* const* outputs,
            double* callSeconds = nullptr);
 
-  /// Of the next run.
+  /// Of the next run, with the bound of each extent that depends on data.
   std::vector<Shape> outputShapes(const std::vector<Shape>& shapes);
+  /// Of the run that has just ended.
+  std::vector<Shape> resultShapes() const;
 
   void reset();
   void truncate(int64_t length);
@@ -50,6 +53,7 @@ class Module {
   template <class Function>
   Function* entry(std::string_view name) const;
   void check(int status) const;
+  std::vector<Shape> shapesFrom(const std::function<int(int64_t* const*)>& fill) const;
   std::vector<const int64_t*> pointersTo(const std::vector<Shape>& shapes) const;
 
   Manifest manifest_;
@@ -59,6 +63,7 @@ class Module {
   int (*runShaped_)(void*, const int64_t* const*, const void* const*, void* const*,
                     double*) = nullptr;
   std::vector<Tensor> outputs_;
+  std::vector<Tensor> results_;  ///< What a run has filled of those.
 };
 
 }  // namespace hone

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "compiler/codegen/c/runtime_sources.h"
-#include "compiler/package/check_source.h"
 #include "compiler/package/linker.h"
 #include "compiler/package/model_header.h"
 #include "compiler/package/static_source.h"
+#include "compiler/package/step_source.h"
 #include "compiler/plan/constant_writer.h"
 #include "compiler/support/files.h"
 #include "compiler/support/json.h"
@@ -89,7 +89,7 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   const StaticSource aot(plan, manifest, module);
   std::string header = modelHeader(manifest);
   std::string source = isStatic ? "#include \"cpu_features.h\"\n" : "#include \"executor.h\"\n";
-  source += "#include \"params.h\"\n" + checkFunctions(plan) + checkMessages(plan);
+  source += "#include \"params.h\"\n" + stepFunctions(plan) + stepMessages(plan);
   if (manifest.linkParams) source += linkedConstants(plan, target);
   source +=
       "#pragma GCC visibility push(default)\n#include \"mod.h\"\n#pragma GCC visibility pop\n";
@@ -112,7 +112,7 @@ std::vector<std::string> writeSharedLibrary(const PlannedModel& model) {
   std::vector<std::string_view> objects;
   for (const ModelPlan& variant : plans)
     std::ranges::transform(variant.kernels, std::back_inserter(objects), &CompiledKernel::object);
-  linkModel(folder, sources, objects, target, !isStatic);
+  linkModel(folder, sources, objects, target, !isStatic, hasRoutines(plan));
   placeParams(model, "mod.params");
   manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
   manifest.paramsChecksum = fmt::format("{:016x}", checksumOfParams(folder + "/mod.params"));
@@ -144,7 +144,7 @@ std::vector<std::string> writeModelLibrary(const PlannedModel& model) {
   if (model.manifest.linkParams)
     source += aot.constantArray(
         readFile(model.folder + "/" + kConstantsFile).substr(model.plans[0].paramsHeader.size()));
-  addCode(true, source + checkFunctions(model.plans[0]) + aot.source() + aot.resetSource());
+  addCode(true, source + stepFunctions(model.plans[0]) + aot.source() + aot.resetSource());
   if (model.target.isC()) addCode(true, kernelSource(model.plans[0]));
   for (const CompiledKernel* kernel : model.plans[0].kernels) {
     if (!model.target.isC()) addCode(false, kernel->object);

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "compiler/package/check_source.h"
+#include "compiler/package/step_source.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -18,6 +18,45 @@ static inline int64_t quotient(int64_t a, int64_t b) { return a / b - (a % b < 0
 static inline double ratio(int64_t a, int64_t b) { return (double)most(most(a, b), 1) / (double)most(least(a, b), 1); }
 )";
 
+constexpr const char* kShapeChecks = R"({}
+static int bind_dimensions(const int64_t* const* shapes, const int64_t* held, int64_t* n) {{
+{}  return 0;
+}}
+
+static int reach_checkpoint(int checkpoint, const void* operand, int64_t* n) {{
+  switch (checkpoint) {{
+{}  }}
+  return 0;
+}}
+
+static const char* shape_error(int status) {{
+  switch (status) {{
+{}    default: return 0;
+  }}
+}}
+)";
+
+/// The dimensions of a run lie after its values.
+constexpr const char* kResolver = R"(
+static int resolve{number}(const int64_t* const* shapes, const int64_t* held, int64_t* values) {{
+  int64_t* n = values + {values};
+  double nearest, distance;
+  const int status = bind_dimensions(shapes, held, n);
+  if (status != 0) return status;
+{at_start}  return 0;
+}}
+
+static int pass{number}(int checkpoint, const void* operand, int64_t* values) {{
+  int64_t* n = values + {values};
+  double nearest, distance;
+  const int status = reach_checkpoint(checkpoint, operand, n);
+  if (status != 0) return status;
+  switch (checkpoint) {{
+{later}  }}
+  return 0;
+}}
+)";
+
 std::string inC(const Dim& dim) {
   return print(dim, {[](const Symbol& symbol) { return fmt::format("n[{}]", symbol.id); },
                      "quotient({},{})", "least({},{})"});
@@ -25,34 +64,57 @@ std::string inC(const Dim& dim) {
 
 class ShapeChecks {
  public:
-  ShapeChecks(const Ranges& ranges, const Interface& interface)
-      : ranges_(ranges), interface_(interface) {}
+  ShapeChecks(const Ranges& ranges, const ModelPlan& plan)
+      : ranges_(ranges), interface_(plan.interface), checkpoints_(plan.checkpoints) {}
 
   std::string source() && {
     for (int i = 0; i < count(interface_.inputs); ++i) {
       if (interface_.inputs[i].type.varies())
         body_ += fmt::format("  if (!shapes || !shapes[{}]) return HONE_NO_SHAPES;\n", i);
     }
-    for (const Dimension& dimension : ranges_.dimensions) bind(dimension);
-    for (int i = 0; i < count(interface_.inputs); ++i) checkInput(i);
-    for (const auto& [lesser, greater, isEquality, node] : ranges_.requirements) {
-      refuseIf(fmt::format("{} {} {}", inC(lesser), isEquality ? "!=" : ">", inC(greater)),
-               fmt::format("node {} needs {} to be {}{}; give inputs of other shapes", quote(node),
-                           ranges_.describe(greater), isEquality ? "" : "at least ",
-                           ranges_.describe(lesser)));
+    for (const Dimension& dimension : ranges_.dimensions) {
+      if (!dimension.isMeasured) bind(dimension);
     }
-    return fmt::format(
-        "{}\nstatic int bind_dimensions(const int64_t* const* shapes, const int64_t* held, "
-        "int64_t* n) {{\n{}  return 0;\n}}\n"
-        "\nstatic const char* shape_error(int status) {{\n  switch (status) {{\n{}    default: "
-        "return 0;\n  }}\n}}\n",
-        kShapeHelpers, body_, cases_);
+    for (int i = 0; i < count(interface_.inputs); ++i) checkInput(i);
+    checkRequirements(0);
+    const std::string atStart = std::exchange(body_, "");
+    for (int number = 1; number <= count(checkpoints_); ++number) {
+      body_ += fmt::format("  case {}:\n", number);
+      if (const std::optional<Symbol>& symbol = checkpoints_[number - 1]) measure(*symbol);
+      checkRequirements(number);
+      body_ += "  break;\n";
+    }
+    return fmt::format(kShapeChecks, kShapeHelpers, atStart, body_, cases_);
   }
 
  private:
   void refuseIf(const std::string& condition, const std::string& message) {
     body_ += fmt::format("  if ({}) return {};\n", condition, status_);
     cases_ += fmt::format("    case {}: return {};\n", status_++, stringLiteral(message));
+  }
+
+  void checkRequirements(int atCheckpoint) {
+    for (const auto& [lesser, greater, isEquality, node, checkpoint] : ranges_.requirements) {
+      if (checkpoint != atCheckpoint) continue;
+      const bool followsData =
+          isMeasured(lesser, ranges_.dimensions) || isMeasured(greater, ranges_.dimensions);
+      refuseIf(fmt::format("{} {} {}", inC(lesser), isEquality ? "!=" : ">", inC(greater)),
+               fmt::format("node {} needs {} to be {}{}; give inputs of other {}", quote(node),
+                           ranges_.describe(greater), isEquality ? "" : "at least ",
+                           ranges_.describe(lesser), followsData ? "values" : "shapes"));
+    }
+  }
+
+  void measure(const Symbol& symbol) {
+    const std::string node = quote(ranges_.dimensions[symbol.id].name);
+    const auto [lowest, highest] = symbol.range;
+    body_ += fmt::format("  n[{}] = *(const int64_t*)operand;\n", symbol.id);
+    refuseIf(fmt::format("n[{}] < {}", symbol.id, lowest),
+             fmt::format("node {} computes an extent below {}; check the inputs", node, lowest));
+    refuseIf(fmt::format("n[{}] > {}", symbol.id, highest),
+             fmt::format("node {} computes an extent above its bound of {}; check the inputs, or "
+                         "compile the model with a larger --max-extent",
+                         node, highest));
   }
 
   void bind(const Dimension& dimension) {
@@ -99,6 +161,7 @@ class ShapeChecks {
 
   const Ranges& ranges_;
   const Interface& interface_;
+  const std::vector<std::optional<Symbol>>& checkpoints_;
   std::string body_;
   std::string cases_;
   int status_ = kFirstShapeStatus;
@@ -132,13 +195,24 @@ std::string statementsFor(const VersionChoice& choice, int position, int64_t /*a
   return text;
 }
 
-}  // namespace
-
-std::string shapeChecks(const Ranges& ranges, const Interface& interface) {
-  return ShapeChecks(ranges, interface).source();
+/// The symbol that a run comes to know last, of those that a value needs. -1 for none.
+int lastSymbolOf(const RunValue& value) {
+  std::vector<Symbol> symbols;
+  if (const Dim* dim = std::get_if<Dim>(&value)) dim->collect(symbols);
+  if (const auto* choice = std::get_if<VersionChoice>(&value)) {
+    for (const Dim& measure : measuresOf(*choice->versions[0])) measure.collect(symbols);
+  }
+  return symbols.empty() ? -1 : symbols.back().id;
 }
 
-std::string resolverSource(const std::string& name, const ModelPlan& plan) {
+}  // namespace
+
+std::string shapeChecks(const Ranges& ranges, const ModelPlan& plan) {
+  return ShapeChecks(ranges, plan).source();
+}
+
+std::string resolverSource(int number, const ModelPlan& plan,
+                           const std::vector<Dimension>& dimensions) {
   // A slot's start needs that of the slot before, which may come later in the list.
   std::vector<int> order(plan.values.list.size());
   std::iota(order.begin(), order.end(), 0);
@@ -146,18 +220,27 @@ std::string resolverSource(const std::string& name, const ModelPlan& plan) {
     const auto* slot = std::get_if<SlotStart>(&plan.values.list[position]);
     return slot != nullptr ? slot->previous : -1;
   });
-  std::string body;
+  std::string atStart;
+  std::map<int, std::string> bySymbol;
   for (const int position : order) {
-    body += std::visit(
-        [&](const auto& value) { return statementsFor(value, position, plan.workspaceAlignment); },
-        plan.values.list[position]);
+    const RunValue& value = plan.values.list[position];
+    const int symbol = lastSymbolOf(value);
+    const bool waits = symbol >= 0 && dimensions[symbol].isMeasured;
+    (waits ? bySymbol[symbol] : atStart) += std::visit(
+        [&](const auto& one) { return statementsFor(one, position, plan.workspaceAlignment); },
+        value);
+    // Until then it has its bound, which is what a caller needs to know of an output.
+    if (const Dim* dim = std::get_if<Dim>(&value); dim != nullptr && waits)
+      atStart += statementsFor(Dim(dim->capacity()), position, plan.workspaceAlignment);
   }
-  return fmt::format(
-      "\nstatic int {}(const int64_t* const* shapes, const int64_t* held, int64_t* values) {{\n"
-      "  int64_t n[{}];\n  double nearest, distance;\n"
-      "  const int status = bind_dimensions(shapes, held, n);\n  if (status != 0) return "
-      "status;\n{}  return 0;\n}}\n",
-      name, plan.interface.symbols.size(), body);
+  std::string later;
+  for (int i = 0; i < count(plan.checkpoints); ++i) {
+    if (const std::optional<Symbol>& symbol = plan.checkpoints[i])
+      later += fmt::format("  case {}:\n{}  break;\n", i + 1, bySymbol[symbol->id]);
+  }
+  return fmt::format(kResolver, fmt::arg("number", number),
+                     fmt::arg("values", plan.values.list.size()), fmt::arg("at_start", atStart),
+                     fmt::arg("later", later));
 }
 
 }  // namespace hone

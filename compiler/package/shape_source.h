@@ -5,10 +5,11 @@
 
 namespace hone {
 
-/// Defines `bind_dimensions`, which all variants share, and `shape_error` for its statuses.
-std::string shapeChecks(const Ranges& ranges, const Interface& interface);
+/// Defines the checks that all variants share, and `shape_error` for their statuses.
+std::string shapeChecks(const Ranges& ranges, const ModelPlan& plan);
 
-/// Defines a function `name` that suits the `resolve` of a hone_plan.
-std::string resolverSource(const std::string& name, const ModelPlan& plan);
+/// Defines the `resolve` and the `pass` of a hone_plan, with `number` after their names.
+std::string resolverSource(int number, const ModelPlan& plan,
+                           const std::vector<Dimension>& dimensions);
 
 }  // namespace hone

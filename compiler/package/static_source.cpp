@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "compiler/package/check_source.h"
+#include "compiler/package/step_source.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -49,16 +49,20 @@ static union {{
 }} static_workspace HONE_ALIGNED({PREFIX}_WORKSPACE_ALIGNMENT);
 
 {state_functions}
-static int32_t static_step(int32_t step, void* workspace, const void* const* inputs, void* const* outputs) {{
+/* Runs a step, and moves on to the next. */
+static int32_t static_step(int32_t* next, void* workspace, const void* const* inputs, void* const* outputs) {{
   const hone_static_buffers buffers = {{{params}, workspace, inputs, outputs, {{{states}}}}};
   void* args[{most_operands}];
-  return hone_static_run(&static_steps[step], static_operands, &buffers, args);
+  const hone_static_step* step = &static_steps[(*next)++];
+  const int32_t status = hone_static_run(step, static_operands, &buffers, args);
+  if (status == HONE_JUMP) *next = step->jump;
+  return status == HONE_JUMP ? 0 : status;
 }}
 
 int32_t hone_{name}_invoke(void* workspace, const void* const* inputs, void* const* outputs) {{
   int32_t status = workspace ? 0 : -1;{before}
-  for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0; ++step)
-    status = static_step(step, workspace, inputs, outputs);{after}
+  for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0;)
+    status = static_step(&step, workspace, inputs, outputs);{after}
   return status;
 }}
 )";
@@ -159,10 +163,11 @@ int hone_{name}_internal_profile(void* model, const void* const* inputs, void* c
   static_begin(model);
 #endif
   for (int call = 0; call < {calls}; ++call) seconds[call] = 0;
-  for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0; ++step) {{
+  for (int32_t step = 0; status == 0 && static_steps[step].jobs > 0;) {{
+    const int32_t call = static_steps[step].call;
     const double start = now();
-    status = static_step(step, model, inputs, outputs);
-    seconds[static_steps[step].call] += now() - start;
+    status = static_step(&step, model, inputs, outputs);
+    seconds[call] += now() - start;
   }}
 #if {has_state:d}
   if (status == 0) static_commit(model);
@@ -178,7 +183,7 @@ void hone_{name}_destroy(hone_{name}_model* model) {{ (void)model; }}
 #endif
 
 const char* hone_{name}_error(int status) {{
-  if (check_error(status)) return check_error(status);
+  if (step_error(status)) return step_error(status);
   if (status == HONE_PARAMS_DAMAGED) return HONE_PARAMS_DAMAGED_TEXT;
   if (status >= 100 && hone_feature_error(status - 100)) return hone_feature_error(status - 100);
   return status == 0   ? "success"
@@ -220,6 +225,19 @@ std::vector<NamedType> withCNames(const Manifest& manifest) {
       tensor.name = fmt::format("{}_{}", stem, number);
   }
   return tensors;
+}
+
+/// For each call, and for the end.
+std::vector<int64_t> firstStepsOf(const ModelPlan& plan) {
+  const auto hasJobs = [](const CompiledPhase& phase) { return phase.jobs != 0; };
+  std::vector<int64_t> firsts{0};
+  for (const PlannedCall& call : plan.calls) {
+    firsts.push_back(firsts.back() +
+                     (call.external.empty()
+                          ? std::ranges::count_if(plan.kernels[call.kernel]->phases, hasJobs)
+                          : 1));
+  }
+  return firsts;
 }
 
 /// A member with two names needs an anonymous union, which C99 lacks. Programs that initialize the
@@ -312,7 +330,7 @@ std::string StaticSource::header(bool declaresReset) const {
                       type.bytes(), i < count(manifest_.inputs) ? "input" : "output", print(type));
     }
   }
-  std::string declarations = checkStatuses(plan_) + lowerCaseNames();
+  std::string declarations = stepStatuses(plan_) + lowerCaseNames();
   declarations += hasStructs_ ? structs()
                               : "/* `args` is an array of TVMValue: a DLTensor* for each input, "
                                 "and then each output. */\n";
@@ -340,11 +358,13 @@ std::string StaticSource::tables() const {
   std::set<std::string> declarations;
   std::string steps;
   std::string operands;
+  const std::vector<int64_t> firstSteps = firstStepsOf(plan_);
   size_t first = 0;
   for (int number = 0; number < count(plan_.calls); ++number) {
     const PlannedCall& call = plan_.calls[number];
-    const std::string place = fmt::format("{}, {}, {}, {}, {}", number, first, call.operands.size(),
-                                          call.scratch.at, call.own);
+    const std::string place =
+        fmt::format("{}, {}, {}, {}, {}, {}", number, first, call.operands.size(), call.scratch.at,
+                    call.own, firstSteps[call.jump]);
     if (call.external.empty()) {
       for (const auto& [symbol, jobs] : plan_.kernels[call.kernel]->phases) {
         declarations.insert(fmt::format("hone_static_job {};\n", symbol));
@@ -360,7 +380,7 @@ std::string StaticSource::tables() const {
     first += call.operands.size();
   }
   return fmt::format(
-      "\n{}\nstatic const hone_static_step static_steps[] = {{\n{}  {{0, 0, 0, 0, 0, 0, 0, "
+      "\n{}\nstatic const hone_static_step static_steps[] = {{\n{}  {{0, 0, 0, 0, 0, 0, 0, 0, "
       "0}}}};\n\n"
       "static const hone_static_operand static_operands[] = {{\n{}  {{0, 0}}}};\n",
       fmt::join(declarations, ""), steps, operands);

@@ -1,5 +1,6 @@
 #include "compiler/passes/cache_chains.h"
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/op.h"
 
 namespace hone {
@@ -83,13 +84,15 @@ std::vector<NodeId> chainGroups(const Graph& graph, const std::vector<NodeId>& r
   const ChainFinder finder(graph, roots);
   std::vector<int> sizes(roots.size());
   for (const NodeId root : roots) ++sizes[root];
+  const std::vector<int> stretches = stretchesOf(graph);
   std::vector<NodeId> hosts = roots;
   for (NodeId root = graph.size() - 1; root >= 0; --root) {
     if (hosts[root] != root) continue;
     const std::vector<NodeId> feeders = finder.feedersOf(root);
     int size = sizes[root];
     for (const NodeId feeder : feeders) size += sizes[feeder] + 1;
-    if (size > maxNodes) continue;
+    const auto isApart = [&](NodeId feeder) { return stretches[feeder] != stretches[root]; };
+    if (size > maxNodes || std::ranges::any_of(feeders, isApart)) continue;
     for (const NodeId feeder : feeders) hosts[feeder] = root;
   }
   for (NodeId id = 0; id < graph.size(); ++id) hosts[id] = hosts[roots[id]];

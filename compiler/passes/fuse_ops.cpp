@@ -9,6 +9,17 @@
 namespace hone {
 namespace {
 
+/// A store copies its values in turn, so none of them may lie in another of its cells.
+void separateFromCells(Graph& graph, std::vector<NodeId>& pairs) {
+  for (int i = 1; i < count(pairs); i += 2) {
+    NodeId source = pairs[i];
+    while (graph[source].op == "reshape" || graph[source].op == "load")
+      source = graph[source].inputs[0];
+    if (graph[source].op == "cell" && contains(pairs, source))
+      pairs[i] = addOp(graph, "copy", {pairs[i]});
+  }
+}
+
 /// Gives each output a node of its own, which a kernel can write straight to the caller's buffer.
 /// So too the new rows of a cache.
 Graph isolateOutputs(const Graph& source) {
@@ -16,12 +27,14 @@ Graph isolateOutputs(const Graph& source) {
   std::set<NodeId> taken;
   const auto isolated = [&](NodeId id) {
     while (graph[id].op == "reshape") id = graph[id].inputs[0];
-    const bool isGiven = graph[id].kind == Node::Kind::Input || graph[id].isConstant();
+    const bool isGiven =
+        graph[id].kind == Node::Kind::Input || graph[id].isConstant() || graph[id].op == "load";
     return isGiven || !taken.insert(id).second ? addOp(graph, "copy", {id}) : id;
   };
   std::vector<NodeId> renamed;
   for (Node node : source.nodes()) {
     for (NodeId& input : node.inputs) input = renamed[input];
+    if (node.op == "store") separateFromCells(graph, node.inputs);
     const bool appends = node.op == "append";
     if (appends) {
       const Dims rows = graph.dims(node.inputs[1]);

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/op.h"
 
 namespace hone {
@@ -37,8 +38,13 @@ std::vector<Vertex> postDominatorTree(const Graph& graph) {
   std::vector<Vertex> tree(graph.size());
   std::vector<bool> escapes(graph.size());
   for (const Output& output : graph.outputs()) escapes[output.node] = true;
+  const std::vector<int> stretches = stretchesOf(graph);
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    for (const NodeId input : graph[id].inputs) tree[input].consumers.push_back(id);
+    for (const NodeId input : graph[id].inputs) {
+      tree[input].consumers.push_back(id);
+      // What lies before a loop must not run again in each trip.
+      if (stretches[input] != stretches[id]) escapes[input] = true;
+    }
     Vertex& vertex = tree[id];
     if (escapes[id] || vertex.consumers.empty() || kindOf(graph[id]) == Fusion::Opaque) continue;
     NodeId common = vertex.consumers[0];
@@ -149,7 +155,7 @@ std::vector<NodeId> keepBytesBetween(const Graph& graph, std::vector<NodeId> roo
   for (NodeId reader = 0; reader < graph.size(); ++reader) {
     const Node& node = graph[reader];
     // A product reads each element many times, and so may whatever reads a view.
-    const bool rereads = node.op == "conv" || node.op == "matmul" || isView(node);
+    const bool rereads = multiplies(node) || isView(node);
     if (rereads || kindOf(node) == Fusion::Opaque) continue;
     for (const NodeId wide : node.inputs) {
       if (graph[wide].op != "dequantize" || roots[wide] != wide || uses[wide] != 1) continue;

@@ -11,11 +11,11 @@ bool isSameNumber(const Value& a, const Value& b) {
 }
 
 std::optional<Value> onIntegers(Builder& builder, const Node& node) {
-  const bool multiplies = node.op == "conv" || node.op == "matmul";
-  if (!multiplies && node.op != "quantize") return std::nullopt;
+  const bool isProduct = node.op == "conv" || node.op == "matmul";
+  if (!isProduct && node.op != "quantize") return std::nullopt;
   const std::optional<Quantized> data = asQuantized(builder[node.inputs[0]]);
   if (!data || !data->isPerTensor()) return std::nullopt;
-  if (!multiplies) {
+  if (!isProduct) {
     const bool undoes = isSameNumber(data->scale, builder[node.inputs[1]]) &&
                         isSameNumber(data->zero, builder[node.inputs[2]]);
     return undoes ? std::optional(data->integers) : std::nullopt;

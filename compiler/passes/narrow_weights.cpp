@@ -7,6 +7,8 @@ namespace {
 
 /// Fewer are not worth the cast at each read.
 constexpr int64_t kFewestNarrowWeights = 4096;
+/// A product takes two instructions to widen a byte, which small weights do not repay.
+constexpr int64_t kFewestNarrowBytes = 8192;
 
 /// Float32 weights as narrower numbers, times a scale for each column if they have one.
 struct NarrowWeights {
@@ -37,7 +39,7 @@ Value centered(const Quantized& weights) {
 NarrowWeights narrowed(const Value& weights) {
   if (const Value halves = asHalves(weights)) return {halves};
   const std::optional<Quantized> bytes = asQuantized(weights);
-  if (!bytes || !bytes->isPerColumn()) return {};
+  if (!bytes || !bytes->isPerColumn() || weights.elements() < kFewestNarrowBytes) return {};
   return {centered(*bytes), bytes->scale};
 }
 
@@ -45,6 +47,8 @@ NarrowWeights narrowed(const Value& weights) {
 Value gatherNarrow(const Value& table, int64_t axis, const Value& indices) {
   if (const Value halves = asHalves(table))
     return halves.gather(axis, indices).cast(DType::Float32);
+  if (const std::optional<BlockWeights> blocks = axis == 0 ? asBlocks(table, 1) : std::nullopt)
+    return gatherFromBlocks(*blocks, indices);
   const std::optional<Quantized> bytes = asQuantized(table);
   if (!bytes) return {};
   const auto gathered = [&](const Value& parameter) {
@@ -76,6 +80,9 @@ class Narrower {
     const Value weights = builder_[node.inputs[1]];
     // A depthwise filter is read again for each pixel, and is a small part of a model.
     if (!isWorthNarrowing(weights) || weights.extent(-2) == 1) return {};
+    if (const std::optional<BlockWeights> blocks =
+            node.op == "matmul" ? asBlocks(weights, 0) : std::nullopt)
+      return multiplyByBlocks(builder_[node.inputs[0]], *blocks, false);
     const auto [entry, isNew] = narrow_.try_emplace(weights.id());
     if (isNew) entry->second = narrowed(weights);
     const auto& [numbers, scale] = entry->second;

@@ -19,7 +19,42 @@ Value reshapedAlong(const Value& parameter, const Shape& from, const Shape& to) 
   return {};
 }
 
+/// What was stretched along `axis` alone to give `value`, and by how much.
+std::pair<Value, int64_t> behindStretch(Value value, int axis) {
+  const Node& cut = value.node();
+  if (cut.op == "slice" && cut.attrs.at("starts") == Shape{0, 0} &&
+      cut.attrs.at("steps") == Shape{1, 1})
+    value = value.builder()[cut.inputs[0]];
+  const Node& node = value.node();
+  if (node.op != "stretch" || value.rank() != 2 || node.attrs.at("factors")[1 - axis] != 1)
+    return {};
+  return {value.builder()[node.inputs[0]], node.attrs.at("factors")[axis]};
+}
+
 }  // namespace
+
+std::optional<BlockWeights> asBlocks(const Value& matrix, int axis) {
+  const Node node = matrix.node();
+  Builder& builder = matrix.builder();
+  if (matrix.rank() != 2) return std::nullopt;
+  if (node.op == "transpose")
+    return asBlocks(builder[node.inputs[0]], static_cast<int>(node.attrs.at("order")[axis]));
+  if (node.op != "dequantize") return std::nullopt;
+  const Value numbers = builder[node.inputs[0]];
+  const auto [scales, block] = behindStretch(builder[node.inputs[1]], axis);
+  const Value zero = builder[node.inputs[2]];
+  const auto [zeros, blockOfZeros] =
+      zero.rank() == 0 ? std::pair(zero, block) : behindStretch(zero, axis);
+  if (!isPackableBlock(block) || blockOfZeros != block || info(numbers.dtype()).bytes != 1 ||
+      numbers.dims() != matrix.dims())
+    return std::nullopt;
+  const auto inLines = [&](const Value& x) { return x.rank() == 0 ? x : x.moveAxis(axis, 1); };
+  const Dims blocks{matrix.dim(1 - axis), ceilDiv(matrix.dim(axis), block)};
+  const BlockWeights weights{inLines(numbers), inLines(scales), inLines(zeros), block};
+  const bool fits =
+      weights.scales.dims() == blocks && (zeros.rank() == 0 || weights.zeros.dims() == blocks);
+  return fits ? std::optional(weights) : std::nullopt;
+}
 
 std::optional<Quantized> asQuantized(const Value& value, int depthLeft) {
   const Node& node = value.node();

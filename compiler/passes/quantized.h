@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ops/value.h"
+#include "compiler/ops/block_weights.h"
 
 namespace hone {
 
@@ -20,5 +20,8 @@ struct Quantized {
 
 /// `value` as dequantized bytes. What only moves or selects elements is done on the bytes.
 std::optional<Quantized> asQuantized(const Value& value, int depthLeft = 16);
+
+/// A constant matrix as dequantized blocks, if those run along `axis`.
+std::optional<BlockWeights> asBlocks(const Value& matrix, int axis);
 
 }  // namespace hone

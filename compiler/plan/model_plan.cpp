@@ -1,7 +1,13 @@
 #include "compiler/plan/model_plan.h"
 
+#include <set>
+
 #include "compiler/loops/interpreter.h"
+#include "compiler/ops/control.h"
+#include "compiler/ops/index_check.h"
 #include "compiler/ops/op.h"
+#include "compiler/ops/routines.h"
+#include "compiler/plan/lifetimes.h"
 #include "compiler/plan/workspace.h"
 #include "compiler/schedule/stored_constants.h"
 #include "compiler/support/error.h"
@@ -9,7 +15,19 @@
 namespace hone {
 namespace {
 
-Dim bytesOf(const TensorType& type) { return type.dims().product() * info(type.dtype).bytes; }
+/// The numbers that the C function of a step takes; see package/step_source.cpp.
+Dims sizesOfStep(const Graph& graph, const Node& node) {
+  if (node.kind == Node::Kind::Routine) return sizesOfRoutine(graph, node);
+  Dims sizes;
+  if (node.kind == Node::Kind::Check) {
+    sizes = rangeOfCheck(node.attrs).extents;
+    sizes.insert(sizes.begin(), graph.dims(node.inputs[0]).product());
+  }
+  for (int i = 1; node.op == "store" && i < count(node.inputs); i += 2)
+    sizes.push_back(bytesOf(graph[node.inputs[i]].type));
+  if (node.op == "collect") sizes = {bytesOf(graph[node.inputs[1]].type)};
+  return sizes;
+}
 
 /// Packs the constants of calls into one file, each of them once.
 class ConstantPacker {
@@ -59,30 +77,37 @@ class Planner {
               .states = {module, variant.target.workspaceAlignment, constants.writer()}},
         workspace_(plan_.workspaceAlignment,
                    module.ranges.dimensions.empty() ? nullptr : &plan_.values),
-        usesLeft_(graph_.useCounts()),
+        releases_(releasesOf(graph_)),
+        cellBytes_(bytesOfCells(graph_)),
         places_(graph_.size(), {HONE_WORKSPACE, 0}) {}
 
   ModelPlan run() && {
     addFirstValues();
     placeInterface();
+    std::vector<int> firstCalls;
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      const Node& node = graph_[id];
-      if (node.kind == Node::Kind::External)
-        planExternalCall(id, options_.externalPrefix + node.name, node.attrs.at("scratch")[0]);
-      if (node.kind == Node::Kind::Check) planCheck(id);
-      if (node.kind == Node::Kind::Call && node.type.elements() > 0) planCall(id);
-      if (isPlacement(node)) places_[id] = places_[node.inputs[0]];
-      if (node.op == "reshape") usesLeft_[ownerOf(id)] += usesLeft_[id] - 1;
+      firstCalls.push_back(count(plan_.calls));
+      planNode(id);
+      for (const NodeId owner : releases_[id]) {
+        if (held_.contains(owner)) workspace_.release(places_[owner]);
+      }
     }
+    firstCalls.push_back(count(plan_.calls));
+    for (const auto& [from, to] : jumpsOf(graph_))
+      plan_.calls[firstCalls[from]].jump = firstCalls[to + 1];
     plan_.workspaceBytes = workspace_.finish();
     return std::move(plan_);
   }
 
  private:
-  /// The node whose memory an alias stands for.
-  NodeId ownerOf(NodeId id) const {
-    while (graph_[id].op == "reshape") id = graph_[id].inputs[0];
-    return id;
+  void planNode(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.kind == Node::Kind::External)
+      planExternalCall(id, options_.externalPrefix + node.name, node.attrs.at("scratch")[0]);
+    if (isStep(node)) planStep(id);
+    if (node.kind == Node::Kind::Call && node.type.elements() > 0) planCall(id);
+    if (node.op == "cell") allocate(id, cellBytes_[id]);
+    if (isPlacement(node) || node.op == "load") places_[id] = places_[node.inputs[0]];
   }
 
   /// The executor expects these in this order.
@@ -112,7 +137,7 @@ class Planner {
         continue;
       }
       require(graph_[output].inputs[0] == input, "a state appends to another tensor than its own");
-      places_[ownerOf(graph_[output].inputs[1])] = {
+      places_[ownerOf(graph_, graph_[output].inputs[1])] = {
           HONE_CACHE, place.at, plan_.values.addOnce({bytesOf(graph_[input].type)})};
     }
     require(std::ranges::count(graph_.nodes(), "append", &Node::op) ==
@@ -147,7 +172,7 @@ class Planner {
       call.version = version;
       plan_.calls.push_back(std::move(call));
     }
-    releaseAfter(id, scratch);
+    workspace_.releaseScratch(scratch);
   }
 
   int numberOf(const CompiledKernel& code) {
@@ -193,16 +218,21 @@ class Planner {
     return {HONE_VALUES, static_cast<size_t>(plan_.values.addOnce(dims))};
   }
 
-  void planCheck(NodeId id) {
+  void planStep(NodeId id) {
     const Node& node = graph_[id];
-    const PlannedCheck& check = plan_.checks.emplace_back(
-        PlannedCheck{fmt::format("{}check{}", options_.externalPrefix, plan_.checks.size()),
-                     node.name, graph_[node.inputs[0]].type, rangeOfCheck(node.attrs)});
-    planExternalCall(id, check.symbol, 0);
-    if (!check.varies()) return;
-    Dims sizes = check.range.extents;
-    sizes.insert(sizes.begin(), check.indices.dims().product());
-    plan_.calls.back().operands.push_back(valuesOperand(sizes));
+    const PlannedStep& step = plan_.steps.emplace_back(
+        PlannedStep{fmt::format("{}step{}", options_.externalPrefix, plan_.steps.size()), node,
+                    node.inputs.empty() ? DType::Bool : graph_[node.inputs[0]].type.dtype,
+                    sizesOfStep(graph_, node)});
+    const bool isRoutine = node.kind == Node::Kind::Routine;
+    planExternalCall(id, step.symbol,
+                     isRoutine ? findRoutine(node.op).scratchBytes(step.sizes.capacities()) : 0);
+    if (step.sizes.varies()) plan_.calls.back().operands.push_back(valuesOperand(step.sizes));
+    if (!isCheckpoint(node)) return;
+    plan_.checkpoints.push_back(node.op == "measure" ? std::optional(symbolOfMeasure(node))
+                                                     : std::nullopt);
+    if (!module_.ranges.dimensions.empty())
+      plan_.calls.back().checkpoint = count(plan_.checkpoints);
   }
 
   void planExternalCall(NodeId id, const std::string& symbol, int64_t scratchBytes) {
@@ -216,25 +246,22 @@ class Planner {
               : places_[input]);
     }
     call.operands.push_back(places_[id]);
-    releaseAfter(id, call.scratch);
+    workspace_.releaseScratch(call.scratch);
     plan_.calls.push_back(std::move(call));
+  }
+
+  /// What a run measures must move no tensor, so such a size counts at its bound.
+  void allocate(NodeId id, const Dim& bytes) {
+    const bool isLate = isMeasured(bytes, module_.ranges.dimensions);
+    places_[id] = workspace_.allocate(isLate ? bytes.capacity() : bytes);
+    held_.insert(id);
   }
 
   /// Returns the place of the call's scratch.
   hone_operand allocateFor(NodeId id, int64_t scratchBytes) {
-    if (places_[id].space == HONE_WORKSPACE)
-      places_[id] = workspace_.allocate(bytesOf(graph_[id].type));
+    if (places_[id].space == HONE_WORKSPACE && graph_[id].type.elements() > 0)
+      allocate(id, bytesOf(graph_[id].type));
     return workspace_.allocateScratch(scratchBytes);
-  }
-
-  void releaseAfter(NodeId id, const hone_operand& scratch) {
-    workspace_.releaseScratch(scratch);
-    for (const NodeId input : graph_[id].inputs) {
-      const NodeId owner = ownerOf(input);
-      const bool isHeld = !graph_[owner].isConstant() && graph_[owner].type.elements() > 0 &&
-                          places_[owner].space == HONE_WORKSPACE;
-      if (--usesLeft_[owner] == 0 && isHeld) workspace_.release(places_[owner]);
-    }
   }
 
   const IrModule& module_;
@@ -244,7 +271,9 @@ class Planner {
   ConstantPacker& constants_;
   ModelPlan plan_;
   Workspace workspace_;
-  std::vector<int> usesLeft_;
+  std::vector<std::vector<NodeId>> releases_;
+  std::map<NodeId, Dim> cellBytes_;
+  std::set<NodeId> held_;  ///< Those that have a place in the workspace.
   std::vector<hone_operand> places_;
   std::map<const CompiledKernel*, int> numbers_;
   std::map<std::string, std::pair<int, std::vector<FunctionRef>>> choices_;

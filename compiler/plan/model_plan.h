@@ -6,7 +6,6 @@
 
 #include "compiler/codegen/object.h"
 #include "compiler/graph/interface.h"
-#include "compiler/ops/index_check.h"
 #include "compiler/plan/run_values.h"
 #include "compiler/plan/state_places.h"
 #include "compiler/schedule/schedule.h"
@@ -24,17 +23,16 @@ struct PlannedCall {
   int jobs = 0;          ///< These three are as in a hone_call.
   int choice = 0;
   int version = 0;
+  int jump = 0;  ///< The call that follows if this one asks for a jump.
+  int checkpoint = 0;
 };
 
-/// A Check node, which runs as an external call.
-struct PlannedCheck {
+/// A check, a routine or a control, which runs as a call of a generated C function.
+struct PlannedStep {
   std::string symbol;
-  std::string label;
-  TensorType indices;
-  IndexRange range;
-
-  /// Then its last operand holds the number of indices, and the extents.
-  bool varies() const { return indices.varies() || range.extents.varies(); }
+  Node node;
+  DType operandType = DType::Bool;  ///< Of its first operand.
+  Dims sizes;  ///< The numbers that it needs. If they vary, its last operand holds them.
 };
 
 /// All that the executor needs to know of a model, for one variant of the target.
@@ -42,8 +40,9 @@ struct ModelPlan {
   std::string cpu;
   std::vector<const CompiledKernel*> kernels;  ///< In the order of their first calls.
   std::vector<PlannedCall> calls;
-  std::vector<PlannedCheck> checks;
-  std::vector<std::string> features;  ///< That a CPU needs to run it.
+  std::vector<PlannedStep> steps;
+  std::vector<std::optional<Symbol>> checkpoints;  ///< What each measures, unless it is a branch.
+  std::vector<std::string> features;               ///< That a CPU needs to run it.
   int64_t workspaceBytes = 0;
   int64_t constantBytes = 0;
   std::string paramsHeader;

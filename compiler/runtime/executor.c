@@ -25,6 +25,7 @@ struct hone_executor {
   void** args;
   int64_t* values;
   int64_t* held;
+  int has_result; /* The values are those of a run that has ended well. */
 };
 
 static int load_constants(hone_executor* executor, const char* path) {
@@ -121,6 +122,7 @@ static const void* address_of(const hone_executor* executor, hone_operand operan
 static int resolve_values(hone_executor* executor, const int64_t* const* shapes) {
   if (!executor) return BAD_ARGUMENT;
   const hone_plan* plan = executor->plan;
+  executor->has_result = 0;
   return plan->resolve ? plan->resolve(shapes, executor->held, executor->values) : OK;
 }
 
@@ -136,8 +138,12 @@ static int has_buffers(const hone_plan* plan, const void* const* inputs, void* c
 }
 
 static int run_call(hone_executor* executor, const hone_call* call) {
-  if (call->check) return call->check(executor->args, NULL);
   char* scratch = executor->workspace.data + call->scratch + executor->values[call->scratch_shift];
+  if (call->step) {
+    const int status = call->step(executor->args, scratch);
+    if (status != OK || !call->checkpoint) return status;
+    return executor->plan->pass(call->checkpoint, executor->args[0], executor->values);
+  }
   for (int i = 0; i < call->phase_count; ++i) {
     hone_phase phase = call->phases[i];
     if (call->jobs) phase.jobs = executor->values[call->jobs + i];
@@ -153,29 +159,28 @@ int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
   const hone_plan* plan = executor->plan;
   if (!has_buffers(plan, inputs, outputs)) return BAD_ARGUMENT;
   hone_pool_follow_fork(executor->pool);
-  const hone_operand* operands = plan->operands;
-  for (int i = 0; i < plan->call_count; operands += plan->calls[i++].operand_count) {
-    const hone_call* call = &plan->calls[i];
-    if (seconds) seconds[i] = 0;
+  if (seconds) memset(seconds, 0, (size_t)plan->call_count * sizeof *seconds);
+  for (int next = 0; next < plan->call_count;) {
+    const hone_call* call = &plan->calls[next++];
     if (executor->values[call->choice] != call->version) continue;
     const double start = seconds ? hone_seconds() : 0;
+    const hone_operand* operands = plan->operands + call->first_operand;
     for (int at = 0; at < call->operand_count; ++at)
       executor->args[at] = (void*)address_of(executor, operands[at], inputs, outputs);
     status = run_call(executor, call);
-    if (status != OK) return status;
-    if (seconds) seconds[i] = hone_seconds() - start;
+    if (status != OK && status != HONE_JUMP) return status;
+    if (seconds) seconds[next - 1] += hone_seconds() - start;
+    if (status == HONE_JUMP) next = call->jump;
   }
   char* spent = executor->state;
   executor->state = executor->next_state;
   executor->next_state = spent;
   memcpy(executor->held, executor->values + 1, (size_t)plan->dimension_count * sizeof(int64_t));
+  executor->has_result = 1;
   return OK;
 }
 
-int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
-                                int64_t* const* output_shapes) {
-  const int status = resolve_values(executor, shapes);
-  if (status != OK) return status;
+static int copy_shapes(const hone_executor* executor, int64_t* const* output_shapes) {
   const hone_plan* plan = executor->plan;
   const int64_t* extent = executor->values + 1 + plan->dimension_count;
   for (int i = 0; i < plan->output_count; ++i) {
@@ -183,6 +188,17 @@ int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* s
     for (int axis = 0; axis < plan->output_ranks[i]; ++axis) output_shapes[i][axis] = *extent++;
   }
   return OK;
+}
+
+int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
+                                int64_t* const* output_shapes) {
+  const int status = resolve_values(executor, shapes);
+  return status != OK ? status : copy_shapes(executor, output_shapes);
+}
+
+int hone_executor_result_shapes(const hone_executor* executor, int64_t* const* output_shapes) {
+  if (!executor) return BAD_ARGUMENT;
+  return executor->has_result ? copy_shapes(executor, output_shapes) : HONE_NO_RESULT;
 }
 
 int hone_executor_reset(hone_executor* executor) {
@@ -256,6 +272,8 @@ const char* hone_executor_error(int status) {
       return "a cache can only be cut back to a length within its range, and no more than it has";
     case HONE_NO_CACHE:
       return "the model has no cache to cut back; reset it instead";
+    case HONE_NO_RESULT:
+      return "there is no result; ask for its shapes right after a run that succeeds";
     case HONE_PARAMS_DAMAGED:
       return HONE_PARAMS_DAMAGED_TEXT;
     default:

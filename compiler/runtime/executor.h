@@ -33,14 +33,17 @@ typedef struct {
 typedef struct {
   const hone_phase* phases;
   int phase_count;
-  int operand_count; /* Its operands follow those of the call before. */
-  size_t scratch;    /* A byte offset into the workspace. */
-  /* Unless it is NULL, it runs instead of phases, and a status other than 0 ends the run. */
-  int32_t (*check)(void* const* args, char* scratch);
+  int first_operand;
+  int operand_count;
+  size_t scratch; /* A byte offset into the workspace. */
+  /* Unless it is NULL, it runs instead of phases, and returns 0, HONE_JUMP or an error. */
+  int32_t (*step)(void* const* args, char* scratch);
   int scratch_shift;
-  int jobs;    /* From this value on come the jobs of its phases, unless they are fixed. */
-  int choice;  /* It runs only if this value */
-  int version; /* is this number. */
+  int jobs;       /* From this value on come the jobs of its phases, unless they are fixed. */
+  int choice;     /* It runs only if this value */
+  int version;    /* is this number. */
+  int jump;       /* The call that follows if it returns HONE_JUMP. */
+  int checkpoint; /* Unless it is 0 or the call jumps, the plan's `pass` follows. */
 } hone_call;
 
 /* What a reset writes to one state. */
@@ -80,6 +83,8 @@ typedef struct hone_plan {
 
   /* NULL without dimensions. `held` has those of the state, and -1 for each after a reset. */
   int (*resolve)(const int64_t* const* shapes, const int64_t* held, int64_t* values);
+  /* Works out what follows from a measured extent, and checks what a branch requires. */
+  int (*pass)(int checkpoint, const void* operand, int64_t* values);
   int value_count;
   const hone_dimension* dimensions;
   int dimension_count;
@@ -88,7 +93,9 @@ typedef struct hone_plan {
 } hone_plan;
 
 /* Statuses of the C interface. */
-enum { HONE_NO_SHAPES = 7, HONE_BAD_LENGTH = 8, HONE_NO_CACHE = 9 };
+enum { HONE_NO_SHAPES = 7, HONE_BAD_LENGTH = 8, HONE_NO_CACHE = 9, HONE_NO_RESULT = 10 };
+
+#define HONE_JUMP INT32_MIN
 
 typedef struct hone_executor hone_executor;
 
@@ -102,6 +109,7 @@ int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
 
 int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
                                 int64_t* const* output_shapes);
+int hone_executor_result_shapes(const hone_executor* executor, int64_t* const* output_shapes);
 int hone_executor_reset(hone_executor* executor);
 int hone_executor_truncate(hone_executor* executor, int64_t length);
 const char* hone_executor_cpu(const hone_executor* executor);

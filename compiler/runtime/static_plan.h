@@ -8,6 +8,8 @@
 #define HONE_ALIGNED(bytes)
 #endif
 
+#define HONE_JUMP INT32_MIN
+
 typedef void hone_static_job(void* const* args, char* shared, char* own, int64_t job);
 typedef int32_t hone_static_external(void* const* args, char* scratch);
 
@@ -21,6 +23,7 @@ typedef struct {
   int32_t operand_count;
   size_t scratch; /* Byte offsets into the workspace. */
   size_t own;
+  int32_t jump; /* The step that follows if the external call returns HONE_JUMP. */
 } hone_static_step;
 
 typedef struct {

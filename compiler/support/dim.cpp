@@ -1,6 +1,7 @@
 #include "compiler/support/dim.h"
 
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <tuple>
 
@@ -67,6 +68,11 @@ const Dim::Term& leadingTerm(const Dim& dim) {
 }
 
 }  // namespace
+
+int64_t Interval::middle() const {
+  return std::llround(
+      std::sqrt(static_cast<double>(std::max<int64_t>(lowest, 1)) * static_cast<double>(highest)));
+}
 
 std::strong_ordering Dim::Factor::operator<=>(const Factor& other) const {
   return std::tie(kind, symbol, operands) <=> std::tie(other.kind, other.symbol, other.operands);

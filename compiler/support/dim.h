@@ -16,6 +16,8 @@ struct Interval {
   int64_t lowest = 0;
   int64_t highest = 0;
 
+  /// By ratio, of a range of extents.
+  int64_t middle() const;
   auto operator<=>(const Interval&) const = default;
 };
 

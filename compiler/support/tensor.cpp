@@ -130,6 +130,25 @@ Tensor Tensor::random(TensorType type, Random& random, double low) {
   return generate(std::move(type), [&](int64_t) { return random.below(limit); });
 }
 
+Tensor Tensor::ofNibbles(TensorType type, std::string_view bytes) {
+  const int64_t elements = type.elements();
+  require(std::ssize(bytes) == ceilDiv(elements, 2), "{} bytes do not hold {} int4 values",
+          bytes.size(), elements);
+  const int sign = type.dtype == DType::Int8 ? 8 : 0;
+  Tensor tensor(std::move(type));
+  for (int64_t i = 0; i < elements; ++i)
+    tensor.data<int8_t>()[i] =
+        static_cast<int8_t>((((bytes[i / 2] >> (i % 2 * 4)) & 0xf) ^ sign) - sign);
+  return tensor;
+}
+
+Tensor Tensor::start(Shape shape) const {
+  invariant(elementCount(shape) <= type_.elements(), "the start of a tensor exceeds it");
+  Tensor part = *this;
+  part.type_ = {type_.dtype, std::move(shape)};
+  return part;
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   invariant(elementCount(shape) == type_.elements(), "a reshape changes the element count");
   Tensor view = *this;

@@ -123,6 +123,8 @@ class Tensor {
   static Tensor ofFloats(Shape shape, const std::vector<float>& values);
   static Tensor ofReals(TensorType type, const std::vector<double>& values);
   static Tensor ofIntegers(TensorType type, const std::vector<int64_t>& values);
+  /// Of int8 or uint8, from two in each byte, the lower first.
+  static Tensor ofNibbles(TensorType type, std::string_view bytes);
 
   /// Floats uniform in [low, 1), bytes over their whole range, and wider integers small and not
   /// negative, so that they serve as indices.
@@ -132,6 +134,8 @@ class Tensor {
   bool defined() const { return storage_ != nullptr; }
   std::string_view bytes() const { return {data<char>(), static_cast<size_t>(type_.bytes())}; }
   Tensor reshaped(Shape shape) const;
+  /// As many of the first elements as `shape` holds, in the same storage.
+  Tensor start(Shape shape) const;
 
   template <class T>
   T* data() const {

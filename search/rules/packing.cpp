@@ -48,12 +48,26 @@ bool canBlockInPlace(const Draft& draft, int id, const std::vector<Read>& reads,
   return isOnlyRead && read.indices.back() == lanes;
 }
 
+/// The words, their scales and their zero points each become one stream.
+void blockPackedWeights(Draft& draft, int id, const RegisterTile& tile) {
+  const Index lanes(Var{tile.vectorAxis, draft.stage(id).extent(tile.vectorAxis)});
+  std::set<int> tensors;
+  for (const Read& read : readsOf(draft.program(), id)) {
+    const bool isOwn = draft.program().consumersOf(read.tensor).size() == 1;
+    if (isOwn && draft.program().constantStages()[read.tensor] && count(read.indices) > 1 &&
+        read.indices.back() == lanes)
+      tensors.insert(read.tensor);
+  }
+  for (const int tensor : tensors) blockForTile(draft, id, tensor, tile);
+}
+
 }  // namespace
 
 void packOperands(Draft& draft, int id, const RegisterTile& tile) {
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const std::vector<bool> constant = draft.program().constantStages();
   const Stage stage = draft.stage(id);
+  if (unpacksWeights(stage)) return blockPackedWeights(draft, id, tile);
   if (reads.size() != 2) return;
   for (int number = 0; number < count(reads); ++number) {
     const Read& read = reads[number];
@@ -95,7 +109,8 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
 }
 
 void choosePrefetch(Draft& draft, int id, int64_t rows) {
-  if (!boundsOf(draft.stage(id)).empty()) return;
+  // The pace of a prefetch is that of one element for each term.
+  if (!boundsOf(draft.stage(id)).empty() || unpacksWeights(draft.stage(id))) return;
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int operand : draft.program().producersOf(id)) {
     const bool isInPanels = constant[operand] && draft.schedule.plans[operand].layout.block > 0;

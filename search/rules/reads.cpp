@@ -53,6 +53,12 @@ int64_t divisorOf(const std::vector<Read>& reads, int axis) {
   return 1;
 }
 
+bool unpacksWeights(const Stage& stage) {
+  return stage.reduces() && stage.type.dtype == DType::Float32 &&
+         stage.body->kind == ExprKind::Apply && stage.body->op == ScalarOp::Mul &&
+         uses(stage.body, ScalarOp::ShiftRight);
+}
+
 int vectorAxisOf(const Stage& stage) {
   int axis = stage.rank() - 1;
   while (axis >= 0 && stage.extent(axis) <= 1) --axis;

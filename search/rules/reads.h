@@ -37,6 +37,9 @@ bool readsElementForElement(const Program& program, int reader, int producer);
 /// A divisor that some index applies to `axis` alone, or 1. Splitting by it removes the division.
 int64_t divisorOf(const std::vector<Read>& reads, int axis);
 
+/// Whether it sums products with weights that it shifts out of words first.
+bool unpacksWeights(const Stage& stage);
+
 /// The last spatial axis with more than one element, or -1.
 int vectorAxisOf(const Stage& stage);
 

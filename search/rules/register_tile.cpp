@@ -171,6 +171,10 @@ class TileRater {
 int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost) {
   const Stage& stage = draft.stage(id);
   const int64_t length = stage.extent(innermost);
+  // One term is a whole run of products already, or else the shifts of a word must be constants.
+  if (uses(stage.body, ScalarOp::DotNibbles))
+    return draft.choose(id, "unroll", {1, kShallowUnroll}, 1);
+  if (unpacksWeights(stage)) return length;
   if (length > kWidestWindow) {
     return draft.choose(id, "unroll", {1, kShallowUnroll, kDeepUnroll},
                         length % kDeepUnroll == 0 ? kDeepUnroll : kShallowUnroll);

@@ -140,12 +140,18 @@ std::string runSteps(const std::string& functionPath, const std::string& tracePa
 std::string importModel(const std::string& path, Arguments options) {
   ImportOptions given;
   std::vector<std::string> dimensions;
+  std::vector<std::string> values;
   invariant(options.size() % 2 == 0, kUsage);
   for (size_t i = 0; i < options.size(); i += 2) {
     if (options[i] == "--input-shapes") given.shapes = parseInputShapes(options[i + 1]);
     if (options[i] == "--dim") dimensions.push_back(options[i + 1]);
     if (options[i] == "--state") given.states.push_back(options[i + 1]);
+    if (options[i] == "--max-extent") given.maxExtent = parseInteger(options[i + 1]);
+    if (options[i] == "--input-value") values.push_back(options[i + 1]);
+    if (options[i] == "--output-names") given.outputNames.push_back(options[i + 1]);
+    if (options[i] == "--signature") given.signature = options[i + 1];
   }
+  given.inputValues = parseInputValues(values);
   given.dimensions = parseDimensions(dimensions);
   const Model model = loadModel(path, given);
   std::string text;

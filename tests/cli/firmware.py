@@ -47,6 +47,7 @@ MEMORY = """
 SECTIONS {
   .vectors 0 : { KEEP(*(.vectors)) }
   .text : { *(.text*) }
+  .ARM.exidx : { *(.ARM.exidx*) }
   .rodata 0x60000000 : { *(.rodata*) }
   .data : { *(.data*) }
   .bss : { *(.bss*) }

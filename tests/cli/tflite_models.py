@@ -8,9 +8,17 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from conftest import assert_close, hone, run_package
 
-# The reference kernels lack the first four. They cut the norm's window short, and do not rescale
+# The reference kernels lack the first five. They cut the norm's window short, and do not rescale
 # a quantized sum. TFLite's usual kernels stand in for these.
-WITHOUT_REFERENCE = ["CEIL", "CUMSUM", "ELU", "ROUND", "LOCAL_RESPONSE_NORMALIZATION", "SUM"]
+WITHOUT_REFERENCE = [
+    "CEIL",
+    "CUMSUM",
+    "ELU",
+    "ROUND",
+    "SEGMENT_SUM",
+    "LOCAL_RESPONSE_NORMALIZATION",
+    "SUM",
+]
 
 
 class Operand:
@@ -100,6 +108,12 @@ class Writer:
             vars(operator.builtinOptions).update(options)
         self.graph.operators.append(operator)
         return results[0] if len(results) == 1 else results
+
+    def custom(self, name, inputs, results, options):
+        outputs = self.op("CUSTOM", inputs, results)
+        self.model.operatorCodes[-1].customCode = name
+        self.graph.operators[-1].customOptions = list(options)
+        return outputs
 
     def save(self, path="m.tflite"):
         Path(path).write_bytes(pack(self.model))

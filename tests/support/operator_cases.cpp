@@ -24,6 +24,8 @@ class CaseMaker {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {
       result = op.starts_with("gather") ? gather(op) : movement(op);
+    } else if (op == "block_matmul") {
+      result = epilogue(blockMatmul());
     } else if (op == "matmul" || op == "conv" || op.ends_with("pool")) {
       result = epilogue(op == "matmul" ? matmul() : window(op));
     } else {
@@ -145,6 +147,26 @@ class CaseMaker {
     if (random_.chance(0.3))
       return g_.op("matmul", {left, transpose(g_, g_.input({batch, large(), depth}), {0, 2, 1})});
     return g_.op("matmul", {left, operand({random_.chance(0.5) ? batch : 1, depth, large()})});
+  }
+
+  NodeId blockMatmul() {
+    const int64_t bits = random_.pick<int64_t>({4, 4, 8});
+    const Shape blocks{small(), large()};
+    const int64_t depth = blocks[0] * random_.pick<int64_t>({8, 16, 32, 64});
+    const auto integers = [&](DType dtype, const Shape& extents, uint64_t mask) {
+      Shape values(elementCount(extents));
+      for (int64_t& value : values) value = static_cast<int64_t>(random_.next() & mask);
+      return g_.addConstant(Tensor::ofIntegers({dtype, extents}, values));
+    };
+    Attrs attrs{{"bits", {bits}}};
+    if (bits == 4 && random_.chance(0.5)) attrs["rounded"] = {1};
+    // Whole multiples of one step leave no rounding near a tie.
+    const NodeId signs = g_.op("round_even", {g_.input({large(), depth})});
+    return g_.op(
+        "block_matmul",
+        {signs, integers(DType::UInt32, {depth * bits / 32, blocks[1]}, UINT32_MAX),
+         g_.weights(blocks), integers(DType::UInt8, random_.chance(0.5) ? blocks : Shape(), 15)},
+        attrs);
   }
 
   NodeId window(std::string_view op) {

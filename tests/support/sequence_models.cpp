@@ -150,7 +150,7 @@ IrModule randomSequenceModel(uint64_t seed, const Dim& batch, const Dim& length,
   Builder builder(module.graph);
   module.graph.addOutput("y", SequenceLayers(builder, seed).model(batch, length, other).id());
   module.graph = removeDeadNodes(module.graph);
-  module.ranges.requirements = builder.requirements;
+  module.ranges.requirements = builder.ranges.requirements;
   std::vector<Symbol> symbols;
   for (const Dim& dim : {batch, length, other}) dim.collect(symbols);
   for (const Symbol& symbol : symbols)

@@ -37,9 +37,14 @@ std::vector<FloatOutput> floatOutputsOf(const Graph& fused) {
   for (NodeId id = fused.size() - 1; id >= 0; --id) {
     const Node& node = fused[id];
     if (isReached[id] && node.op == "reshape") isReached[node.inputs[0]] = true;
-    if (!isReached[id] || node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
+    const bool isRoutine = node.kind == Node::Kind::Routine;
+    if (!isReached[id] || (node.kind != Node::Kind::Call && !isRoutine) ||
+        node.type.elements() == 0)
+      continue;
     if (isFloat(node.type.dtype)) {
       found.push_back({id});
+    } else if (isRoutine) {
+      for (const NodeId input : node.inputs) isReached[input] = true;
     } else {
       traceCall(fused, id, isReached, found);
     }

@@ -49,9 +49,10 @@ std::vector<Switchboard::Call> Switchboard::callsOf(const Graph& fused,
   std::map<NodeId, Call> byNode;
   for (NodeId id = 0; id < fused.size(); ++id) {
     const bool runs = fused[id].kind == Node::Kind::Call && fused[id].type.elements() > 0;
-    if (!runs && fused[id].op != "append") continue;
-    Call& call = byNode[id] = {
-        id, fused[id].inputs, id, -1, {{runs ? fused[id].function : joining(fused, id)}}};
+    const bool isRoutine = fused[id].kind == Node::Kind::Routine;
+    if (!runs && !isRoutine && fused[id].op != "append") continue;
+    Call& call = byNode[id] = {id, fused[id].inputs, id};
+    if (!isRoutine) call.variants.push_back({runs ? fused[id].function : joining(fused, id)});
     for (NodeId& input : call.inputs) {
       while (fused[input].op == "reshape") input = fused[input].inputs[0];
     }
@@ -162,7 +163,21 @@ Switchboard::Scratch Switchboard::makeScratch() const {
   return {Tensor({DType::UInt8, {sharedBytes_}}), Tensor({DType::UInt8, {ownBytes_}})};
 }
 
-Tensor Switchboard::run(const Variant& variant, const Values& values, const Scratch& scratch) {
+Tensor Switchboard::runRoutine(const Call& call, const Values& values) const {
+  const Node& node = fused_[call.node];
+  std::vector<Tensor> operands;
+  for (int i = 0; i < count(call.inputs); ++i) {
+    const Node& source = fused_[call.inputs[i]];
+    operands.push_back((source.isConstant() ? source.data : values[call.inputs[i]])
+                           .reshaped(fused_.dims(node.inputs[i]).at(values.point)));
+  }
+  return evaluateNode(nodeAt(node, values.point), operands);
+}
+
+Tensor Switchboard::run(const Call& call, int option, const Values& values,
+                        const Scratch& scratch) const {
+  if (call.variants.empty()) return runRoutine(call, values);
+  const Variant& variant = call.variants[option];
   const Graph& function = *variant.function;
   Tensor result(function[function.outputs()[0].node].type.at(values.point));
   std::vector<void*> arguments;
@@ -192,7 +207,7 @@ Switchboard::Values Switchboard::start(const Sample& sample) const {
 Switchboard::Values Switchboard::runExactly(const Sample& sample) const {
   const Scratch scratch = makeScratch();
   Values values = start(sample);
-  for (const Call& call : calls_) values[call.slot] = run(call.variants[0], values, scratch);
+  for (const Call& call : calls_) values[call.slot] = run(call, 0, values, scratch);
   return values;
 }
 
@@ -213,7 +228,7 @@ double Switchboard::errorOf(const Picks& picks, Values known, const Values& exac
     isChanged[call.slot] =
         option != 0 || std::ranges::any_of(inputs, [&](NodeId id) { return isChanged[id]; });
     if (isChanged[call.slot] || !known[call.slot].defined())
-      known[call.slot] = run(call.variants[option], known, scratch);
+      known[call.slot] = run(call, option, known, scratch);
     for (const NodeId input : inputs) {
       if (lastReaders_[input] == number) known[input] = {};
     }
@@ -227,7 +242,7 @@ double Switchboard::localError(int layer, int option, const Values& exact) const
   const Scratch scratch = makeScratch();
   // What is cut out of a call comes last, and stands for a result that is no float.
   const auto call = std::ranges::find(calls_.rbegin(), calls_.rend(), layer, &Call::layer);
-  return relativeError(run(call->variants[option], exact, scratch), exact[call->slot]);
+  return relativeError(run(*call, option, exact, scratch), exact[call->slot]);
 }
 
 }  // namespace hone

@@ -57,10 +57,10 @@ class Switchboard {
 
   struct Call {
     NodeId node = kNoNode;
-    std::vector<NodeId> inputs;  ///< What lies behind the aliases among its operands.
-    int slot = 0;                ///< Of its result.
-    int layer = -1;              ///< If it is one, or is cut out of one.
-    std::vector<Variant> variants;
+    std::vector<NodeId> inputs;     ///< What lies behind the aliases among its operands.
+    int slot = 0;                   ///< Of its result.
+    int layer = -1;                 ///< If it is one, or is cut out of one.
+    std::vector<Variant> variants;  ///< None for a routine.
   };
 
   struct Scratch {
@@ -73,7 +73,8 @@ class Switchboard {
   void supply(const Node& node, Variant& variant) const;
   void supplyAll(const std::function<void()>& poll);
   Scratch makeScratch() const;
-  static Tensor run(const Variant& variant, const Values& values, const Scratch& scratch);
+  Tensor runRoutine(const Call& call, const Values& values) const;
+  Tensor run(const Call& call, int option, const Values& values, const Scratch& scratch) const;
 
   const Graph& fused_;
   std::shared_ptr<void> library_;

@@ -39,7 +39,11 @@ Model load(const std::string& path, const InputShapes& inputShapes, const Hooks&
 }
 
 Model loadWith(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
-  ImportOptions import{options.inputShapes, {}, options.state, options.keepVariables};
+  ImportOptions import{options.inputShapes, {},
+                       options.state,       options.keepVariables,
+                       std::nullopt,        options.inputValues,
+                       options.outputNames, options.signature};
+  if (options.maxExtent != 0) import.maxExtent = options.maxExtent;
   for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
   for (const auto& [name, shape] : options.inputShapes)
     withContext("the shape of " + name, [&shape = shape] { checkShape(shape); });

@@ -86,11 +86,19 @@ void Module::run(std::span<const void* const> inputs, std::span<void* const> out
 
 void Module::runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
                        std::span<void* const> outputs) const {
+  runMeasured(inputShapes, inputs, outputs);
+}
+
+Shapes Module::runMeasured(const Shapes& inputShapes, std::span<const void* const> inputs,
+                           std::span<void* const> outputs) const {
   const Manifest& manifest = state->manifest;
   require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
           "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
           manifest.outputs.size(), inputs.size(), outputs.size());
-  state->use([&](hone::Module& module) { module.run(inputShapes, inputs.data(), outputs.data()); });
+  return state->use([&](hone::Module& module) {
+    module.run(inputShapes, inputs.data(), outputs.data());
+    return module.resultShapes();
+  });
 }
 
 Shapes Module::outputShapes(const Shapes& inputShapes) const {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compiler/ops/control.h"
 #include "compiler/passes/grouping_options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/result.h"
@@ -43,7 +44,8 @@ std::vector<GraphPlan> groupingsOfOthers(const PreparedModel& fused,
 
 bool allowsRegrouping(const PreparedModel& fused) {
   constexpr int kOptLevel = 3;
-  const bool isPlain = fused.module.ranges.dimensions.empty() && fused.module.states.empty();
+  const bool isPlain = fused.module.ranges.dimensions.empty() && fused.module.states.empty() &&
+                       !isSteered(fused.module.graph);
   return isPlain && fused.context.enables("Regroup", kOptLevel) &&
          fused.context.enables("FuseOps", kOptLevel);
 }

@@ -45,8 +45,14 @@ std::string commandToMeasure(const ModelFlags& flags, double maxError,
 }
 
 ImportOptions importOptionsOf(const ModelFlags& flags) {
-  return {parseInputShapes(flags.inputShapes), parseDimensions(flags.dimensions), flags.states,
-          flags.keepsVariables};
+  return {parseInputShapes(flags.inputShapes),
+          parseDimensions(flags.dimensions),
+          flags.states,
+          flags.keepsVariables,
+          flags.maxExtent,
+          parseInputValues(flags.inputValues),
+          flags.outputNames,
+          flags.signature};
 }
 
 SourceModel loadModel(const ModelFlags& flags) {

@@ -26,6 +26,10 @@ struct ModelFlags {
   std::vector<std::string> dimensions;
   std::vector<std::string> states;
   bool keepsVariables = false;
+  std::optional<int64_t> maxExtent;
+  std::vector<std::string> inputValues;
+  std::vector<std::string> outputNames;
+  std::string signature;
   std::string target;  ///< These three as they were typed; `build` has what came of them.
   std::string executor;
   std::string runtime;

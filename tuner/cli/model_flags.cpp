@@ -209,6 +209,17 @@ void addImportFlags(CLI::App& command, ModelFlags& flags) {
   add("--state", flags.states,
       "Repeatable. Outputs that the next run reads as inputs: 'present.*=past.*'")
       ->type_name("OUTPUT=INPUT");
+  add("--max-extent", flags.maxExtent,
+      "The bound of extents that depend on data, where the graph gives none")
+      ->type_name("N");
+  add("--input-value", flags.inputValues,
+      "Repeatable. Makes an input a constant: rate=16000, or scales=0.5,1")
+      ->type_name("NAME=V");
+  add("--output-names", flags.outputNames,
+      "Cuts the graph at these tensors, which become its outputs")
+      ->type_name("NAME,...");
+  add("--signature", flags.signature, "The signature of a TFLite model to compile")
+      ->type_name("KEY");
   command
       .add_flag("--keep-variables", flags.keepsVariables,
                 "TFLite's variable tensors keep their values between runs")

@@ -50,7 +50,7 @@ void printTop(const std::vector<std::pair<std::string, Tensor>>& outputs, int li
 /// With the caches empty, as they are in a first run.
 Point longestRun(const Manifest& manifest) {
   Point point;
-  for (const auto& [name, symbol] : manifest.dimensions) {
+  for (const auto& [name, symbol, isMeasured] : manifest.dimensions) {
     const auto hasIt = [&](const NamedType& input) {
       return contains(input.type.varying, Dim(symbol));
     };
@@ -117,8 +117,8 @@ void printProfile(DeployedModel& module, int repeat) {
   double total = 0;
   int made = 0;
   for (int call = 0; call < count(calls); ++call) {
-    // Of the versions of a call, all but one are skipped.
-    if (!module.manifest().dimensions.empty() && median(samples[call]) == 0) continue;
+    // Of the versions of a call, all but one are skipped, and so is a branch that is not taken.
+    if (median(samples[call]) == 0) continue;
     ++made;
     Row& row = byKernel[calls[call].name];
     row = {calls[call].name, row.calls + 1, row.seconds + median(samples[call]),

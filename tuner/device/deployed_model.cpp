@@ -1,5 +1,7 @@
 #include "tuner/device/deployed_model.h"
 
+#include <numeric>
+
 #include "compiler/package/module.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
@@ -65,7 +67,11 @@ class RemoteModel : public DeployedModel {
     requireInputsOf(manifest_, inputs);
     const Point point = pointOf(manifest_.dimensions, manifest_.inputs, shapesOf(inputs));
     outputTypes_.clear();
-    for (const NamedType& output : manifest_.outputs) outputTypes_.push_back(output.type.at(point));
+    for (const NamedType& output : manifest_.outputs) {
+      Dims room = output.type.dims();
+      for (Dim& dim : room) dim = isMeasured(dim, manifest_.dimensions) ? dim.capacity() : dim;
+      outputTypes_.push_back({output.type.dtype, room.at(point)});
+    }
     inputs_ = inputs;
     hasInputs_ = false;
     std::vector<Tensor> outputs;
@@ -77,6 +83,7 @@ class RemoteModel : public DeployedModel {
         require(std::ssize(bytes) == type.bytes(), "the worker's output is damaged");
         outputs.emplace_back(type, bytes);
       }
+      if (manifest_.measuresExtents()) cutToResults(outputs);
     });
     return outputs;
   }
@@ -114,6 +121,23 @@ class RemoteModel : public DeployedModel {
       words += fmt::format(" {} {}", shape.size(), join(shape, " "));
     for (const TensorType& type : outputTypes_) words += fmt::format(" {}", type.bytes());
     connection_.exchange(Command::SetShapes, 0, words);
+  }
+
+  void cutToResults(std::vector<Tensor>& outputs) {
+    Shape ranks;
+    for (const Tensor& output : outputs) ranks.push_back(output.type().rank());
+    const TensorType type{DType::Int64, {std::reduce(ranks.begin(), ranks.end())}};
+    const Shape extents =
+        Tensor(type, connection_.exchange(Command::GetResultShapes, 0, join(ranks, " ")))
+            .integers();
+    auto next = extents.begin();
+    for (Tensor& output : outputs) {
+      const Shape shape(next, next + output.type().rank());
+      next += output.type().rank();
+      checkShape(shape);
+      require(elementCount(shape) <= output.type().elements(), "the worker's output is damaged");
+      output = output.start(shape);
+    }
   }
 
   /// First gives the worker whatever it lacks.

@@ -1,5 +1,6 @@
 #include "tuner/job/final_check.h"
 
+#include "compiler/ops/control.h"
 #include "tuner/apply/stored_trace.h"
 #include "tuner/job/finalists.h"
 
@@ -60,6 +61,7 @@ Rivals rivalsOf(const Coverage& tuned, const Target& target, RunningJob& job, in
 bool isAllowed(const Ranges& ranges, const Point& run) {
   return std::ranges::all_of(ranges.requirements, [&](const Requirement& one) {
     const int64_t slack = (one.greater - one.lesser).at(run);
+    if (one.checkpoint > 0) return true;
     return one.isEquality ? slack == 0 : slack >= 0;
   });
 }
@@ -67,10 +69,16 @@ bool isAllowed(const Ranges& ranges, const Point& run) {
 }  // namespace
 
 FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
-                       const WorkerOptions& worker, double prepareSeconds, const Point& run)
-    : job_(job), isInterrupted_(worker.mustStop), timer_(withinBudget(worker, job), run) {
+                       const WorkerOptions& worker, double prepareSeconds, const Point& run,
+                       const std::vector<Tensor>& inputs)
+    : job_(job), isInterrupted_(worker.mustStop), timer_(withinBudget(worker, job), run, inputs) {
   if (!ModelTimer::canTime(untuned, device)) {
     obstacle_ = "The whole model needs an external library, so it was not timed.";
+    return;
+  }
+  if (inputs.empty() && isSteered(untuned.module.graph)) {
+    obstacle_ =
+        "The whole model was not timed, since its inputs' values steer it; give --sample-inputs.";
     return;
   }
   // Building takes about as long as preparing did, several times over.

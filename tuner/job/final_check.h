@@ -18,7 +18,8 @@ class FinalCheck {
   /// leads to `device`, and its mustStop tells of an interrupt. `prepareSeconds` is what preparing
   /// the model took.
   FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
-             const WorkerOptions& worker, double prepareSeconds, const Point& run = {});
+             const WorkerOptions& worker, double prepareSeconds, const Point& run = {},
+             const std::vector<Tensor>& inputs = {});
 
   /// Null if the model cannot be timed.
   ModelTimer* timer() { return untuned_ ? &timer_ : nullptr; }

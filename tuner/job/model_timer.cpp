@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/versions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
@@ -55,7 +56,7 @@ std::vector<double> TimedBuild::timesOf(const std::string& workloadKey) const {
 Point ModelTimer::runOf(const PreparedModel& model) const {
   Point run = run_.empty() ? typicalRun(model.module, {}) : run_;
   const Interface interface = interfaceOf(model.module);
-  for (const auto& [name, symbol] : model.module.ranges.dimensions) {
+  for (const auto& [name, symbol, isMeasured] : model.module.ranges.dimensions) {
     if (interface.symbols[symbol.id].isCarried) run[symbol.id] = symbol.range.lowest;
   }
   return run;
@@ -74,6 +75,7 @@ TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   TimedBuild built{deploy(folder.path(), worker_, outputs_)};
   std::map<std::string, std::vector<std::string>> keys;
   for (const Node& node : model.module.graph.nodes()) {
+    if (isStep(node)) built.callKeys.emplace_back();
     if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
     const auto [entry, isNew] = keys.try_emplace(workloadKeyOf(*node.function));
     if (isNew) {

@@ -43,9 +43,10 @@ class ModelTimer {
   /// Whether it can be built here, and run on `device`.
   static bool canTime(const PreparedModel& model, const Device& device);
 
-  /// A model with ranges is timed at `run`, but with empty caches.
-  explicit ModelTimer(WorkerOptions worker = {}, Point run = {})
-      : worker_(std::move(worker)), run_(std::move(run)) {}
+  /// A model with ranges is timed at `run`, but with empty caches. Without `inputs` for that run,
+  /// it gets random ones.
+  explicit ModelTimer(WorkerOptions worker = {}, Point run = {}, std::vector<Tensor> inputs = {})
+      : worker_(std::move(worker)), run_(std::move(run)), inputs_(std::move(inputs)) {}
 
   Point runOf(const PreparedModel& model) const;
 

@@ -1,7 +1,5 @@
 #include "tuner/job/usage.h"
 
-#include <cmath>
-
 #include "compiler/ops/versions.h"
 
 namespace hone {
@@ -26,11 +24,9 @@ double sizeOf(const Dims& measures, const Point& run) {
 Point typicalRun(const IrModule& module, std::vector<Point> samples) {
   Dims all;
   Point middle;
-  for (const auto& [name, symbol] : module.ranges.dimensions) {
-    const auto [lowest, highest] = symbol.range;
+  for (const auto& [name, symbol, isMeasured] : module.ranges.dimensions) {
     all.emplace_back(symbol);
-    middle.push_back(std::llround(std::sqrt(static_cast<double>(std::max<int64_t>(lowest, 1)) *
-                                            static_cast<double>(highest))));
+    middle.push_back(symbol.range.middle());
   }
   if (samples.empty()) return middle;
   std::ranges::stable_sort(samples, {}, [&](const Point& run) { return sizeOf(all, run); });

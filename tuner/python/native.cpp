@@ -95,8 +95,11 @@ void bindModels(nb::module_& module) {
   const nb::class_<Model> model(module, "Model");
   module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
                         const std::map<std::string, std::pair<int64_t, int64_t>>& dims,
-                        const std::vector<std::string>& state, bool keepVariables) {
-    LoadOptions options{shapes, {}, state, keepVariables};
+                        const std::vector<std::string>& state, bool keepVariables,
+                        int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
+                        const std::vector<std::string>& outputNames, const std::string& signature) {
+    LoadOptions options{shapes,    {},          state,       keepVariables,
+                        maxExtent, inputValues, outputNames, signature};
     for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
     const std::string text = pathFrom(path);
     const nb::gil_scoped_release unlock;
@@ -174,7 +177,7 @@ void bindModules(nb::module_& module) {
              std::ranges::transform(inputs, from.begin(), &Input::data);
              std::ranges::transform(outputs, to.begin(), &Output::data);
              const nb::gil_scoped_release unlock;
-             self.runShaped(shapes, from, to);
+             return self.runMeasured(shapes, from, to);
            })
       .def("output_shapes", &Module::outputShapes, nb::call_guard<nb::gil_scoped_release>())
       .def("reset", &Module::reset, nb::call_guard<nb::gil_scoped_release>())

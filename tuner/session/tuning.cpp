@@ -1,5 +1,6 @@
 #include "tuner/session/tuning.h"
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/versions.h"
 #include "compiler/passes/arithmetic.h"
 #include "compiler/support/text.h"
@@ -55,11 +56,26 @@ void readSampleInputs(JobPlan& plan) {
   require(plan.session != nullptr,
           "sample inputs are for one model; tune the tasks of each in a call of its own");
   const IrModule& module = plan.session->fused().module;
-  require(plan.maxError || !module.ranges.dimensions.empty(),
+  require(plan.maxError || !module.ranges.dimensions.empty() || isSteered(module.graph),
           "--sample-inputs serve to measure an error, or to show common shapes; add --max-error, "
           "such as 3e-3, or give a range with --dim");
+  require(!plan.maxError || !isSteered(module.graph),
+          "--max-error cannot measure a model whose inputs' values decide its branches, loops or "
+          "extents; fix those with --input-value, cut them off with --output-names, or use "
+          "--precision");
   plan.samples = readSamples(plan.sampleInputs, module);
   if (!plan.maxError) plan.request.settings += " " + hashOf(plan.samples);
+}
+
+/// Those of the typical sample, where random ones might take other ways through the model.
+std::vector<Tensor> steeringInputs(const JobPlan& plan) {
+  const IrModule& module = plan.session->fused().module;
+  const auto sample = std::ranges::find(plan.samples, plan.typicalRun, &Sample::point);
+  if (sample == plan.samples.end() || !isSteered(module.graph)) return {};
+  std::vector<Tensor> inputs;
+  for (const int position : interfaceOf(module).inputPositions)
+    inputs.push_back(sample->inputs[position]);
+  return inputs;
 }
 
 std::vector<Point> pointsOf(const std::vector<Sample>& samples) {
@@ -226,7 +242,8 @@ class JobRun {
     const Session& session = *plan_.session;
     attemptCheck(plan_, [&] {
       check_.emplace(withPlan(session.fused(), defaultGrouping(session.fused())), job, device_,
-                     plan_.worker, session.prepareSeconds(), plan_.typicalRun);
+                     plan_.worker, session.prepareSeconds(), plan_.typicalRun,
+                     steeringInputs(plan_));
     });
   }
 

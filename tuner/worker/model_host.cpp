@@ -28,6 +28,8 @@ void ModelHost::serve(const protocol::Request& request) {
     case Command::SetShapes:
       setShapes(std::istringstream(readRest()));
       break;
+    case Command::GetResultShapes:
+      return tellResultShapes(std::istringstream(readRest()));
     case Command::RunModel:
       return run(std::istringstream(readRest()));
     case Command::GetOutput:
@@ -67,6 +69,19 @@ void ModelHost::setShapes(std::istream&& words) {
   }
   outputs_.clear();
   for (size_t bytes = 0; words >> bytes;) outputs_.emplace_back(bytes, 0);
+}
+
+void ModelHost::tellResultShapes(std::istream&& words) const {
+  std::vector<size_t> starts{0};
+  for (size_t rank = 0; words >> rank;) starts.push_back(starts.back() + rank);
+  std::vector<int64_t> extents(starts.back());
+  std::vector<int64_t*> shapes;
+  shapes.reserve(starts.size());
+  for (const size_t start : starts) shapes.push_back(extents.data() + start);
+  check(library_.value().find<int (*)(void*, int64_t* const*)>(prefix_ + "result_shapes")(
+      model_.get(), shapes.data()));
+  reply(Status::Done,
+        {reinterpret_cast<const char*>(extents.data()), extents.size() * sizeof(int64_t)});
 }
 
 ModelHost::Entry ModelHost::entry() const {

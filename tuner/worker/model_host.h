@@ -24,6 +24,7 @@ class ModelHost {
   Entry entry() const;
   void create(std::istream&& words);
   void setShapes(std::istream&& words);
+  void tellResultShapes(std::istream&& words) const;
   void run(std::istream&& words);
   void check(int status) const;
 

@@ -36,6 +36,8 @@ enum class Command : uint8_t {
   /// For a model with ranges. Words: whether to reset it before each run; for each input its rank
   /// and extents; and the bytes of each output.
   SetShapes,
+  /// Replies with the extents of all outputs of the last run, as int64. Words: the rank of each.
+  GetResultShapes,
 };
 
 struct Request {

@@ -25,7 +25,48 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotQuads, DType::UInt32, 8},
     {"x86.avx512bf16.dpbf16ps.512", kBfloatFeature, ScalarOp::DotBfloats, DType::Int32, 16},
     {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotQuads, DType::Int32, 4},
+    {"x86.avx512.vpdpbusd.512", "avx512vnni", ScalarOp::DotNibbles, DType::UInt32, 16},
+    {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotNibbles, DType::UInt32, 8},
+    {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotNibbles, DType::UInt32, 4},
 });
+
+/// Where there is no instruction for quads: one that gives the int16 sums of pairs of bytes, and
+/// one that adds pairs of those.
+struct PairInstructions {
+  const char* ofBytes;
+  const char* ofShorts;
+  std::string_view feature;
+  int lanes;
+};
+
+constexpr auto kPairInstructions = std::to_array<PairInstructions>({
+    {"x86.avx512.pmaddubs.w.512", "x86.avx512.pmaddw.d.512", "avx512bw", 16},
+    {"x86.avx2.pmadd.ub.sw", "x86.avx2.pmadd.wd", "avx2", 8},
+    {"x86.ssse3.pmadd.ub.sw.128", "x86.sse2.pmadd.wd", "ssse3", 4},
+});
+
+Value* callIntrinsic(IrBuilder& builder, const char* name, llvm::Type* result,
+                     llvm::ArrayRef<Value*> operands) {
+  llvm::SmallVector<llvm::Type*, 3> types;
+  for (const Value* operand : operands) types.push_back(operand->getType());
+  const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      std::string("llvm.") + name, llvm::FunctionType::get(result, types, false));
+  return builder.CreateCall(callee, operands);
+}
+
+/// Eight such sums of pairs cannot overflow an int16, so they are widened only once.
+Value* sumInShorts(IrBuilder& builder, const PairInstructions& pairs, const DotOperands& operands) {
+  auto* bytes = llvm::FixedVectorType::get(builder.getInt8Ty(), 4 * pairs.lanes);
+  auto* shorts = llvm::FixedVectorType::get(builder.getInt16Ty(), 2 * pairs.lanes);
+  Value* sum = llvm::Constant::getNullValue(shorts);
+  for (const auto& [a, b] : operands) {
+    sum = builder.CreateAdd(
+        sum, callIntrinsic(builder, pairs.ofBytes, shorts,
+                           {builder.CreateBitCast(a, bytes), builder.CreateBitCast(b, bytes)}));
+  }
+  return callIntrinsic(builder, pairs.ofShorts, operands[0].first->getType(),
+                       {sum, llvm::ConstantInt::get(shorts, 1)});
+}
 
 /// The narrowest one that covers `lanes`, or else the widest.
 const Instruction* findInstruction(const Target& target, const ExprNode& node, int lanes) {
@@ -41,7 +82,9 @@ const Instruction* findInstruction(const Target& target, const ExprNode& node, i
 class DotEmitter {
  public:
   DotEmitter(IrBuilder& builder, const ExprNode& node)
-      : ir_(builder), node_(node), parts_(node.op == ScalarOp::DotQuads ? 4 : 2) {}
+      : ir_(builder),
+        node_(node),
+        parts_(node.op == ScalarOp::DotQuads || node.op == ScalarOp::DotNibbles ? 4 : 2) {}
 
   Value* plainly(Value* sum, Value* a, Value* b) {
     if (node_.op == ScalarOp::DotBfloats) return plainlyOnBfloats(sum, a, b);
@@ -108,12 +151,7 @@ class DotEmitter {
     const bool accumulates = node_.op != ScalarOp::DotPairs;
     llvm::SmallVector<Value*, 3> operands{a, b};
     if (accumulates) operands.insert(operands.begin(), sum);
-    llvm::SmallVector<llvm::Type*, 3> types;
-    for (const Value* operand : operands) types.push_back(operand->getType());
-    const llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
-        std::string("llvm.") + instruction.intrinsic,
-        llvm::FunctionType::get(sum->getType(), types, false));
-    Value* result = ir_.CreateCall(callee, operands);
+    Value* result = callIntrinsic(ir_, instruction.intrinsic, sum->getType(), operands);
     return accumulates ? result : ir_.CreateAdd(sum, result);
   }
 
@@ -137,6 +175,23 @@ Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node, V
       findInstruction(target, node, static_cast<int>(vector->getNumElements()));
   return instruction != nullptr ? emitter.with(*instruction, sum, a, b)
                                 : emitter.plainly(sum, a, b);
+}
+
+Value* emitNibbleDots(IrBuilder& builder, const Target& target, const ExprNode& node,
+                      const DotOperands& operands) {
+  constexpr size_t kMostInShorts = 8;
+  llvm::Type* type = operands[0].first->getType();
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  const int lanes = vector != nullptr ? static_cast<int>(vector->getNumElements()) : 1;
+  if (findInstruction(target, node, lanes) == nullptr && operands.size() <= kMostInShorts) {
+    for (const PairInstructions& pairs : kPairInstructions) {
+      if (pairs.lanes == lanes && target.has(pairs.feature))
+        return sumInShorts(builder, pairs, operands);
+    }
+  }
+  Value* sum = llvm::Constant::getNullValue(type);
+  for (const auto& [a, b] : operands) sum = emitDot(builder, target, node, sum, a, b);
+  return sum;
 }
 
 }  // namespace hone

@@ -10,4 +10,10 @@ namespace hone {
 llvm::Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node,
                      llvm::Value* sum, llvm::Value* a, llvm::Value* b);
 
+using DotOperands = std::vector<std::pair<llvm::Value*, llvm::Value*>>;
+
+/// The sum of several DotNibbles, of which `node` is one.
+llvm::Value* emitNibbleDots(IrBuilder& builder, const Target& target, const ExprNode& node,
+                            const DotOperands& operands);
+
 }  // namespace hone

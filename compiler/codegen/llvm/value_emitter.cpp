@@ -300,7 +300,28 @@ Value* ValueEmitter::position(const Index& at) {
   return positions;
 }
 
+/// Null unless `node` only adds up dot products of nibbles.
+Value* ValueEmitter::nibbleDots(const ExprNode& node) {
+  const auto is = [](const ExprNode& one, ScalarOp op) {
+    return one.kind == ExprKind::Apply && one.op == op;
+  };
+  std::vector<const ExprNode*> dots;
+  const ExprNode* rest = &node;
+  for (; is(*rest, ScalarOp::Add) && is(*rest->args[1], ScalarOp::DotNibbles);
+       rest = rest->args[0].get())
+    dots.insert(dots.begin(), rest->args[1].get());
+  if (!is(*rest, ScalarOp::DotNibbles)) return nullptr;
+  dots.insert(dots.begin(), rest);
+  DotOperands operands;
+  for (const ExprNode* one : dots) {
+    Value* nibbles = widen(value(one->args[0]));
+    operands.emplace_back(nibbles, widen(value(one->args[1])));
+  }
+  return emitNibbleDots(ir_, target_, *rest, operands);
+}
+
 Value* ValueEmitter::apply(const ExprNode& node) {
+  if (Value* sum = nibbleDots(node)) return sum;
   if (isDot(node.op)) return dot(node, literal(*zeroOf(node.type)));
   llvm::SmallVector<Value*, 3> args;
   for (const Expr& arg : node.args) args.push_back(value(arg));

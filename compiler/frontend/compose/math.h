@@ -10,6 +10,9 @@ inline Value logicalNot(const Value& x) { return equal(x, 0.0); }
 inline Value isNan(const Value& x) { return logicalNot(equal(x, x)); }
 inline Value negate(const Value& x) { return x * -1; }
 inline Value ceiling(const Value& x) { return negate(negate(x).op("floor")); }
+inline Value bitcast(const Value& x, DType to) {
+  return x.op("bitcast", {}, {{"to", {static_cast<int64_t>(to)}}});
+}
 
 Value sign(const Value& x);
 /// "min" or "max", with a NaN in either operand as the result.

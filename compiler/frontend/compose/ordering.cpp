@@ -1,46 +1,21 @@
 #include "compiler/frontend/compose/ordering.h"
 
 #include "compiler/frontend/compose/math.h"
+#include "compiler/frontend/compose/scatter.h"
+#include "compiler/ops/routines.h"
 #include "compiler/support/error.h"
 
 namespace hone {
 namespace {
 
-/// The positions of the `k` largest keys along the last axis. Each key is ranked by counting those
-/// that come before it, which needs no sequence of steps.
-Value largestByCounting(const Value& keys, int64_t k) {
-  Builder& builder = keys.builder();
-  const Value position = builder.iota(keys.extent(-1), DType::Int32);
-  const Value other = keys.unsqueeze(-1);
-  const Value own = keys.unsqueeze(-2);
-  const Value ahead =
-      select(less(position.unsqueeze(-1), position), lessEqual(own, other), less(own, other));
-  const Value rank = ahead.cast(DType::Int32).reduce("reduce_sum", {-2});
-  return select(equal(rank, builder.iota(k, DType::Int32).unsqueeze(-1)), position, 0.0)
-      .reduce("reduce_sum", {-1}, false);
+Value asKeys(const Value& x, const Dim& rows, const Dim& columns) {
+  return x.reshape({rows, columns}).cast(routineTypeFor(x.dtype()));
 }
 
-Value take(const Value& x, const Value& positions) {
-  return x.op("gather_elements", {positions}, {{"axis", {x.rank() - 1}}});
-}
-
-/// Counting is quadratic, so a long row goes through rounds that keep the best of each chunk.
-Value largestOfRows(const Value& keys, int64_t k) {
-  const int64_t chunk = std::max<int64_t>(4 * k, 32);
-  if (keys.extent(1) <= 2 * chunk) return largestByCounting(keys, k);
-  Builder& builder = keys.builder();
-  const Dim rows = keys.dim(0);
-  const int64_t chunks = ceilDiv(keys.extent(1), chunk);
-  const Value lowest =
-      isFloat(keys.dtype())
-          ? keys.like(-HUGE_VAL)
-          : builder.integers({lowestInteger(keys.dtype())}, keys.dtype()).reshape({});
-  const Value padded = keys.pad(1, 0, chunks * chunk - keys.extent(1), lowest);
-  const Value starts =
-      builder.iota(chunks, DType::Int32).unsqueeze(-1) * static_cast<double>(chunk);
-  const Value kept = (largestByCounting(padded.reshape({rows, chunks, chunk}), k) + starts)
-                         .reshape({rows, chunks * k});
-  return take(kept, largestOfRows(take(padded, kept), k));
+/// For each element of the permutation `order`, where it is.
+Value ranksOf(const Value& order) {
+  const Value positions = order.builder().iota(order.dim(0));
+  return scatterElements(positions, order, positions, 0, "");
 }
 
 }  // namespace
@@ -56,19 +31,71 @@ Value argExtremum(const Value& x, int64_t axis, bool largest, bool last) {
       .cast(DType::Int64);
 }
 
-Values topK(const Value& x, int64_t axis, int64_t k, bool largest) {
-  require(k >= 0 && k <= x.extent(axis), "k is {}, but the axis has {} elements", k,
-          x.extent(axis));
+Values topK(const Value& x, int64_t axis, const Dim& k, bool largest) {
+  require(!isAtMost(k, -1) && !isAtMost(x.dim(axis) + 1, k),
+          "k is {}, but the axis has {} elements", print(k), print(x.dim(axis)));
+  Builder& builder = x.builder();
+  const NodeId firstNode = builder.graph.size();
+  builder.requireAtMost(k, x.dim(axis));
   const Value rows = x.moveAxis(axis, -1);
-  Value keys = rows.reshape({-1, rows.extent(-1)});
-  if (isFloat(x.dtype())) keys = select(equal(keys, keys), keys, HUGE_VAL);
-  if (!largest) keys = isFloat(x.dtype()) ? negate(keys) : binary("xor", keys, -1);
   Dims shape = rows.dims();
-  shape.back() = k;
+  shape.pop_back();
+  const Value keys = asKeys(rows, shape.product(), rows.dim(-1));
+  shape.push_back(k);
   const Value positions =
-      (k == 0 ? keys.slice(1, 0, 0).cast(DType::Int32) : largestOfRows(keys, k)).reshape(shape);
-  return {take(rows, positions).moveAxis(-1, axis),
-          positions.cast(DType::Int64).moveAxis(-1, axis)};
+      keys.routine("top_k", {}, Attrs{{"largest", {largest ? 1 : 0}}}.set("k", {k})).reshape(shape);
+  const Value values = rows.op("gather_elements", {positions}, {{"axis", {rows.rank() - 1}}});
+  const Values results{values.moveAxis(-1, axis), positions.moveAxis(-1, axis)};
+  builder.graph.markMended(firstNode);
+  return results;
+}
+
+Value positionsOfTrue(const Value& x) {
+  Builder& builder = x.builder();
+  const Value found = x.cast(DType::Bool).reshape({-1}).routine("find");
+  if (found.isKnown()) return found.slice(0, 1, found.tensor().integer(0));
+  const Dims length = builder.remember(fmt::format("true in {}", x.id()), [&] {
+    return Dims{builder.measure(found, {0, x.dims().product().range().highest})};
+  });
+  return found.sliceWithin(0, 1, length[0]);
+}
+
+Value coordinatesOfTrue(const Value& x) {
+  Value rest = positionsOfTrue(x).unsqueeze(0);
+  Values coordinates;
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Value extent = x.builder().extent(maxOf(x.dim(axis), 1));
+    coordinates.insert(coordinates.begin(), binary("rem", rest, extent));
+    rest = rest / extent;
+  }
+  coordinates.insert(coordinates.begin(), rest);
+  return concat(coordinates, 0);
+}
+
+Unique uniqueRows(const Value& x, bool isSorted) {
+  Builder& builder = x.builder();
+  const Dim rows = x.dim(0);
+  const Dims shape = x.dims();
+  const Value keys = asKeys(x, rows, Dims(shape.begin() + 1, shape.end()).product());
+  const Value order = keys.routine("sort_rows");
+  const Value positions = builder.iota(rows);
+  const Value before = order.gather(0, maximum(positions - 1, 0.0));
+  const Value repeats =
+      reduceAnyType(equal(keys.gather(0, order), keys.gather(0, before)), "reduce_min", {1}, false);
+  const Value isNew = maximum(logicalNot(repeats), equal(positions, 0.0));
+  const Value starts = positionsOfTrue(isNew);
+  const Value ends = concat({starts, builder.extents({rows})}, 0).sliceWithin(0, 1, starts.dim(0));
+  const Value groups = cumulative(isNew.cast(DType::Int64), "add", 0, false, false) - 1;
+  Unique unique{{}, order.gather(0, starts), groups.gather(0, ranksOf(order)), ends - starts};
+  if (!isSorted) {
+    const Value appearance = unique.firstPositions.unsqueeze(1).routine("sort_rows");
+    unique = {{},
+              unique.firstPositions.gather(0, appearance),
+              ranksOf(appearance).gather(0, unique.inverse),
+              unique.counts.gather(0, appearance)};
+  }
+  unique.rows = x.gather(0, unique.firstPositions);
+  return unique;
 }
 
 Value cumulative(Value x, std::string_view op, int64_t axis, bool exclusive, bool reverse) {

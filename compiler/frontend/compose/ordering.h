@@ -1,6 +1,6 @@
 #pragma once
 
-// Operators that depend on the order along an axis, as comparisons and reductions.
+// Operators that depend on the order along an axis.
 
 #include "compiler/ops/value.h"
 
@@ -10,7 +10,22 @@ namespace hone {
 Value argExtremum(const Value& x, int64_t axis, bool largest, bool last = false);
 
 /// The `k` most extreme elements in order, and their int64 positions. Ties go to the earlier one.
-Values topK(const Value& x, int64_t axis, int64_t k, bool largest);
+Values topK(const Value& x, int64_t axis, const Dim& k, bool largest);
+
+/// The int64 positions of the elements that are not zero, in the flattened tensor.
+Value positionsOfTrue(const Value& x);
+/// The same as coordinates, `[axis, element]`.
+Value coordinatesOfTrue(const Value& x);
+
+struct Unique {
+  Value rows;
+  Value firstPositions;
+  Value inverse;  ///< For each row of the operand, which of `rows` it is.
+  Value counts;
+};
+
+/// The distinct rows along axis 0, in their order if `isSorted`, and else as they first appear.
+Unique uniqueRows(const Value& x, bool isSorted);
 
 /// The running "add" or "mul" along `axis`.
 Value cumulative(Value x, std::string_view op, int64_t axis, bool exclusive, bool reverse);

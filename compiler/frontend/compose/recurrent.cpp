@@ -1,12 +1,38 @@
 #include "compiler/frontend/compose/recurrent.h"
 
+#include "compiler/frontend/compose/loops.h"
 #include "compiler/frontend/compose/shapes.h"
 #include "compiler/support/error.h"
 
 namespace hone {
+namespace {
+
+/// For a time axis that varies.
+Values inLoop(const Cell& cell, const Value& inputs, const Values& state, bool reverse,
+              const Value& lengths) {
+  Loop loop{state, inputs.builder().extent(inputs.dim(0)), true};
+  loop.body = [&](const Value& trip, const Values& before) {
+    const Value time = reverse ? loop.limit - 1 - trip : trip;
+    Values next = cell(rowAt(inputs, 0, time), before);
+    next.push_back(next[0]);
+    for (int part = 0; lengths && part < count(next); ++part) {
+      const Value isLive = less(time, lengths.cast(DType::Int64).along(0, 2));
+      next[part] =
+          select(isLive, next[part], part < count(before) ? before[part] : next[part].like(0));
+    }
+    return next;
+  };
+  Values results = translateLoop(inputs.builder(), loop);
+  results.insert(results.begin(), reverse ? results.back().reversed(0) : results.back());
+  results.pop_back();
+  return results;
+}
+
+}  // namespace
 
 Values unroll(const Cell& cell, const Value& inputs, Values state, bool reverse,
               const Value& lengths) {
+  if (inputs.dim(0).varies()) return inLoop(cell, inputs, state, reverse, lengths);
   Builder& builder = inputs.builder();
   const int64_t steps = inputs.extent(0);
   require(steps > 0 && steps <= kMostNodes, "cannot unroll a sequence of {} steps", steps);

@@ -1,6 +1,7 @@
 #pragma once
 
 // Recurrent layers, unrolled over time. All steps are the same functions, so they tune as one.
+// Where the time varies, they are a loop.
 
 #include "compiler/ops/value.h"
 

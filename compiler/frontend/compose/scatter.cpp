@@ -1,5 +1,7 @@
 #include "compiler/frontend/compose/scatter.h"
 
+#include "compiler/ops/routines.h"
+#include "compiler/runtime/routines.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -9,16 +11,16 @@ Value fromStart(const Value& indices, const Operand& extent) {
   return select(less(indices, 0.0), indices + extent, indices);
 }
 
+bool isTable(const Value& data, const Value& indices, std::string_view combine) {
+  return combine.empty() && indices.isKnown() && !data.varies() &&
+         data.elements() <= kMostGeneratedElements;
+}
+
 /// For each of `extent` positions along axis 1, the last update that targets it, or -1.
 Value lastUpdates(const Value& targets, int64_t extent) {
   Builder& builder = targets.builder();
   const int64_t updates = targets.extent(1);
   const int64_t inner = targets.extent(2);
-  if (!targets.isKnown() || targets.extent(0) * extent * inner > kMostGeneratedElements) {
-    const Value hits = equal(targets.unsqueeze(1), builder.iota(extent).along(1, 4));
-    return select(hits, builder.iota(updates, DType::Int32).along(2, 4), -1)
-        .reduce("reduce_max", {2}, false);
-  }
   const Tensor known = targets.tensor();
   Shape last(targets.extent(0) * extent * inner, -1);
   for (int64_t i = 0; i < targets.elements(); ++i) {
@@ -28,33 +30,65 @@ Value lastUpdates(const Value& targets, int64_t extent) {
   return builder.integers(last, DType::Int32).reshape({-1, extent, inner});
 }
 
-/// Scatters along the middle one of three axes. The last axis of `targets` may broadcast.
-Value scatterAlongMiddle(const Value& data, const Value& targets, const Value& updates,
-                         std::string_view combine) {
+/// Replaces along the middle one of three axes. The last axis of the constant `targets` may
+/// broadcast.
+Value replaceByTable(const Value& data, const Value& targets, const Value& updates) {
   if (updates.elements() == 0 || data.elements() == 0) return data;
-  if (combine.empty()) {
-    const Value last = lastUpdates(targets, data.extent(1));
-    return select(less(last, 0.0), data,
-                  updates.op("gather_elements", {last.broadcast(data.shape())}, {{"axis", {1}}}));
+  const Value last = lastUpdates(targets, data.extent(1));
+  return select(less(last, 0.0), data,
+                updates.op("gather_elements", {last.broadcast(data.shape())}, {{"axis", {1}}}));
+}
+
+/// Takes `data` and `updates` as rows of `width`. `targets` counts those of `data`.
+Value scatterRows(const Value& data, const Value& targets, const Value& updates, const Dim& rows,
+                  const Dim& width, std::string_view combine) {
+  const std::map<std::string_view, int64_t> numbers{{"", HONE_REPLACE},
+                                                    {"add", HONE_ADD},
+                                                    {"mul", HONE_MULTIPLY},
+                                                    {"min", HONE_LEAST},
+                                                    {"max", HONE_GREATEST}};
+  require(data.dtype() == updates.dtype(), "the updates are {}, but the data is {}",
+          info(updates.dtype()).name, info(data.dtype()).name);
+  const DType dtype = routineTypeFor(data.dtype());
+  const Dim many = targets.dims().product();
+  return data.reshape({rows, width})
+      .cast(dtype)
+      .routine("scatter", {targets.reshape({many}), updates.reshape({many, width}).cast(dtype)},
+               {{"combine", {numbers.at(combine)}}})
+      .cast(data.dtype())
+      .reshape(data.dims());
+}
+
+/// The position in the flattened `data` of each update, or -1.
+Value flatTargets(const Value& data, const Value& indices, int64_t axis) {
+  Builder& builder = data.builder();
+  const Value extent = builder.extent(data.dim(axis));
+  const Value along = fromStart(indices.cast(DType::Int64), extent);
+  Value flat = along.like(0);
+  for (int other = 0; other < data.rank(); ++other) {
+    if (other != axis) builder.requireAtMost(indices.dim(other), data.dim(other));
+    flat = flat * builder.extent(data.dim(other)) +
+           (other == axis ? along : builder.iota(indices.dim(other)).along(other, data.rank()));
   }
-  const bool accumulates = combine == "add" || combine == "mul";
-  const Value idle = accumulates ? data.like(combine == "mul" ? 1 : 0) : data.unsqueeze(2);
-  const Value hits = equal(targets.unsqueeze(1), data.builder().iota(data.extent(1)).along(1, 4));
-  const std::string reducer = combine == "add"   ? "sum"
-                              : combine == "mul" ? "prod"
-                                                 : std::string(combine);
-  return binary(combine, data,
-                select(hits, updates.unsqueeze(1), idle).reduce("reduce_" + reducer, {2}, false));
+  return select(minimum(lessEqual(0.0, along), less(along, extent)), flat, -1);
 }
 
 }  // namespace
 
 Value scatterElements(const Value& data, const Value& indices, const Value& updates, int64_t axis,
                       std::string_view combine) {
-  require(indices.shape() == updates.shape() && indices.rank() == data.rank(),
-          "indices {} and updates {} do not fit data {}", print(indices.shape()),
-          print(updates.shape()), print(data.shape()));
+  const bool mayFit = indices.varies() || updates.varies() || indices.dims() == updates.dims();
+  require(mayFit && indices.rank() == data.rank() && updates.rank() == data.rank(),
+          "indices {} and updates {} do not fit data {}", print(indices.dims()),
+          print(updates.dims()), print(data.dims()));
   axis = normalizeAxis(axis, data.rank());
+  if (!isTable(data, indices, combine)) {
+    const NodeId firstNode = data.builder().graph.size();
+    const Value result = scatterRows(data, flatTargets(data, indices, axis), updates,
+                                     data.dims().product(), 1, combine);
+    data.builder().graph.markMended(firstNode);
+    return result;
+  }
   Value targets = fromStart(indices.cast(DType::Int64), static_cast<double>(data.extent(axis)));
   Value values = updates;
   for (int other = 0; other < data.rank(); ++other) {
@@ -67,32 +101,37 @@ Value scatterElements(const Value& data, const Value& indices, const Value& upda
     return x.reshape(
         {elementCount({x.shape().begin(), at}), *at, elementCount({at + 1, x.shape().end()})});
   };
-  return scatterAlongMiddle(inThree(data), inThree(targets), inThree(values), combine)
-      .reshape(data.shape());
+  return replaceByTable(inThree(data), inThree(targets), inThree(values)).reshape(data.shape());
 }
 
 Value scatterNd(const Value& data, const Value& indices, const Value& updates,
                 std::string_view combine) {
   const int64_t addressed = indices.extent(-1);
-  require(addressed <= data.rank(), "indices {} do not address data {}", print(indices.shape()),
-          print(data.shape()));
+  require(addressed <= data.rank(), "indices {} do not address data {}", print(indices.dims()),
+          print(data.dims()));
   Builder& builder = data.builder();
-  const Shape outer(data.shape().begin(), data.shape().begin() + addressed);
-  Shape strides;
+  const NodeId firstNode = builder.graph.size();
+  const Dims shape = data.dims();
+  const Dims outer(shape.begin(), shape.begin() + addressed);
+  Dims strides;
   for (auto axis = outer.begin(); axis != outer.end(); ++axis)
-    strides.push_back(elementCount({axis + 1, outer.end()}));
-  const Value extents = builder.integers(outer);
+    strides.push_back(Dims(axis + 1, outer.end()).product());
+  const Value extents = builder.extents(outer);
   const Value coordinates = fromStart(indices.cast(DType::Int64), extents);
   // One coordinate that is out of range makes the whole sum negative.
   const Value targets =
       select(minimum(lessEqual(0.0, coordinates), less(coordinates, extents)),
-             coordinates * builder.integers(strides), -static_cast<double>(kMaxElements))
-          .reduce("reduce_sum", {-1})
-          .reshape({1, -1, 1});
-  const int64_t inner = elementCount({data.shape().begin() + addressed, data.shape().end()});
-  return scatterAlongMiddle(data.reshape({1, elementCount(outer), inner}), targets,
-                            updates.reshape({1, targets.extent(1), inner}), combine)
-      .reshape(data.shape());
+             coordinates * builder.extents(strides), -static_cast<double>(kMaxElements))
+          .reduce("reduce_sum", {-1});
+  const Dim inner = Dims(shape.begin() + addressed, shape.end()).product();
+  if (isTable(data, indices, combine)) {
+    return replaceByTable(data.reshape({1, outer.product(), inner}), targets.reshape({1, -1, 1}),
+                          updates.reshape({1, targets.elements(), inner}))
+        .reshape(shape);
+  }
+  const Value result = scatterRows(data, targets, updates, outer.product(), inner, combine);
+  builder.graph.markMended(firstNode);
+  return result;
 }
 
 }  // namespace hone

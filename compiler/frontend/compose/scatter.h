@@ -1,8 +1,7 @@
 #pragma once
 
-// A tensor expression says where each result comes from, so a scatter is turned into a search: each
-// position of the data looks for its updates. A negative index counts from the end, and the update
-// of one that is out of range is dropped.
+// A negative index counts from the end, and the update of one that is out of range is dropped.
+// Constant indices that only replace become a gather, which fuses. Any others take the routine.
 
 #include "compiler/ops/value.h"
 

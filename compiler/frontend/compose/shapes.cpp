@@ -1,5 +1,6 @@
 #include "compiler/frontend/compose/shapes.h"
 
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/compose/math.h"
 #include "compiler/support/error.h"
 
@@ -119,13 +120,12 @@ Value squeezeAxes(const Value& x, const Shape& axes) {
 }
 
 Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRange floats) {
-  if (!start.isKnown() || !limit.isKnown()) {
-    if (const Value range = rangeOfExtents(start, limit, step)) return range;
+  if (!start.isKnown() || !limit.isKnown() || !step.isKnown()) {
+    const Value range = rangeOfExtents(start, limit, step);
+    return range ? range : rangeComputed(start, limit, step);
   }
   // A long double holds every int64.
   const auto number = [](const Value& value) -> long double {
-    require(value.isKnown(),
-            "the range decides a shape, but depends on the model's inputs; make it a constant");
     const Tensor scalar = value.reshape({}).tensor();
     if (isFloat(value.dtype())) return scalar.real(0);
     return scalar.integer(0);
@@ -194,7 +194,8 @@ Value reverseSequences(const Value& x, const Value& lengths, int64_t timeAxis, i
   return x.op("gather_elements", {source}, {{"axis", {normalizeAxis(timeAxis, x.rank())}}});
 }
 
-Value oneHot(const Value& indices, int64_t depth, int64_t axis, const Value& on, const Value& off) {
+Value oneHot(const Value& indices, const Dim& depth, int64_t axis, const Value& on,
+             const Value& off) {
   const Value positions =
       indices.builder().iota(depth, indices.dtype()).along(axis, indices.rank() + 1);
   return select(equal(indices.unsqueeze(axis), positions), on.reshape({}), off.reshape({}));

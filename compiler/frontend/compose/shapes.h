@@ -24,7 +24,7 @@ enum class FloatRange : uint8_t {
   Multiplied,   ///< Element `i` is `start + i * step`, and their number is worked out in doubles.
   Accumulated,  ///< Each is the one before plus the step, and all arithmetic is in their own type.
 };
-/// Python's `range()`, of three scalars that follow from constants and extents.
+/// Python's `range()` of three scalars.
 Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRange floats);
 
 enum class PadMode : uint8_t { Constant, Edge, Reflect, Symmetric, Wrap };
@@ -39,6 +39,7 @@ Value spaceToDepth(const Value& x, int64_t block);
 Value reverseSequences(const Value& x, const Value& lengths, int64_t timeAxis, int64_t batchAxis);
 
 /// `on` where the position along a new `axis` of `depth` is the index, and `off` elsewhere.
-Value oneHot(const Value& indices, int64_t depth, int64_t axis, const Value& on, const Value& off);
+Value oneHot(const Value& indices, const Dim& depth, int64_t axis, const Value& on,
+             const Value& off);
 
 }  // namespace hone

@@ -1,26 +1,13 @@
+#include "compiler/frontend/compose/attention.h"
+
+#include "compiler/frontend/compose/loops.h"
 #include "compiler/frontend/compose/math.h"
-#include "compiler/frontend/compose/shapes.h"
 #include "compiler/frontend/onnx/node.h"
 
 namespace hone {
 namespace {
 
 enum AttentionInput : uint8_t { kMask = 3, kPastKeys, kPastValues, kValidKeys };
-
-/// `[batch, head, position, feature]`, from that or from `[batch, position, all features]`.
-Value byHeads(const Value& x, int64_t heads) {
-  if (x.rank() == 4) {
-    require(heads == 0 || heads == x.extent(1), "an input has {} heads, not {}", x.extent(1),
-            heads);
-    return x;
-  }
-  require(x.rank() == 3 && heads > 0, "an input needs 4 axes, or 3 and a number of heads");
-  return x.reshape({x.dim(0), x.dim(1), heads, -1}).moveAxis(2, 1);
-}
-
-Value likeInput(const Value& y, const Value& input) {
-  return input.rank() == 4 ? y : y.moveAxis(1, 2).reshape({y.dim(0), y.dim(2), -1});
-}
 
 /// What is added to the scores: for each mask, minus infinity where it hides a key from a query.
 Values biasesFor(OnnxNode& node, const Value& scores) {
@@ -70,14 +57,9 @@ Values convertAttention(OnnxNode& node) {
   };
   const Value keys = withPast(1, kPastKeys);
   const Value values = withPast(2, kPastValues);
-  const int64_t heads = query.extent(1);
-  require(keys.extent(1) > 0 && heads % keys.extent(1) == 0,
-          "{} query heads cannot share {} key heads", heads, keys.extent(1));
-  const auto shared = [&](const Value& x) { return x.stretch(1, heads / keys.extent(1)); };
-  const float scale = node.real("scale", 1 / std::sqrt(static_cast<float>(query.extent(3))));
-  const Value raw = query.op("matmul", {shared(keys).moveAxis(2, 3)}) * scale;
+  const Value raw = scoresOf(query, keys, node.real("scale", usualScale(query)));
   const float cap = node.real("softcap", 0);
-  const Value capped = cap > 0 ? (raw / cap).op("tanh") * cap : raw;
+  const Value capped = softlyCapped(raw, cap);
   const Values biases = biasesFor(node, capped);
   Value scores = capped;
   for (const Value& bias : biases) scores = scores + bias;
@@ -91,7 +73,7 @@ Values convertAttention(OnnxNode& node) {
   const Values stages{raw, capped, scores, cleared(weights)};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
   require(shown >= 0 && shown < count(stages), "qk_matmul_output_mode is out of range");
-  const Value result = likeInput(cleared(weights.op("matmul", {shared(values)})), node[0]);
+  const Value result = likeInput(cleared(weights.op("matmul", {sharedBy(query, values)})), node[0]);
   if (blind || (cap > 0 && node.outputCount > 3)) node.builder.graph.markMended(firstNode);
   return {result, keys, values, stages[shown]};
 }
@@ -102,26 +84,70 @@ Value convertRotaryEmbedding(OnnxNode& node) {
   const int64_t half = (stated != 0 ? stated : x.extent(3)) / 2;
   if (node.has(3)) node.builder.checkIndices(node[3], {node[1].dim(0)});
   const auto table = [&](int position) {
-    return (node.has(3) ? node[position].gather(0, node[3]) : node[position])
-        .slice(-1, 0, half)
-        .unsqueeze(-3);
+    return node.has(3) ? node[position].gather(0, node[3]) : node[position];
   };
-  const bool interleaved = node.flag("interleaved");
-  const Value a = x.slice(3, 0, half, interleaved ? 2 : 1);
-  const Value b = x.slice(3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
   const Value cosines = table(1);
-  const Value sines = table(2);
-  const Values turned{a * cosines - b * sines, a * sines + b * cosines};
-  const Value rotated = interleaved
-                            ? stack(turned, -1).reshape({x.dim(0), x.dim(1), x.dim(2), 2 * half})
-                            : concat(turned, 3);
-  return likeInput(concat({rotated, x.slice(3, 2 * half, x.extent(3) - 2 * half)}, 3), node[0]);
+  return likeInput(rotate(x, cosines, table(2), half, node.flag("interleaved")), node[0]);
+}
+
+Value convertFlexAttention(OnnxNode& node) {
+  const Value query = byHeads(node[0], 0);
+  const int64_t stated = node.integer("softmax_precision", 0);
+  const DType precision =
+      stated == static_cast<int64_t>(DType::Float64) ? DType::Float64 : query.dtype();
+  const auto modified = [&](const std::string& name, const Value& x) {
+    const std::optional<Subgraph> modifier = node.attribute<Subgraph>(name);
+    const Values results = modifier ? (*modifier)({x}) : Values{x};
+    require(results.size() == 1, "{} must have one result", name);
+    return results[0];
+  };
+  const Value scores = scoresOf(query, byHeads(node[1], 0), node.real("scale", usualScale(query)));
+  const Value weights =
+      modified("prob_mod", softmax(modified("score_mod", scores.cast(precision)), {-1}));
+  return weights.cast(query.dtype()).op("matmul", {sharedBy(query, byHeads(node[2], 0))});
+}
+
+/// Each head keeps a matrix of keys by values, which every position decays and then writes to.
+Values convertLinearAttention(OnnxNode& node) {
+  enum : uint8_t { kPastState = 3, kDecay, kRate };
+  node.ignore("chunk_size");
+  const std::string rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const auto heads = node.required<int64_t>("kv_num_heads");
+  const Value query = byHeads(node[0], node.required<int64_t>("q_num_heads"));
+  const Value keys = byHeads(node[1], heads);
+  const Value values = byHeads(node[2], heads);
+  const Value decays = rule.starts_with("gated") ? byHeads(node[kDecay], heads).op("exp") : Value();
+  const Value rates =
+      rule.ends_with("delta") ? byHeads(node[kRate], node[kRate].extent(-1)) : Value();
+  const Dims shape{keys.dim(0), heads, keys.dim(3), values.dim(3)};
+  Loop loop{{node.has(kPastState) ? node[kPastState] : keys.like(0).broadcast(shape)},
+            node.builder.extent(keys.dim(2)),
+            true};
+  loop.body = [&](const Value& trip, const Values& state) {
+    const auto now = [&](const Value& x) { return rowAt(x, 2, trip); };
+    const Value kept = decays ? state[0] * now(decays).unsqueeze(3) : state[0];
+    Value written = now(values).unsqueeze(2);
+    if (rates)
+      written = (written - now(keys).unsqueeze(2).op("matmul", {kept})) * now(rates).unsqueeze(3);
+    const Value next = kept + now(keys).unsqueeze(3) * written;
+    return Values{next, now(query).unsqueeze(2).op("matmul", {sharedBy(query, next)}).squeeze(2)};
+  };
+  const Values results = translateLoop(node.builder, loop);
+  const float scale = node.real("scale", 0);
+  return {likeInput(results[1].moveAxis(0, 2) * (scale != 0 ? scale : usualScale(query)), node[0]),
+          results[0]};
 }
 
 }  // namespace
 
 OnnxConverters onnxAttentionConverters() {
-  return {{"Attention", convertAttention}, {"RotaryEmbedding", convertRotaryEmbedding}};
+  return {
+      {"Attention", convertAttention},
+      {"LinearAttention", convertLinearAttention},
+      {"RotaryEmbedding", convertRotaryEmbedding},
+      {"ai.onnx.preview.FlexAttention", convertFlexAttention},
+      {"com.microsoft.LinearAttention", convertLinearAttention},
+  };
 }
 
 }  // namespace hone

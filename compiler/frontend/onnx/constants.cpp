@@ -46,20 +46,6 @@ Value convertEyeLike(OnnxNode& node) {
       .cast(dtype);
 }
 
-Value convertNonZero(OnnxNode& node) {
-  const Tensor values = node.constant(0);
-  const Shape shape = node[0].withRank(1).shape();
-  Shape coordinates;
-  int64_t found = 0;
-  for (int64_t i = 0; i < node[0].elements(); ++i) {
-    if (values.real(i) == 0) continue;
-    ++found;
-    for (const Index& coordinate : unflatten(i, shape))
-      coordinates.push_back(coordinate.constant());
-  }
-  return node.builder.integers(coordinates).reshape({found, count(shape)}).transpose({1, 0});
-}
-
 }  // namespace
 
 OnnxConverters onnxConstantConverters() {
@@ -67,7 +53,6 @@ OnnxConverters onnxConstantConverters() {
       {"Constant", convertConstant},
       {"ConstantOfShape", convertConstantOfShape},
       {"EyeLike", convertEyeLike},
-      {"NonZero", convertNonZero},
       {"Range", convertRange},
       {"Shape", convertShape},
       {"Size", [](OnnxNode& node) { return node.builder.extent(node[0].dims().product()); }},

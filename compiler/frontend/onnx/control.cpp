@@ -1,82 +1,137 @@
-// Branches and loops, which are decided and unrolled at compile time.
+// Branches and loops.
 
-#include "compiler/frontend/compose/shapes.h"
+#include "compiler/frontend/compose/branches.h"
+#include "compiler/frontend/compose/collections.h"
+#include "compiler/frontend/compose/loops.h"
 #include "compiler/frontend/onnx/node.h"
+#include "compiler/support/result.h"
 
 namespace hone {
 namespace {
 
-bool isTrue(const Value& condition) { return condition.reshape({}).tensor().real(0) != 0; }
+/// Passes the results of both branches on as tensors, and puts their sequences together again.
+class ResultForms {
+ public:
+  Values flatten(const Values& results) {
+    Values tensors;
+    Values forms;
+    for (const Value& result : results) {
+      forms.push_back(isCollection(result) ? result : Value());
+      const Values parts = forms.back() ? partsOf(result) : Values{result};
+      tensors.insert(tensors.end(), parts.begin(), parts.end());
+    }
+    const auto areAlike = [](const Value& a, const Value& b) {
+      if (!a || !b) return !a && !b;
+      return kindOfCollection(a) == kindOfCollection(b) && partsOf(a).size() == partsOf(b).size();
+    };
+    differ_ = differ_ || (!forms_.empty() && !std::ranges::equal(forms, forms_, areAlike));
+    forms_ = forms;
+    hasCollections_ =
+        hasCollections_ || tensors.size() != results.size() ||
+        std::ranges::any_of(results, [](const Value& one) { return isCollection(one); });
+    return tensors;
+  }
 
-/// For a branch that runs whether or not it is taken.
-Values convertBranch(const Subgraph& branch, const Value& isTaken) {
-  Value& isLive = isTaken.builder().isLive;
-  const Value outer = std::exchange(isLive, isLive ? minimum(isLive, isTaken) : isTaken);
-  const Values results = branch({});
-  isLive = outer;
-  return results;
-}
+  Values restore(const Values& tensors) const {
+    require(!differ_ || !hasCollections_,
+            "its branches give sequences or optionals that differ in length; decide it with "
+            "--input-value");
+    Values results;
+    auto next = tensors.begin();
+    for (const Value& form : forms_) {
+      const auto end = next + (form ? count(partsOf(form)) : 1);
+      results.push_back(form ? collectionOf(form.builder(), kindOfCollection(form), {next, end})
+                             : *next);
+      next = end;
+    }
+    return results;
+  }
 
-/// A condition that does not fold selects between the results of both branches.
+ private:
+  Values forms_;  ///< None for a tensor.
+  bool differ_ = false;
+  bool hasCollections_ = false;
+};
+
 Values convertIf(OnnxNode& node) {
   const auto then = node.required<Subgraph>("then_branch");
   const auto otherwise = node.required<Subgraph>("else_branch");
-  if (node[0].isKnown()) return isTrue(node[0]) ? then({}) : otherwise({});
-  return withContext("the condition depends on the model's inputs, so both branches must compile",
-                     [&] {
-                       const Value condition = node[0].reshape({});
-                       Values results = convertBranch(then, condition);
-                       const Values others = convertBranch(otherwise, equal(condition, 0.0));
-                       require(std::ranges::equal(results, others, {}, &Value::dims, &Value::dims),
-                               "their shapes differ; export the model with one branch");
-                       for (int i = 0; i < count(results); ++i)
-                         results[i] = select(condition, results[i], others[i]);
-                       return results;
-                     });
+  ResultForms forms;
+  const Values tensors = branchOn(
+      node[0], [&] { return forms.flatten(then({})); },
+      [&] { return forms.flatten(otherwise({})); });
+  return forms.restore(tensors);
 }
 
-/// The state of a loop, and what its iterations have put out.
-struct Iterations {
-  void add(const Values& results) {
-    require(results.size() == state.size() + outputs.size(), "the body has {} results, not {}",
-            results.size(), state.size() + outputs.size());
-    std::copy_n(results.begin(), state.size(), state.begin());
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].push_back(results[state.size() + i]);
-  }
-
-  Values state;
-  std::vector<Values> outputs;
-};
-
-Iterations startLoop(const OnnxNode& node, int64_t firstState, int64_t end) {
-  require(firstState <= end && end <= count(node.inputs) && end - firstState <= node.outputCount,
+Values stateOf(const OnnxNode& node, int64_t first, int64_t end) {
+  require(first <= end && end <= count(node.inputs) && end - first <= node.outputCount,
           "inputs and outputs do not match");
-  Iterations loop{{}, std::vector<Values>(node.outputCount - (end - firstState))};
-  for (int64_t position = firstState; position < end; ++position)
-    loop.state.push_back(node[static_cast<int>(position)]);
-  return loop;
+  Values state;
+  for (int64_t position = first; position < end; ++position)
+    state.push_back(node[static_cast<int>(position)]);
+  return state;
 }
 
-Values convertLoop(OnnxNode& node) {
-  const auto body = node.required<Subgraph>("body");
-  const int64_t limit = node.has(0) ? node.constantInteger(0) : INT64_MAX;
-  Iterations loop = startLoop(node, 2, count(node.inputs));
-  Value going = node.has(1) ? node[1] : node.builder.scalar(DType::Bool, 1);
-  for (int64_t trip = 0; trip < limit; ++trip) {
-    if (node.has(1)) {
-      require(going.isKnown(),
-              "the number of trips depends on the model's inputs; export it with a fixed one");
-      if (!isTrue(going)) break;
-    }
-    Values inputs{node.builder.integers({trip}).reshape({}), going};
-    inputs.insert(inputs.end(), loop.state.begin(), loop.state.end());
-    const Values results = body(inputs);
-    require(!results.empty(), "the body has no condition");
-    going = results[0];
-    loop.add({results.begin() + 1, results.end()});
+/// For a loop that only appends to its sequences, one tensor a trip. Those become its last stacks.
+Values translateAppending(Builder& builder, Loop loop) {
+  const Values initial = loop.state;
+  Shape sequences;
+  for (int i = 0; i < count(initial); ++i) {
+    if (!isCollection(initial[i], Collection::Sequence)) continue;
+    sequences.push_back(i);
+    loop.state[i] = collectionOf(builder, Collection::Growing);
   }
-  for (const Values& output : loop.outputs) loop.state.push_back(stack(output, 0));
-  return loop.state;
+  loop.hasRows = true;
+  loop.body = [&, body = loop.body](const Value& trip, const Values& state) {
+    Values results = body(trip, state);
+    for (const int64_t i : sequences) {
+      require(i < count(results) && isCollection(results[i], Collection::Growing) &&
+                  partsOf(results[i]).size() == 1,
+              "a trip must append one tensor to each sequence");
+      results.push_back(partsOf(results[i])[0]);
+      results[i] = state[i];
+    }
+    return results;
+  };
+  Values results = translateLoop(builder, loop);
+  for (auto i = sequences.rbegin(); i != sequences.rend(); ++i) {
+    Values rows = partsOf(initial[*i]);
+    for (Value& row : rows) row = row.unsqueeze(0);
+    rows.push_back(results.back());
+    results.pop_back();
+    results[*i] = unstacked(concat(rows, 0));
+  }
+  return results;
+}
+
+/// The first of the state is the condition.
+Values convertLoop(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const auto body = node.required<Subgraph>("body");
+  Loop loop{stateOf(node, 2, count(node.inputs)), node.optional(0)};
+  loop.hasRows = node.outputCount > count(loop.state);
+  const bool hasCondition = node.has(1);
+  loop.state.insert(loop.state.begin(),
+                    hasCondition ? truthOf(node[1]) : builder.scalar(DType::Bool, 1));
+  if (hasCondition) loop.goesOn = [](const Values& state) { return state[0]; };
+  loop.body = [&](const Value& trip, Values inputs) {
+    inputs.insert(inputs.begin(), trip);
+    Values results = body(inputs);
+    require(count(results) == node.outputCount + 1, "the body has {} results, not {}",
+            results.size(), node.outputCount + 1);
+    results[0] = truthOf(results[0]);
+    return results;
+  };
+  const auto isSequence = [](const Value& one) { return isCollection(one, Collection::Sequence); };
+  const Builder::Mark start = builder.mark();
+  Result<Values> results = Error("");
+  if (std::ranges::any_of(loop.state, isSequence))
+    results = attempt([&] { return translateAppending(builder, loop); });
+  if (!results) {
+    builder.abandon(start);
+    results = translateLoop(builder, loop);
+  }
+  return {results->begin() + 1, results->end()};
 }
 
 Values convertScan(OnnxNode& node) {
@@ -84,33 +139,40 @@ Values convertScan(OnnxNode& node) {
   const auto body = node.required<Subgraph>("body");
   const auto sequences = node.required<int64_t>("num_scan_inputs");
   require(sequences > 0, "there is no input to scan");
-  Iterations loop = startLoop(node, 0, count(node.inputs) - sequences);
-  const auto list = [&](const std::string& name, size_t length) {
+  Loop loop{stateOf(node, 0, count(node.inputs) - sequences)};
+  const auto list = [&](const std::string& name, int64_t length) {
     Shape values = node.attribute<Shape>(name).value_or(Shape(length, 0));
-    require(values.size() == length, "{} needs {} values", name, length);
+    require(count(values) == length, "{} needs {} values", name, length);
     return values;
   };
   const Shape axes = list("scan_input_axes", sequences);
   const Shape backwards = list("scan_input_directions", sequences);
   const int first = count(loop.state);
-  const int64_t steps = node[first].extent(axes[0]);
-  for (int i = 0; i < sequences; ++i)
-    require(node[first + i].extent(axes[i]) == steps, "the sequences differ in length");
-  for (int64_t step = 0; step < steps; ++step) {
-    Values inputs = loop.state;
+  const Dim steps = node[first].dim(axes[0]);
+  for (int i = 0; i < sequences; ++i) {
+    const Dim length = node[first + i].dim(axes[i]);
+    require(length == steps || (length - steps).varies(), "the sequences differ in length");
+    node.builder.requireEqual(length, steps);
+  }
+  loop.limit = node.builder.extent(steps);
+  loop.hasRows = node.outputCount > first;
+  loop.body = [&](const Value& trip, Values inputs) {
     for (int i = 0; i < sequences; ++i)
-      inputs.push_back(node[first + i]
-                           .slice(axes[i], backwards[i] != 0 ? steps - 1 - step : step, 1)
-                           .squeeze(axes[i]));
-    loop.add(body(inputs));
+      inputs.push_back(
+          rowAt(node[first + i], axes[i], backwards[i] != 0 ? loop.limit - 1 - trip : trip));
+    const Values results = body(inputs);
+    require(count(results) == node.outputCount, "the body has {} results, not {}", results.size(),
+            node.outputCount);
+    return results;
+  };
+  Values results = translateLoop(node.builder, loop);
+  const Shape outputAxes = list("scan_output_axes", node.outputCount - first);
+  const Shape prepends = list("scan_output_directions", node.outputCount - first);
+  for (int i = 0; i < count(prepends); ++i) {
+    Value& rows = results[first + i];
+    rows = (prepends[i] != 0 ? rows.reversed(0) : rows).moveAxis(0, outputAxes[i]);
   }
-  const Shape outputAxes = list("scan_output_axes", loop.outputs.size());
-  const Shape prepends = list("scan_output_directions", loop.outputs.size());
-  for (int i = 0; i < count(loop.outputs); ++i) {
-    if (prepends[i] != 0) std::ranges::reverse(loop.outputs[i]);
-    loop.state.push_back(stack(loop.outputs[i], outputAxes[i]));
-  }
-  return loop.state;
+  return results;
 }
 
 }  // namespace

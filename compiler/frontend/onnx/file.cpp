@@ -1,6 +1,8 @@
 // An ONNX file as a whole: its summary, its inputs and its outputs.
 
-#include "compiler/frontend/model.h"
+#include "compiler/frontend/choices.h"
+#include "compiler/frontend/compose/collections.h"
+#include "compiler/frontend/onnx/edits.h"
 #include "compiler/frontend/onnx/input_binder.h"
 #include "compiler/frontend/onnx/walker.h"
 
@@ -23,6 +25,29 @@ ModelSummary::Port describe(const onnx::ValueInfoProto& port) {
   }
   return {port.name(), fmt::format("{}[{}]", onnxTypeName(type.elem_type()),
                                    type.has_shape() ? join(extents, ",") : "...")};
+}
+
+/// With -1 for each extent that is open.
+Shape declaredShape(const onnx::ValueInfoProto& input) {
+  Shape shape;
+  for (const auto& dim : input.type().tensor_type().shape().dim())
+    shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : -1);
+  return shape;
+}
+
+/// A sequence gives an output for each of its tensors.
+void addOutput(const OnnxWalker& walker, const std::string& name, const Value& value,
+               int declaredType) {
+  if (isCollection(value)) {
+    const Values elements = withContext("output " + quote(name), [&] { return elementsOf(value); });
+    for (int i = 0; i < count(elements); ++i)
+      addOutput(walker, fmt::format("{}.{}", name, i), elements[i], 0);
+    return;
+  }
+  const bool isHalf =
+      value.dtype() == DType::Float32 &&
+      (declaredType != 0 ? declaredType == onnx::TensorProto::FLOAT16 : walker.isHalf(value));
+  value.builder().graph.addOutput(name, (isHalf ? value.cast(DType::Float16) : value).id());
 }
 
 /// Counts the operators of a model, and those of each function that it calls once.
@@ -62,6 +87,7 @@ class OnnxFile : public ModelFile {
     require(model_.opset_import_size() > 0,
             "the model names no opset; the file is cut short or damaged, so export it again");
     opset_ = defaultOpset(model_.opset_import()).value_or(kNewestOpset);
+    unwrapOptionals(*model_.mutable_graph());
   }
 
   ModelSummary summary() const override {
@@ -73,6 +99,9 @@ class OnnxFile : public ModelFile {
   }
 
   Model import(const ImportOptions& options) && override {
+    require(options.signature.empty(),
+            "--signature: only a TFLite model has signatures; leave the flag out");
+    if (!options.outputNames.empty()) cutAt(*model_.mutable_graph(), options.outputNames);
     // A branch that is not taken may hold anything.
     ModelSummary certain;
     const OperatorCounter counter(model_, false, certain);
@@ -84,53 +113,71 @@ class OnnxFile : public ModelFile {
     require(proto.output_size() > 0, "the model has no outputs; export it again");
     require(proto.sparse_initializer_size() == 0,
             "sparse initializers are not supported; store them densely");
-    InputBinder binder(inputs(), options);
+    batchAxis_ = openBatch(*model_.mutable_graph(), options);
+    std::vector<const onnx::ValueInfoProto*> passed = inputs();
+    std::vector<std::string> names(passed.size());
+    std::ranges::transform(passed, names.begin(), &onnx::ValueInfoProto::name);
+    requireKnownValues(options, names);
+    // One with a value still binds its dimensions, if it is given a shape too.
+    std::erase_if(passed, [&](const auto* input) {
+      return options.inputValues.contains(input->name()) && !options.shapes.contains(input->name());
+    });
+    InputBinder binder(passed, options);
     OnnxTensorReader tensors(path_);
     initializers_.resize(proto.initializer_size());
     for (;;) {
       try {
-        Model model = convert(binder, tensors);
+        Model model = convert(binder, tensors, options);
         binder.requireAllBound();
         return model;
       } catch (const InputBinder::Settled&) {
         continue;
-      } catch (const Error& error) {
+      } catch (const Error&) {
         // An open dimension is the likelier cause.
         if (binder.maySettle()) binder.requireAllBound();
-        throw withLegend(error, binder.varying());
+        throw;
       }
     }
   }
 
  private:
-  Model convert(InputBinder& binder, OnnxTensorReader& tensors) {
-    onnx::GraphProto& proto = *model_.mutable_graph();
+  Model convert(InputBinder& binder, OnnxTensorReader& tensors, const ImportOptions& options) {
     Graph graph;
     Builder builder(graph);
+    startTranslation(builder, binder.varying(), options);
+    try {
+      translate(builder, binder, tensors, options);
+    } catch (const Error& error) {
+      const std::string advice = batchAxis_ && graph.size() > count(inputs())
+                                     ? "; the model was exported for a batch of 1, and a constant "
+                                       "may still hold that, so export it with a dynamic batch"
+                                     : "";
+      throw withLegend(Error(error.what() + advice), builder.ranges.dimensions);
+    }
+    if (opset_ > kNewestOpset)
+      builder.warnings.push_back(
+          fmt::format("opset {} is read as {}, the newest that hone knows", opset_, kNewestOpset));
+    Model model = finishTranslation(builder);
+    model.dataFiles = tensors.dataFiles();
+    return model;
+  }
+
+  void translate(Builder& builder, InputBinder& binder, OnnxTensorReader& tensors,
+                 const ImportOptions& options) {
+    onnx::GraphProto& proto = *model_.mutable_graph();
     builder.onEquality = std::bind_front(&InputBinder::learn, &binder);
     OnnxWalker walker(builder, tensors, functionsOf(model_), [&] { summary().requireSupported(); });
     OnnxWalker::Scope scope{.opset = opset_};
-    addInputs(builder, walker, scope, binder);
+    addInputs(builder, walker, scope, binder, options);
     auto values = initializers_.begin();
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       walker.addInitializer(scope, tensor, *values++);
       std::string().swap(*tensor.mutable_raw_data());  // Keeps one copy of the weights, not two.
     }
     walker.convertNodes(scope, proto.node());
-    for (const auto& output : proto.output()) {
-      const Value value = scope.find(output.name());
-      const int declared = output.type().tensor_type().elem_type();
-      const bool isHalf =
-          value.dtype() == DType::Float32 &&
-          (declared != 0 ? declared == onnx::TensorProto::FLOAT16 : walker.isHalf(value));
-      graph.addOutput(output.name(), (isHalf ? value.cast(DType::Float16) : value).id());
-    }
-    if (opset_ > kNewestOpset)
-      walker.warnings.push_back(
-          fmt::format("opset {} is read as {}, the newest that hone knows", opset_, kNewestOpset));
-    return {{.graph = removeDeadNodes(graph), .ranges = {binder.varying(), builder.requirements}},
-            std::move(walker.warnings),
-            tensors.dataFiles()};
+    for (const auto& output : proto.output())
+      addOutput(walker, output.name(), scope.find(output.name()),
+                output.type().tensor_type().elem_type());
   }
 
   /// An input that has an initializer is a constant.
@@ -146,12 +193,22 @@ class OnnxFile : public ModelFile {
   }
 
   void addInputs(Builder& builder, OnnxWalker& walker, OnnxWalker::Scope& scope,
-                 InputBinder& binder) const {
+                 InputBinder& binder, const ImportOptions& options) const {
     for (const onnx::ValueInfoProto* input : inputs()) {
       withContext("input " + quote(input->name()), [&] {
         require(input->type().has_tensor_type(), "only tensors are supported");
         const DType dtype = onnxDType(input->type().tensor_type().elem_type());
+        if (const auto text = options.inputValues.find(input->name());
+            text != options.inputValues.end()) {
+          const Shape shape = options.shapes.contains(input->name())
+                                  ? options.shapes.at(input->name())
+                                  : declaredShape(*input);
+          return walker.define(scope, input->name(),
+                               constantInput(builder, text->second, dtype, shape));
+        }
         const Dims shape = binder.bind(*input);
+        if (batchAxis_ && batchAxis_->first == input->name() && shape[batchAxis_->second] != 1)
+          walker.newBatch = shape[batchAxis_->second];
         builder.label = input->name();
         // Open dimensions are reported below, whatever size they would come to.
         if (!binder.maySettle() && shape.varies()) return;
@@ -165,6 +222,7 @@ class OnnxFile : public ModelFile {
   std::string path_;
   onnx::ModelProto model_;
   std::vector<Tensor> initializers_;  ///< Read once, though the import may start again.
+  std::optional<std::pair<std::string, int>> batchAxis_;  ///< If the user overrides one.
   int64_t opset_ = 0;
 };
 

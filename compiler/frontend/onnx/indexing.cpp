@@ -1,4 +1,6 @@
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/compose/math.h"
+#include "compiler/frontend/compose/ordering.h"
 #include "compiler/frontend/compose/scatter.h"
 #include "compiler/frontend/compose/shapes.h"
 #include "compiler/frontend/onnx/node.h"
@@ -57,10 +59,9 @@ Value convertOneHot(OnnxNode& node) {
   const Value depth = node[1].reshape({}).cast(DType::Int64);
   Value indices = node[0].cast(DType::Int64);
   if (node.opset >= 11) indices = select(less(indices, 0.0), indices + depth, indices);
-  node.inputs[1] = depth;
   node.isHalf = node.halfInputs.contains(2);
   const Values values = splitEvenly(node[2], 0, 2);
-  return oneHot(indices, node.constantInteger(1), node.integer("axis", -1), values[1], values[0]);
+  return oneHot(indices, extentOf(depth), node.integer("axis", -1), values[1], values[0]);
 }
 
 Value convertTrilu(OnnxNode& node) {
@@ -72,15 +73,82 @@ Value convertTrilu(OnnxNode& node) {
 
 Value convertCompress(OnnxNode& node) {
   const auto axis = node.attribute<int64_t>("axis");
-  const Shape condition = node.constantIntegers(1);
-  Shape kept;
-  for (int i = 0; i < count(condition); ++i) {
-    if (condition[i] != 0) kept.push_back(i);
-  }
   const Value x = axis ? node[0] : node[0].reshape({-1});
   // As in ONNX Runtime, the part of the condition beyond the data does not count.
-  std::erase_if(kept, [&](int64_t position) { return position >= x.extent(axis.value_or(0)); });
-  return x.gather(axis.value_or(0), node.builder.integers(kept));
+  const Value condition = node[1].reshape({-1});
+  const Dim length = minOf(condition.dim(0), x.dim(axis.value_or(0)));
+  return x.gather(axis.value_or(0), positionsOfTrue(condition.sliceWithin(0, 0, length)));
+}
+
+Values convertUnique(OnnxNode& node) {
+  const auto axis = node.attribute<int64_t>("axis");
+  const Unique unique = uniqueRows(axis ? node[0].moveAxis(*axis, 0) : node[0].reshape({-1}),
+                                   node.flag("sorted", true));
+  return {unique.rows.moveAxis(0, axis.value_or(0)), unique.firstPositions, unique.inverse,
+          unique.counts};
+}
+
+Shape perSpatialAxis(OnnxNode& node, const std::string& name, size_t length, int64_t fallback) {
+  const Shape values = node.attribute<Shape>(name).value_or(Shape(length, fallback));
+  const auto isInRange = [&](int64_t value) { return value >= fallback && value <= INT32_MAX; };
+  require(values.size() == length && std::ranges::all_of(values, isInRange),
+          "{} needs {} values from {} on", name, length, fallback);
+  return values;
+}
+
+Value convertMaxUnpool(OnnxNode& node) {
+  const Value x = node[0];
+  require(x.rank() > 2, "the input has no spatial axis");
+  const int spatial = x.rank() - 2;
+  const Shape window = perSpatialAxis(node, "kernel_shape", spatial, 1);
+  const Shape strides = perSpatialAxis(node, "strides", spatial, 1);
+  const Shape pads = perSpatialAxis(node, "pads", 2 * window.size(), 0);
+  Dims shape = x.dims();
+  for (int axis = 0; axis < spatial; ++axis)
+    shape[axis + 2] =
+        (shape[axis + 2] - 1) * strides[axis] + window[axis] - pads[axis] - pads[spatial + axis];
+  node.builder.checkIndices(node[1], {shape.product()}, Negatives::Refused);
+  Value y = scatterElements(x.like(0).broadcast({shape.product()}), node[1].reshape({-1}),
+                            x.reshape({-1}), 0, "")
+                .reshape(shape);
+  const Dims wanted = node.has(2) ? node.formulas(2) : shape;
+  require(wanted.size() == shape.size(), "output_shape needs {} values", shape.size());
+  for (int axis = 0; axis < x.rank(); ++axis)
+    y = y.pad(axis, 0, wanted[axis] - shape[axis], x.like(0));
+  return y;
+}
+
+Value convertCol2Im(OnnxNode& node) {
+  const Value x = node[0];
+  const Dims image = node.formulas(1);
+  const Shape block = node.constantIntegers(2);
+  checkShape(block);
+  require(x.rank() == 3 && image.size() == block.size(), "the image and the block do not fit {}",
+          print(x.dims()));
+  const int spatial = count(block);
+  const Shape strides = perSpatialAxis(node, "strides", spatial, 1);
+  const Shape dilations = perSpatialAxis(node, "dilations", spatial, 1);
+  const Shape pads = perSpatialAxis(node, "pads", 2 * block.size(), 0);
+  Builder& builder = node.builder;
+  Dims padded;
+  Value targets = builder.extent(0);
+  for (int axis = 0; axis < spatial; ++axis) {
+    padded.push_back(image[axis] + pads[axis] + pads[spatial + axis]);
+    const Dim places =
+        floorDiv(padded.back() - (block[axis] - 1) * dilations[axis] - 1, strides[axis]) + 1;
+    targets =
+        targets * builder.extent(padded.back()) +
+        builder.iota(block[axis]).along(axis, 2 * spatial) * static_cast<double>(dilations[axis]) +
+        builder.iota(places).along(spatial + axis, 2 * spatial) *
+            static_cast<double>(strides[axis]);
+  }
+  const Value columns = x.reshape({x.dim(0), -1, targets.dims().product()}).moveAxis(2, 0);
+  const Value zeros = x.like(0).broadcast({padded.product(), x.dim(0), columns.dim(2)});
+  padded.insert(padded.begin(), {x.dim(0), columns.dim(2)});
+  Value y =
+      scatterNd(zeros, targets.reshape({-1, 1}), columns, "add").moveAxis(0, 2).reshape(padded);
+  for (int axis = 0; axis < spatial; ++axis) y = y.slice(axis + 2, pads[axis], image[axis]);
+  return y;
 }
 
 Value convertReverseSequence(OnnxNode& node) {
@@ -92,10 +160,13 @@ Value convertReverseSequence(OnnxNode& node) {
 
 OnnxConverters onnxIndexingConverters() {
   return {
+      {"Col2Im", convertCol2Im},
       {"Compress", convertCompress},
       {"Gather", [](OnnxNode& node) { return node[0].gather(checkedAxis(node), node[1]); }},
       {"GatherElements", convertGatherElements},
       {"GatherND", convertGatherNd},
+      {"MaxUnpool", convertMaxUnpool},
+      {"NonZero", [](OnnxNode& node) { return coordinatesOfTrue(node[0]); }},
       {"OneHot", convertOneHot},
       {"ReverseSequence", convertReverseSequence},
       {"Scatter", convertScatterElements},
@@ -103,6 +174,7 @@ OnnxConverters onnxIndexingConverters() {
       {"ScatterND", convertScatterNd},
       {"TensorScatter", convertTensorScatter},
       {"Trilu", convertTrilu},
+      {"Unique", convertUnique},
   };
 }
 

@@ -11,6 +11,8 @@ using OnnxDimension = onnx::TensorShapeProto::Dimension;
 
 /// It only has to be wide enough that no comparison with another extent is decided by it.
 constexpr Interval kOpenRange{0, 1024};
+/// Above the dimensions that are given, and those that are measured.
+constexpr int kFirstOpenSymbol = 1 << 20;
 
 bool isFixed(const OnnxDimension& dim) { return dim.has_dim_value() && dim.dim_value() >= 0; }
 
@@ -31,7 +33,7 @@ InputBinder::InputBinder(std::vector<const onnx::ValueInfoProto*> inputs,
     : inputs_(std::move(inputs)),
       shapes_(options.shapes),
       flags_(options.dimensions),
-      nextSymbol_(count(flags_.varying())) {
+      nextSymbol_(kFirstOpenSymbol) {
   std::vector<std::string> names;
   for (const onnx::ValueInfoProto* input : inputs_) {
     names.push_back(input->name());
@@ -115,7 +117,7 @@ Dim InputBinder::openDimension(const std::string& name) {
 bool InputBinder::isOpen(const Dim& dim) const {
   std::vector<Symbol> symbols;
   dim.collect(symbols);
-  return !symbols.empty() && symbols.back().id >= count(varying());
+  return !symbols.empty() && symbols.back().id >= kFirstOpenSymbol;
 }
 
 Dim InputBinder::extentOf(const onnx::ValueInfoProto& input, int axis) {

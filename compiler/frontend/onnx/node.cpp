@@ -1,5 +1,6 @@
 #include "compiler/frontend/onnx/node.h"
 
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/registry.h"
 
 namespace hone {
@@ -20,7 +21,14 @@ const ConverterRegistry<OnnxConverters>& registry() {
       {"Attention", onnxAttentionConverters()},
       {"Recurrent", onnxRecurrentConverters()},
       {"Control flow", onnxControlConverters()},
+      {"Sequences and optionals", onnxCollectionConverters()},
+      {"Random numbers", onnxRandomConverters()},
+      {"Signals", onnxSignalConverters()},
+      {"Detection", onnxDetectionConverters()},
       {"Quantized", onnxQuantizedConverters()},
+      {"Quantized in blocks", onnxBlockQuantizedConverters()},
+      {"Fused by ONNX Runtime", onnxFusedConverters()},
+      {"Attention of ONNX Runtime", onnxFusedAttentionConverters()},
   }};
   return kRegistry;
 }
@@ -61,6 +69,12 @@ Value OnnxNode::operator[](int position) const {
   return inputs[position];
 }
 
+Values OnnxNode::all() const {
+  Values values;
+  for (int position = 0; position < count(inputs); ++position) values.push_back((*this)[position]);
+  return values;
+}
+
 Tensor OnnxNode::constant(int position) const {
   const Value value = (*this)[position];
   require(value.elements() <= kMostNodes, "input {} lists more than the limit of {} values",
@@ -69,7 +83,8 @@ Tensor OnnxNode::constant(int position) const {
     fail("input {} is {}, but must be fixed; give its dimensions one value", position,
          print(*found));
   require(value.isKnown(),
-          "input {} decides a shape, but depends on the model's inputs; make it a constant",
+          "input {} decides a shape, but depends on the model's inputs; make it a constant, as "
+          "--input-value does",
           position);
   return value.tensor();
 }
@@ -85,15 +100,15 @@ int64_t OnnxNode::constantInteger(int position) const {
   return values[0];
 }
 
-Dims OnnxNode::formulas(int position) const {
-  const Value value = (*this)[position];
-  const Dims* found = isFloat(value.dtype()) ? nullptr : builder.formulas.find(value.id());
-  return found != nullptr ? *found : Dims(constantIntegers(position));
+Dims OnnxNode::formulas(int position, std::optional<int64_t> most) const {
+  require(!isFloat((*this)[position].dtype()), "input {} must hold integers", position);
+  return extentsOf((*this)[position], most);
 }
 
-std::optional<Dims> OnnxNode::formulaOperand(const std::string& name, int position, int64_t since) {
+std::optional<Dims> OnnxNode::formulaOperand(const std::string& name, int position, int64_t since,
+                                             std::optional<int64_t> most) {
   if (opset < since) return attribute<Shape>(name);
-  return has(position) ? std::optional(formulas(position)) : std::nullopt;
+  return has(position) ? std::optional(formulas(position, most)) : std::nullopt;
 }
 
 std::optional<Shape> OnnxNode::listOperand(const std::string& name, int position, int64_t since) {
@@ -123,10 +138,14 @@ void OnnxNode::requireAllRead() const {
 }
 
 Value OnnxNode::convertAs(std::string_view type, Values others) {
+  return convertAllAs(type, std::move(others)).at(0);
+}
+
+Values OnnxNode::convertAllAs(std::string_view type, Values others) {
   std::swap(inputs, others);
   const OnnxResults results = (*findOnnxConverter(type))(*this);
   std::swap(inputs, others);
-  return results.values.at(0);
+  return results.values;
 }
 
 void OnnxNode::failOnAttribute(const std::string& name) {

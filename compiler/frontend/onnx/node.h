@@ -38,6 +38,7 @@ class OnnxNode {
   bool has(int position) const;
   Value operator[](int position) const;
   Value optional(int position) const { return has(position) ? inputs[position] : Value(); }
+  Values all() const;
   /// The type that the model gives the input.
   DType declaredType(int position) const {
     const DType widened = (*this)[position].dtype();  // This also marks the input as read.
@@ -48,9 +49,10 @@ class OnnxNode {
   Tensor constant(int position) const;
   Shape constantIntegers(int position) const;
   int64_t constantInteger(int position) const;
-  /// The same, where extents that vary may go into it.
-  Dims formulas(int position) const;
-  std::optional<Dims> formulaOperand(const std::string& name, int position, int64_t since);
+  /// A list of extents, which may vary. One that depends on data is at most `most`.
+  Dims formulas(int position, std::optional<int64_t> most = {}) const;
+  std::optional<Dims> formulaOperand(const std::string& name, int position, int64_t since,
+                                     std::optional<int64_t> most = {});
   /// A list that was the attribute `name` before opset `since`, and is an input from then on.
   std::optional<Shape> listOperand(const std::string& name, int position, int64_t since);
 
@@ -87,12 +89,14 @@ class OnnxNode {
 
   /// The first result of operator `type`, with this node's attributes and other inputs.
   Value convertAs(std::string_view type, Values others);
+  Values convertAllAs(std::string_view type, Values others);
 
   Builder& builder;
   int64_t opset;
   Values inputs;
   int outputCount;
   std::set<int> halfInputs;
+  std::set<int> nibbleInputs;  ///< Those of int4 and uint4, which arrive as bytes.
   bool isHalf = false;
   std::string warning;
 
@@ -128,7 +132,14 @@ OnnxConverters onnxProductConverters();
 OnnxConverters onnxAttentionConverters();
 OnnxConverters onnxRecurrentConverters();
 OnnxConverters onnxControlConverters();
+OnnxConverters onnxCollectionConverters();
+OnnxConverters onnxRandomConverters();
+OnnxConverters onnxSignalConverters();
+OnnxConverters onnxDetectionConverters();
 OnnxConverters onnxQuantizedConverters();
+OnnxConverters onnxFusedConverters();
+OnnxConverters onnxFusedAttentionConverters();
+OnnxConverters onnxBlockQuantizedConverters();
 
 /// Null if the operator is not supported.
 const OnnxConverter* findOnnxConverter(std::string_view type);

@@ -70,9 +70,28 @@ Value realBias(const OnnxNode& node, int position) {
 }
 
 Value convertQLinearConv(OnnxNode& node) {
+  const bool channelsLast = node.flag("channels_last");
+  const Value x = channelsLast ? dequantized(node, 0).moveAxis(-1, 1) : dequantized(node, 0);
+  const Value y = node.convertAs("Conv", {x, dequantized(node, 3, 0), realBias(node, 8)});
+  return quantized(node, channelsLast ? y.moveAxis(1, -1) : y, 6, node[0].dtype());
+}
+
+/// The product of the bytes `a` and of input 1, in floats. `scale` is that of both.
+Value scaledProduct(OnnxNode& node, const Value& a, const Value& zeroOfA, const Value& zeroOfB,
+                    const Value& scale, const Value& bias) {
   const Value y =
-      node.convertAs("Conv", {dequantized(node, 0), dequantized(node, 3, 0), realBias(node, 8)});
-  return quantized(node, y, 6, node[0].dtype());
+      node.convertAs("MatMulInteger", {a, node[1], zeroOfA, zeroOfB}).cast(DType::Float32) * scale;
+  return bias ? y + bias : y;
+}
+
+Value convertMatMulIntegerToFloat(OnnxNode& node) {
+  const Value zero = node.has(4) && node[4].isSingle() ? node[4].reshape({}) : node.optional(4);
+  return scaledProduct(node, node[0], zero, node.optional(5), node[2] * node[3], node.optional(6));
+}
+
+Value convertDynamicQuantizeMatMul(OnnxNode& node) {
+  const Values a = convertDynamicQuantize(node);
+  return scaledProduct(node, a[0], a[2], node.optional(3), a[1] * node[2], node.optional(4));
 }
 
 Value convertQLinearMatMul(OnnxNode& node) {
@@ -129,10 +148,13 @@ OnnxConverters onnxQuantizedConverters() {
       {"QLinearMatMul", convertQLinearMatMul},
       {"QuantizeLinear", convertQuantize},
       {"com.microsoft.DequantizeLinear", convertDequantize},
+      {"com.microsoft.DynamicQuantizeMatMul", convertDynamicQuantizeMatMul},
+      {"com.microsoft.MatMulIntegerToFloat", convertMatMulIntegerToFloat},
       {"com.microsoft.QGemm", convertQGemm},
       {"com.microsoft.QLinearAdd", around("Add", 2)},
       {"com.microsoft.QLinearAveragePool", around("AveragePool", 1)},
       {"com.microsoft.QLinearConcat", convertQLinearConcat},
+      {"com.microsoft.QLinearConv", convertQLinearConv},
       {"com.microsoft.QLinearGlobalAveragePool", around("GlobalAveragePool", 1)},
       {"com.microsoft.QLinearLeakyRelu", around("LeakyRelu", 1)},
       {"com.microsoft.QLinearMul", around("Mul", 2)},

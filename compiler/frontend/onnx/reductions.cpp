@@ -1,3 +1,4 @@
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/compose/ordering.h"
 #include "compiler/frontend/onnx/node.h"
@@ -63,8 +64,10 @@ OnnxConverter running(std::string_view op) {
 
 Values convertTopK(OnnxNode& node) {
   node.ignore("sorted");  // Without it, any order will do.
-  const int64_t k = node.opset >= 10 ? node.constantInteger(1) : node.required<int64_t>("k");
-  return topK(node[0], node.integer("axis", -1), k, node.flag("largest", true));
+  const int64_t axis = node.integer("axis", -1);
+  const Dim k = node.opset >= 10 ? extentOf(node[1], node[0].dim(axis).capacity())
+                                 : node.required<int64_t>("k");
+  return topK(node[0], axis, k, node.flag("largest", true));
 }
 
 Value likelihoodLoss(OnnxNode& node, const Value& logarithms) {

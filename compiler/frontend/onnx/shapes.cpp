@@ -1,19 +1,13 @@
 #include "compiler/frontend/compose/shapes.h"
 
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/onnx/node.h"
 
 namespace hone {
 namespace {
 
 Value convertReshape(OnnxNode& node) {
-  const Dims from = node[0].dims();
-  Dims shape = node.formulas(1);
-  if (!node.flag("allowzero")) {
-    for (size_t axis = 0; axis < std::min(shape.size(), from.size()); ++axis) {
-      if (shape[axis] == 0) shape[axis] = from[axis];
-    }
-  }
-  return node[0].reshape(shape);
+  return reshapeTo(node[0], node[1], !node.flag("allowzero"));
 }
 
 Value convertFlatten(OnnxNode& node) {
@@ -42,19 +36,15 @@ Value convertTranspose(OnnxNode& node) {
   return node[0].transpose(node.attribute<Shape>("perm").value_or(reversed));
 }
 
-Value convertExpand(OnnxNode& node) {
-  Dims shape = node.formulas(1);
-  const Value x = node[0].withRank(count(shape));
-  shape.insert(shape.begin(), x.rank() - count(shape), 1);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (shape[axis] == 1) shape[axis] = x.dim(axis);
-  }
-  return node[0].broadcast(shape);
-}
-
 Value convertSlice(OnnxNode& node) {
-  const Dims starts = node.formulaOperand("starts", 1, 10).value_or(Dims());
-  const Dims ends = node.formulaOperand("ends", 2, 10).value_or(Dims());
+  const auto numbers = [&](const std::string& name, int position) {
+    require(node.opset < 10 || !isFloat(node[position].dtype()), "input {} must hold integers",
+            position);
+    return numbersOf(node.opset < 10 ? node.builder.integers(node.required<Shape>(name))
+                                     : node[position]);
+  };
+  const Values starts = numbers("starts", 1);
+  const Values ends = numbers("ends", 2);
   const Shape axes = node.listOperand("axes", 3, 10).value_or(axisRange(0, count(starts)));
   const Shape steps = node.listOperand("steps", 4, 10).value_or(Shape(starts.size(), 1));
   require(
@@ -63,14 +53,14 @@ Value convertSlice(OnnxNode& node) {
   Value result = node[0];
   normalizeAxes(axes, result.rank());
   for (int i = 0; i < count(axes); ++i)
-    result = sliceRange(result, axes[i], starts[i], ends[i], steps[i]);
+    result = sliceComputed(result, axes[i], starts[i], ends[i], steps[i]);
   return result;
 }
 
 Values convertSplit(OnnxNode& node) {
   const int64_t axis = node.integer("axis", 0);
   const int64_t pieces = node.integer("num_outputs", node.outputCount);
-  Dims sizes = node.formulaOperand("split", 1, 13).value_or(Dims());
+  Dims sizes = node.formulaOperand("split", 1, 13, node[0].dim(axis).capacity()).value_or(Dims());
   require(pieces == node.outputCount && (sizes.empty() || count(sizes) == pieces),
           "the pieces are not as many as the outputs");
   for (Dim left = node[0].dim(axis); count(sizes) < pieces; left = left - sizes.back())
@@ -120,11 +110,7 @@ Value convertSpaceToDepth(OnnxNode& node) {
   return spaceToDepth(node[0].moveAxis(1, -1), node.required<int64_t>("blocksize")).moveAxis(-1, 1);
 }
 
-Value convertConcat(OnnxNode& node) {
-  Values parts;
-  for (int i = 0; i < count(node.inputs); ++i) parts.push_back(node[i]);
-  return concat(parts, node.required<int64_t>("axis"));
-}
+Value convertConcat(OnnxNode& node) { return concat(node.all(), node.required<int64_t>("axis")); }
 
 }  // namespace
 
@@ -133,7 +119,7 @@ OnnxConverters onnxShapeConverters() {
       {"CenterCropPad", convertCenterCropPad},
       {"Concat", convertConcat},
       {"DepthToSpace", convertDepthToSpace},
-      {"Expand", convertExpand},
+      {"Expand", [](OnnxNode& node) { return expandTo(node[0], node[1]); }},
       {"Flatten", convertFlatten},
       {"Identity", [](OnnxNode& node) { return node[0]; }},
       {"Pad", convertPad},

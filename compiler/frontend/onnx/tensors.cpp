@@ -13,6 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Types that older ONNX libraries lack.
+enum NewType : uint8_t { kUInt4 = 21, kInt4 };
+
 template <class Stored, class Field>
 Tensor fromField(const TensorType& type, const Field& values) {
   require(values.size() == type.elements(), "{} needs {} values, but {} are stored", print(type),
@@ -100,12 +103,26 @@ Tensor OnnxTensorReader::readExternal(const onnx::TensorProto& proto, const Tens
   return tensor;
 }
 
+bool holdsNibbles(const onnx::TensorProto& proto) {
+  return proto.data_type() == kUInt4 || proto.data_type() == kInt4;
+}
+
+Tensor OnnxTensorReader::readStored(const onnx::TensorProto& proto, const TensorType& type) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) return readExternal(proto, type);
+  return proto.has_raw_data() ? Tensor(type, proto.raw_data()) : readListed(proto, type);
+}
+
 Tensor OnnxTensorReader::read(const onnx::TensorProto& proto) {
-  const TensorType type{onnxDType(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  if (holdsNibbles(proto)) {
+    checkShape(shape);
+    const Tensor pairs = readStored(proto, {DType::UInt8, {ceilDiv(elementCount(shape), 2)}});
+    return Tensor::ofNibbles({proto.data_type() == kInt4 ? DType::Int8 : DType::UInt8, shape},
+                             pairs.bytes());
+  }
+  const TensorType type{onnxDType(proto.data_type()), shape};
   checkShape(type.shape);
-  Tensor tensor = proto.data_location() == onnx::TensorProto::EXTERNAL ? readExternal(proto, type)
-                  : proto.has_raw_data() ? Tensor(type, proto.raw_data())
-                                         : readListed(proto, type);
+  Tensor tensor = readStored(proto, type);
   for (int64_t i = 0; type.dtype == DType::Bool && i < type.elements(); ++i)
     tensor.data<uint8_t>()[i] = tensor.integer(i) != 0 ? 1 : 0;
   return tensor;

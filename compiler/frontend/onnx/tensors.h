@@ -21,10 +21,14 @@ class OnnxTensorReader {
 
  private:
   std::string locate(const std::string& location) const;
+  Tensor readStored(const onnx::TensorProto& proto, const TensorType& type);
   Tensor readExternal(const onnx::TensorProto& proto, const TensorType& type);
 
   std::string modelPath_;
   std::vector<std::string> dataFiles_;
 };
+
+/// Whether its elements have four bits. They are read as bytes.
+bool holdsNibbles(const onnx::TensorProto& proto);
 
 }  // namespace hone

@@ -1,5 +1,7 @@
 #include "compiler/frontend/onnx/walker.h"
 
+#include "compiler/frontend/compose/collections.h"
+#include "compiler/frontend/nested.h"
 #include "compiler/frontend/onnx/fields.h"
 
 namespace hone {
@@ -19,24 +21,6 @@ std::string qualified(const std::string& domain, const std::string& name,
   const std::string suffix = join(overload, "");
   return (isDefaultDomain(domain) ? name : domain + "." + name) +
          (suffix.empty() ? "" : ":" + suffix);
-}
-
-/// The names that a node reads, in its subgraphs too.
-void collectReads(const onnx::NodeProto& node, std::vector<const std::string*>& names) {
-  for (const std::string& name : node.input()) names.push_back(&name);
-  for (const auto& attribute : node.attribute()) {
-    std::vector<const std::string*> inner;
-    std::unordered_set<std::string_view> own;
-    for (const auto& input : attribute.g().input()) own.insert(input.name());
-    for (const auto& tensor : attribute.g().initializer()) own.insert(tensor.name());
-    for (const auto& output : attribute.g().output()) inner.push_back(&output.name());
-    for (const onnx::NodeProto& nested : attribute.g().node()) {
-      collectReads(nested, inner);
-      own.insert(nested.output().begin(), nested.output().end());
-    }
-    std::ranges::copy_if(inner, std::back_inserter(names),
-                         [&](const auto* name) { return !own.contains(*name); });
-  }
 }
 
 /// Producers first, and otherwise in the file's order.
@@ -74,6 +58,23 @@ std::vector<int> sorted(const Nodes& nodes) {
 }
 
 }  // namespace
+
+void collectReads(const onnx::NodeProto& node, std::vector<const std::string*>& names) {
+  for (const std::string& name : node.input()) names.push_back(&name);
+  for (const auto& attribute : node.attribute()) {
+    std::vector<const std::string*> inner;
+    std::unordered_set<std::string_view> own;
+    for (const auto& input : attribute.g().input()) own.insert(input.name());
+    for (const auto& tensor : attribute.g().initializer()) own.insert(tensor.name());
+    for (const auto& output : attribute.g().output()) inner.push_back(&output.name());
+    for (const onnx::NodeProto& nested : attribute.g().node()) {
+      collectReads(nested, inner);
+      own.insert(nested.output().begin(), nested.output().end());
+    }
+    std::ranges::copy_if(inner, std::back_inserter(names),
+                         [&](const auto* name) { return !own.contains(*name); });
+  }
+}
 
 std::string typeOf(const onnx::NodeProto& node) {
   return qualified(node.domain(), node.op_type(), bytesOfField(node, kNodeOverload));
@@ -117,6 +118,7 @@ void OnnxWalker::addInitializer(Scope& scope, const onnx::TensorProto& tensor, T
   withContext("initializer " + quote(tensor.name()), [&] {
     if (!values.defined()) values = tensors_.read(tensor);
     const Value value = builder_.constant(values);
+    if (holdsNibbles(tensor)) nibbles_.insert(value.id());
     scope.values.erase(tensor.name());  // As in ONNX Runtime, the last one of a name counts.
     define(scope, tensor.name(), value);
   });
@@ -137,6 +139,7 @@ OnnxAttribute OnnxWalker::readAttribute(const Scope& scope, const onnx::Attribut
     case onnx::AttributeProto::STRINGS:
       return std::vector(proto.strings().begin(), proto.strings().end());
     case onnx::AttributeProto::TENSOR:
+      onnxDType(proto.t().data_type());  // Only an initializer may have four bits.
       return tensors_.read(proto.t());
     case onnx::AttributeProto::GRAPH:
       return Subgraph([this, &scope, &proto](const Values& inputs) {
@@ -195,9 +198,39 @@ Values OnnxWalker::callFunction(const Scope& caller, const onnx::FunctionProto& 
   return outputs;
 }
 
+void OnnxWalker::checkOperands(const std::string& type, OnnxNode& node) const {
+  const bool takesCollections = type.starts_with("Sequence") || type.starts_with("Optional") ||
+                                type == "ConcatFromSequence" || type == "Identity" ||
+                                type == "Loop";
+  const bool takesNibbles =
+      type.ends_with("DequantizeLinear") || type.ends_with("GatherBlockQuantized");
+  for (int i = 0; i < count(node.inputs); ++i) {
+    const Value& input = node.inputs[i];
+    require(!input || !isCollection(input) || takesCollections,
+            "input {} is a sequence or an empty optional, and no tensor; export the model again",
+            i);
+    if (!input || !nibbles_.contains(input.id())) continue;
+    require(takesNibbles, "input {} has four bits, which only weights may; export it in int8", i);
+    node.nibbleInputs.insert(i);
+  }
+}
+
+/// With a constant size of 1, these would not fail, but mix the items of the batch.
+void OnnxWalker::requireBatchKept(const std::string& type, const OnnxNode& node,
+                                  const Value& result) const {
+  if (type != "Reshape" && type != "Resize") return;
+  const Value& x = node.inputs[0];
+  const bool losesBatch = x.rank() > 1 && x.dim(0) == newBatch && !x.isKnown() &&
+                          result.rank() > 1 && result.dim(0) == 1 && result.dim(1) != newBatch;
+  require(!losesBatch, "it turns {} into {}", print(x.dims()), print(result.dims()));
+}
+
 Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& proto, Values inputs) {
   const OnnxConverter* converter = findOnnxConverter(typeOf(proto));
-  if (converter == nullptr) onUnsupported_();
+  if (converter == nullptr) {
+    builder_.needsUser = true;
+    onUnsupported_();
+  }
   OnnxNode node(builder_, scope.opset, std::move(inputs), readAttributes(scope, proto),
                 proto.output_size());
   for (int i = count(node.inputs) - 1; i >= 0; --i) {
@@ -206,12 +239,14 @@ Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& prot
     node.isHalf = isHalf(input);
     if (node.isHalf) node.halfInputs.insert(i);
   }
+  checkOperands(typeOf(proto), node);
   const int firstNew = builder_.graph.size();
   builder_.label = labelOf(proto);
   Values results = (*converter)(node).values;
   node.requireAllRead();
+  if (newBatch && !results.empty()) requireBatchKept(typeOf(proto), node, results[0]);
   if (!node.warning.empty())
-    warnings.push_back(fmt::format("node {}: {}", quote(labelOf(proto)), node.warning));
+    builder_.warnings.push_back(fmt::format("node {}: {}", quote(labelOf(proto)), node.warning));
   for (const Value& result : results) {
     if (node.isHalf && result.id() >= firstNew && result.dtype() == DType::Float32)
       halves_.insert(result.id());
@@ -236,17 +271,17 @@ void OnnxWalker::convert(Scope& scope, const onnx::NodeProto& proto) {
 }
 
 void OnnxWalker::convertNodes(Scope& scope, const Nodes& nodes) {
-  require(++depth_ <= kDeepestNesting, "graphs and functions nest deeper than the limit of {}",
+  require(depth_ < kDeepestNesting, "graphs and functions nest deeper than the limit of {}",
           kDeepestNesting);
   steps_ += nodes.size() + 1;
   require(steps_ <= kMostNodes, "the model unrolls into more than the limit of {} nodes",
           kMostNodes);
+  const Nested nested(depth_);
   for (const int i : sorted(nodes)) {
     withContext(
         fmt::format("node {} ({})", quote(labelOf(nodes[i])), printable(nodes[i].op_type())),
         [&] { convert(scope, nodes[i]); });
   }
-  --depth_;
 }
 
 }  // namespace hone

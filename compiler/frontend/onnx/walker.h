@@ -13,6 +13,9 @@ namespace hone {
 std::string typeOf(const onnx::NodeProto& node);
 std::string labelOf(const onnx::NodeProto& node);
 
+/// Adds the names that a node reads, in its subgraphs too.
+void collectReads(const onnx::NodeProto& node, std::vector<const std::string*>& names);
+
 using OnnxFunctions = std::map<std::string, const onnx::FunctionProto*>;
 OnnxFunctions functionsOf(const onnx::ModelProto& model);
 
@@ -47,7 +50,9 @@ class OnnxWalker {
   void convertNodes(Scope& scope, const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes);
 
   bool isHalf(const Value& value) const { return halves_.contains(value.id()); }
-  std::vector<std::string> warnings;
+
+  /// The extent that the user gave a batch which the model fixes at 1.
+  std::optional<Dim> newBatch;
 
  private:
   OnnxAttribute readAttribute(const Scope& scope, const onnx::AttributeProto& proto);
@@ -56,6 +61,8 @@ class OnnxWalker {
   Values callFunction(const Scope& caller, const onnx::FunctionProto& function,
                       const Values& inputs, OnnxAttributes arguments);
   Values callConverter(const Scope& scope, const onnx::NodeProto& proto, Values inputs);
+  void checkOperands(const std::string& type, OnnxNode& node) const;
+  void requireBatchKept(const std::string& type, const OnnxNode& node, const Value& result) const;
   void convert(Scope& scope, const onnx::NodeProto& proto);
 
   Builder& builder_;
@@ -63,6 +70,7 @@ class OnnxWalker {
   OnnxFunctions functions_;
   std::function<void()> onUnsupported_;
   std::unordered_set<NodeId> halves_;
+  std::unordered_set<NodeId> nibbles_;
   int depth_ = 0;
   int steps_ = 0;
 };

@@ -69,6 +69,20 @@ Value convertConv(OnnxNode& node) {
   return channelsFirst(withBias(node, x.op("conv", {windowFirst(node[1])}, convAttrs(node, x))));
 }
 
+/// A depthwise convolution over this run's positions and the last ones of the run before.
+Values convertCausalConv(OnnxNode& node) {
+  require(node[0].rank() == 3 && node[1].rank() == 3 && node.integer("ndim", 1) == 1,
+          "the input and the weights have 3 axes");
+  const Value x = node[0];
+  const int64_t remembered = node[1].extent(2) - 1;
+  const Value all = node.has(3) ? concat({node[3], x}, 2) : x.pad(2, remembered, 0, x.like(0));
+  const Attrs attrs{
+      {"strides", {1}}, {"dilations", {1}}, {"pads", {0, 0}}, {"groups", {x.extent(1)}}};
+  Value y = withBias(node, all.moveAxis(1, -1).op("conv", {windowFirst(node[1])}, attrs));
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = y * y.op("sigmoid");
+  return {channelsFirst(y), all.sliceWithin(2, x.dim(2), remembered)};
+}
+
 Value convertConvInteger(OnnxNode& node) {
   const Value x = dataOf(node);
   return channelsFirst(integerProduct("conv", convAttrs(node, x), {x, node.optional(2)},
@@ -218,6 +232,7 @@ OnnxConverter globalPool(std::string_view op) {
 OnnxConverters onnxWindowConverters() {
   return {
       {"AveragePool", convertAveragePool},
+      {"CausalConvWithState", convertCausalConv},
       {"Conv", convertConv},
       {"ConvInteger", convertConvInteger},
       {"ConvTranspose", convertConvTranspose},
@@ -226,6 +241,7 @@ OnnxConverters onnxWindowConverters() {
       {"GlobalMaxPool", globalPool("reduce_max")},
       {"LpPool", convertLpPool},
       {"MaxPool", convertMaxPool},
+      {"com.microsoft.CausalConvWithState", convertCausalConv},
   };
 }
 

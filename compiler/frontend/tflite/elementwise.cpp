@@ -44,14 +44,14 @@ Value onCommonScale(const TfliteNode& node, std::string_view op, int fractionBit
 template <class Options>
 TfliteConversion quantizedSum(std::string_view op) {
   return [=](const TfliteNode& node) {
-    constexpr int kFractionBits = 20;
+    const int fractionBits = node[0].dtype() == DType::Int16 ? 15 : 20;
     const double common = commonScale(node);
-    const Multiplier toOutput(common / (1 << kFractionBits) / node.output().quantization.scale());
+    const Multiplier toOutput(common / (1 << fractionBits) / node.output().quantization.scale());
     const QuantizedRange range(node.output(), node.options<Options>().activation());
     Attrs attrs = quantizationAttrs(
         node, range, {scaleOf(node, 0) / common, scaleOf(node, 1) / common, toOutput});
-    attrs["fraction_bits"] = {kFractionBits};
-    return markInt8(node, requantize(onCommonScale(node, op, kFractionBits), {toOutput}, range),
+    attrs["fraction_bits"] = {fractionBits};
+    return markInt8(node, requantize(onCommonScale(node, op, fractionBits), {toOutput}, range),
                     "qnn." + std::string(op), std::move(attrs));
   };
 }

@@ -43,8 +43,12 @@ Value multiply(Value x, const std::vector<Multiplier>& all, int64_t offset, bool
 
 void requireBytes(const TfliteOperand& operand) {
   require(info(operand.dtype).bytes == 1 && operand.quantization,
-          "only int8 and uint8 activations are supported, not {}; convert the model with int8 ones",
+          "it takes only int8 and uint8 activations, not {}; convert the model with int8 ones",
           info(operand.dtype).name);
+}
+
+void requireQuantized(const TfliteOperand& operand) {
+  if (operand.dtype != DType::Int16 || !operand.quantization) requireBytes(operand);
 }
 
 Multiplier::Multiplier(double real) {
@@ -70,13 +74,13 @@ Value rescale(const Value& x, const std::vector<Multiplier>& multipliers) {
 }
 
 Value centred(const TfliteOperand& operand) {
-  requireBytes(operand);
+  requireQuantized(operand);
   return operand.value.cast(DType::Int32) - operand.quantization.zero();
 }
 
 QuantizedRange::QuantizedRange(const TfliteOperand& result, float low, float high)
     : dtype(result.dtype) {
-  requireBytes(result);
+  requireQuantized(result);
   zero = result.quantization.zero();
   const auto quantized = [&](float real) {
     return std::clamp<double>(zero + std::round(real / result.quantization.scale()),

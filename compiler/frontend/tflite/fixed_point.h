@@ -8,6 +8,8 @@
 namespace hone {
 
 void requireBytes(const TfliteOperand& operand);
+/// Lets int16 pass too.
+void requireQuantized(const TfliteOperand& operand);
 
 /// A real number as `significand * 2^(shift - 31)`.
 struct Multiplier {
@@ -24,7 +26,7 @@ int32_t scaled(int32_t value, int32_t significand, int shift);
 /// The same at run time, for int32 values, by one multiplier or by one for each column.
 Value rescale(const Value& x, const std::vector<Multiplier>& multipliers);
 
-/// An operand's bytes as int32, less their zero point.
+/// An operand's integers as int32, less their zero point.
 Value centred(const TfliteOperand& operand);
 
 /// What an activation leaves of the integers of a result.

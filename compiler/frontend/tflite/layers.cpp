@@ -1,7 +1,7 @@
 // TFLite's convolutions, pools and matrix products, on floats and on bytes.
 
 #include "compiler/frontend/compose/conv_transpose.h"
-#include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/shorts.h"
 #include "compiler/ops/integer_product.h"
 
 namespace hone {
@@ -24,7 +24,9 @@ class Layer {
       weights = node.weights(1);
       return;
     }
-    requireBytes(input_);
+    requireQuantized(input_);
+    require(!isShort() || input_.quantization.zero() == 0,
+            "int16 activations need a zero point of 0");
     require(ofWeights &&
                 std::ranges::count(ofWeights.zeros, ofWeights.zeros[0]) == count(ofWeights.zeros),
             "the weights need one zero point");
@@ -34,6 +36,10 @@ class Layer {
   Value multiply(std::string_view op, const Value& right, const Attrs& attrs = {},
                  bool addsBias = true) const {
     const Value added = addsBias ? bias : Value();
+    if (isShort()) {
+      const Value sums = shortProduct(op, attrs, data, right);
+      return added ? sums + added.cast(DType::Int64) : sums;
+    }
     if (input_.quantization)
       return integerProduct(op, attrs, {data, data.like(input_.quantization.zero())}, {right},
                             added);
@@ -43,7 +49,10 @@ class Layer {
 
   Value finish(const Value& sums, tfl::Activation activation) const {
     if (!input_.quantization) return activate(sums, activation);
-    return requantize(sums, multipliersFor(sums), {node_.output(), activation});
+    const QuantizedRange range(node_.output(), activation);
+    const bool isWide = isShort() && (!bias || bias.dtype() == DType::Int64);
+    return isWide ? requantizeWide(sums, multipliersFor(sums), range)
+                  : requantize(sums.cast(DType::Int32), multipliersFor(sums), range);
   }
 
   /// Marks what finish() gave as the composite `name`.
@@ -59,6 +68,8 @@ class Layer {
   Value bias;
 
  private:
+  bool isShort() const { return input_.quantization && input_.dtype == DType::Int16; }
+
   std::vector<Multiplier> multipliersFor(const Value& sums) const {
     const std::vector<float>& scales = node_.input(1).quantization.scales;
     require(scales.size() == 1 || count(scales) == sums.extent(-1),
@@ -89,7 +100,7 @@ template <class Options>
 Value convolve(const TfliteNode& node, const std::string& composite,
                const std::function<Value(const Value&)>& reorder) {
   const auto& options = node.options<Options>();
-  const Layer layer(node, 0, 2, node[0].dtype() == DType::Int8);
+  const Layer layer(node, 0, 2, node[0].dtype() != DType::UInt8);
   const Value weights = reorder(layer.weights);
   const Window window = windowOf(
       layer.data, options.padding(), {weights.extent(0), weights.extent(1)},
@@ -121,7 +132,7 @@ Value convertConv3d(const TfliteNode& node) {
 
 Value convertTransposeConv(const TfliteNode& node) {
   const auto& options = node.options<tfl::TransposeConv>();
-  const Layer layer(node, 2, 3, node[2].dtype() == DType::Int8);
+  const Layer layer(node, 2, 3, node[2].dtype() != DType::UInt8);
   const Dims shape = node.formulas(0);
   require(shape.size() == 4, "the output needs 4 axes");
   const Value result = layer.data.like(0).broadcast(shape);
@@ -132,7 +143,8 @@ Value convertTransposeConv(const TfliteNode& node) {
                     [&](const Value& weights, const Attrs& attrs) {
                       return layer.multiply("conv", weights, attrs, false);
                     });
-  return layer.finish(layer.bias ? sums + layer.bias : sums, options.activation());
+  return layer.finish(layer.bias ? sums + layer.bias.cast(sums.dtype()) : sums,
+                      options.activation());
 }
 
 Value convertFullyConnected(const TfliteNode& node) {
@@ -155,7 +167,7 @@ Value convertBatchMatMul(const TfliteNode& node) {
   if (options.transpose_left()) layer.data = layer.data.moveAxis(-1, -2);
   const Value product = layer.multiply(
       "matmul", options.transpose_right() ? layer.weights.moveAxis(-1, -2) : layer.weights);
-  return node.output().dtype == DType::Int32 ? product
+  return node.output().dtype == DType::Int32 ? product.cast(DType::Int32)
                                              : layer.finish(product, tfl::Activation::NONE);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/frontend/tflite/node.h"
 
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/registry.h"
 #include "compiler/frontend/tflite/variables.h"
 
@@ -15,6 +16,10 @@ const ConverterRegistry<TfliteConverters>& registry() {
       {"Shapes and indexing", tfliteShapeConverters()},
       {"Resampling", tfliteResizeConverters()},
       {"Sequences and control flow", tfliteSequenceConverters()},
+      {"Scattering and finding", tfliteScatterConverters()},
+      {"Signals and random numbers", tfliteSignalConverters()},
+      {"Detection", tfliteDetectionConverters()},
+      {"MediaPipe", tfliteMediaPipeConverters()},
   }};
   return kRegistry;
 }
@@ -36,7 +41,13 @@ const TfliteOperand& TfliteNode::input(int position) const {
   return inputs[position];
 }
 
-void TfliteNode::requireKnownOptions(size_t known) const {
+std::string_view TfliteNode::customOptions() const {
+  const auto* bytes = op.custom_options();
+  if (bytes == nullptr) return {};
+  return {reinterpret_cast<const char*>(bytes->data()), bytes->size()};
+}
+
+void requireKnownOptions(const tfl::Operator& op, size_t known) {
   using flatbuffers::voffset_t;
   const auto* table = static_cast<const flatbuffers::Table*>(op.options());
   // A table's list of fields starts with its own size and the table's.
@@ -76,14 +87,14 @@ Shape TfliteNode::integers(int position) const {
   require(!isFloat(value.dtype()) && value.elements() <= kMostNodes,
           "input {} must be a list of integers", position);
   require(value.isKnown(),
-          "input {} decides a shape, but depends on the model's inputs; make it a constant",
+          "input {} decides a shape, but depends on the model's inputs; make it a constant, as "
+          "--input-value does",
           position);
   return value.tensor().integers();
 }
 
-Dims TfliteNode::formulas(int position) const {
-  const Dims* found = builder.formulas.find((*this)[position].id());
-  return found != nullptr ? *found : Dims(integers(position));
+Dims TfliteNode::formulas(int position, std::optional<int64_t> most) const {
+  return extentsOf((*this)[position], most);
 }
 
 int64_t TfliteNode::integer(int position) const {

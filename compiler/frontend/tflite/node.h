@@ -20,6 +20,20 @@ Shape listOf(const flatbuffers::Vector<T>* list) {
   return values;
 }
 
+/// Fails if the options have a field after the first `known`.
+void requireKnownOptions(const tfl::Operator& op, size_t known);
+
+/// Absent options all have their default values.
+template <class Options>
+const Options& optionsOf(const tfl::Operator& op) {
+  // A table without fields, after its field list.
+  alignas(4) static constexpr std::array<uint8_t, 8> kEmpty{4, 0, 4, 0, 4, 0, 0, 0};
+  const bool present =
+      op.options_type() == tfl::OptionsTraits<Options>::enum_value && op.options() != nullptr;
+  if (present) requireKnownOptions(op, Options::MiniReflectTypeTable()->num_elems);
+  return *static_cast<const Options*>(present ? op.options() : &kEmpty[4]);
+}
+
 /// What a tensor's integers stand for: `scale * (q - zero)`, once or for each position on `axis`.
 struct Quantization {
   explicit operator bool() const { return !scales.empty(); }
@@ -38,6 +52,8 @@ struct TfliteOperand {
   Value value;
   DType dtype = DType::Float32;
   Quantization quantization;
+  Shape declaredShape;     ///< As the file has it, which only some custom operators rely on.
+  bool isComplex = false;  ///< Each int64 then holds two float32, so that it moves as one element.
 };
 
 /// One TFLite operator as its converter sees it. Its outputs have no values yet.
@@ -52,25 +68,19 @@ struct TfliteNode {
   /// The values of an input that decides a shape, and so must not depend on the model's inputs.
   Shape integers(int position) const;
   int64_t integer(int position) const;
-  /// The same, where extents that vary may go into it.
-  Dims formulas(int position) const;
+  /// A list of extents, which may vary. One that depends on data is at most `most`.
+  Dims formulas(int position, std::optional<int64_t> most = {}) const;
   /// Says what a variable tensor among the inputs holds after this operator.
   void update(int position, const Value& value) const {
     updates[position] = value.reshape((*this)[position].dims());
   }
 
-  /// Absent options all have their default values.
   template <class Options>
   const Options& options() const {
-    // A table without fields, after its field list.
-    alignas(4) static constexpr std::array<uint8_t, 8> kEmpty{4, 0, 4, 0, 4, 0, 0, 0};
-    const bool present =
-        op.options_type() == tfl::OptionsTraits<Options>::enum_value && op.options() != nullptr;
-    if (present) requireKnownOptions(Options::MiniReflectTypeTable()->num_elems);
-    return *static_cast<const Options*>(present ? op.options() : &kEmpty[4]);
+    return optionsOf<Options>(op);
   }
-  /// Fails if the options have a field after the first `known`.
-  void requireKnownOptions(size_t known) const;
+  /// The bytes that a custom operator has for its options.
+  std::string_view customOptions() const;
 
   Builder& builder;
   const tfl::Operator& op;
@@ -114,6 +124,10 @@ TfliteConverters tfliteReductionConverters();
 TfliteConverters tfliteShapeConverters();
 TfliteConverters tfliteResizeConverters();
 TfliteConverters tfliteSequenceConverters();
+TfliteConverters tfliteScatterConverters();
+TfliteConverters tfliteSignalConverters();
+TfliteConverters tfliteDetectionConverters();
+TfliteConverters tfliteMediaPipeConverters();
 
 /// Null if the operator is not supported.
 const TfliteConverter* findTfliteConverter(std::string_view name);

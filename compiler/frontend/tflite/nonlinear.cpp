@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/tflite/fixed_point.h"
 
 namespace hone {
@@ -76,8 +77,7 @@ int16_t shiftedLeft(int16_t value, int bits) {
 
 /// `floor(log2(x))` of positive int32 values: the exponent of the same number as a double.
 Value highestBit(const Value& x) {
-  const Value bits =
-      x.cast(DType::Float64).op("bitcast", {}, {{"to", {static_cast<int64_t>(DType::Int64)}}});
+  const Value bits = bitcast(x.cast(DType::Float64), DType::Int64);
   return binary("shift_right", bits, 52).cast(DType::Int32) - 1023;
 }
 

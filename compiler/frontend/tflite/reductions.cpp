@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/compose/ordering.h"
 #include "compiler/frontend/tflite/fixed_point.h"
@@ -49,7 +50,7 @@ TfliteConverter argument(bool largest) {
 }
 
 Values convertTopK(const TfliteNode& node) {
-  const Values best = topK(node[0], -1, node.integer(1), true);
+  const Values best = topK(node[0], -1, extentOf(node[1], node[0].dim(-1).capacity()), true);
   return {best[0], best[1].cast(node.outputs.back().dtype)};
 }
 

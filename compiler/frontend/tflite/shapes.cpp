@@ -1,6 +1,6 @@
 #include "compiler/frontend/compose/shapes.h"
 
-#include "compiler/frontend/compose/scatter.h"
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/tflite/fixed_point.h"
 
 namespace hone {
@@ -13,9 +13,9 @@ Value zeroOfResult(const TfliteNode& node) {
 }
 
 Value convertReshape(const TfliteNode& node) {
-  const bool isInput = node.has(1) && node[1].rank() == 1;
-  Dims shape = isInput ? node.formulas(1) : Dims(listOf(node.options<tfl::Reshape>().shape()));
-  if (!isInput && shape == Dims{0}) shape.clear();  // Old converters wrote a scalar so.
+  if (node.has(1) && node[1].rank() == 1) return reshapeTo(node[0], node[1], false);
+  Dims shape = listOf(node.options<tfl::Reshape>().shape());
+  if (shape == Dims{0}) shape.clear();  // Old converters wrote a scalar so.
   return node[0].reshape(shape);
 }
 
@@ -80,22 +80,46 @@ Value convertMirrorPad(const TfliteNode& node) {
                  {});
 }
 
+/// A size of -1 takes the rest.
+Value sliceOfSize(const Value& x, int axis, const Value& start, const Value& size) {
+  const std::optional<Dim> fixedStart = formulaOf(start);
+  const std::optional<Dim> fixedSize = formulaOf(size);
+  require(!fixedStart || !isAtMost(*fixedStart, -1), "a start is negative");
+  if (fixedStart && fixedSize)
+    return x.slice(axis, *fixedStart, *fixedSize == -1 ? x.dim(axis) - *fixedStart : *fixedSize);
+  Builder& builder = x.builder();
+  const Value first = start.cast(DType::Int64);
+  const Value rest = builder.extent(x.dim(axis)) - first;
+  const Value given = size.cast(DType::Int64);
+  const Value length =
+      fixedSize && *fixedSize != -1 ? given : select(equal(given, -1), rest, given);
+  builder.requireAtRunTime(minimum(lessEqual(0.0, first), lessEqual(length, rest)),
+                           "the slice is not within its operand; check the inputs");
+  return x.gather(axis, builder.iota(extentOf(length, x.dim(axis).capacity())) + first);
+}
+
 Value convertSlice(const TfliteNode& node) {
-  const Dims starts = node.formulas(1);
-  const Dims sizes = node.formulas(2);
+  const Values starts = numbersOf(node[1]);
+  const Values sizes = numbersOf(node[2]);
   Value x = node[0];
   require(count(starts) == x.rank() && count(sizes) == x.rank(),
           "the starts and sizes do not fit {}", print(x.dims()));
-  require(std::ranges::none_of(starts, [](const Dim& start) { return isAtMost(start, -1); }),
-          "a start is negative");
-  for (int axis = 0; axis < x.rank(); ++axis)
-    x = x.slice(axis, starts[axis], sizes[axis] == -1 ? x.dim(axis) - starts[axis] : sizes[axis]);
+  for (int axis = 0; axis < x.rank(); ++axis) x = sliceOfSize(x, axis, starts[axis], sizes[axis]);
   return x;
 }
 
 /// An absent bound is as far as the axis goes. A length counts from where the start comes to lie.
-Value sliceAxis(const Value& x, int axis, const std::optional<Dim>& begin, std::optional<Dim> end,
+Value sliceAxis(const Value& x, int axis, const Value& givenBegin, const Value& givenEnd,
                 int64_t step, bool endIsLength) {
+  const std::optional<Dim> begin = givenBegin ? formulaOf(givenBegin) : std::nullopt;
+  std::optional<Dim> end = givenEnd ? formulaOf(givenEnd) : std::nullopt;
+  if ((givenBegin && !begin) || (givenEnd && !end)) {
+    require(!endIsLength, "a length needs a fixed start; convert the model without offsets");
+    const auto orElse = [&](const Value& given, bool isFar) {
+      return given ? given : x.builder().extent(isFar ? 2 * kMaxElements : -2 * kMaxElements);
+    };
+    return sliceComputed(x, axis, orElse(givenBegin, step < 0), orElse(givenEnd, step > 0), step);
+  }
   const Dim extent = x.dim(axis);
   const Dim lowest = step > 0 ? 0 : -1;
   const Dim highest = lowest + extent;
@@ -112,8 +136,8 @@ Value sliceAxis(const Value& x, int axis, const std::optional<Dim>& begin, std::
 
 Value convertStridedSlice(const TfliteNode& node) {
   const auto& options = node.options<tfl::StridedSlice>();
-  const Dims begins = node.formulas(1);
-  const Dims ends = node.formulas(2);
+  const Values begins = numbersOf(node[1]);
+  const Values ends = numbersOf(node[2]);
   const Shape steps = node.integers(3);
   require(
       ends.size() == begins.size() && steps.size() == begins.size() && count(begins) <= kMaxRank,
@@ -128,11 +152,14 @@ Value convertStridedSlice(const TfliteNode& node) {
     } else if (isSet(options.new_axis_mask(), i)) {
       x = x.unsqueeze(axis++);
     } else if (isSet(options.shrink_mask(), i)) {
-      const Dim at = !isSet(options.begin_mask(), i) ? begins[i] : Dim(steps[i] > 0 ? 0 : -1);
-      x = x.slice(axis, isAtMost(at, -1) ? at + x.dim(axis) : at, 1).squeeze(axis);
+      const std::optional<Dim> at =
+          !isSet(options.begin_mask(), i) ? formulaOf(begins[i]) : Dim(steps[i] > 0 ? 0 : -1);
+      if (!at) node.builder.checkIndices(begins[i], {x.dim(axis)});
+      x = at ? x.slice(axis, isAtMost(*at, -1) ? *at + x.dim(axis) : *at, 1).squeeze(axis)
+             : x.gather(axis, begins[i]);
     } else {
-      const auto unlessMasked = [&](int mask, const Dim& bound) {
-        return isSet(mask, i) ? std::nullopt : std::optional(bound);
+      const auto unlessMasked = [&](int mask, const Value& bound) {
+        return isSet(mask, i) ? Value() : bound;
       };
       x = sliceAxis(x, axis++, unlessMasked(options.begin_mask(), begins[i]),
                     unlessMasked(options.end_mask(), ends[i]), steps[i], options.end_is_length());
@@ -212,14 +239,7 @@ Value convertBatchToSpace(const TfliteNode& node) {
 }
 
 Value convertOneHot(const TfliteNode& node) {
-  return oneHot(node[0], node.integer(1), node.options<tfl::OneHot>().axis(), node[2], node[3]);
-}
-
-Value convertScatterNd(const TfliteNode& node) {
-  const Value result =
-      scatterNd(node[1].like(0).broadcast(node.integers(2)), node[0], node[1], "add");
-  checkCoordinates(node[0], result.shape(), 0, Negatives::Refused);
-  return result;
+  return oneHot(node[0], extentOf(node[1]), node.options<tfl::OneHot>().axis(), node[2], node[3]);
 }
 
 Value convertBroadcastArgs(const TfliteNode& node) {
@@ -283,7 +303,7 @@ TfliteConverters tfliteShapeConverters() {
       {"ZEROS_LIKE",
        [](const TfliteNode& node) { return node[0].like(0).broadcast(node[0].dims()); }},
   };
-  TfliteConverters converters{{"SCATTER_ND", {convertScatterNd}}};
+  TfliteConverters converters;
   for (const auto& [name, conversion] : all) converters[name] = forAnyType(conversion);
   return converters;
 }

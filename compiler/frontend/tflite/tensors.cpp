@@ -74,18 +74,10 @@ Tensor readSparse(const tfl::Sparsity& sparsity, const TensorType& type, std::st
   return tensor;
 }
 
-Tensor readNibbles(const TensorType& type, std::string_view bytes) {
-  require(std::ssize(bytes) == ceilDiv(type.elements(), 2), "{} bytes do not hold {} int4 values",
-          bytes.size(), type.elements());
-  Tensor tensor(type);
-  for (int64_t i = 0; i < type.elements(); ++i)
-    tensor.data<int8_t>()[i] = static_cast<int8_t>((((bytes[i / 2] >> (i % 2 * 4)) & 0xf) ^ 8) - 8);
-  return tensor;
-}
-
 }  // namespace
 
 DType tfliteDType(tfl::TensorType type) {
+  if (type == tfl::TensorType::COMPLEX64) return DType::Int64;
   const std::string name = lowerCase(
       tfl::EnumNameTensorType(type == tfl::TensorType::INT4 ? tfl::TensorType::INT8 : type));
   const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
@@ -122,7 +114,8 @@ Tensor readTfliteTensor(const tfl::Tensor& tensor, std::string_view bytes) {
   const TensorType type{tfliteDType(tensor.type()), listOf(tensor.shape())};
   checkShape(type.shape);
   if (tensor.sparsity() != nullptr) return readSparse(*tensor.sparsity(), type, bytes);
-  return tensor.type() == tfl::TensorType::INT4 ? readNibbles(type, bytes) : Tensor(type, bytes);
+  return tensor.type() == tfl::TensorType::INT4 ? Tensor::ofNibbles(type, bytes)
+                                                : Tensor(type, bytes);
 }
 
 }  // namespace hone

@@ -15,38 +15,52 @@ Value TfliteVariables::read(const std::string& key, const std::string& name,
   Variable& variable = variables_[key];
   if (!variable.initial) variable.initial = fallback;
   if (isInitializing_) return variable.initial;
-  if (!variable.current)
-    variable.current = variable.input =
-        builder_[builder_.graph.addInput(name, variable.initial.node().type)];
-  return variable.current;
+  forgetAbandoned(variable);
+  if (!variable.assigned.empty()) return variable.assigned.back().second;
+  if (!variable.input)
+    variable.input = builder_[builder_.graph.addInput(name, variable.initial.node().type)];
+  return variable.input;
 }
 
 void TfliteVariables::assign(const std::string& key, const Value& value) {
   Variable& variable = variables_[key];
   require(!isInitializing_ || !variable.input,
           "it initializes a variable that has been read already");
-  (isInitializing_ ? variable.initial : variable.current) = value;
+  require(builder_.depth() == 0,
+          "it assigns a variable where the inputs' values decide whether it runs; fix those with "
+          "--input-value, or convert the model with the variable as a result of the subgraph");
+  if (isInitializing_) {
+    variable.initial = value;
+  } else {
+    variable.assigned.emplace_back(builder_.scalar(DType::Bool, 0).id(), value);
+  }
+}
+
+void TfliteVariables::forgetAbandoned(Variable& variable) const {
+  std::erase_if(variable.assigned,
+                [&](const auto& one) { return builder_.isAbandoned(one.first); });
 }
 
 std::vector<State> TfliteVariables::finish() {
   Graph& graph = builder_.graph;
   const std::vector<NodeId> inputs = graph.inputs();
   std::vector<State> states;
-  for (const auto& [key, variable] : variables_) {
+  for (auto& [key, variable] : variables_) {
     if (!variable.input) continue;
+    const Value current = read(key, "", {});
     const Node& input = variable.input.node();
     require(variable.initial.isKnown(),
             "variable {} starts with more than the limit of {} elements", quote(input.name),
             kMostGeneratedElements);
-    require(variable.current.node().type == input.type,
+    require(current.node().type == input.type,
             "variable {} is {}, but is assigned {}; convert the model with one shape for it",
-            quote(input.name), print(input.type), print(variable.current.node().type));
+            quote(input.name), print(input.type), print(current.node().type));
     const Tensor initial = variable.initial.tensor();
     const bool isZero = initial.bytes().find_first_not_of('\0') == std::string_view::npos;
     states.push_back(
         {static_cast<int>(std::ranges::find(inputs, variable.input.id()) - inputs.begin()),
          count(graph.outputs()), isZero ? Tensor() : initial});
-    graph.addOutput(input.name, variable.current.id());
+    graph.addOutput(input.name, current.id());
   }
   return states;
 }

@@ -29,8 +29,10 @@ class TfliteVariables {
   struct Variable {
     Value initial;
     Value input;  ///< Its value from the run before, once that has been read.
-    Value current;
+    std::vector<std::pair<NodeId, Value>> assigned;  ///< Each with a node that tells when.
   };
+
+  void forgetAbandoned(Variable& variable) const;
 
   Builder& builder_;
   std::map<std::string, Variable> variables_;

@@ -43,12 +43,16 @@ struct Range {
   std::int64_t max = 0;
 };
 
-/// What --input-shapes, --dim, --state and --keep-variables say.
+/// What --input-shapes, --dim and the flags of the other names say.
 struct LoadOptions {
   std::map<std::string, std::vector<std::int64_t>> inputShapes = {};
   std::map<std::string, Range> dims = {};
   std::vector<std::string> state = {};
   bool keepVariables = false;
+  std::int64_t maxExtent = 0;  ///< 0 for none.
+  std::map<std::string, std::string> inputValues = {};
+  std::vector<std::string> outputNames = {};
+  std::string signature = {};
 };
 
 Model loadWith(const std::string& path, const LoadOptions& options, const Hooks& hooks = {});
@@ -155,6 +159,10 @@ class Module {
   Shapes outputShapes(const Shapes& inputShapes) const;
   void runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
                  std::span<void* const> outputs) const;
+  /// Of an extent that depends on data, outputShapes() gives the bound. This runs the model too,
+  /// and returns the shapes that it has filled, densely from the start of each buffer.
+  Shapes runMeasured(const Shapes& inputShapes, std::span<const void* const> inputs,
+                     std::span<void* const> outputs) const;
 
   /// Gives the state its first values again, or keeps the first `length` rows of each cache.
   void reset() const;

@@ -22,6 +22,12 @@ class Model:
         return f"<hone.Model {self._path!r}>"
 
 
+def _as_numbers(value: float | Sequence[float]) -> str:
+    import numpy as np
+
+    return ",".join(str(number) for number in np.ravel(value).tolist())
+
+
 def load(
     path: StrPath,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
@@ -29,6 +35,10 @@ def load(
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     state: Mapping[str, str] | None = None,
     keep_variables: bool = False,
+    max_extent: int | None = None,
+    input_values: Mapping[str, float | Sequence[float]] | None = None,
+    output_names: Sequence[str] | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Reads an ONNX or TFLite file.
 
@@ -36,6 +46,9 @@ def load(
     its least and its greatest. `state` ties outputs to the inputs of the next run, as in
     `{"present.*": "past_key_values.*"}`. With `keep_variables`, TFLite's variable tensors keep
     their values between runs.
+
+    `max_extent` bounds the extents that depend on data, where the graph does not. `input_values`
+    makes inputs constants, `output_names` cuts the graph, and `signature` picks one of TFLite's.
     """
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
     ranges = {
@@ -43,7 +56,19 @@ def load(
         for name, extent in (dims or {}).items()
     }
     ties = [f"{output}={input}" for output, input in (state or {}).items()]
-    handle = _native.load(os.fsencode(path), shapes, ranges, ties, bool(keep_variables))
+    if max_extent is not None and max_extent < 1:
+        raise ValueError(f"max_extent must be at least 1, not {max_extent}")
+    handle = _native.load(
+        os.fsencode(path),
+        shapes,
+        ranges,
+        ties,
+        bool(keep_variables),
+        max_extent or 0,
+        {name: _as_numbers(value) for name, value in (input_values or {}).items()},
+        [output_names] if isinstance(output_names, str) else list(output_names or ()),
+        signature or "",
+    )
     return Model(handle, os.fspath(path))
 
 

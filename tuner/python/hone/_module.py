@@ -82,7 +82,11 @@ class Module:
         with self._turn:
             results = zip(self._handle.output_shapes(shapes), self._outputs, strict=True)
             outputs = [np.empty(shape, output.dtype) for shape, output in results]
-            self._handle.run(arrays, outputs, shapes)
+            filled = self._handle.run(arrays, outputs, shapes)
+        for output, shape in zip(outputs, filled, strict=True):
+            # An extent that depends on data had room for its bound.
+            if output.shape != tuple(shape):
+                output.resize(shape, refcheck=False)
         return outputs
 
     def reset(self) -> None:

@@ -1,0 +1,21 @@
+#pragma once
+
+// A random number is a hash of its operator's seed, of the run and of its position. So it needs no
+// sequence of steps, and is the same on any target and with any number of threads.
+
+#include "compiler/graph/ir_module.h"
+#include "compiler/ops/value.h"
+
+namespace hone {
+
+/// Float32 from 0 to below 1.
+Value randomUniform(Builder& builder, const Dims& shape, const std::string& seed);
+Value randomNormal(Builder& builder, const Dims& shape, const std::string& seed);
+
+/// For each row of `logits`, the int64 classes of that many draws.
+Value randomClasses(const Value& logits, const Dim& draws, const std::string& seed);
+
+/// If the model has drawn any, makes the count of its runs a state. Its outputs must be there.
+void countRuns(Builder& builder, std::vector<State>& states);
+
+}  // namespace hone

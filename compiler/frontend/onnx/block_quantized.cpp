@@ -1,0 +1,105 @@
+// ONNX Runtime's weights of a few bits, with a scale for each block of them.
+
+#include "compiler/frontend/onnx/node.h"
+#include "compiler/ops/block_weights.h"
+
+namespace hone {
+namespace {
+
+/// The numbers that the bytes along the last axis hold, the lowest bits first.
+Value unpackedBits(const Value& bytes, int64_t bits) {
+  require(bits == 2 || bits == 4 || bits == 8, "bits is {}, but must be 2, 4 or 8", bits);
+  require(bytes.dtype() == DType::UInt8 && bytes.rank() > 0,
+          "packed numbers must be a list of uint8, not {}", print(bytes.node().type));
+  if (bits == 8) return bytes;
+  Dims shape = bytes.dims();
+  shape.back() = shape.back() * (8 / bits);
+  if (bits == 4 && bytes.isKnown()) {
+    checkShape(shape.capacities());
+    return bytes.builder().constant(
+        Tensor::ofNibbles({DType::UInt8, shape.capacities()}, bytes.tensor().bytes()));
+  }
+  const Value shifts = bytes.builder().iota(8 / bits, DType::UInt8) * static_cast<double>(bits);
+  const Value numbers =
+      binary("and", binary("shift_right", bytes.unsqueeze(-1), shifts), (1 << bits) - 1);
+  return numbers.reshape(shape);
+}
+
+int64_t blockSizeOf(OnnxNode& node, int64_t fallback) {
+  const int64_t block = node.integer("block_size", fallback);
+  require(block > 0 && block <= INT32_MAX, "a block_size of {} is out of range", block);
+  return block;
+}
+
+/// For what does not pack: zero points between the integers, or terms whose blocks are listed.
+Value multiplyAsFloats(const Value& x, const BlockWeights& weights, const Value& blockOfTerm) {
+  const auto spread = [&](const Value& lines) {
+    if (lines.rank() == 0) return lines.cast(DType::Float32);
+    const Value all = blockOfTerm ? lines.gather(1, blockOfTerm) : lines.stretch(1, weights.block);
+    return all.slice(1, 0, weights.numbers.dim(1)).cast(DType::Float32);
+  };
+  const Value floats =
+      (weights.numbers.cast(DType::Float32) - spread(weights.zeros)) * spread(weights.scales);
+  const Value y = x.withRank(2).op("matmul", {floats.transpose({1, 0})});
+  return x.rank() == 1 ? y.squeeze(0) : y;
+}
+
+Value convertMatMulNBits(OnnxNode& node) {
+  enum : uint8_t { kScales = 2, kZeros, kBlockOfRow, kBias };
+  const auto depth = node.required<int64_t>("K");
+  const auto columns = node.required<int64_t>("N");
+  checkShape({depth, columns});
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t block = blockSizeOf(node, 0);
+  require(node.integer("weight_prepacked", 0) == 0,
+          "weights that are packed for a GPU are not supported");
+  const auto inLines = [&](int position, bool isPacked, int64_t length) {
+    const Value lines = node[position].reshape({columns, -1});
+    return (isPacked ? unpackedBits(lines, bits) : lines).slice(1, 0, length);
+  };
+  const int64_t blocks = ceilDiv(depth, block);
+  BlockWeights weights{inLines(1, true, depth), inLines(kScales, false, blocks), {}, block};
+  weights.zeros = node.has(kZeros) ? inLines(kZeros, !isFloat(node[kZeros].dtype()), blocks)
+                                   : weights.numbers.like(1 << (bits - 1));
+  require(node[0].dim(-1) == depth && depth > 0 && columns > 0,
+          "the input {} does not fit K={} and N={}", print(node[0].dims()), depth, columns);
+  // The model itself asks for bytes with this level, and ONNX Runtime then rounds to them too.
+  constexpr int64_t kLevelOfBytes = 4;
+  const bool mayRound = node.integer("accuracy_level", 0) == kLevelOfBytes;
+  constexpr int64_t kLongestBlock = 4096;
+  const bool packs = !node.has(kBlockOfRow) && isPackableBlock(block) && block <= kLongestBlock &&
+                     !isFloat(weights.zeros.dtype()) && weights.numbers.isKnown() &&
+                     weights.zeros.isKnown();
+  const Value product = packs ? multiplyByBlocks(node[0], weights, mayRound)
+                              : multiplyAsFloats(node[0], weights, node.optional(kBlockOfRow));
+  return node.has(kBias) ? product + node[kBias] : product;
+}
+
+Value convertGatherBlockQuantized(OnnxNode& node) {
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t block = blockSizeOf(node, 128);
+  // The elements of int4 and uint4 have come apart when they were read.
+  const bool isPacked = !node.nibbleInputs.contains(0);
+  const Value numbers = isPacked ? unpackedBits(node[0], bits) : node[0];
+  const int64_t axis = normalizeAxis(node.integer("quantize_axis", 1), numbers.rank());
+  const auto spread = [&](const Value& x) {
+    return x.stretch(axis, block).slice(axis, 0, numbers.dim(axis));
+  };
+  Value zeros = numbers.like(isPacked ? 1 << (bits - 1) : 0);
+  if (node.has(3))
+    zeros = spread(isPacked ? unpackedBits(node[3], bits).slice(-1, 0, node[2].dim(-1)) : node[3]);
+  const int64_t along = node.integer("gather_axis", 0);
+  node.builder.checkIndices(node[1], {numbers.dim(along)});
+  return numbers.op("dequantize", {spread(node[2]), zeros}).gather(along, node[1]);
+}
+
+}  // namespace
+
+OnnxConverters onnxBlockQuantizedConverters() {
+  return {
+      {"com.microsoft.GatherBlockQuantized", convertGatherBlockQuantized},
+      {"com.microsoft.MatMulNBits", convertMatMulNBits},
+  };
+}
+
+}  // namespace hone

@@ -1,0 +1,47 @@
+// The nodes that steer a run. They keep their order, and the nodes between them are plain data
+// flow.
+//
+//   assert 'TEXT'(c)             Ends the run with TEXT unless c holds.
+//   measure(x, extent=[n])       The symbol n becomes the first element of x.
+//   branch(c) ... end()          Skips what lies between unless c holds.
+//   loop() ... branch(c) ... repeat()   The same, but then goes back to loop().
+//   cell()                       Memory through which values leave a branch, or reach the next
+//   trip. store(cell, x, cell, y...)   Copies values into cells. collect(cell, x, i, rows=[r])
+//   Copies x to row i of r. load(cell, shape=[...], type=[t])   The start of the cell, with no
+//   copy.
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/graph/ranges.h"
+
+namespace hone {
+
+/// Fails with why the operands or attributes do not suit it. `text` is that of an assert.
+NodeId addControl(Graph& graph, std::string_view op, std::vector<NodeId> inputs = {},
+                  Attrs attrs = {}, std::string text = "");
+
+/// Whether it begins or ends a branch or a loop.
+bool isJump(const Node& node);
+
+/// Whether a plan runs it as a generated C function. Checks and routines are such too.
+bool isStep(const Node& node);
+
+/// Requirements are checked at these, which are numbered from 1 in the graph's order.
+inline bool isCheckpoint(const Node& node) { return node.op == "measure" || node.op == "branch"; }
+
+Symbol symbolOfMeasure(const Node& measure);
+
+/// Whether the inputs' values decide which nodes run, or their extents.
+bool isSteered(const Graph& graph);
+
+/// For each branch, the end or repeat after which it goes on, and for each repeat its loop. Fails
+/// unless they nest, and no value is read where it may not have been made.
+std::map<NodeId, NodeId> jumpsOf(const Graph& graph);
+
+/// Fails unless the jumps are sound, and each measured dimension has one measure, in their order.
+void checkControl(const Graph& graph, const Ranges& ranges);
+
+/// For each node, how many jumps come before it. Only equal numbers always run equally often.
+std::vector<int> stretchesOf(const Graph& graph);
+
+}  // namespace hone

@@ -1,0 +1,147 @@
+/* Sorting, and picking the best or the true among many. */
+#include <string.h>
+
+#include "routines.h"
+
+/* Up to this many entries, insertion beats a pass over all buckets. */
+enum { HONE_FEW_ENTRIES = 48 };
+
+static inline uint64_t hone_key_of_float(float value) {
+  uint32_t bits = 0;
+  value += 0.0F; /* So that both zeros tie. */
+  memcpy(&bits, &value, sizeof bits);
+  return value != value ? UINT32_MAX : bits ^ ((0 - (bits >> 31)) | UINT32_C(1) << 31);
+}
+
+static inline uint64_t hone_key_of_double(double value) {
+  uint64_t bits = 0;
+  value += 0.0;
+  memcpy(&bits, &value, sizeof bits);
+  return value != value ? UINT64_MAX : bits ^ ((0 - (bits >> 63)) | UINT64_C(1) << 63);
+}
+
+HONE_ROUTINE void hone_load_keys(int64_t type, const void* elements, int64_t first, int64_t count,
+                                 int descends, uint64_t* keys) {
+  const uint64_t flip = descends ? UINT64_MAX : 0;
+  if (type == HONE_FLOAT32) {
+    for (int64_t i = 0; i < count; ++i)
+      keys[i] = hone_key_of_float(((const float*)elements)[first + i]) ^ flip;
+  } else if (type == HONE_FLOAT64) {
+    for (int64_t i = 0; i < count; ++i)
+      keys[i] = hone_key_of_double(((const double*)elements)[first + i]) ^ flip;
+  } else if (type == HONE_INT32) {
+    for (int64_t i = 0; i < count; ++i)
+      keys[i] = (((const uint32_t*)elements)[first + i] ^ UINT32_C(1) << 31) ^ flip;
+  } else {
+    const uint64_t sign = type == HONE_INT64 ? UINT64_C(1) << 63 : 0;
+    for (int64_t i = 0; i < count; ++i)
+      keys[i] = ((const uint64_t*)elements)[first + i] ^ sign ^ flip;
+  }
+}
+
+/* Among the `count` sorted entries before it, after those that tie with it. */
+static inline void hone_insert_entry(hone_entry* entries, int64_t count, hone_entry entry) {
+  for (; count > 0 && entries[count - 1].key > entry.key; --count)
+    entries[count] = entries[count - 1];
+  entries[count] = entry;
+}
+
+HONE_ROUTINE void hone_sort_entries(hone_entry* entries, int64_t count, hone_entry* spare) {
+  if (count <= HONE_FEW_ENTRIES) {
+    for (int64_t i = 1; i < count; ++i) hone_insert_entry(entries, i, entries[i]);
+    return;
+  }
+  uint64_t differing = 0;
+  for (int64_t i = 0; i < count; ++i) differing |= entries[i].key ^ entries[0].key;
+  hone_entry *from = entries, *to = spare, *buckets = spare + count;
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((differing >> shift & 255) == 0) continue;
+    memset(buckets, 0, HONE_SORT_BUCKETS * sizeof *buckets);
+    for (int64_t i = 0; i < count; ++i) ++buckets[from[i].key >> shift & 255].key;
+    for (int digit = 1; digit < HONE_SORT_BUCKETS; ++digit)
+      buckets[digit].position = buckets[digit - 1].position + (int64_t)buckets[digit - 1].key;
+    for (int64_t i = 0; i < count; ++i)
+      to[buckets[from[i].key >> shift & 255].position++] = from[i];
+    hone_entry* sorted = to;
+    to = from;
+    from = sorted;
+  }
+  if (from != entries) memcpy(entries, from, (size_t)count * sizeof *entries);
+}
+
+/* Most chunks of a long row hold nothing better than `bar`, which vectors see at a glance. */
+static inline int hone_may_beat(const float* chunk, float bar, int descends) {
+  const float sign = descends ? 1.0F : -1.0F;
+  int behind = 0;
+  for (int i = 0; i < HONE_CHUNK; ++i) behind += chunk[i] * sign <= bar * sign;
+  return behind < HONE_CHUNK;
+}
+
+/* Gathers candidates, and cuts them back to the best `k` whenever there are twice as many. */
+static inline void hone_best_of_row(const void* elements, int64_t start, const int64_t* sizes,
+                                    hone_entry* best) {
+  const int64_t length = sizes[1], k = sizes[2], type = sizes[3];
+  const int descends = sizes[4] != 0, inserts = k <= HONE_FEW_ENTRIES;
+  int64_t held = 0;
+  hone_entry bar = {0, -1};
+  for (int64_t first = 0; first < length; first += HONE_CHUNK) {
+    const int64_t count = length - first < HONE_CHUNK ? length - first : HONE_CHUNK;
+    if (type == HONE_FLOAT32 && bar.position >= 0 && count == HONE_CHUNK) {
+      const float* row = (const float*)elements + start;
+      if (!hone_may_beat(row + first, row[bar.position], descends)) continue;
+    }
+    uint64_t keys[HONE_CHUNK];
+    hone_load_keys(type, elements, start + first, count, descends, keys);
+    for (int64_t i = 0; i < count; ++i) {
+      if (keys[i] >= bar.key && bar.position >= 0) continue;
+      const hone_entry entry = {keys[i], first + i};
+      if (inserts) {
+        hone_insert_entry(best, held < k ? held++ : k - 1, entry);
+        if (held == k) bar = best[k - 1];
+        continue;
+      }
+      best[held++] = entry;
+      if (held < 2 * k) continue;
+      hone_sort_entries(best, held, best + held);
+      held = k;
+      bar = best[k - 1];
+    }
+  }
+  if (!inserts) hone_sort_entries(best, held, best + held);
+}
+
+HONE_ROUTINE void hone_top_k(void* const* args, const int64_t* sizes, char* scratch) {
+  const int64_t rows = sizes[0], length = sizes[1], k = sizes[2];
+  hone_entry* best = (hone_entry*)(void*)scratch;
+  int64_t* positions = (int64_t*)args[1];
+  for (int64_t row = 0; row < rows && k > 0; ++row) {
+    hone_best_of_row(args[0], row * length, sizes, best);
+    for (int64_t i = 0; i < k; ++i) positions[row * k + i] = best[i].position;
+  }
+}
+
+/* One stable sort for each column, from the last to the first. */
+HONE_ROUTINE void hone_sort_rows(void* const* args, const int64_t* sizes, char* scratch) {
+  const int64_t rows = sizes[0], columns = sizes[1], type = sizes[2];
+  hone_entry* entries = (hone_entry*)(void*)scratch;
+  for (int64_t row = 0; row < rows; ++row) entries[row].position = row;
+  for (int64_t column = columns - 1; column >= 0; --column) {
+    for (hone_entry* entry = entries; entry < entries + rows; ++entry)
+      hone_load_keys(type, args[0], entry->position * columns + column, 1, 0, &entry->key);
+    hone_sort_entries(entries, rows, entries + rows);
+  }
+  for (int64_t row = 0; row < rows; ++row) ((int64_t*)args[1])[row] = entries[row].position;
+}
+
+HONE_ROUTINE void hone_find(void* const* args, const int64_t* sizes, char* scratch) {
+  const uint8_t* mask = (const uint8_t*)args[0];
+  int64_t* positions = (int64_t*)args[1] + 1;
+  const int64_t length = sizes[0];
+  int64_t found = 0;
+  (void)scratch;
+  for (int64_t i = 0; i < length; ++i) {
+    positions[found] = i;
+    found += mask[i] != 0;
+  }
+  positions[-1] = found;
+}

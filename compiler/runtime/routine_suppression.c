@@ -1,0 +1,70 @@
+/* Greedy non-maximum suppression. */
+#include "routines.h"
+
+enum { HONE_BOX_BLOCK = 16 };
+
+/* The boxes that are kept lie in blocks, field by field, so that vectors test several at once. */
+typedef struct {
+  float top[HONE_BOX_BLOCK], left[HONE_BOX_BLOCK], bottom[HONE_BOX_BLOCK], right[HONE_BOX_BLOCK];
+  float area[HONE_BOX_BLOCK];
+} hone_box_block;
+
+static inline float hone_lesser(float a, float b) { return a < b ? a : b; }
+static inline float hone_greater(float a, float b) { return a > b ? a : b; }
+
+static inline int hone_overlaps(const hone_box_block* kept, const float* box, float area,
+                                float limit) {
+  int hits = 0;
+  for (int i = 0; i < HONE_BOX_BLOCK; ++i) {
+    const float height = hone_lesser(box[2], kept->bottom[i]) - hone_greater(box[0], kept->top[i]);
+    const float width = hone_lesser(box[3], kept->right[i]) - hone_greater(box[1], kept->left[i]);
+    const float shared = height * width;
+    hits += (height > 0) & (width > 0) & (shared / (area + kept->area[i] - shared) > limit);
+  }
+  return hits;
+}
+
+static inline void hone_keep_box(hone_box_block* blocks, int64_t kept, const float* box,
+                                 float area) {
+  static const hone_box_block empty = {{0}, {0}, {0}, {0}, {0}};
+  hone_box_block* block = &blocks[kept / HONE_BOX_BLOCK];
+  const int64_t at = kept % HONE_BOX_BLOCK;
+  if (at == 0) *block = empty;
+  block->top[at] = box[0];
+  block->left[at] = box[1];
+  block->bottom[at] = box[2];
+  block->right[at] = box[3];
+  block->area[at] = area;
+}
+
+HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* scratch) {
+  const int64_t images = sizes[0], classes = sizes[1], count = sizes[2], room = sizes[3];
+  const float overlap = ((const float*)args[2])[0], least_score = ((const float*)args[2])[1];
+  const int64_t wanted = *(const int64_t*)args[3], most = wanted < room ? wanted : room;
+  hone_entry* ranked = (hone_entry*)(void*)scratch;
+  /* Once the boxes are ranked, the sort's spare room is free. */
+  hone_box_block* blocks = (hone_box_block*)(void*)(ranked + count);
+  for (int64_t group = 0; group < images * classes; ++group) {
+    const float* boxes = (const float*)args[0] + group / classes * count * 4;
+    const float* scores = (const float*)args[1] + group * count;
+    int64_t* positions = (int64_t*)args[4] + group * room;
+    int64_t candidates = 0, kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      if (!(scores[i] > least_score)) continue;
+      ranked[candidates].position = i;
+      hone_load_keys(HONE_FLOAT32, scores, i, 1, 1, &ranked[candidates++].key);
+    }
+    hone_sort_entries(ranked, candidates, ranked + count);
+    for (int64_t i = 0; i < candidates && kept < most; ++i) {
+      const float* box = boxes + ranked[i].position * 4;
+      const float area = (box[2] - box[0]) * (box[3] - box[1]);
+      int64_t tested = 0;
+      while (tested < kept && !hone_overlaps(&blocks[tested / HONE_BOX_BLOCK], box, area, overlap))
+        tested += HONE_BOX_BLOCK;
+      if (tested < kept) continue;
+      hone_keep_box(blocks, kept, box, area);
+      positions[kept++] = ranked[i].position;
+    }
+    while (kept < room) positions[kept++] = -1;
+  }
+}
