@@ -1,5 +1,7 @@
 #include "compiler/frontend/summary.h"
 
+#include <algorithm>
+
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -25,6 +27,12 @@ std::vector<std::string> ModelSummary::unsupported() const {
 
 void ModelSummary::requireSupported() const {
   const std::vector<std::string> entries = unsupported();
+  // Their weights lie in blocks of a size that the file does not state.
+  const bool isForOneCpu = std::ranges::any_of(
+      operators, [](const auto& entry) { return entry.first.starts_with("com.microsoft.nchwc."); });
+  require(!isForOneCpu,
+          "ONNX Runtime has optimized this model for one CPU; use the original, or save it at the "
+          "level ORT_ENABLE_EXTENDED");
   require(entries.empty(), "unsupported operators: {}; export the model without them",
           join(entries, ", "));
 }

@@ -1,14 +1,6 @@
-// The nodes that steer a run. They keep their order, and the nodes between them are plain data
-// flow.
-//
-//   assert 'TEXT'(c)             Ends the run with TEXT unless c holds.
-//   measure(x, extent=[n])       The symbol n becomes the first element of x.
-//   branch(c) ... end()          Skips what lies between unless c holds.
-//   loop() ... branch(c) ... repeat()   The same, but then goes back to loop().
-//   cell()                       Memory through which values leave a branch, or reach the next
-//   trip. store(cell, x, cell, y...)   Copies values into cells. collect(cell, x, i, rows=[r])
-//   Copies x to row i of r. load(cell, shape=[...], type=[t])   The start of the cell, with no
-//   copy.
+// The nodes that steer a run: assertions, measures, branches, loops and the cells that carry values
+// through those. They keep their order, and the nodes between them are plain data flow. docs/ir.md
+// says what each does.
 #pragma once
 
 #include "compiler/graph/graph.h"

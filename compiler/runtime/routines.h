@@ -32,8 +32,7 @@ typedef struct {
 
 enum { HONE_SORT_BUCKETS = 256, HONE_CHUNK = 64 };
 
-/* Keys that rank elements of `type` as their values do, or the other way round. A NaN is largest.
- */
+/* Keys that rank elements as their values do, or the other way round. A NaN is largest. */
 HONE_ROUTINE void hone_load_keys(int64_t type, const void* elements, int64_t first, int64_t count,
                                  int descends, uint64_t* keys);
 
