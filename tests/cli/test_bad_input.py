@@ -98,10 +98,10 @@ def test_what_is_unsupported_is_named():
     nodes = [
         helper.make_node("Det", "x", "t", name="first"),
         helper.make_node("Det", "t", "u", name="second"),
-        helper.make_node("Unique", "u", "y"),
+        helper.make_node("StringSplit", "u", "y"),
     ]
     message = error_of("compile", save_model("m.onnx", nodes, {"x": [2, 2]}))
-    assert "'Det' x2 (at 'first', 'second'), 'Unique' x1" in message
+    assert "'Det' x2 (at 'first', 'second'), 'StringSplit' x1" in message
     writer = Writer()
     writer.op("WHERE", [writer.op("UNIQUE", [floats(3)], np.float32)], np.int64)
     assert "'UNIQUE' x1 (at 't1'), 'WHERE' x1" in error_of("compile", writer.save())

@@ -63,7 +63,7 @@ def test_tied_weights_are_stored_once(kind, shape):
 @pytest.mark.parametrize("target", ["llvm", "llvm -mattr=-f16c", "c"])
 @pytest.mark.parametrize("kind", ["float16", "int8", "uint8"])
 def test_narrow_weights_stay_narrow(kind, target):
-    first, filters, size = stored_as(kind, "filters", floats(64, 40, 1, 2), 0)
+    first, filters, size = stored_as(kind, "filters", floats(64, 80, 1, 2), 0)
     second, columns, _ = stored_as(kind, "columns", floats(64 * 5, 120), 1)
     nodes = [
         *first,
@@ -73,18 +73,18 @@ def test_narrow_weights_stay_narrow(kind, target):
         node("Flatten", ["normal"], ["row"]),
         node("MatMul", ["row", "columns"], ["y"]),
     ]
-    inputs = {"x": floats(3, 40, 1, 10)}
+    inputs = {"x": floats(3, 80, 1, 10)}
     model = save_model("m.onnx", nodes, inputs, filters | columns | {"one": floats(64) ** 2})
     command("compile", model, "--target", target)
     assert_close(run_package("module.tar", inputs), reference(model, inputs, optimize=False))
-    assert stored_bytes() < 1.25 * (64 * 40 * 2 + 64 * 5 * 120) * size
+    assert stored_bytes() < 1.25 * (64 * 80 * 2 + 64 * 5 * 120) * size
 
 
 def test_bytes_far_from_their_zero_point_keep_their_value():
-    stored = np.random.default_rng(0).integers(0, 256, (80, 64), np.uint8)
+    stored = np.random.default_rng(0).integers(0, 256, (160, 64), np.uint8)
     constants = {"stored": stored, "scale": np.float32(0.01), "zero": np.uint8(7)}
     nodes = [node("DequantizeLinear", list(constants), ["w"]), node("MatMul", ["x", "w"], ["y"])]
-    inputs = {"x": floats(5, 80)}
+    inputs = {"x": floats(5, 160)}
     command("compile", save_model("m.onnx", nodes, inputs, constants))
     want = inputs["x"] @ ((stored - 7.0) * 0.01).astype(np.float32)
     assert_close(run_package("module.tar", inputs), [want])
