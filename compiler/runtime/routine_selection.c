@@ -1,4 +1,5 @@
 /* Sorting, and picking the best or the true among many. */
+#include <float.h>
 #include <string.h>
 
 #include "routines.h"
@@ -70,52 +71,84 @@ HONE_ROUTINE void hone_sort_entries(hone_entry* entries, int64_t count, hone_ent
 }
 
 /* Most chunks of a long row hold nothing better than `bar`, which vectors see at a glance. */
-static inline int hone_may_beat(const float* chunk, float bar, int descends) {
-  const float sign = descends ? 1.0F : -1.0F;
+static inline int hone_may_beat(const float* chunk, float bar, float sign) {
   int behind = 0;
   for (int i = 0; i < HONE_CHUNK; ++i) behind += chunk[i] * sign <= bar * sign;
   return behind < HONE_CHUNK;
 }
 
+/* Looks for a value that `k` of the row beat, and few more: just behind the k-th best of the
+ * winners of about 2k groups. Returns whether there is one. */
+static inline int hone_find_bar(const float* row, int64_t length, int64_t k, float sign,
+                                hone_entry* scratch, float* bar) {
+  const int64_t groups = (2 * k + 15) / 16 * 16;
+  if (length < 8 * groups) return 0;
+  float* restrict winners = (float*)(void*)scratch;
+  uint32_t* restrict keys = (uint32_t*)(void*)(winners + groups);
+  for (int64_t i = 0; i < groups; ++i) winners[i] = -FLT_MAX;
+  for (const float* part = row; part + groups <= row + length; part += groups) {
+    for (int64_t i = 0; i < groups; ++i)
+      winners[i] = part[i] * sign > winners[i] ? part[i] * sign : winners[i];
+  }
+  for (int64_t i = 0; i < groups; ++i) keys[i] = (uint32_t)hone_key_of_float(winners[i]);
+  /* Its key, bit by bit. The last bits would hardly tighten it. */
+  uint32_t key = 0;
+  for (uint32_t bit = UINT32_C(1) << 31; bit >= 1 << 16; bit >>= 1) {
+    uint32_t above = 0;
+    for (int64_t i = 0; i < groups; ++i) above += keys[i] > (key | bit);
+    if (above >= k) key |= bit;
+  }
+  const uint32_t bits = key >> 31 ? key ^ UINT32_C(1) << 31 : ~key;
+  memcpy(bar, &bits, sizeof bits);
+  const int is_usable = *bar > -FLT_MAX && *bar != 0;
+  *bar *= sign;
+  return is_usable;
+}
+
 /* Gathers candidates, and cuts them back to the best `k` whenever there are twice as many. */
-static inline void hone_best_of_row(const void* elements, int64_t start, const int64_t* sizes,
-                                    hone_entry* best) {
-  const int64_t length = sizes[1], k = sizes[2], type = sizes[3];
-  const int descends = sizes[4] != 0, inserts = k <= HONE_FEW_ENTRIES;
+HONE_ROUTINE void hone_best_of_row(int64_t type, const void* row, int64_t length, int64_t k,
+                                   int descends, hone_entry* best) {
+  const int inserts = k <= HONE_FEW_ENTRIES, is_float = type == HONE_FLOAT32;
+  const float sign = descends ? 1.0F : -1.0F;
+  const float* floats = (const float*)row;
   int64_t held = 0;
-  hone_entry bar = {0, -1};
+  float bar = 0;
+  uint64_t bar_key = 0;
+  int has_bar = is_float && hone_find_bar(floats, length, k, sign, best, &bar);
+  hone_load_keys(HONE_FLOAT32, &bar, 0, 1, descends, &bar_key);
   for (int64_t first = 0; first < length; first += HONE_CHUNK) {
     const int64_t count = length - first < HONE_CHUNK ? length - first : HONE_CHUNK;
-    if (type == HONE_FLOAT32 && bar.position >= 0 && count == HONE_CHUNK) {
-      const float* row = (const float*)elements + start;
-      if (!hone_may_beat(row + first, row[bar.position], descends)) continue;
-    }
+    if (is_float && has_bar && count == HONE_CHUNK && !hone_may_beat(floats + first, bar, sign))
+      continue;
     uint64_t keys[HONE_CHUNK];
-    hone_load_keys(type, elements, start + first, count, descends, keys);
+    hone_load_keys(type, row, first, count, descends, keys);
     for (int64_t i = 0; i < count; ++i) {
-      if (keys[i] >= bar.key && bar.position >= 0) continue;
+      if (keys[i] >= bar_key && has_bar) continue;
       const hone_entry entry = {keys[i], first + i};
       if (inserts) {
         hone_insert_entry(best, held < k ? held++ : k - 1, entry);
-        if (held == k) bar = best[k - 1];
-        continue;
+        if (held < k) continue;
+      } else {
+        best[held++] = entry;
+        if (held < 2 * k) continue;
+        hone_sort_entries(best, held, best + held);
+        held = k;
       }
-      best[held++] = entry;
-      if (held < 2 * k) continue;
-      hone_sort_entries(best, held, best + held);
-      held = k;
-      bar = best[k - 1];
+      has_bar = 1;
+      bar_key = best[k - 1].key;
+      if (is_float) bar = floats[best[k - 1].position];
     }
   }
   if (!inserts) hone_sort_entries(best, held, best + held);
 }
 
 HONE_ROUTINE void hone_top_k(void* const* args, const int64_t* sizes, char* scratch) {
-  const int64_t rows = sizes[0], length = sizes[1], k = sizes[2];
+  const int64_t rows = sizes[0], length = sizes[1], k = sizes[2], type = sizes[3];
+  const int64_t bytes = length * (type == HONE_FLOAT32 || type == HONE_INT32 ? 4 : 8);
   hone_entry* best = (hone_entry*)(void*)scratch;
   int64_t* positions = (int64_t*)args[1];
   for (int64_t row = 0; row < rows && k > 0; ++row) {
-    hone_best_of_row(args[0], row * length, sizes, best);
+    hone_best_of_row(type, (const char*)args[0] + row * bytes, length, k, sizes[4] != 0, best);
     for (int64_t i = 0; i < k; ++i) positions[row * k + i] = best[i].position;
   }
 }

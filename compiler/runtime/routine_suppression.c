@@ -37,6 +37,44 @@ static inline void hone_keep_box(hone_box_block* blocks, int64_t kept, const flo
   block->area[at] = area;
 }
 
+/* Ranks the `limit` best scores, or else all, as far as they exceed `least`. Returns their number.
+ */
+static inline int64_t hone_rank_boxes(const float* scores, int64_t count, float least,
+                                      int64_t limit, hone_entry* ranked) {
+  int64_t candidates = 0;
+  if (limit < count) {
+    hone_best_of_row(HONE_FLOAT32, scores, count, limit, 1, ranked);
+    for (int64_t i = 0; i < limit; ++i) {
+      if (scores[ranked[i].position] > least) ranked[candidates++] = ranked[i];
+    }
+    return candidates;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (!(scores[i] > least)) continue;
+    ranked[candidates].position = i;
+    hone_load_keys(HONE_FLOAT32, scores, i, 1, 1, &ranked[candidates++].key);
+  }
+  hone_sort_entries(ranked, candidates, ranked + count);
+  return candidates;
+}
+
+static inline int64_t hone_keep_boxes(const float* boxes, const hone_entry* ranked,
+                                      int64_t candidates, int64_t most, float overlap,
+                                      hone_box_block* blocks, int64_t* positions) {
+  int64_t kept = 0;
+  for (int64_t i = 0; i < candidates && kept < most; ++i) {
+    const float* box = boxes + ranked[i].position * 4;
+    const float area = (box[2] - box[0]) * (box[3] - box[1]);
+    int64_t tested = 0;
+    while (tested < kept && !hone_overlaps(&blocks[tested / HONE_BOX_BLOCK], box, area, overlap))
+      tested += HONE_BOX_BLOCK;
+    if (tested < kept) continue;
+    hone_keep_box(blocks, kept, box, area);
+    positions[kept++] = ranked[i].position;
+  }
+  return kept;
+}
+
 HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* scratch) {
   const int64_t images = sizes[0], classes = sizes[1], count = sizes[2], room = sizes[3];
   const float overlap = ((const float*)args[2])[0], least_score = ((const float*)args[2])[1];
@@ -48,22 +86,14 @@ HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* s
     const float* boxes = (const float*)args[0] + group / classes * count * 4;
     const float* scores = (const float*)args[1] + group * count;
     int64_t* positions = (int64_t*)args[4] + group * room;
-    int64_t candidates = 0, kept = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      if (!(scores[i] > least_score)) continue;
-      ranked[candidates].position = i;
-      hone_load_keys(HONE_FLOAT32, scores, i, 1, 1, &ranked[candidates++].key);
-    }
-    hone_sort_entries(ranked, candidates, ranked + count);
-    for (int64_t i = 0; i < candidates && kept < most; ++i) {
-      const float* box = boxes + ranked[i].position * 4;
-      const float area = (box[2] - box[0]) * (box[3] - box[1]);
-      int64_t tested = 0;
-      while (tested < kept && !hone_overlaps(&blocks[tested / HONE_BOX_BLOCK], box, area, overlap))
-        tested += HONE_BOX_BLOCK;
-      if (tested < kept) continue;
-      hone_keep_box(blocks, kept, box, area);
-      positions[kept++] = ranked[i].position;
+    int64_t eligible = 0, kept = 0;
+    for (int64_t i = 0; i < count; ++i) eligible += scores[i] > least_score;
+    /* The best few of many are mostly enough. */
+    for (int64_t few = 4 * most; most > 0; few *= 8) {
+      const int64_t limit = 16 * few < eligible ? few : count;
+      const int64_t candidates = hone_rank_boxes(scores, count, least_score, limit, ranked);
+      kept = hone_keep_boxes(boxes, ranked, candidates, most, overlap, blocks, positions);
+      if (kept == most || limit == count) break;
     }
     while (kept < room) positions[kept++] = -1;
   }

@@ -30,7 +30,7 @@ typedef struct {
   int64_t position;
 } hone_entry;
 
-enum { HONE_SORT_BUCKETS = 256, HONE_CHUNK = 64 };
+enum { HONE_SORT_BUCKETS = 256, HONE_CHUNK = 32 };
 
 /* Keys that rank elements as their values do, or the other way round. A NaN is largest. */
 HONE_ROUTINE void hone_load_keys(int64_t type, const void* elements, int64_t first, int64_t count,
@@ -38,6 +38,10 @@ HONE_ROUTINE void hone_load_keys(int64_t type, const void* elements, int64_t fir
 
 /* Is stable. `spare` has room for `count` entries and HONE_SORT_BUCKETS more. */
 HONE_ROUTINE void hone_sort_entries(hone_entry* entries, int64_t count, hone_entry* spare);
+
+/* Puts the `k` best of a row into `best`, in order. That has room to sort twice as many, or all. */
+HONE_ROUTINE void hone_best_of_row(int64_t type, const void* row, int64_t length, int64_t k,
+                                   int descends, hone_entry* best);
 
 /* In each of these, `args` holds the operands and then the result. compiler/ops/routines.cpp says
  * what they compute, and what `sizes` and `scratch` hold. */

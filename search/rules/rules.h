@@ -18,7 +18,7 @@ void chooseAlgorithm(Draft& draft);
 /// Where attention normalizes, and in how many blocks it takes a row of scores.
 void chooseSoftmaxBlocks(Draft& draft);
 
-/// Whether a pool takes its window at once, axis by axis, or each axis in two passes.
+/// Whether a pool takes its window at once, axis by axis, or each axis in several passes.
 void chooseWindowPasses(Draft& draft);
 
 /// Which dot-product instruction a sum of products of narrow factors uses.

@@ -35,8 +35,18 @@ std::optional<int64_t> bestSpacing(int64_t length, ScalarOp reducer) {
   return best;
 }
 
-/// Gives each sliding axis a pass of its own, or two where `splitsAxes` and that pays.
-Passes planPasses(Schedule schedule, int id, const std::vector<int>& axes, bool splitsAxes) {
+/// A short run to take off a long window, so that the passes grow as the logarithm of its length.
+std::optional<int64_t> shortSpacing(int64_t length, ScalarOp reducer) {
+  constexpr int64_t kLongestInTwoPasses = 64;
+  for (const int64_t spacing : {5, 4, 6, 7, 3, 8, 2}) {
+    if (length > kLongestInTwoPasses && length % spacing == 0) return spacing;
+  }
+  return length > kLongestInTwoPasses && allowsOverlap(reducer) ? std::optional(4) : std::nullopt;
+}
+
+/// Gives each sliding axis a pass of its own. As far as it pays, a `depth` of 2 allows two, and one
+/// of 3 any number.
+Passes planPasses(Schedule schedule, int id, const std::vector<int>& axes, int depth) {
   Passes passes;
   std::vector<int> stages{id};
   const auto split = [&](int stage, int axis, int64_t spacing) {
@@ -46,9 +56,16 @@ Passes planPasses(Schedule schedule, int id, const std::vector<int>& axes, bool 
   for (const int axis : axes) {
     const int64_t length = schedule.program[id].extent(axis);
     const int pass = axis == axes.back() ? id : split(id, axis, length);
-    const std::optional<int64_t> spacing = bestSpacing(length, schedule.program[id].reducer);
-    if (splitsAxes && spacing)
-      split(pass, pass == id ? axis : schedule.program[pass].rank(), *spacing);
+    const int own = pass == id ? axis : schedule.program[pass].rank();
+    const auto splitBy = [&](const auto& spacingOf) {
+      const std::optional<int64_t> spacing =
+          spacingOf(schedule.program[pass].extent(own), schedule.program[pass].reducer);
+      if (spacing) split(pass, own, *spacing);
+      return spacing.has_value();
+    };
+    while (depth > 2 && splitBy(shortSpacing)) {
+    }
+    if (depth > 1) splitBy(bestSpacing);
   }
   for (const int stage : stages) passes.cost += costOf(schedule.program[stage]);
   return passes;
@@ -65,8 +82,9 @@ void chooseWindowPasses(Draft& draft) {
     if (axes.empty()) continue;
     const double directCost = costOf(draft.stage(id));
     // The decision counts the passes along each axis. With 0, one pass takes the whole window.
-    const std::array plans{Passes{{}, directCost}, planPasses(draft.schedule, id, axes, false),
-                           planPasses(draft.schedule, id, axes, true)};
+    const std::array plans{Passes{{}, directCost}, planPasses(draft.schedule, id, axes, 1),
+                           planPasses(draft.schedule, id, axes, 2),
+                           planPasses(draft.schedule, id, axes, 3)};
     std::vector<int64_t> options{0};
     for (int passes = 1; passes < count(plans); ++passes) {
       if (plans.at(passes).cost < plans.at(options.back()).cost) options.push_back(passes);

@@ -16,7 +16,7 @@ def run(model, feeds):
 
 
 @pytest.mark.parametrize("dtype", ["f", "d", "int8", "int32", "uint32", "int64", "uint64"])
-@pytest.mark.parametrize(("k", "length"), [(1, 200), (5, 5), (40, 900), (70, 1000), (300, 300)])
+@pytest.mark.parametrize(("k", "length"), [(1, 200), (5, 5), (40, 900), (70, 2000), (300, 300)])
 @pytest.mark.parametrize("largest", [0, 1])
 def test_top_k_is_a_stable_sort(dtype, k, length, largest):
     rows = [floats(length) * 40, np.sort(floats(length) * 40), np.round(floats(length))]
@@ -75,9 +75,12 @@ def test_routines_take_ranges():
 
 
 @pytest.mark.parametrize("centred", [0, 1])
-@pytest.mark.parametrize(("most", "overlap", "score"), [(9, 0.3, 0.5), (2**62, 0.7, 0), (3, 0, 2)])
+@pytest.mark.parametrize(
+    ("most", "overlap", "score"),
+    [(9, 0.3, 0.5), (2**62, 0.7, 0), (3, 0, 2), (2, 0.3, 0.1), (8, 0, 0)],
+)
 def test_suppression(centred, most, overlap, score):
-    boxes, scores = RANDOM.random((2, 150, 4), "f"), RANDOM.random((2, 3, 150), "f")
+    boxes, scores = RANDOM.random((2, 600, 4), "f"), RANDOM.random((2, 3, 600), "f")
     limits = [ints(most), np.float32([overlap]), np.float32([score])]
     for fed in (2, 5):
         inputs = [boxes, scores, *limits]
@@ -113,6 +116,13 @@ def test_short_time_transform_of_any_length(hop):
     assert_follows(
         model, *({"x": floats(2, n, 1)} for n in (400, 559, 1500)), dims={"n": (400, 1500)}
     )
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("window", [[331], [1000], [3, 130]])
+def test_a_long_pool_in_many_passes(operator, window):
+    x = floats(1, 3, *(extent * 2 + 5 for extent in window))
+    assert_follows(*one_node(operator, [x], kernel_shape=window))
 
 
 def spectrum_peaks():
