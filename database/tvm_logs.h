@@ -7,7 +7,7 @@
 
 namespace hone {
 
-/// One line of a log of AutoTVM, Ansor or MetaSchedule. docs/tvm-logs.md has the mapping.
+/// One line of a log of AutoTVM, Ansor or MetaSchedule. docs/tvmc.md has the mapping.
 struct TvmRecord {
   std::string_view tuner;
   std::string skipped;  ///< Why it gives no seed; if empty, the rest is set.

@@ -96,8 +96,25 @@ Candidate SearchSpace::draft(Sampler& sampler) const {
   return candidate;
 }
 
+Candidate SearchSpace::sketch(Sampler sampler) const {
+  Sketch sketch(program_, target_, std::move(sampler));
+  if (const std::string refusal = customs_.space(sketch); !refusal.empty()) throw Error(refusal);
+  Candidate candidate = complete(sketch.trace(), std::move(sketch.schedule));
+  candidate.choices = sketch.sampler.choices();
+  return candidate;
+}
+
+SearchSpace SearchSpace::with(Customs customs) const {
+  SearchSpace changed = *this;
+  changed.customs_ = std::move(customs);
+  return changed;
+}
+
 Result<Candidate> SearchSpace::sample(Sampler sampler) const {
-  return attempt([&] { return draft(sampler); });
+  const bool isOwn =
+      customs_.space &&
+      (!customs_.keepsRules || sampler.choose(std::string(kOwnSpace), {0, 1}, 0, true) != 0);
+  return attempt([&] { return isOwn ? sketch(sampler) : draft(sampler); });
 }
 
 Result<Candidate> SearchSpace::replay(Trace trace) const {
@@ -107,10 +124,27 @@ Result<Candidate> SearchSpace::replay(Trace trace) const {
   });
 }
 
+Result<Candidate> SearchSpace::withLessCode() const {
+  Sampler preferring;
+  Result<Candidate> candidate = attempt([&] { return draft(preferring); });
+  std::vector<Decision> decisions;
+  for (const std::string_view kind : {"unroll", "rows", "vectors"}) {
+    for (const auto& [decision, options, isForm] : preferring.choices()) {
+      if (decision.name == kind || decision.name.ends_with(fmt::format(".{}", kind)))
+        decisions.push_back({decision.name, kind == "unroll" ? 1 : decision.value / 2});
+    }
+    if (!candidate) candidate = sample(Sampler(decisions));
+  }
+  return candidate;
+}
+
 Candidate SearchSpace::defaultCandidate(std::string* problem) const {
   Result<Candidate> preferred = sample(Sampler());
   if (!preferred && leader_) {
     if (Result<Candidate> followed = replay(leader_->trace)) preferred = std::move(followed);
+  }
+  if (!preferred && !customs_.space) {
+    if (Result<Candidate> smaller = withLessCode()) preferred = std::move(smaller);
   }
   if (problem != nullptr) *problem = preferred.reason();
   if (preferred) return std::move(*preferred);

@@ -4,7 +4,7 @@
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
 #include "costmodel/features.h"
-#include "search/rules/sampler.h"
+#include "search/sketch.h"
 
 namespace hone {
 
@@ -23,7 +23,19 @@ struct Candidate {
   std::string codeHash() const;
 };
 
-/// The schedules that the rules allow for one program on one target. Thread-safe.
+/// The decision whether a schedule is of the user's own space, where the rules have theirs too.
+constexpr std::string_view kOwnSpace = "own_space";
+
+/// What a user adds to the search of one task. Only the thread that tunes calls these.
+struct Customs {
+  /// Makes a schedule, or returns why it cannot.
+  std::function<std::string(Sketch&)> space;
+  bool keepsRules = false;
+  /// A predicted time for each, in any one unit.
+  std::function<std::vector<double>(const std::vector<Candidate>&)> rank;
+};
+
+/// The schedules that the rules allow for one program on one target. Thread-safe without customs.
 ///
 /// Where extents vary, the rules and the cost model see the function at its point, and each step is
 /// applied to the function that is built too. All the versions of a function, on all the variants
@@ -39,11 +51,15 @@ class SearchSpace {
   const Point& point() const { return point_; }
   const Target& target() const { return target_; }
 
+  /// The same program, with these in place of the rules or beside them.
+  SearchSpace with(Customs customs) const;
+  const Customs& customs() const { return customs_; }
+
   Result<Candidate> sample(Sampler sampler) const;
   Result<Candidate> replay(Trace trace) const;
 
-  /// What every rule prefers. A task without a record is built with this. If it exceeds a limit,
-  /// the result has plain loops, and `problem` receives the reason.
+  /// What every rule prefers. A task without a record is built with this. If even a smaller form
+  /// exceeds a limit, the result has plain loops, and `problem` receives the reason.
   Candidate defaultCandidate(std::string* problem = nullptr) const;
 
  private:
@@ -55,6 +71,9 @@ class SearchSpace {
 
   SearchSpace(const Graph& function, Target target, bool followsLeader);
   Candidate draft(Sampler& sampler) const;
+  /// The preferred schedule with less unrolling and smaller tiles, whose tails take less code.
+  Result<Candidate> withLessCode() const;
+  Candidate sketch(Sampler sampler) const;
   Candidate complete(Trace trace, Schedule schedule) const;
 
   Program program_;
@@ -63,6 +82,7 @@ class SearchSpace {
   std::optional<Program> varying_;  ///< What is built, unless that is `program_`.
   bool sharesWeights_ = false;
   std::optional<Leader> leader_;
+  Customs customs_;
 };
 
 }  // namespace hone

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/frontend/custom_operators.h"
 #include "compiler/frontend/input_shapes.h"
 #include "compiler/graph/ranges.h"
 
@@ -18,6 +19,7 @@ struct ImportOptions {
   std::map<std::string, std::string> inputValues;  ///< Each is one number, or a list of all.
   std::vector<std::string> outputNames;
   std::string signature;
+  CustomOperators customOperators;
 };
 
 /// Parses flags like `NAME=4` and `NAME=1..512`.

@@ -124,9 +124,14 @@ NodeId parseOperand(const Graph& graph, std::string_view word) {
   return static_cast<NodeId>(id[0]);
 }
 
-/// From `NAME(%1, %2, attribute=[3,4])`.
+/// From `NAME(%1, %2, attribute=[3,4])`, which `as FORMULA` may follow.
 Node parseOperation(const Graph& graph, std::string_view text, const Declared& symbols) {
   Node node{.name = std::string(takeUntil(text, "("))};
+  constexpr std::string_view kBeforeFormula = ") as ";
+  if (const size_t end = text.find(kBeforeFormula); end != std::string_view::npos) {
+    node.attrs.formula = text.substr(end + kBeforeFormula.size());
+    text = text.substr(0, end + 1);
+  }
   require(contains(text, ')'), "{} is missing", quote(")"));
   for (const std::string& word : split(text.substr(0, text.rfind(')')), " ")) {
     std::string_view rest = word;

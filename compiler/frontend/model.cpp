@@ -56,6 +56,12 @@ void checkFormat(std::string_view start, const std::string& path) {
     require(!other.matches(start), "this is {}", other.advice);
 }
 
+ModelSummary::Port portOf(const std::string& name, const TensorType& type) {
+  std::vector<ModelSummary::Axis> axes;
+  for (const Dim& dim : type.dims()) axes.push_back({dim.varies() ? -1 : dim.constant()});
+  return {name, print(type), std::string(info(type.dtype).name), axes};
+}
+
 /// The text that hone itself prints of a module.
 class IrFile : public ModelFile {
  public:
@@ -65,10 +71,10 @@ class IrFile : public ModelFile {
     const Graph& graph = module_.graph;
     ModelSummary summary{"hone IR"};
     for (const NodeId id : graph.inputs())
-      summary.inputs.push_back({graph[id].name, print(graph[id].type)});
+      summary.inputs.push_back(portOf(graph[id].name, graph[id].type));
     for (const Output& output : graph.outputs())
       summary.outputs.push_back(
-          {output.name, print(TensorType::of(graph[output.node].type.dtype, output.shape))});
+          portOf(output.name, TensorType::of(graph[output.node].type.dtype, output.shape)));
     const auto countOperators = [&](const Graph& of) {
       for (const Node& node : of.nodes()) {
         if (!node.op.empty()) summary.addUse(node.op, true, "");

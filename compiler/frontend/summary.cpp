@@ -14,6 +14,10 @@ void ModelSummary::addUse(const std::string& type, bool supported, const std::st
   if (entry.uses++ < kNamedNodes) entry.firstNodes.push_back(quote(node));
 }
 
+void ModelSummary::admit(const CustomOperators& custom) {
+  for (auto& [type, entry] : operators) entry.supported = entry.supported || custom.contains(type);
+}
+
 std::vector<std::string> ModelSummary::unsupported() const {
   std::vector<std::string> entries;
   for (const auto& [type, entry] : operators) {

@@ -1,16 +1,27 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "compiler/frontend/custom_operators.h"
 
 namespace hone {
 
 /// What a model file says of itself, whether or not hone can compile it.
 struct ModelSummary {
+  struct Axis {
+    int64_t extent = -1;  ///< -1 if it is open.
+    std::string name;
+  };
+
   struct Port {
     std::string name;
-    std::string type;
+    std::string type;   ///< All that is known of it, for people.
+    std::string dtype;  ///< Empty if it is no tensor.
+    std::optional<std::vector<Axis>> axes;
   };
 
   struct Operator {
@@ -20,6 +31,8 @@ struct ModelSummary {
   };
 
   void addUse(const std::string& type, bool supported, const std::string& node);
+  /// Counts these operators as supported.
+  void admit(const CustomOperators& custom);
   /// Every unsupported operator with its count and its first nodes; empty if there is none.
   std::vector<std::string> unsupported() const;
   void requireSupported() const;

@@ -25,6 +25,7 @@ struct Attrs : std::map<std::string, std::vector<int64_t>, std::less<>> {
 
   /// The formulas of the attributes that vary. The map itself has their capacities.
   std::map<std::string, Dims, std::less<>> varying;
+  std::string formula;  ///< Of an operator that a user has defined.
 };
 
 class Graph;

@@ -14,7 +14,8 @@ using ConstantLabel = std::function<std::string(const Tensor&)>;
 std::string printOperation(const std::string& callee, std::vector<std::string> operands,
                            const Attrs& attrs) {
   for (const auto& [name, values] : attrs) operands.push_back(name + "=" + print(attrs.dims(name)));
-  return fmt::format("{}({})", callee, join(operands, ", "));
+  return fmt::format("{}({}){}{}", callee, join(operands, ", "),
+                     attrs.formula.empty() ? "" : " as ", attrs.formula);
 }
 
 std::string printOperation(const std::string& callee, const Node& node) {

@@ -47,6 +47,8 @@ OpTypes typesOf(const Graph& graph, const std::vector<NodeId>& inputs, const Att
 
 void checkAttributes(std::string_view op, std::span<const AttributeDef> attributes,
                      const OpTypes& types) {
+  require(types.attrs.formula.empty() || std::ranges::count(formulaOps(), op, &OpDef::name) > 0,
+          "{} takes no formula", op);
   for (const auto& [name, values] : types.attrs) {
     if (std::ranges::count(attributes, name, &AttributeDef::name) == 0)
       fail("{} has no attribute {}", op, quote(name));
@@ -85,8 +87,8 @@ bool OpDef::takes(std::string_view attribute) const {
 
 std::vector<const OpDef*> allOps() {
   std::vector<const OpDef*> ops;
-  for (const auto family :
-       {elementwiseOps(), movementOps(), reductionOps(), contractionOps(), blockProductOps()}) {
+  for (const auto family : {elementwiseOps(), movementOps(), reductionOps(), contractionOps(),
+                            blockProductOps(), formulaOps()}) {
     for (const OpDef& op : family) ops.push_back(&op);
   }
   return ops;

@@ -94,6 +94,7 @@ std::span<const OpDef> movementOps();
 std::span<const OpDef> reductionOps();
 std::span<const OpDef> contractionOps();
 std::span<const OpDef> blockProductOps();
+std::span<const OpDef> formulaOps();
 
 std::vector<const OpDef*> allOps();
 const OpDef& findOp(std::string_view name);

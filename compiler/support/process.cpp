@@ -155,6 +155,11 @@ void runProgram(const std::vector<std::string>& command, const std::string& fold
   require(failure.empty(), "{} failed ({}):\n{}", command[0], failure, output);
 }
 
+std::string pythonProgram() {
+  const char* given = std::getenv("HONE_PYTHON");
+  return given != nullptr && *given != '\0' ? given : "python3";
+}
+
 std::string ownFolder() { return kOwnFolder; }
 
 }  // namespace hone

@@ -56,6 +56,9 @@ class Process {
 /// Runs `command` in `folder`, and fails with its output unless it succeeds.
 void runProgram(const std::vector<std::string>& command, const std::string& folder);
 
+/// The Python that HONE_PYTHON names, or else the usual one.
+std::string pythonProgram();
+
 /// The folder of the program or shared library that holds this code.
 std::string ownFolder();
 

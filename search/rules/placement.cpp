@@ -40,6 +40,19 @@ int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
   return lanes * draft.choose(id, "vectors", {1, 2, 4}, preferredVectors(draft, stage, axis));
 }
 
+/// Whether a stage reads one tensor in several rows of the same column, as a stencil does.
+bool rereadsRows(const Stage& stage, int rowAxis) {
+  if (stage.reduces() || rowAxis < 0 || stage.extent(rowAxis) == 1) return false;
+  std::set<std::pair<int, Indices>> reads;
+  for (const ExprNode* read : loadsOf(stage.body)) reads.emplace(read->tensor, read->indices);
+  const Index nextRow = Index(Var{rowAxis, stage.extent(rowAxis)}) + 1;
+  return std::ranges::any_of(reads, [&](const auto& read) {
+    Indices below = read.second;
+    for (Index& index : below) index = index.substitute({{rowAxis, nextRow}});
+    return below != read.second && reads.contains({read.first, below});
+  });
+}
+
 /// Loops that walk a stage in memory order with a vector innermost.
 std::vector<Loop> vectorLoops(Draft& draft, int id) {
   if (const int axis = readingAxisOf(draft, id); axis >= 0 && draft.flag(id, "transposes", true))
@@ -57,9 +70,15 @@ std::vector<Loop> vectorLoops(Draft& draft, int id) {
   // Built from the inside out, since peeling pays most in the innermost loops.
   if (vectorAxis >= 0) loops.push_back({vectorAxis, 1, LoopKind::Vector});
   for (int axis = stage.axisCount() - 1; axis >= stage.rank() && !acrossLanes; --axis) add(axis, 1);
+  // Rows that are computed together share their loads.
+  const int rowAxis = vectorAxis - 1;
+  const int64_t rows = layout.block == 0 && rereadsRows(stage, rowAxis)
+                           ? draft.choose(id, "rows_together", {1, 2, 3, 4, 6, 8}, 1)
+                           : 1;
+  if (rows > 1) loops.push_back({rowAxis, 1, LoopKind::Unrolled});
   if (vectorAxis >= 0 && !acrossLanes) add(vectorAxis, chooseVectorWidth(draft, id, vectorAxis));
   for (int axis = stage.rank() - 1; axis >= 0; --axis) {
-    if (axis != vectorAxis) add(axis, 1);
+    if (axis != vectorAxis) add(axis, axis == rowAxis ? rows : 1);
     if (layout.block > 0 && axis == layout.position)
       loops.push_back({stage.rank() - 1, layout.block});
   }

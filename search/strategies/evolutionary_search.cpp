@@ -1,3 +1,4 @@
+#include <cmath>
 #include <map>
 
 #include "search/strategies/mutators.h"
@@ -87,16 +88,26 @@ class EvolutionarySearch : public Strategy {
   /// An index below `size` that favours the first.
   int favourFirst(int size) { return std::min(random_.below(size), random_.below(size)); }
 
+  /// Logarithms of time.
+  std::vector<double> costsOf(const std::vector<Candidate>& candidates) const {
+    if (space_.customs().rank && !candidates.empty()) {
+      std::vector<double> costs = space_.customs().rank(candidates);
+      for (double& cost : costs) cost = std::log(cost);
+      return costs;
+    }
+    std::vector<const Features*> features(candidates.size());
+    std::ranges::transform(candidates, features.begin(),
+                           [](const Candidate& candidate) { return &candidate.features; });
+    return model_.predict(features);
+  }
+
   void admit(Population& population, const std::vector<Sampler>& samplers, double bonus = 0) {
     std::vector<Candidate> candidates = sampleAll(space_, samplers);
     std::erase_if(candidates, [&](const Candidate& candidate) {
       const size_t hash = hashOfSteps(candidate.trace);
       return seenSteps_.contains(hash) || !population.steps.insert(hash).second;
     });
-    std::vector<const Features*> features(candidates.size());
-    std::ranges::transform(candidates, features.begin(),
-                           [](const Candidate& candidate) { return &candidate.features; });
-    const std::vector<double> costs = model_.predict(features);
+    const std::vector<double> costs = costsOf(candidates);
     for (int i = 0; i < count(candidates); ++i) {
       const size_t form = hashOfForm(candidates[i].trace);
       population.ranked.emplace(costs[i] - bonus, Member{std::move(candidates[i]), form});

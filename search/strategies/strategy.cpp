@@ -19,11 +19,12 @@ size_t hashOfForm(const Trace& trace) {
            std::holds_alternative<steps::Permute>(step) ||
            std::holds_alternative<steps::ShareReduction>(step);
   });
-  // No one step tells how the threads divide the work.
-  const auto rowSplits = std::ranges::count_if(trace.decisions, [](const Decision& decision) {
-    return decision.name.ends_with(kThreadsByRows) && decision.value != 0;
+  // No one step tells how the threads divide the work, or whose space it is of.
+  const auto marks = std::ranges::count_if(trace.decisions, [](const Decision& decision) {
+    return (decision.name.ends_with(kThreadsByRows) || decision.name == kOwnSpace) &&
+           decision.value != 0;
   });
-  return hashOfSteps(form) + rowSplits;
+  return hashOfSteps(form) + marks;
 }
 
 StrategyFactory strategyNamed(const std::string& name) {
@@ -38,9 +39,14 @@ StrategyFactory strategyNamed(const std::string& name) {
 
 std::vector<Candidate> sampleAll(const SearchSpace& space, const std::vector<Sampler>& samplers) {
   std::vector<std::optional<Candidate>> slots(samplers.size());
-  tbb::parallel_for(0, count(samplers), [&](int i) {
+  const auto fill = [&](int i) {
     if (Result<Candidate> sampled = space.sample(samplers[i])) slots[i] = std::move(*sampled);
-  });
+  };
+  if (space.customs().space) {
+    for (int i = 0; i < count(samplers); ++i) fill(i);
+  } else {
+    tbb::parallel_for(0, count(samplers), fill);
+  }
   std::vector<Candidate> candidates;
   for (std::optional<Candidate>& slot : slots) {
     if (slot) candidates.push_back(std::move(*slot));

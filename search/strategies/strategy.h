@@ -66,7 +66,7 @@ using StrategyFactory =
 /// By the names of --tuner.
 StrategyFactory strategyNamed(const std::string& name);
 
-/// The candidates of the samplers that give one, in order. Runs on all cores.
+/// The candidates of the samplers that give one, in order. The rules run on all cores.
 std::vector<Candidate> sampleAll(const SearchSpace& space, const std::vector<Sampler>& samplers);
 
 }  // namespace hone

@@ -95,6 +95,7 @@ def assert_matches_reference(model, inputs, *flags):
 @pytest.fixture(autouse=True)
 def work_in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HONE_CACHE_DIR", str(tmp_path / "hone-cache"))
 
 
 @pytest.fixture

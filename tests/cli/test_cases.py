@@ -31,6 +31,7 @@ MESSAGES_WITHOUT_A_CASE = {
     ),
     "cannot open its data file {}: {}": "needs a file that the user may not read",
     "cannot read {}: {}": "needs a disk that fails",
+    "a definition cannot take attribute {}; make it an input": "needs a definition in Python",
     "a trip must append one tensor to each sequence": "only ends one way of translating a loop",
 }
 

@@ -18,6 +18,14 @@ model = hone.load("cnn.onnx")
 db = hone.tune_tasks(hone.extract_tasks(model), "python.db", trials=6)
 module = hone.compile(model, database=db, require_tuned=True)
 np.save("python.npy", module.run(np.load("in.npz"))[0])
+np.save("session.npy", hone.InferenceSession("cnn.onnx").run(None, np.load("in.npz"))[0])
+
+a = hone.te.placeholder((4,), name="a")
+own = hone.te.create_model([a], [hone.te.compute((4,), lambda i: a[3 - i])])
+space = lambda s: s.unroll(s.get_loops(s.stages[-1])[0])
+hone.tune_tasks(hone.extract_tasks(own), "python.db", trials=2, space=space)
+module = hone.compile(own, database="python.db", require_tuned=True)
+assert module.run({"a": [1, 2, 3, 4]})[0].tolist() == [4, 3, 2, 1]
 """
 
 
@@ -37,6 +45,7 @@ def assert_command_works(hone, cnn):
     run(hone, "compile", model, "--tuning-records", "t.db", "--require-tuned")
     run(hone, "run", "module.tar", "-i", "in.npz", "-o", "out.npz", "--runner", f"{hone}-worker")
     assert_close([np.load("out.npz")["output_0"]], reference(model, inputs))
+    run(hone, "verify", "module.tar", model)
     configuration = run(hone, "compile", "--config", "corstone300", "--print-config")
     assert "cortex-m55" in configuration and str(ROOT) not in configuration
 
@@ -109,6 +118,7 @@ def test_pip_installs_from_a_folder_a_repository_and_a_wheel(cnn, tmp_path):
         os.chdir(f"use-{name}")
         assert_command_works(tmp_path / name / "bin/hone", cnn)
         run(tmp_path / name / "bin/python", "-c", SCRIPT)
-        assert_close([np.load("python.npy")], reference(*cnn))
+        for result in ("python.npy", "session.npy"):
+            assert_close([np.load(result)], reference(*cnn))
         (package,) = (tmp_path / name).glob("lib/*/site-packages/hone")
         assert (package / "py.typed").exists() and (package / "_native.pyi").exists()

@@ -197,5 +197,5 @@ def test_bad_calls_raise_what_is_wrong(cnn):
 def test_the_public_names_are_the_documented_ones():
     manual = (ROOT / "docs/python.md").read_text()
     names = {name for name in dir(hone) if not name.startswith("_")}
-    assert names == {*hone.__all__, "ray"}
+    assert names == {*hone.__all__, "ray", "te"}
     assert [name for name in names if f"hone.{name}" not in manual] == []

@@ -118,7 +118,7 @@ def sshd(tmp_path):
 
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
-    """The worker as docs/remote.md builds it."""
+    """The worker as docs/machines.md builds it."""
     if platform.machine() != "x86_64":
         pytest.skip("the cross compiler is installed on x86-64 only")
     folder = tmp_path_factory.mktemp("worker")

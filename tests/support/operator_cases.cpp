@@ -20,6 +20,8 @@ class CaseMaker {
       const int64_t width = large();
       const NodeId cache = g_.input({small(), width});
       result = g_.op(op, {cache, g_.input({small(), width})});
+    } else if (op == "compute" || op == "map") {
+      result = epilogue(op == "map" ? mapped() : computed());
     } else if (def.fusion <= Fusion::Broadcast) {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {
@@ -147,6 +149,30 @@ class CaseMaker {
     if (random_.chance(0.3))
       return g_.op("matmul", {left, transpose(g_, g_.input({batch, large(), depth}), {0, 2, 1})});
     return g_.op("matmul", {left, operand({random_.chance(0.5) ? batch : 1, depth, large()})});
+  }
+
+  NodeId mapped() {
+    Attrs attrs;
+    attrs.formula = "t0 = x0 - x1; if(t0 < float32(0), exp(t0), t0 * t0)";
+    const Shape extents = shape();
+    return g_.op("map", {g_.input(extents), operand(broadcastable(extents))}, attrs);
+  }
+
+  NodeId computed() {
+    const Shape extents{large(), large()};
+    const int64_t depth = large();
+    const std::string before = fmt::format("if(0 < i0, x0[i0 - 1, {}], float32(0))", depth - 1);
+    const std::string clamped =
+        fmt::format("x1[min(i0 * i1, {}), (i1 + 1) % {}]", depth - 1, extents[1]);
+    const std::string stencil =
+        before + " + x0[i0, 0] * if(0 < i0, x0[i0 - 1, 0], float32(1)) + " + clamped;
+    Attrs attrs{{"shape", extents}, {"reduction", {depth}}};
+    attrs.formula = random_.pick<std::string>(
+        {"reduce_min(x0[i0, i2] + x1[i2, i1])", "t0 = x0[i0, i2] - x1[i2, i1]; reduce_sum(t0 * t0)",
+         "reduce_sum(x0[i0, i2] * x1[i2, i1])",
+         "reduce_max(if(i2 <= i1, x0[i0, i2] * float32(i1 - i2), x1[i2, i1]))", stencil});
+    if (attrs.formula == stencil) attrs["reduction"] = {};
+    return g_.op("compute", {g_.input({extents[0], depth}), operand({depth, extents[1]})}, attrs);
   }
 
   NodeId blockMatmul() {

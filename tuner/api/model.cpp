@@ -39,10 +39,16 @@ Model load(const std::string& path, const InputShapes& inputShapes, const Hooks&
 }
 
 Model loadWith(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
+  return loadCustom(path, options, {}, hooks);
+}
+
+Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
+                 const Hooks& hooks) {
   ImportOptions import{options.inputShapes, {},
                        options.state,       options.keepVariables,
                        std::nullopt,        options.inputValues,
-                       options.outputNames, options.signature};
+                       options.outputNames, options.signature,
+                       std::move(custom)};
   if (options.maxExtent != 0) import.maxExtent = options.maxExtent;
   for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
   for (const auto& [name, shape] : options.inputShapes)

@@ -52,8 +52,11 @@ void report(const Coverage& coverage, bool hadDatabases, const Hooks& hooks) {
                                          costliest.task.workload.name, costliest.miss.reason));
 }
 
+}  // namespace
+
 Module compileUnder(std::optional<double> maxError, const Model& model, const BuildOptions& build,
-                    const CompileOptions& options, const Hooks& hooks) {
+                    const CompileOptions& options, const Hooks& hooks,
+                    const std::map<std::string, std::string>& traces) {
   checkModuleName(options.moduleName);
   std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
   Session session = openSession(model, build, hooks, databases);
@@ -64,7 +67,8 @@ Module compileUnder(std::optional<double> maxError, const Model& model, const Bu
   }
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
     callIfSet(session.plan() ? hooks.onNote : hooks.onWarning, sentence);
-  const Coverage coverage = session.schedulesFrom(databases);
+  Coverage coverage = session.schedulesFrom(databases);
+  imposeTraces(coverage, traces, session.target());
   if (options.requireTuned) requireFullCoverage(coverage);
   report(coverage, !databases.empty(), hooks);
   const auto state = std::make_shared<Module::State>();
@@ -74,8 +78,6 @@ Module compileUnder(std::optional<double> maxError, const Model& model, const Bu
   state->manifest = readManifest(state->folder.path());
   return Module(state);
 }
-
-}  // namespace
 
 std::vector<TensorInfo> Module::inputs() const { return infosOf(state->manifest.inputs); }
 std::vector<TensorInfo> Module::outputs() const { return infosOf(state->manifest.outputs); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "search/space.h"
 #include "tuner/api/hone/hone.h"
 #include "tuner/fleet/fleet.h"
 #include "tuner/session/session.h"
@@ -17,6 +18,24 @@ struct Task::State {
   std::shared_ptr<const Session> session;
 };
 
+/// What Python's users add to a job. A task goes by its name. These may throw as hooks may.
+struct Extensions {
+  decltype(Customs::space) space;
+  bool keepsRules = false;
+  std::function<std::vector<double>(const std::string&, const std::vector<Candidate>&)> rank;
+  std::function<void(const std::string&, const Trial&)> onTrial;
+  std::string identity;  ///< Tells this job from one with another space or cost model.
+};
+
+/// As loadWith(), with operators of the user's own.
+Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
+                 const Hooks& hooks);
+
+/// As compile() or compileWithin(). `traces`, by workload key, come before any record.
+Module compileUnder(std::optional<double> maxError, const Model& model, const BuildOptions& build,
+                    const CompileOptions& options, const Hooks& hooks,
+                    const std::map<std::string, std::string>& traces = {});
+
 Listener listenerFor(const Hooks& hooks);
 Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks,
                     std::span<hone::Database> databases = {});
@@ -26,7 +45,7 @@ std::vector<std::string> pathsOf(const std::vector<Database>& databases);
 /// As tuneTasks(), measured by `fleet` unless that is null. Its calls may throw as hooks may.
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
             const TuneOptions& options, const std::optional<ErrorBudget>& budget,
-            const Hooks& hooks, bool usesBudget = false);
+            const Hooks& hooks, bool usesBudget = false, const Extensions& extensions = {});
 
 template <class... Arguments>
 void callIfSet(const std::function<void(Arguments...)>& hook,

@@ -109,6 +109,35 @@ void connect(JobPlan& plan, Shield& shield, const TuneOptions& options, const Ho
   };
 }
 
+Customs shieldedCustoms(const Extensions& extensions, Shield& shield, const std::string& task) {
+  Customs customs{.keepsRules = extensions.keepsRules};
+  if (extensions.space) {
+    customs.space = [&](Sketch& sketch) {
+      std::string refusal = "the job is ending";
+      shield.call([&] { refusal = extensions.space(sketch); });
+      return refusal;
+    };
+  }
+  if (extensions.rank) {
+    customs.rank = [&extensions, &shield, task](const std::vector<Candidate>& candidates) {
+      std::vector<double> times(candidates.size(), 1);
+      shield.call([&] { times = extensions.rank(task, candidates); });
+      return times;
+    };
+  }
+  return customs;
+}
+
+void extend(JobPlan& plan, Shield& shield, const Extensions& extensions) {
+  plan.request.settings += extensions.identity;
+  plan.options.customsFor = [&](const hone::Task& task) {
+    return shieldedCustoms(extensions, shield, task.workload.name);
+  };
+  plan.options.onTrial = [&](const hone::Task& task, const Trial& trial) {
+    shield.call([&] { callIfSet(extensions.onTrial, task.workload.name, trial); });
+  };
+}
+
 }  // namespace
 
 Database::Database(const std::string& path) {
@@ -135,7 +164,7 @@ std::int64_t Database::merge(const std::vector<Database>& others) const {
 
 void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& database,
             const TuneOptions& options, const std::optional<ErrorBudget>& budget,
-            const Hooks& hooks, bool usesBudget) {
+            const Hooks& hooks, bool usesBudget, const Extensions& extensions) {
   require(options.seconds >= 0 && options.trials >= 0, "a budget cannot be negative");
   // An empty share of some tasks still leaves a database to merge.
   if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
@@ -152,6 +181,7 @@ void tuneOn(Fleet* fleet, const std::vector<Task>& tasks, const Database& databa
   plan.worker.command = options.runner;
   Shield shield;
   connect(plan, shield, options, hooks);
+  extend(plan, shield, extensions);
   std::optional<ShieldedFleet> shielded;
   if (fleet != nullptr) plan.fleet = &shielded.emplace(*fleet, shield);
   try {

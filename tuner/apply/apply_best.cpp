@@ -202,6 +202,25 @@ Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const P
   return coverage;
 }
 
+void imposeTraces(Coverage& coverage, const std::map<std::string, std::string>& traces,
+                  const Target& target) {
+  for (const auto& [key, text] : traces) {
+    const auto applied = std::ranges::find(
+        coverage.tasks, key, [](const AppliedTask& one) { return one.task.workload.key; });
+    require(applied != coverage.tasks.end(),
+            "a schedule is for none of this model's tasks; extract those with the same settings");
+    const Task task = applied->task;
+    const Candidate candidate = withContext("the schedule of " + task.workload.name, [&] {
+      return *SearchSpace(*task.function, target).replay(*parseTrace(text));
+    });
+    *applied = {.task = task,
+                .trace = candidate.trace,
+                .miss = {"its schedule was given"},
+                .estimatedCycles = task.weight * candidate.features.estimatedCycles,
+                .cpu = applied->cpu};
+  }
+}
+
 Coverage forAllVariants(const PreparedModel& model,
                         const std::function<Coverage(const Target&, int variant)>& scheduleFor) {
   if (model.variants.empty()) return scheduleFor(model.target, 0);

@@ -56,6 +56,11 @@ struct Coverage {
 Coverage applyBest(const std::vector<Task>& tasks, const Target& target, const PassContext& context,
                    std::span<Database> databases);
 
+/// Gives the tasks with these workload keys these traces, in the first variant. They count as not
+/// tuned. Fails if one is of no task, or does not replay.
+void imposeTraces(Coverage& coverage, const std::map<std::string, std::string>& traces,
+                  const Target& target);
+
 /// Joins what `scheduleFor` gives for each of the model's targets.
 Coverage forAllVariants(const PreparedModel& model,
                         const std::function<Coverage(const Target&, int variant)>& scheduleFor);

@@ -124,6 +124,15 @@ struct RunFlags {
   std::string runner;
 };
 
+struct VerifyFlags {
+  std::string package;
+  ModelFlags model;  ///< Only its path, the inputs' values and the signature.
+  std::string inputs;
+  double tolerance = 1e-3;
+  bool usesInterpreter = false;
+  std::string runner;
+};
+
 struct InspectFlags {
   ModelFlags model;  ///< Only those of its import.
   bool operators = false;
@@ -149,6 +158,7 @@ struct DatabaseFlags {
 void tune(const TuneFlags& flags);
 void compile(const CompileFlags& flags);
 void run(const RunFlags& flags);
+void verify(const VerifyFlags& flags);
 void inspect(const InspectFlags& flags);
 void printStatus(const DatabaseFlags& flags);
 void writeReport(const DatabaseFlags& flags);

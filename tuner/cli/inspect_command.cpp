@@ -18,7 +18,7 @@ void printOperatorTable(std::string_view format, const std::vector<OperatorFamil
 
 void printPorts(std::string_view title, const std::vector<ModelSummary::Port>& ports) {
   fmt::print("{}:\n", title);
-  for (const auto& [name, type] : ports) fmt::print("  {} {}\n", quote(name), type);
+  for (const ModelSummary::Port& port : ports) fmt::print("  {} {}\n", quote(port.name), port.type);
 }
 
 void printTasks(const Json& tasks) {

@@ -225,6 +225,25 @@ void addRun(CLI::App& app, RunFlags& flags) {
   command.callback([&] { run(flags); });
 }
 
+void addVerify(CLI::App& app, VerifyFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("verify", "Compare a package's results and time with its model's");
+  command.add_option("PACKAGE", flags.package, "From hone compile")->required();
+  command.add_option("MODEL", flags.model.path, "The model that it was compiled from")->required();
+  command.add_option("-i,--inputs", flags.inputs, "An .npz keyed by input name; else random ones");
+  command.add_option("--tolerance", flags.tolerance, "The largest relative L2 error of an output")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command.add_flag("--interpreter", flags.usesInterpreter,
+                   "Compare with hone's interpreter, even if the model's runtime is installed");
+  command.add_option("--input-value", flags.model.inputValues, "Repeatable. As it was compiled")
+      ->type_name("NAME=V")
+      ->allow_extra_args(false);
+  command.add_option("--signature", flags.model.signature, "As it was compiled")->type_name("KEY");
+  addRunner(command, flags.runner);
+  command.callback([&] { verify(flags); });
+}
+
 void addInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("inspect", "Print a model's operators, or the records in a package");
@@ -338,6 +357,7 @@ int dispatch(int argc, char** argv) {
   TuneFlags tuneFlags;
   CompileFlags compileFlags;
   RunFlags runFlags;
+  VerifyFlags verifyFlags;
   InspectFlags inspectFlags;
 
   std::string config;
@@ -346,6 +366,7 @@ int dispatch(int argc, char** argv) {
   addTune(app, tuneFlags, config);
   addCompile(app, compileFlags, config);
   addRun(app, runFlags);
+  addVerify(app, verifyFlags);
   addInspect(app, inspectFlags);
   DatabaseCommands databaseCommands(app, config);
   std::string shell;

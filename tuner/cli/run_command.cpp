@@ -2,33 +2,14 @@
 #include <numeric>
 
 #include "compiler/package/npz.h"
-#include "compiler/package/package.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
-#include "compiler/support/random.h"
 #include "compiler/support/text.h"
 #include "tuner/cli/commands.h"
-#include "tuner/device/deployed_model.h"
+#include "tuner/cli/run_inputs.h"
 
 namespace hone::cli {
 namespace {
-
-std::unique_ptr<DeployedModel> loadPackage(const std::string& path, const std::string& runner) {
-  constexpr double kReconnectSeconds = 30;
-  const TempFolder folder;
-  extractPackage(path, folder.path());
-  return withContext(path, [&] {
-    return deploy(folder.path(),
-                  {.command = runner, .reconnectSeconds = kReconnectSeconds, .onWarning = warn});
-  });
-}
-
-Tensor filled(const TensorType& type, const std::string& mode, Random& random) {
-  if (mode == "random") return Tensor::random(type, random);
-  if (mode == "zeros") return Tensor(type);
-  return isFloat(type.dtype) ? Tensor::ofReals(type, std::vector(type.elements(), 1.0))
-                             : Tensor::ofIntegers(type, Shape(type.elements(), 1));
-}
 
 /// As tvmc does: the positions of the largest values of the first row, and below them the values.
 void printTop(const std::vector<std::pair<std::string, Tensor>>& outputs, int limit) {
@@ -45,47 +26,6 @@ void printTop(const std::vector<std::pair<std::string, Tensor>>& outputs, int li
   std::ranges::transform(order, values.begin(),
                          [&](int64_t i) { return fmt::format("{:.8g}", scores.real(i)); });
   fmt::print("[[{}]\n [{}]]\n", join(order, " "), join(values, " "));
-}
-
-/// With the caches empty, as they are in a first run.
-Point longestRun(const Manifest& manifest) {
-  Point point;
-  for (const auto& [name, symbol, isMeasured] : manifest.dimensions) {
-    const auto hasIt = [&](const NamedType& input) {
-      return contains(input.type.varying, Dim(symbol));
-    };
-    point.push_back(std::ranges::any_of(manifest.inputs, hasIt) ? symbol.range.highest
-                                                                : symbol.range.lowest);
-  }
-  return point;
-}
-
-std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
-                              const std::string& fillMode) {
-  std::map<std::string, TensorType> expected;
-  for (const auto& [name, type] : manifest.inputs) expected[name] = type;
-  std::map<std::string, Tensor> given;
-  if (!path.empty()) given = readNpz(path, expected);
-  std::vector<NamedType> known;
-  std::vector<Shape> shapes;
-  for (const NamedType& input : manifest.inputs) {
-    if (!given.contains(input.name)) continue;
-    known.push_back(input);
-    shapes.push_back(given.at(input.name).type().shape);
-  }
-  // What the given arrays leave open is as long as it may be.
-  const Point point = withContext(
-      path, [&] { return pointOf(manifest.dimensions, known, shapes, longestRun(manifest)); });
-  Random random(0);
-  std::vector<Tensor> inputs;
-  for (const auto& [name, type] : manifest.inputs) {
-    const bool isGiven = given.contains(name);
-    if (!isGiven && !path.empty())
-      warn(fmt::format("{} has no {}; filling it with {}", path, quote(name),
-                       fillMode == "random" ? "random values" : fillMode));
-    inputs.push_back(isGiven ? given.at(name) : filled(type.at(point), fillMode, random));
-  }
-  return inputs;
 }
 
 void printRunTimes(DeployedModel& module, int repeat, int number) {
@@ -148,7 +88,7 @@ void run(const RunFlags& flags) {
     requireNoDatabase(flags.outputs);
   }
   const std::unique_ptr<DeployedModel> module = loadPackage(flags.package, flags.runner);
-  const std::vector<Tensor> inputs = inputsFor(module->manifest(), flags.inputs, flags.fillMode);
+  const std::vector<Tensor> inputs = inputsFor(module->manifest(), flags.inputs, {flags.fillMode});
   std::vector<std::pair<std::string, Tensor>> outputs;
   for (const Tensor& output : withContext(flags.package, [&] { return module->run(inputs); }))
     outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);

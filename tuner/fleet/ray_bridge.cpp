@@ -14,17 +14,12 @@ constexpr const char* kAdvice =
     "--ray needs hone's Python package with its ray extra: run pip install \".[ray]\" in hone's "
     "source, and use that hone or set HONE_PYTHON to that Python";
 
-std::string python() {
-  const char* given = std::getenv("HONE_PYTHON");
-  return given != nullptr && *given != '\0' ? given : "python3";
-}
-
 /// Calls the methods of the Python class RayFleet. A call and its result are a line of JSON each.
 class RayBridge : public Fleet {
  public:
   RayBridge(const RayCluster& cluster, const std::function<bool()>& isInterrupted)
       // -P keeps the current folder, where anything may be named hone or ray, off the path.
-      : child_({python(), "-P", "-m", "hone._ray_bridge"}, Process::Stderr::Inherit),
+      : child_({pythonProgram(), "-P", "-m", "hone._ray_bridge"}, Process::Stderr::Inherit),
         isInterrupted_(isInterrupted) {
     call({"connect", cluster.address, cluster.cores, cluster.actorsPerNode});
     isConnected_ = true;

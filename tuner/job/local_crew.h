@@ -12,7 +12,7 @@ class LocalCrew : public Crew {
   LocalCrew(const Target& target, const TuneOptions& options, Runner& runner)
       : target_(target),
         runner_(runner),
-        node_({target, runner, options.sampling, options.makeStrategy}) {}
+        node_({target, runner, options.sampling, options.makeStrategy, options.customsFor}) {}
 
   int size() const override { return 1; }
   bool isReferee(int /*node*/) const override { return true; }

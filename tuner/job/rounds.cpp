@@ -307,6 +307,7 @@ class Rounds {
     for (const Trial& trial : result.trials) {
       bulletin_.addResult(round.task, trial);
       bulletin_.addSample(workload.key, database_.homeHost(), trial);
+      options_.onTrial(tasks_[round.task], trial);
     }
   }
 

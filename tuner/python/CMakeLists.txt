@@ -16,7 +16,7 @@ foreach(module IN LISTS modules)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN hone native.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN hone native.cpp native_schedules.cpp)
 target_link_libraries(_native PRIVATE hone_api)
 target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,20 +1,16 @@
 // hone._native: hone.h, nearly word for word. The package's Python modules give it its public
 // shape.
-#include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
 
+#include "compiler/frontend/ir_text.h"
+#include "compiler/frontend/model.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
-#include "tuner/api/state.h"
 #include "tuner/fleet/fleet_node.h"
+#include "tuner/python/bindings.h"
+#include "tuner/session/outputs.h"
 
-namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace hone::v1 {
@@ -91,19 +87,89 @@ void bindErrors(nb::module_& module) {
   });
 }
 
+/// Takes the inputs' types and the attributes. Returns IR text, or else why there is none.
+using Definition = std::function<std::pair<std::string, std::string>(
+    std::vector<std::optional<std::pair<std::string, Shape>>>, decltype(CustomNode::attributes))>;
+
+CustomOperator asOperator(const Definition& definition) {
+  return [definition](const CustomNode& node) {
+    std::vector<std::optional<std::pair<std::string, Shape>>> types(node.inputs.size());
+    for (int i = 0; i < count(types); ++i) {
+      if (const std::optional<TensorType>& type = node.inputs[i])
+        types[i].emplace(info(type->dtype).name, type->shape);
+    }
+    const auto [text, refusal] = definition(types, node.attributes);
+    if (!refusal.empty()) throw Error(refusal);
+    return text;
+  };
+}
+
+using AxisRow = std::pair<int64_t, nb::str>;
+using PortRow = std::tuple<nb::str, std::string, std::optional<std::vector<AxisRow>>>;
+
+std::vector<PortRow> rowsOf(const std::vector<ModelSummary::Port>& ports) {
+  std::vector<PortRow> rows;
+  for (const ModelSummary::Port& port : ports) {
+    std::optional<std::vector<AxisRow>> axes;
+    if (port.axes) {
+      axes.emplace();
+      for (const auto& [extent, name] : *port.axes) axes->emplace_back(extent, decoded(name));
+    }
+    rows.emplace_back(decoded(port.name), port.dtype, axes);
+  }
+  return rows;
+}
+
+void bindModelFiles(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def("text", [](const Model& self) { return decoded(print(self.state->source.module)); })
+      .def("data_files",
+           [](const Model& self) {
+             std::vector<nb::bytes> paths;
+             for (const std::string& path : self.state->source.dataFiles)
+               paths.emplace_back(path.data(), path.size());
+             return paths;
+           })
+      .def("save", [](const Model& self, const nb::bytes& given) {
+        const std::string path = pathFrom(given);
+        requireSeparateOutput(path, self.state->files);
+        requireNoDatabase(path);
+        replaceFile(path, [&](const std::string& partial) {
+          writeFile(partial, print(self.state->source.module));
+        });
+      });
+  module.def("parse", [](const std::string& text, const std::string& name) {
+    return Model(std::make_shared<const Model::State>(Model::State{{name, parseIr(text)}}));
+  });
+  module.def("ports", [](const nb::bytes& given) {
+    const std::string path = pathFrom(given);
+    const std::unique_ptr<ModelFile> file = openModel(path);
+    const ModelSummary summary = withContext(path, [&] { return file->summary(); });
+    std::vector<nb::str> operators;
+    for (const auto& [type, uses] : summary.operators) operators.push_back(decoded(type));
+    return std::tuple(rowsOf(summary.inputs), rowsOf(summary.outputs), operators);
+  });
+  module.def("describe_target", [](const std::string& text) {
+    const Target target = parseTarget(text);
+    return fmt::format("{} {}", print(target), join(target.features, ","));
+  });
+}
+
 void bindModels(nb::module_& module) {
-  const nb::class_<Model> model(module, "Model");
   module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
                         const std::map<std::string, std::pair<int64_t, int64_t>>& dims,
                         const std::vector<std::string>& state, bool keepVariables,
                         int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
-                        const std::vector<std::string>& outputNames, const std::string& signature) {
+                        const std::vector<std::string>& outputNames, const std::string& signature,
+                        const std::map<std::string, Definition>& definitions) {
     LoadOptions options{shapes,    {},          state,       keepVariables,
                         maxExtent, inputValues, outputNames, signature};
     for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
     const std::string text = pathFrom(path);
+    CustomOperators custom;
+    for (const auto& [type, definition] : definitions) custom[type] = asOperator(definition);
     const nb::gil_scoped_release unlock;
-    return loadWith(text, options, pythonHooks());
+    return loadCustom(text, options, custom, pythonHooks());
   });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
@@ -136,7 +202,7 @@ void bindTuning(nb::module_& module) {
       [](const std::vector<Task>& tasks, const Database& database, double seconds, int64_t trials,
          uint64_t seed, bool again, const std::string& runner, const Callback& callback,
          std::optional<double> maxError, const nb::bytes& sampleInputs, nb::handle fleet,
-         bool usesBudget) {
+         bool usesBudget, const Extensions& extensions) {
         const auto onProgress = [&](const Progress& now) {
           callback(now.seconds, now.trials, now.task, now.modelSeconds, now.untunedSeconds);
         };
@@ -146,10 +212,11 @@ void bindTuning(nb::module_& module) {
         if (sampleInputs.size() > 0) budget = {maxError.value_or(0), pathFrom(sampleInputs)};
         const nb::gil_scoped_release unlock;
         tuneOn(chosen, tasks, database, {seconds, trials, seed, again, runner, onProgress}, budget,
-               pythonHooks(), usesBudget);
+               pythonHooks(), usesBudget, extensions);
       },
       "tasks"_a, "database"_a, "seconds"_a, "trials"_a, "seed"_a, "again"_a, "runner"_a,
-      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none(), "use_budget"_a);
+      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none(), "use_budget"_a,
+      "extensions"_a);
   nb::class_<FleetNode>(module, "FleetNode")
       .def(nb::init())
       .def("handle", &FleetNode::handle, Unlocked());
@@ -191,13 +258,13 @@ void bindModules(nb::module_& module) {
   module.def(
       "compile",
       [](const Model& source, const BuildOptions& build, const std::vector<Database>& databases,
-         bool requireTuned, const std::string& name, std::optional<double> maxError) {
-        const CompileOptions options{databases, requireTuned, name};
-        return maxError ? compileWithin(*maxError, source, build, options, pythonHooks())
-                        : compile(source, build, options, pythonHooks());
+         bool requireTuned, const std::string& name, std::optional<double> maxError,
+         const std::map<std::string, std::string>& traces) {
+        return compileUnder(maxError, source, build, {databases, requireTuned, name}, pythonHooks(),
+                            traces);
       },
       "model"_a, "build"_a, "databases"_a, "require_tuned"_a, "name"_a, "max_error"_a.none(),
-      Unlocked());
+      "traces"_a, Unlocked());
   module.def("load_module", [](const nb::bytes& path) {
     const std::string text = pathFrom(path);
     const nb::gil_scoped_release unlock;
@@ -213,7 +280,9 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   module.def("version", &hone::v1::version);
   hone::v1::bindErrors(module);
+  hone::v1::bindModelFiles(module);
   hone::v1::bindModels(module);
+  hone::v1::bindSchedules(module);
   hone::v1::bindTuning(module);
   hone::v1::bindModules(module);
 }

@@ -15,7 +15,8 @@ uint64_t seedFor(const Assignment& assignment) {
 TaskTuner::TaskTuner(const Assignment& assignment, TuningBench& bench)
     : bench_(bench),
       space_(*assignment.task.function, bench.target),
-      strategy_(bench.makeStrategy(space_, bench.model, seedFor(assignment))),
+      searched_(space_.with(bench.customsFor(assignment.task))),
+      strategy_(bench.makeStrategy(searched_, bench.model, seedFor(assignment))),
       measurer_(space_, assignment.task.workload.key, bench.runner, bench.sampling,
                 assignment.task.constants) {}
 

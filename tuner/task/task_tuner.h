@@ -12,6 +12,7 @@ struct TuningBench {
   Runner& runner;
   Sampling sampling;
   StrategyFactory makeStrategy = makeEvolutionarySearch;
+  std::function<Customs(const Task&)> customsFor = [](const Task&) { return Customs(); };
   CostModel model;
 };
 
@@ -40,6 +41,7 @@ class TaskTuner {
 
   TuningBench& bench_;
   SearchSpace space_;
+  SearchSpace searched_;  ///< With the user's customs, which the default schedule knows nothing of.
   std::unique_ptr<Strategy> strategy_;
   Measurer measurer_;
   std::string incumbentTrace_;

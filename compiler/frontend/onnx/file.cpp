@@ -17,14 +17,18 @@ ModelSummary::Port describe(const onnx::ValueInfoProto& port) {
     return {port.name(), port.type().value_case() != 0 ? "not a tensor" : "?"};
   const auto& type = port.type().tensor_type();
   std::vector<std::string> extents;
+  std::vector<ModelSummary::Axis> axes;
   for (const auto& dim : type.shape().dim()) {
     const bool isFixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    axes.push_back({isFixed ? dim.dim_value() : -1, dim.dim_param()});
     extents.push_back(isFixed                   ? std::to_string(dim.dim_value())
                       : dim.dim_param().empty() ? "?"
                                                 : printable(dim.dim_param()));
   }
-  return {port.name(), fmt::format("{}[{}]", onnxTypeName(type.elem_type()),
-                                   type.has_shape() ? join(extents, ",") : "...")};
+  return {port.name(),
+          fmt::format("{}[{}]", onnxTypeName(type.elem_type()),
+                      type.has_shape() ? join(extents, ",") : "..."),
+          onnxTypeName(type.elem_type()), type.has_shape() ? std::optional(axes) : std::nullopt};
 }
 
 /// With -1 for each extent that is open.
@@ -105,7 +109,8 @@ class OnnxFile : public ModelFile {
     // A branch that is not taken may hold anything.
     ModelSummary certain;
     const OperatorCounter counter(model_, false, certain);
-    if (!certain.unsupported().empty()) summary().requireSupported();
+    certain.admit(options.customOperators);
+    if (!certain.unsupported().empty()) requireSupported(options);
     require(opset_ >= kOldestOpset,
             "opset {} is too old; raise it to {} or later with onnx.version_converter", opset_,
             kOldestOpset);
@@ -141,6 +146,12 @@ class OnnxFile : public ModelFile {
   }
 
  private:
+  void requireSupported(const ImportOptions& options) const {
+    ModelSummary all = summary();
+    all.admit(options.customOperators);
+    all.requireSupported();
+  }
+
   Model convert(InputBinder& binder, OnnxTensorReader& tensors, const ImportOptions& options) {
     Graph graph;
     Builder builder(graph);
@@ -166,7 +177,8 @@ class OnnxFile : public ModelFile {
                  const ImportOptions& options) {
     onnx::GraphProto& proto = *model_.mutable_graph();
     builder.onEquality = std::bind_front(&InputBinder::learn, &binder);
-    OnnxWalker walker(builder, tensors, functionsOf(model_), [&] { summary().requireSupported(); });
+    OnnxWalker walker(builder, tensors, functionsOf(model_), [&] { requireSupported(options); });
+    walker.customOperators = options.customOperators;
     OnnxWalker::Scope scope{.opset = opset_};
     addInputs(builder, walker, scope, binder, options);
     auto values = initializers_.begin();

@@ -3,6 +3,7 @@
 #include <set>
 #include <variant>
 
+#include "compiler/frontend/custom_operators.h"
 #include "compiler/ops/value.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -81,6 +82,7 @@ class OnnxNode {
   }
   /// One of `options`, of which the first is the default.
   std::string choice(const std::string& name, const std::vector<std::string>& options);
+  const OnnxAttributes& attributes() const { return attributes_; }
   /// Marks an attribute that cannot change the result.
   void ignore(const std::string& name) { read_.insert(name); }
   /// Fails if the converter passed over an attribute or a trailing input, since the result might
@@ -118,6 +120,8 @@ struct OnnxResults {
 using OnnxConverter = std::function<OnnxResults(OnnxNode&)>;
 /// By operator, with its domain and a dot in front unless that is the default one.
 using OnnxConverters = std::map<std::string_view, OnnxConverter>;
+
+Values convertCustom(OnnxNode& node, const CustomOperator& definition);
 
 OnnxConverters onnxElementwiseConverters();
 OnnxConverters onnxActivationConverters();

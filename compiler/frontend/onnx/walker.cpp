@@ -227,7 +227,8 @@ void OnnxWalker::requireBatchKept(const std::string& type, const OnnxNode& node,
 
 Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& proto, Values inputs) {
   const OnnxConverter* converter = findOnnxConverter(typeOf(proto));
-  if (converter == nullptr) {
+  const auto custom = customOperators.find(typeOf(proto));
+  if (converter == nullptr && custom == customOperators.end()) {
     builder_.needsUser = true;
     onUnsupported_();
   }
@@ -242,7 +243,8 @@ Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& prot
   checkOperands(typeOf(proto), node);
   const int firstNew = builder_.graph.size();
   builder_.label = labelOf(proto);
-  Values results = (*converter)(node).values;
+  Values results = custom != customOperators.end() ? convertCustom(node, custom->second)
+                                                   : (*converter)(node).values;
   node.requireAllRead();
   if (newBatch && !results.empty()) requireBatchKept(typeOf(proto), node, results[0]);
   if (!node.warning.empty())

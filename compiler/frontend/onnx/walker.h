@@ -53,6 +53,7 @@ class OnnxWalker {
 
   /// The extent that the user gave a batch which the model fixes at 1.
   std::optional<Dim> newBatch;
+  CustomOperators customOperators;  ///< These come before the converters.
 
  private:
   OnnxAttribute readAttribute(const Scope& scope, const onnx::AttributeProto& proto);

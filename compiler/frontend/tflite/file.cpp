@@ -11,15 +11,20 @@ namespace {
 
 ModelSummary::Port describe(const tfl::Subgraph& graph, int64_t index) {
   const tfl::Tensor& tensor = entry(graph.tensors(), index, "tensor");
-  std::string type = lowerCase(tfl::EnumNameTensorType(tensor.type()));
-  type += print(listOf(tensor.shape()));
-  if (const Shape signature = listOf(tensor.signature()); contains(signature, -1))
+  const std::string dtype = lowerCase(tfl::EnumNameTensorType(tensor.type()));
+  Shape shape = listOf(tensor.shape());
+  std::string type = dtype + print(shape);
+  if (const Shape signature = listOf(tensor.signature()); contains(signature, -1)) {
     type += ", resizable as " + print(signature);
+    shape = signature;
+  }
+  std::vector<ModelSummary::Axis> axes;
+  for (const int64_t extent : shape) axes.push_back({extent});
   const tfl::Quantization* quantization = tensor.quantization();
   if (quantization != nullptr && sizeOf(quantization->scales()) == 1)
     type += fmt::format(", scale {}, zero point {}", quantization->scales()->Get(0),
                         join(listOf(quantization->zero_points()), ","));
-  return {nameOf(graph, index), type};
+  return {nameOf(graph, index), type, dtype, axes};
 }
 
 void countOperators(const tfl::Model& model, const TflitePart& part, ModelSummary& summary) {

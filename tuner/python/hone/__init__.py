@@ -9,22 +9,35 @@ Warnings and notes go to the logger named "hone".
 
 from hone import _native
 from hone import ray as ray
+from hone import te as te
 from hone._database import Database
+from hone._extensions import Candidate, CostModel, Trial
 from hone._model import Model, PassContext, Task, extract_tasks, load
 from hone._module import Module, TensorInfo, compile, load_module
 from hone._native import Error
+from hone._schedule import Loop, Schedule, Stage
+from hone._session import InferenceSession
+from hone._session_ranges import NodeArg
 from hone._tuning import Progress, tune_tasks
 
 __version__ = _native.version()
 __all__ = [
+    "Candidate",
+    "CostModel",
     "Database",
     "Error",
+    "InferenceSession",
+    "Loop",
     "Model",
     "Module",
+    "NodeArg",
     "PassContext",
     "Progress",
+    "Schedule",
+    "Stage",
     "Task",
     "TensorInfo",
+    "Trial",
     "compile",
     "extract_tasks",
     "load",

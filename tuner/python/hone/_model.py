@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Literal, Self
 
-from hone import _native
+from hone import _custom, _native
 from hone._database import StrPath
 
 Setting = str | Mapping[str, object]
@@ -12,11 +12,19 @@ Precision = Literal["float32", "int16", "int8", "bfloat16"]
 
 
 class Model:
-    """A model from hone.load()."""
+    """A model from `hone.load` or `hone.te.create_model`."""
 
     def __init__(self, handle: _native.Model, path: str) -> None:
         self._handle = handle
         self._path = path
+
+    def text(self) -> str:
+        """Its IR text, with the weights."""
+        return self._handle.text()
+
+    def save(self, path: StrPath) -> None:
+        """Writes that text, which `hone.load` and the commands take as a model."""
+        self._handle.save(os.fsencode(path))
 
     def __repr__(self) -> str:
         return f"<hone.Model {self._path!r}>"
@@ -40,7 +48,7 @@ def load(
     output_names: Sequence[str] | None = None,
     signature: str | None = None,
 ) -> Model:
-    """Reads an ONNX or TFLite file.
+    """Reads an ONNX or TFLite file, or IR text.
 
     `input_shapes` fixes whole inputs. `dims` gives a dimension one extent, or a range as a pair of
     its least and its greatest. `state` ties outputs to the inputs of the next run, as in
@@ -68,6 +76,7 @@ def load(
         {name: _as_numbers(value) for name, value in (input_values or {}).items()},
         [output_names] if isinstance(output_names, str) else list(output_names or ()),
         signature or "",
+        _custom.definitions(),
     )
     return Model(handle, os.fspath(path))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hone import _native
 from hone._database import Database, StrPath
 from hone._model import Model, Precision, Setting, build_options, model_handle
+from hone._schedule import Schedule
 
 # NumPy is imported where it is used, since the hone command starts through this package.
 if TYPE_CHECKING:
@@ -122,6 +123,7 @@ def compile(
     check_indices: bool = False,
     max_error: float | None = None,
     precision: Precision | None = None,
+    schedules: Iterable[Schedule] = (),
 ) -> Module:
     """Builds with the best records, under the current PassContext.
 
@@ -130,6 +132,8 @@ def compile(
 
     `max_error` takes the fastest plan within that error, of those that tuning with one has stored.
     `precision` rounds the operands of all products instead, and its error is unmeasured.
+
+    The tasks of `schedules` are built with those, in place of any record.
     """
     paths = [database] if isinstance(database, str | os.PathLike) else database or []
     return Module(
@@ -140,6 +144,7 @@ def compile(
             bool(require_tuned),
             module_name,
             max_error,
+            {schedule._workload_key: schedule.trace for schedule in schedules},
         )
     )
 

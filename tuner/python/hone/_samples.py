@@ -28,6 +28,18 @@ def _save(path: Path, inputs: Mapping[str, ArrayLike]) -> None:
                 np.save(member, np.asarray(value), allow_pickle=False)
 
 
+def runs_in(samples: Samples) -> list[Mapping[str, ArrayLike]]:
+    import numpy as np
+
+    if not isinstance(samples, str | os.PathLike):
+        return [samples] if isinstance(samples, Mapping) else list(samples)
+    runs: list[Mapping[str, ArrayLike]] = []
+    for path in sorted(Path(samples).glob("[!.]*.npz")):
+        with np.load(path) as arrays:
+            runs.append(dict(arrays))
+    return runs
+
+
 @contextmanager
 def sample_folder(samples: Samples | None) -> Iterator[bytes]:
     """A folder with one .npz file for each run; empty bytes without samples."""

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from hone import _native
 from hone._database import Database, StrPath
+from hone._extensions import CostModel, Space, Trial, native_extensions
 from hone._model import Task
 from hone._samples import Samples, sample_folder
 
@@ -49,8 +50,10 @@ def run_job(
     use_budget: bool,
     runner: str = "",
     open_fleet: Callable[[int], AbstractContextManager[object]] | None = None,
+    extend: Callable[[list[Task]], _native.Extensions] = native_extensions,
 ) -> Database:
     """`open_fleet` gets the cores that each node needs."""
+    tasks = list(tasks)
     handles = []
     for task in tasks:
         if not isinstance(task, Task):
@@ -62,6 +65,7 @@ def run_job(
         raise _native.Error("max_error is measured on sample_inputs; give both, or neither")
     seconds = _seconds_in(time_budget)
     result = Database(database)
+    extensions = extend(tasks)
 
     def report(seconds: float, trials: int, task: str, best: float, untuned: float) -> None:
         if callback is not None:
@@ -84,6 +88,7 @@ def run_job(
             samples,
             fleet,
             bool(use_budget),
+            extensions,
         )
     return result
 
@@ -101,6 +106,10 @@ def tune_tasks(
     max_error: float | None = None,
     sample_inputs: Samples | None = None,
     use_budget: bool = False,
+    space: Space | None = None,
+    builtin_rules: bool = False,
+    cost_model: CostModel | None = None,
+    on_trial: Callable[[Trial], object] | None = None,
 ) -> Database:
     """Tunes until the first budget is spent, or for 1000 trials without one.
 
@@ -112,6 +121,12 @@ def tune_tasks(
     With `max_error`, the job also chooses each layer's arithmetic, so that the outputs stay within
     that relative error on `sample_inputs`: a folder of .npz files, or one dict of arrays per run.
     For a model with ranges, `sample_inputs` also show which shapes are common.
+
+    `space` is a function that applies steps to a `Schedule`, and draws its decisions from it. It is
+    searched in place of the built-in rules, or beside them with `builtin_rules`. A schedule on
+    which it raises `hone.Error` is passed over. `cost_model` ranks the candidates in place of
+    hone's own, and `on_trial` gets each `Trial` once it is stored. All of these and `callback` run
+    on the calling thread, and any other exception ends the job.
     """
     return run_job(
         tasks,
@@ -123,6 +138,10 @@ def tune_tasks(
         callback,
         max_error,
         sample_inputs,
-        use_budget,
+        # The default schedule may leave nothing to gain, but a space is there to be tried.
+        use_budget or space is not None,
         runner or "",
+        extend=lambda all_tasks: native_extensions(
+            all_tasks, space, builtin_rules, cost_model, on_trial
+        ),
     )

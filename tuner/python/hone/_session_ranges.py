@@ -1,0 +1,92 @@
+"""The ranges that a session picks for the shapes that it has seen."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hone import _native
+
+Ranges = dict[str, tuple[int, int]]
+Shapes = Mapping[str, tuple[int, ...]]
+
+FIRST_LENGTH = 512
+FIRST_BATCH = 16
+TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output of a session, as ONNX Runtime describes it."""
+
+    name: str
+    type: str
+    """Like `tensor(float)`."""
+    shape: list[int | str | None]
+    """An open axis has its name, or None."""
+
+
+def node_arg(name: str, dtype: str, axes: Sequence[Sequence[int | str]] | None) -> NodeArg:
+    shape = [extent if extent != -1 else symbol or None for extent, symbol in axes or ()]
+    return NodeArg(name, f"tensor({TYPE_NAMES.get(dtype, dtype)})", shape)
+
+
+@dataclass(frozen=True)
+class OpenAxis:
+    extent: int
+    is_batch: bool
+    is_of_image: bool
+
+
+def open_axes(inputs: Sequence[NodeArg], shapes: Shapes) -> dict[str, OpenAxis] | None:
+    """By their names for `dims`. None if ranges cannot describe these shapes."""
+    axes: dict[str, OpenAxis] = {}
+    is_regular = True
+    for port in inputs:
+        shape = shapes[port.name]
+        if not port.shape and shape:
+            is_regular = False  # The model does not declare its rank.
+            continue
+        if len(shape) != len(port.shape) or any(
+            isinstance(wanted, int) and wanted != extent
+            for wanted, extent in zip(port.shape, shape, strict=True)
+        ):
+            raise _native.Error(
+                f"input {port.name!r} has the shape {shape}, but the model takes {port.shape}"
+            )
+        for position, (symbol, extent) in enumerate(zip(port.shape, shape, strict=True)):
+            # One that is named by a formula follows from the others.
+            if isinstance(symbol, int) or re.search(r" [-+*/] |[+*/]", symbol or ""):
+                continue
+            is_of_image = len(shape) >= 4 and sum(isinstance(one, int) for one in port.shape) < 2
+            axis = OpenAxis(extent, position == 0 and len(shape) > 1, is_of_image)
+            known = axes.setdefault(symbol or f"{port.name}[{position}]", axis)
+            is_regular = is_regular and known.extent == extent
+    return axes if is_regular else None
+
+
+def covers(ranges: Ranges, axes: Mapping[str, OpenAxis]) -> bool:
+    return all(
+        name in ranges and ranges[name][0] <= axis.extent <= ranges[name][1]
+        for name, axis in axes.items()
+    )
+
+
+def widened(ranges: Ranges, axes: Mapping[str, OpenAxis], is_generous: bool) -> Ranges:
+    """Ranges that hold these extents too. Generous ones make a further build unlikely."""
+    wider = dict(ranges)
+    for name, axis in axes.items():
+        least, most = ranges.get(name, (axis.extent, axis.extent))
+        # A batch of one and the size of an image tend to stay, and fixed ones run faster.
+        stays = (axis.is_batch and axis.extent == 1) or (axis.is_of_image and not axis.is_batch)
+        if (name in ranges or stays) and least <= axis.extent <= most:
+            wider[name] = (least, most)
+            continue
+        least, most = min(least, axis.extent), max(most, axis.extent)
+        if is_generous:
+            first = FIRST_BATCH if axis.is_batch else 1 if axis.is_of_image else FIRST_LENGTH
+            room = most if most <= first else 1 << (2 * most - 1).bit_length()
+            least, most = min(least, 1), max(first, room)
+        wider[name] = (least, most)
+    return wider
