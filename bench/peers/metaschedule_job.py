@@ -20,6 +20,7 @@ SUMMARY = "tvm.json"
 SECONDS_PER_ROUND = 4.0
 SECONDS_PER_TRIAL = 0.6
 FEWEST_ROUNDS = 6
+SHORTEST_ROUND = 15.0
 
 
 def set_threads(threads: int) -> None:
@@ -61,6 +62,8 @@ def fuse(path: Path, target: Any) -> Any:
     from tvm.relax import get_pipeline, transform
     from tvm.relax.frontend.onnx import from_onnx
 
+    if path.suffix == ".json":  # One function of TVM's te, which has nothing to fuse with.
+        return tvm.ir.load_json(path.read_text())
     passes = [
         transform.DecomposeOpsForInference(),
         transform.CanonicalizeBindings(),
@@ -126,7 +129,7 @@ def search_within(
 
     tasks = ms.relax_integration.extract_tasks(module, target)
     tasks.sort(key=lambda task: -task.weight * estimate_tir_flops(task.dispatched[0]))
-    round_seconds = seconds / max(len(tasks), FEWEST_ROUNDS)
+    round_seconds = seconds / max(len(tasks), min(FEWEST_ROUNDS, seconds / SHORTEST_ROUND))
     round_size = int(min(max((round_seconds - SECONDS_PER_ROUND) / SECONDS_PER_TRIAL, 2), 64))
     strategy = ms.search_strategy.EvolutionarySearch(
         population_size=8 * round_size, init_min_unmeasured=round_size, genetic_num_iters=3
