@@ -82,7 +82,7 @@ static inline hone_complex* hone_transform(hone_complex* from, hone_complex* to,
 HONE_ROUTINE void hone_fourier(void* const* args, const int64_t* sizes, char* scratch) {
   const int64_t rows = sizes[0], length = sizes[1], parts = sizes[2], kept = sizes[3];
   const int is_wide = sizes[4] == HONE_FLOAT64;
-  hone_complex* signal = (hone_complex*)(void*)scratch;
+  hone_complex* signal = (hone_complex*)scratch;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0, at = row * length * parts; i < length; ++i, at += parts) {
       const int64_t last = at + parts - 1;

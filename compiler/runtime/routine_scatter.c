@@ -2,6 +2,7 @@
 
 #include "routines.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
 /* Integers add and multiply as `wrapping`, whose overflow is defined. */
 #define HONE_SCATTER_INTO(name, type, wrapping)                                                  \
   static inline void name(type* restrict result, const int64_t* targets,                         \
@@ -25,7 +26,6 @@
     }                                                                                            \
   }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
 HONE_SCATTER_INTO(hone_scatter_float32, float, float)
 HONE_SCATTER_INTO(hone_scatter_float64, double, double)
 HONE_SCATTER_INTO(hone_scatter_int32, int32_t, uint32_t)

@@ -83,8 +83,8 @@ static inline int hone_find_bar(const float* row, int64_t length, int64_t k, flo
                                 hone_entry* scratch, float* bar) {
   const int64_t groups = (2 * k + 15) / 16 * 16;
   if (length < 8 * groups) return 0;
-  float* restrict winners = (float*)(void*)scratch;
-  uint32_t* restrict keys = (uint32_t*)(void*)(winners + groups);
+  float* restrict winners = (float*)scratch;
+  uint32_t* restrict keys = (uint32_t*)(winners + groups);
   for (int64_t i = 0; i < groups; ++i) winners[i] = -FLT_MAX;
   for (const float* part = row; part + groups <= row + length; part += groups) {
     for (int64_t i = 0; i < groups; ++i)
@@ -145,7 +145,7 @@ HONE_ROUTINE void hone_best_of_row(int64_t type, const void* row, int64_t length
 HONE_ROUTINE void hone_top_k(void* const* args, const int64_t* sizes, char* scratch) {
   const int64_t rows = sizes[0], length = sizes[1], k = sizes[2], type = sizes[3];
   const int64_t bytes = length * (type == HONE_FLOAT32 || type == HONE_INT32 ? 4 : 8);
-  hone_entry* best = (hone_entry*)(void*)scratch;
+  hone_entry* best = (hone_entry*)scratch;
   int64_t* positions = (int64_t*)args[1];
   for (int64_t row = 0; row < rows && k > 0; ++row) {
     hone_best_of_row(type, (const char*)args[0] + row * bytes, length, k, sizes[4] != 0, best);
@@ -156,7 +156,7 @@ HONE_ROUTINE void hone_top_k(void* const* args, const int64_t* sizes, char* scra
 /* One stable sort for each column, from the last to the first. */
 HONE_ROUTINE void hone_sort_rows(void* const* args, const int64_t* sizes, char* scratch) {
   const int64_t rows = sizes[0], columns = sizes[1], type = sizes[2];
-  hone_entry* entries = (hone_entry*)(void*)scratch;
+  hone_entry* entries = (hone_entry*)scratch;
   for (int64_t row = 0; row < rows; ++row) entries[row].position = row;
   for (int64_t column = columns - 1; column >= 0; --column) {
     for (hone_entry* entry = entries; entry < entries + rows; ++entry)

@@ -79,9 +79,9 @@ HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* s
   const int64_t images = sizes[0], classes = sizes[1], count = sizes[2], room = sizes[3];
   const float overlap = ((const float*)args[2])[0], least_score = ((const float*)args[2])[1];
   const int64_t wanted = *(const int64_t*)args[3], most = wanted < room ? wanted : room;
-  hone_entry* ranked = (hone_entry*)(void*)scratch;
+  hone_entry* ranked = (hone_entry*)scratch;
   /* Once the boxes are ranked, the sort's spare room is free. */
-  hone_box_block* blocks = (hone_box_block*)(void*)(ranked + count);
+  hone_box_block* blocks = (hone_box_block*)(ranked + count);
   for (int64_t group = 0; group < images * classes; ++group) {
     const float* boxes = (const float*)args[0] + group / classes * count * 4;
     const float* scores = (const float*)args[1] + group * count;
