@@ -103,8 +103,8 @@ def test_what_is_unsupported_is_named():
     message = error_of("compile", save_model("m.onnx", nodes, {"x": [2, 2]}))
     assert "'Det' x2 (at 'first', 'second'), 'StringSplit' x1" in message
     writer = Writer()
-    writer.op("WHERE", [writer.op("UNIQUE", [floats(3)], np.float32)], np.int64)
-    assert "'UNIQUE' x1 (at 't1'), 'WHERE' x1" in error_of("compile", writer.save())
+    writer.op("SKIP_GRAM", [writer.op("LSH_PROJECTION", [floats(3)], np.float32)], np.int64)
+    assert "'LSH_PROJECTION' x1 (at 't1'), 'SKIP_GRAM' x1" in error_of("compile", writer.save())
     odd = helper.make_node("Relu", "x", "y", slope=1)
     assert "attribute 'slope'" in error_of("compile", save_model("m.onnx", [odd], {"x": [2]}))
 

@@ -241,3 +241,57 @@ def test_a_custom_onnx_operator_is_converted_by_its_function():
     assert_close(got, [np.maximum(MIN_PLUS, 0), 2 * MIN_PLUS[:, 3]])
     with pytest.raises(hone.Error, match=r"m.onnx: node 'y' \(TestMinPlus\): .*can leave"):
         hone.load(model_of(text % 19, w=Y))
+
+
+def random_formula(draw):
+    """A function of `ops`, a reader and three axes, which NumPy can evaluate too."""
+
+    def index():
+        scales, shift, kind = (
+            draw.integers(-1, 3, 3).tolist(),
+            int(draw.integers(-3, 9)),
+            draw.random(),
+        )
+
+        def of(*axes):
+            plain = sum(axis * scale for axis, scale in zip(axes, scales, strict=True)) + shift
+            return plain // 2 if kind < 0.2 else plain % 11 if kind < 0.4 else plain
+
+        return of
+
+    def term():
+        row, column, other = index(), index(), index()
+        slack = int(draw.random() < 0.1)  # Such a guard may be too weak, and must then be refused.
+
+        def of(choose, read, *axes):
+            r, c = row(*axes), column(*axes)
+            is_inside = (r >= -slack) & (r < 13) & ~((c < 0) | (c > 36 + slack))
+            return choose(is_inside, read(r, c), choose(other(*axes) <= 4, 0.5, read(axes[0], 3)))
+
+        return of
+
+    terms = [term(), term()]
+    return lambda *arguments: terms[0](*arguments) * terms[1](*arguments)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_formula_is_refused_or_right(seed):
+    formula = random_formula(np.random.default_rng(seed))
+    reduces, k = seed % 2, te.reduce_axis((0, 3))
+
+    def define(a):
+        def element(i, j):
+            value = formula(te.if_then_else, a, i, j, k if reduces else 0)
+            return te.sum(value, axis=k) if reduces else value
+
+        return te.compute((9, 21), element)
+
+    def read(row, column):
+        return np.pad(X, 99, constant_values=np.nan)[row + 99, column + 99]
+
+    wanted = formula(np.where, read, *np.indices((9, 21, 3 if reduces else 1))).sum(axis=2)
+    if np.isnan(wanted).any():
+        with pytest.raises(hone.Error, match="can leave"):
+            build(define, X)
+    else:
+        assert_close(run(define, X), [wanted.astype("f")])
