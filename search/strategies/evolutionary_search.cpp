@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -27,6 +28,12 @@ constexpr double kTrustBonus = 100;  // More than any two costs differ.
 constexpr double kHopelessLoss = 1.8;
 /// Each pick makes the others of its form count as this much slower, so that no form takes a round.
 constexpr double kCrowding = 0.02;
+/// A user's space and the rules beside it each get this share of the picks, however they rank.
+constexpr double kLeastShare = 0.25;
+
+bool isOfOwnSpace(const Candidate& candidate) {
+  return contains(candidate.trace.decisions, Decision{std::string(kOwnSpace), 1});
+}
 
 class EvolutionarySearch : public Strategy {
  public:
@@ -80,8 +87,10 @@ class EvolutionarySearch : public Strategy {
   };
 
   /// Unmeasured candidates, the most promising first.
+  using Ranking = std::multimap<double, Member>;
+
   struct Population {
-    std::multimap<double, Member> ranked;
+    Ranking ranked;
     std::unordered_set<size_t> steps;
   };
 
@@ -161,7 +170,9 @@ class EvolutionarySearch : public Strategy {
       for (int i = 0; generation == 0 && i < immigrants; ++i) {
         const uint64_t seed = random_.next();
         const double exploration = kLeastExploration + (1 - kLeastExploration) * random_.unit();
-        samplers.emplace_back(std::vector<Decision>(), seed, isAided_ ? exploration : 1);
+        std::vector<Decision> origin;
+        if (space_.customs().keepsRules) origin.push_back({std::string(kOwnSpace), i % 2});
+        samplers.emplace_back(std::move(origin), seed, isAided_ ? exploration : 1);
       }
       admit(population, samplers);
       parents.clear();
@@ -170,6 +181,14 @@ class EvolutionarySearch : public Strategy {
       }
     }
     return population;
+  }
+
+  /// The best of a space that has had less than its share, or else the end.
+  Ranking::iterator overdue(Ranking& ranked) const {
+    const double least = kLeastShare * (picksBySpace_[0] + picksBySpace_[1]);
+    return std::ranges::find_if(ranked, [&](const auto& entry) {
+      return picksBySpace_.at(isOfOwnSpace(entry.second.candidate) ? 1 : 0) < least;
+    });
   }
 
   /// Mostly the best by the model; now and then any, so that the model's errors get corrected.
@@ -181,13 +200,16 @@ class EvolutionarySearch : public Strategy {
       return entry.first + kCrowding * picksByForm[entry.second.form];
     };
     while (count(picked) < limit && !ranked.empty()) {
-      const auto entry = random_.chance(kEpsilon)
-                             ? std::next(ranked.begin(), favourFirst(count(ranked)))
-                             : std::ranges::min_element(ranked, {}, crowdedCost);
+      auto entry = overdue(ranked);
+      if (entry == ranked.end())
+        entry = random_.chance(kEpsilon) ? std::next(ranked.begin(), favourFirst(count(ranked)))
+                                         : std::ranges::min_element(ranked, {}, crowdedCost);
       ++picksByForm[entry->second.form];
       Candidate candidate = std::move(ranked.extract(entry).mapped().candidate);
       seenSteps_.insert(hashOfSteps(candidate.trace));
-      if (seenCode_.insert(candidate.codeHash()).second) picked.push_back(std::move(candidate));
+      if (!seenCode_.insert(candidate.codeHash()).second) continue;
+      ++picksBySpace_.at(isOfOwnSpace(candidate) ? 1 : 0);
+      picked.push_back(std::move(candidate));
     }
     return picked;
   }
@@ -197,6 +219,7 @@ class EvolutionarySearch : public Strategy {
   Random random_;
   bool isAided_;
   bool hasOpened_;
+  std::array<int, 2> picksBySpace_{};  ///< Of the rules, and of the user's own beside them.
   std::multimap<double, Parent> elites_;
   std::vector<Sampler> trusted_;
   std::vector<Sampler> suggested_;

@@ -101,6 +101,33 @@ TEST(EvolutionarySearch, RefiningTriesEachAdjacentOptionOnce) {
   EXPECT_TRUE(strategy->refine(centre.decisions, 100).empty());
 }
 
+TEST(EvolutionarySearch, GivesTheRulesAndASpaceBesideThemAShareHoweverTheyRank) {
+  const auto isOwn = [](const Candidate& candidate) {
+    return print(candidate.trace).find("own_space 1") != std::string::npos;
+  };
+  const auto unrolled = [](Sketch& sketch) {
+    const int64_t factor = sketch.sampler.choose("factor", {2, 3, 4, 5, 6, 10, 12, 15, 20}, 2);
+    sketch.apply(fmt::format("split matmul 2 {0}\nunroll matmul 2 1", factor));
+    return std::string();
+  };
+  for (const bool favoursOwn : {false, true}) {
+    const auto rank = [&](const std::vector<Candidate>& candidates) {
+      std::vector<double> times(candidates.size());
+      std::ranges::transform(candidates, times.begin(),
+                             [&](const auto& one) { return isOwn(one) == favoursOwn ? 1 : 1000; });
+      return times;
+    };
+    const SearchSpace space =
+        SearchSpace(toProgram(denseLayer(67, 300, 96)), zen3()).with({unrolled, true, rank});
+    const CostModel model;
+    for (int seed = 0; seed < 3; ++seed) {
+      const std::vector<Candidate> picked = makeEvolutionarySearch(space, model, seed)->propose(8);
+      EXPECT_THAT(std::ranges::count_if(picked, isOwn),
+                  testing::AllOf(testing::Ge(2), testing::Le(6)));
+    }
+  }
+}
+
 TEST(Sampler, AFixedValueBecomesTheNearestOption) {
   Sampler sampler({{"rows", 14}});
   EXPECT_EQ(sampler.choose("rows", {1, 2, 6}, 2), 6);
