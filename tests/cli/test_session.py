@@ -148,6 +148,32 @@ def test_tuning_gives_this_session_and_later_ones_its_records(dense, caplog):
     assert not caplog.records, "nothing is compiled again"
 
 
+def test_a_folder_of_samples_is_read_as_the_command_reads_it(dense):
+    folder = Path("samples")
+    folder.mkdir()
+    session = hone.InferenceSession(dense, database="t.db")
+    with pytest.raises(hone.Error, match=r"samples: there is no \.npz file"):
+        session.tune(folder, trials=2)
+    (folder / "._RUN.NPZ").write_bytes(b"left by macOS")
+    (folder / "RUN.NPZ").write_bytes(b"PK\x03\x04 cut short")
+    with pytest.raises(hone.Error, match=r"samples/RUN\.NPZ: .*save the run again"):
+        session.tune(folder, trials=2)
+    with (folder / "RUN.NPZ").open("wb") as file:
+        np.savez(file, x=floats(1, 3, 16))
+    session.tune(folder, trials=2)
+    assert hone.Database("t.db").record_count() > 0
+
+
+def test_only_a_budget_without_a_plan_is_passed_over(caplog):
+    with pytest.raises(hone.Error, match="above 0 and below 1"):
+        hone.InferenceSession("m.onnx", max_error=3)
+    model = model_of("g (float[4] x) => (y) { y = Neg(x) }")
+    with pytest.raises(hone.Error, match="notes.txt"):
+        Path("notes.txt").write_text("not a database " * 100)
+        hone.InferenceSession(model, database="notes.txt", max_error=1e-2)
+    assert "exact until" not in caplog.text
+
+
 def test_an_error_budget_applies_once_it_is_measured(caplog):
     model = model_of("g (float[32, 256] x) => (y) { y = MatMul(x, w) }", w=floats(256, 256))
     feeds = [{"x": floats(32, 256, seed=seed)} for seed in range(6)]

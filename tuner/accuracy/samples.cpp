@@ -8,7 +8,6 @@
 #include "compiler/support/text.h"
 
 namespace hone {
-namespace {
 
 std::vector<std::string> sampleFiles(const std::string& path) {
   std::error_code problem;
@@ -29,8 +28,6 @@ std::vector<std::string> sampleFiles(const std::string& path) {
   std::ranges::sort(files);
   return files;
 }
-
-}  // namespace
 
 std::vector<Sample> readSamples(const std::string& path, const IrModule& model) {
   const Interface interface = interfaceOf(model);

@@ -7,6 +7,7 @@
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
+#include "tuner/accuracy/samples.h"
 #include "tuner/fleet/fleet_node.h"
 #include "tuner/python/bindings.h"
 #include "tuner/session/outputs.h"
@@ -120,16 +121,17 @@ std::vector<PortRow> rowsOf(const std::vector<ModelSummary::Port>& ports) {
   return rows;
 }
 
+std::vector<nb::bytes> asBytes(const std::vector<std::string>& paths) {
+  std::vector<nb::bytes> encoded;
+  encoded.reserve(paths.size());
+  for (const std::string& path : paths) encoded.emplace_back(path.data(), path.size());
+  return encoded;
+}
+
 void bindModelFiles(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("text", [](const Model& self) { return decoded(print(self.state->source.module)); })
-      .def("data_files",
-           [](const Model& self) {
-             std::vector<nb::bytes> paths;
-             for (const std::string& path : self.state->source.dataFiles)
-               paths.emplace_back(path.data(), path.size());
-             return paths;
-           })
+      .def("data_files", [](const Model& self) { return asBytes(self.state->source.dataFiles); })
       .def("save", [](const Model& self, const nb::bytes& given) {
         const std::string path = pathFrom(given);
         requireSeparateOutput(path, self.state->files);
@@ -196,6 +198,8 @@ void bindTuning(nb::module_& module) {
            [](Database* self, const nb::bytes& path) { new (self) Database(pathFrom(path)); })
       .def("record_count", &Database::recordCount, Unlocked())
       .def("merge", &Database::merge, Unlocked());
+  module.def("sample_files",
+             [](const nb::bytes& path) { return asBytes(sampleFiles(pathFrom(path))); });
   module.def("parse_duration", [](const std::string& text) { return *parseDuration(text); });
   module.def(
       "tune_tasks",

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hone import _native
 from hone._database import StrPath
 
 if TYPE_CHECKING:
@@ -34,9 +35,14 @@ def runs_in(samples: Samples) -> list[Mapping[str, ArrayLike]]:
     if not isinstance(samples, str | os.PathLike):
         return [samples] if isinstance(samples, Mapping) else list(samples)
     runs: list[Mapping[str, ArrayLike]] = []
-    for path in sorted(Path(samples).glob("[!.]*.npz")):
-        with np.load(path) as arrays:
-            runs.append(dict(arrays))
+    for path in map(os.fsdecode, _native.sample_files(os.fsencode(samples))):
+        try:
+            with np.load(path) as arrays:
+                runs.append(dict(arrays))
+        except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise _native.Error(
+                f"{path}: {error}; save the run again, with numpy.savez(FILE, **inputs)"
+            ) from None
     return runs
 
 

@@ -68,6 +68,10 @@ class InferenceSession:
         dims: Mapping[str, int | tuple[int, int]] | None = None,
         **ignored: Any,
     ) -> None:
+        if max_error is not None and not 0 < max_error < 1:
+            raise _native.Error(
+                f"max_error is {max_error}; give a relative error above 0 and below 1, such as 3e-3"
+            )
         self._open(path_or_bytes)
         threads = getattr(sess_options, "intra_op_num_threads", 0)
         self._target = f"llvm -num-cores={threads}" if threads > 0 else "llvm"
@@ -280,11 +284,14 @@ class InferenceSession:
 
     def _compile(self, model: Model) -> Module:
         database = self._database if self._database.path.exists() else None
-        if self._max_error is not None:
-            try:
-                return compile(model, self._target, database=database, max_error=self._max_error)
-            except _native.Error as error:
-                logging.getLogger("hone").warning(
-                    "the arithmetic is exact until session.tune() has measured the error: %s", error
-                )
-        return compile(model, self._target, database=database)
+        try:
+            return compile(model, self._target, database=database, max_error=self._max_error)
+        except _native.Error as error:
+            if self._max_error is None:
+                raise
+            # Only if this compiles was the budget at fault.
+            exact = compile(model, self._target, database=database)
+            logging.getLogger("hone").warning(
+                "the arithmetic is exact until session.tune() has measured the error: %s", error
+            )
+            return exact
