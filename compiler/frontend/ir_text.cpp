@@ -104,8 +104,8 @@ Symbol takeSymbol(std::string_view& text, const Declared& symbols) {
 
 TensorType parseType(std::string_view text, const Declared& symbols) {
   const std::string_view name = takeUntil(text, "[");
-  const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
-  require(found != allDTypes().end(), "there is no type {}", quote(name));
+  const DTypeInfo* found = findDType(name);
+  require(found != nullptr, "there is no type {}", quote(name));
   const TensorType type = TensorType::of(found->dtype, parseExtents(text, symbols));
   checkShape(type.shape);
   return type;

@@ -132,6 +132,9 @@ struct Bound {
   bool operator==(const Bound&) const = default;
 };
 
+/// Beyond any index, for a bound that has one edge only.
+constexpr int64_t kNoEdge = int64_t{1} << 48;
+
 using Bounds = std::vector<Bound>;
 
 /// The conjunction without the bounds that always hold; nothing if it can never hold.

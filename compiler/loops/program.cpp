@@ -51,8 +51,6 @@ Index Program::indexOf(const Dim& dim) {
 }
 
 void Program::bound(Bounds& bounds, const Index& index, const Dim& end) {
-  // Beyond any index, so that each of the two bounds has one edge only.
-  constexpr int64_t kNoEdge = int64_t{1} << 48;
   bounds.push_back({index, 0, end.varies() ? kNoEdge : end.constant()});
   if (end.varies()) bounds.push_back({index - indexOf(end), -kNoEdge, 0});
 }

@@ -53,10 +53,8 @@ void checkControlOperands(const Graph& graph, const Node& node) {
 }
 
 TensorType typeOfLoad(const Attrs& attrs) {
-  const auto type = std::ranges::find(allDTypes(), attrs.at("type")[0], [](const DTypeInfo& one) {
-    return static_cast<int64_t>(one.dtype);
-  });
-  require(type != allDTypes().end(), "there is no type {}", attrs.at("type")[0]);
+  const DTypeInfo* type = findDType(attrs.at("type")[0]);
+  require(type != nullptr, "there is no type number {}", attrs.at("type")[0]);
   const Dims shape = attrs.dims("shape");
   checkShape(shape.capacities());
   return TensorType::of(type->dtype, shape);

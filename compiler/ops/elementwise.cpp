@@ -53,10 +53,9 @@ TensorType inferSelect(const OpTypes& op) {
 }
 
 TensorType inferCast(const OpTypes& op) {
-  for (const DTypeInfo& type : allDTypes()) {
-    if (static_cast<int64_t>(type.dtype) == op.number("to")) return op.inputs[0].as(type.dtype);
-  }
-  fail("there is no type number {}", op.number("to"));
+  const DTypeInfo* type = findDType(op.number("to"));
+  require(type != nullptr, "there is no type number {}", op.number("to"));
+  return op.inputs[0].as(type->dtype);
 }
 
 TensorType inferBitcast(const OpTypes& op) {

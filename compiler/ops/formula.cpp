@@ -146,7 +146,6 @@ class FormulaReader {
       return either(under(same, then), otherwise(scope),
                     [&](const Expr& a, const Expr& b) { return guard({same}, a, b); });
     }
-    constexpr int64_t kNoEdge = int64_t{1} << 48;
     const int64_t edge = sign == "<" ? 0 : 1;
     const Bound below = plainly({excess, -kNoEdge, edge});
     const Bound above = plainly({excess, edge, kNoEdge});

@@ -167,9 +167,7 @@ FormulaValue applyBinary(std::string_view name, const FormulaValue& a, const For
 
 FormulaValue applyUnary(std::string_view name, const FormulaValue& x, const Bounds& known) {
   using enum ScalarOp;
-  if (const auto type = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
-      type != allDTypes().end())
-    return castValue(type->dtype, x, known);
+  if (const DTypeInfo* type = findDType(name)) return castValue(type->dtype, x, known);
   const Expr zero = zeroOf(x.dtype());
   if (name == "not" && x.dtype() == DType::Bool) return anyValue(call(Equal, {x.expr, zero}));
   if (name == "abs" && x.isInteger()) {

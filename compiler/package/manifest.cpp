@@ -40,8 +40,8 @@ std::vector<NamedType> tensorsFrom(const Json& list, const std::vector<Dimension
   std::vector<NamedType> tensors;
   for (const Json& entry : list) {
     const std::string name = entry.at("dtype");
-    const auto type = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
-    require(type != allDTypes().end(), "mod.json names an unknown type {}", quote(name));
+    const DTypeInfo* type = findDType(name);
+    require(type != nullptr, "mod.json names an unknown type {}", quote(name));
     tensors.push_back({entry.at("name"), {type->dtype, entry.at("shape").get<Shape>()}});
     if (entry.contains("extents"))
       tensors.back().type =

@@ -39,9 +39,20 @@ Tensor generate(TensorType type, Value valueAt) {
 
 std::span<const DTypeInfo> allDTypes() { return kDTypes; }
 
+const DTypeInfo* findDType(std::string_view name) {
+  const auto* found = std::ranges::find(kDTypes, name, &DTypeInfo::name);
+  return found == kDTypes.end() ? nullptr : found;
+}
+
+const DTypeInfo* findDType(int64_t number) {
+  const auto* found = std::ranges::find(
+      kDTypes, number, [](const DTypeInfo& type) { return static_cast<int64_t>(type.dtype); });
+  return found == kDTypes.end() ? nullptr : found;
+}
+
 const DTypeInfo& info(DType dtype) {
-  const auto* found = std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype);
-  invariant(found != kDTypes.end(), "unknown element type");
+  const DTypeInfo* found = findDType(static_cast<int64_t>(dtype));
+  invariant(found != nullptr, "unknown element type");
   return *found;
 }
 

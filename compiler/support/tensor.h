@@ -41,6 +41,9 @@ struct DTypeInfo {
 
 std::span<const DTypeInfo> allDTypes();
 const DTypeInfo& info(DType dtype);
+/// Null if no type has that name, or that number.
+const DTypeInfo* findDType(std::string_view name);
+const DTypeInfo* findDType(int64_t number);
 inline bool isFloat(DType dtype) {
   return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Float16;
 }

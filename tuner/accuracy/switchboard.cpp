@@ -30,10 +30,10 @@ std::shared_ptr<const Graph> joining(const Graph& fused, NodeId append) {
 double relativeError(const Tensor& got, const Tensor& want) {
   double distance = 0;
   double size = 0;
-  withStorageType(want.type().dtype, [&]<class T>(T) {
+  withStorageType(got.type().dtype, [&]<class T>(T) {
     for (int64_t i = 0, elements = want.type().elements(); i < elements; ++i) {
       const auto a = static_cast<double>(got.data<T>()[i]);
-      const auto b = static_cast<double>(want.data<T>()[i]);
+      const double b = want.real(i);
       const bool isSame = a == b || (std::isnan(a) && std::isnan(b));
       distance += isSame ? 0 : (a - b) * (a - b);
       size += std::isfinite(b) ? b * b : 0;

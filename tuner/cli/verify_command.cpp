@@ -4,6 +4,7 @@
 #include "compiler/ops/op.h"
 #include "compiler/support/result.h"
 #include "compiler/support/text.h"
+#include "tuner/accuracy/switchboard.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/reference_runtime.h"
 #include "tuner/cli/run_inputs.h"
@@ -31,8 +32,8 @@ void addFirstState(Feed& feed, const Manifest& manifest, const ModelSummary& mod
       extents[(*port->axes)[axis].name] = value.type().shape[axis];
   }
   for (const ModelSummary::Port& port : model.inputs) {
-    const auto type = std::ranges::find(allDTypes(), port.dtype, &DTypeInfo::name);
-    if (!contains(manifest.states, port.name) || !port.axes || type == allDTypes().end()) continue;
+    const DTypeInfo* type = findDType(port.dtype);
+    if (!contains(manifest.states, port.name) || !port.axes || type == nullptr) continue;
     Shape shape;
     for (const auto& [extent, name] : *port.axes) {
       const auto known = extents.find(name.empty() ? nameOfAxis(port.name, count(shape)) : name);
@@ -120,19 +121,14 @@ struct Deviation {
 /// A NaN or an infinity is right only where the reference has the same.
 Deviation deviationOf(const Tensor& got, const Tensor& wanted) {
   if (got.type().shape != wanted.type().shape) return {HUGE_VAL, HUGE_VAL};
-  double distance = 0;
-  double norm = 0;
   double largest = 0;
   for (int64_t i = 0; i < got.type().elements(); ++i) {
     const double a = got.real(i);
     const double b = wanted.real(i);
-    if (std::isfinite(b)) norm += b * b;
     if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-    const double gap = std::isfinite(a - b) ? std::abs(a - b) : HUGE_VAL;
-    distance += gap * gap;
-    largest = std::max(largest, gap);
+    largest = std::max(largest, std::isfinite(a - b) ? std::abs(a - b) : HUGE_VAL);
   }
-  return {distance == 0 ? 0 : std::sqrt(distance / norm), largest};
+  return {relativeError(got, wanted), largest};
 }
 
 }  // namespace

@@ -33,17 +33,10 @@ const ConverterRegistry<OnnxConverters>& registry() {
   return kRegistry;
 }
 
-const DTypeInfo* findType(int64_t number) {
-  for (const DTypeInfo& type : allDTypes()) {
-    if (static_cast<int64_t>(type.dtype) == number) return &type;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 std::string onnxTypeName(int64_t number) {
-  if (const DTypeInfo* type = findType(number)) return std::string(type->name);
+  if (const DTypeInfo* type = findDType(number)) return std::string(type->name);
   const std::map<int64_t, std::string> names{{8, "string"},        {14, "complex64"},
                                              {15, "complex128"},   {16, "bfloat16"},
                                              {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
@@ -53,7 +46,7 @@ std::string onnxTypeName(int64_t number) {
 }
 
 DType onnxDType(int64_t number) {
-  const DTypeInfo* type = findType(number);
+  const DTypeInfo* type = findDType(number);
   require(type != nullptr, "elements of {} are not supported; export the model in float32 or int8",
           onnxTypeName(number));
   return type->dtype;

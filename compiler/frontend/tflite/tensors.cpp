@@ -80,8 +80,8 @@ DType tfliteDType(tfl::TensorType type) {
   if (type == tfl::TensorType::COMPLEX64) return DType::Int64;
   const std::string name = lowerCase(
       tfl::EnumNameTensorType(type == tfl::TensorType::INT4 ? tfl::TensorType::INT8 : type));
-  const auto found = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
-  require(found != allDTypes().end(),
+  const DTypeInfo* found = findDType(name);
+  require(found != nullptr,
           "elements of {} are not supported; convert the model to float32 or int8",
           name.empty() ? fmt::format("type {}", static_cast<int>(type)) : name);
   return found->dtype;
