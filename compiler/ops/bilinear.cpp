@@ -75,12 +75,12 @@ Dims aroundLevels(Dims before, const Bilinear& form, int BilinearLevel::* extent
 }
 
 BilinearProduct productOf(const Bilinear& form) {
-  BilinearProduct product{aroundLevels({form.tiles}, form, &BilinearLevel::points, {form.columns}),
+  BilinearProduct product{aroundLevels(form.tiles, form, &BilinearLevel::points, {form.columns}),
                           form.depth};
   const Index term = Var{count(product.shape), form.depth};
   product.inInput = axesOf(product.shape);
   const Index column = product.inInput.back();
-  product.inWeights = {product.inInput.begin() + 1, product.inInput.end() - 1};
+  product.inWeights = {product.inInput.begin() + count(form.tiles), product.inInput.end() - 1};
   product.inWeights.insert(product.inWeights.end(), {term, column});
   product.inInput.back() = column / (form.columns / form.groups) * form.depth + term;
   return product;
@@ -110,8 +110,8 @@ Expr expandBilinear(Program& program, const Bilinear& form, const Multiply& mult
   BilinearProduct product = productOf(form);
   Transformer input(
       program, form, kInputNames,
-      aroundLevels({form.tiles}, form, &BilinearLevel::inputs, {form.groups * form.depth}), 1,
-      form.inputAt);
+      aroundLevels(form.tiles, form, &BilinearLevel::inputs, {form.groups * form.depth}),
+      count(form.tiles), form.inputAt);
   for (int i = 0; i < count(levels); ++i)
     product.input = input.addStage(i, levels[i].ofInput, levels[i].points);
 
@@ -122,7 +122,7 @@ Expr expandBilinear(Program& program, const Bilinear& form, const Multiply& mult
     product.weights = weights.addStage(i, levels[i].ofWeights, levels[i].points);
 
   const int sums = multiply(product);
-  Transformer output(program, form, kOutputNames, product.shape, 1,
+  Transformer output(program, form, kOutputNames, product.shape, count(form.tiles),
                      [&](const Indices& at) { return program.at(sums, at); });
   const int last = count(levels) - 1;
   for (int i = 0; i < last; ++i) output.addStage(i, levels[i].ofOutput, levels[i].outputs);

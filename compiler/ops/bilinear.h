@@ -24,7 +24,8 @@ struct BilinearLevel {
   Transform ofOutput;   ///< From `points` values to `outputs`.
 };
 
-/// The product of the transformed operands. The points have one axis for each level.
+/// The product of the transformed operands. The points have one axis for each level, and `tile`
+/// stands for all the axes of the tiles.
 struct BilinearProduct {
   Dims shape;  ///< `[tile, points..., column]`
   int64_t depth = 0;
@@ -41,7 +42,7 @@ Multiply multiplyFloats(Program& program, const std::string& name);
 struct Bilinear {
   std::string name;
   std::vector<BilinearLevel> levels;  ///< Up to three.
-  Dim tiles = 1;
+  Dims tiles;                         ///< Mostly one axis.
   int64_t groups = 1;
   int64_t depth = 1;  ///< Of one group.
   int64_t columns = 1;

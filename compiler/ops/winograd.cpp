@@ -46,8 +46,8 @@ class WinogradIndices {
 
   /// From `[tile, inputs..., depth]`.
   Indices inGathered(const Indices& at) const {
-    const Indices tile = reshapedIndices(grid_, {grid_.product()}, {at[0]});
-    const Indices inputs = perAxis(at.begin() + 1);
+    const Indices tile = inGrid(at);
+    const Indices inputs = perAxis(at.begin() + count(conv_.tileAxes()));
     Indices position{tile[0]};
     for (int i = 0; i < rank_; ++i) {
       const WinogradAxis& axis = conv_.axes[i];
@@ -74,20 +74,40 @@ class WinogradIndices {
   /// `[tile, outputs..., filter]` of each element of the result.
   Indices result(int64_t filters) const {
     Indices tile(grid_.size(), Var{0, conv_.batch.capacity()});
-    Indices position(1);
+    Indices outputs;
     for (int i = 0; i < rank_; ++i) {
       const WinogradAxis& axis = conv_.axes[i];
       const Index at = Var{i + 1, axis.outputs};
       tile[1 + i] = at / axis.span();
       tile[1 + rank_ + i] = at % axis.spacing();
-      if (axis.tile > 1) position.push_back(at / axis.spacing() % axis.tile);
+      if (axis.tile > 1) outputs.push_back(at / axis.spacing() % axis.tile);
     }
-    position[0] = flatten(tile, grid_.capacities());
+    Indices position = fromGrid(tile);
+    position.insert(position.end(), outputs.begin(), outputs.end());
     position.emplace_back(Var{rank_ + 1, filters});
     return position;
   }
 
  private:
+  /// The place in the grid of the tile that the first of `at` name.
+  Indices inGrid(const Indices& at) const {
+    if (!conv_.keepsGrid) return reshapedIndices(grid_, {grid_.product()}, {at[0]});
+    Indices tile(grid_.size(), at[0]);
+    for (int i = 0; i < rank_; ++i) {
+      tile[1 + i] = at[1 + i] / conv_.axes[i].spacing();
+      tile[1 + rank_ + i] = at[1 + i] % conv_.axes[i].spacing();
+    }
+    return tile;
+  }
+
+  Indices fromGrid(const Indices& tile) const {
+    if (!conv_.keepsGrid) return {flatten(tile, grid_.capacities())};
+    Indices at{tile[0]};
+    for (int i = 0; i < rank_; ++i)
+      at.push_back(tile[1 + i] * conv_.axes[i].spacing() + tile[1 + rank_ + i]);
+    return at;
+  }
+
   /// Spreads one index for each level over all axes.
   Indices perAxis(Indices::const_iterator level) const {
     Indices indices;
@@ -127,6 +147,13 @@ Dims WinogradConv::grid() const {
 
 bool WinogradConv::hasPlainGrid() const { return isPlainReshape(grid(), {grid().product()}); }
 
+Dims WinogradConv::tileAxes() const {
+  if (!keepsGrid) return {grid().product()};
+  Dims tiles{batch};
+  for (const WinogradAxis& axis : axes) tiles.push_back(axis.spansOfRun() * axis.spacing());
+  return tiles;
+}
+
 int64_t WinogradConv::folds() const {
   int64_t all = 1;
   for (const WinogradAxis& axis : axes) all *= axis.folds();
@@ -150,7 +177,7 @@ Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& 
       program.compute(conv.name + ".tiles", shape, indices.gathered(axesOf(shape)));
   Bilinear form{
       .name = conv.name,
-      .tiles = conv.grid().product(),
+      .tiles = conv.tileAxes(),
       .groups = conv.groups,
       .depth = indices.depth(),
       .columns = program[conv.weights].type.shape.back(),

@@ -39,11 +39,13 @@ struct WinogradConv {
   int64_t groups = 1;
   std::vector<WinogradAxis> axes;
   WinogradPoints points = WinogradPoints::Fitted;
+  bool keepsGrid = false;  ///< The tiles have the axes of the result, and are not numbered through.
 
   /// `[batch, spans..., spacings...]`, so that the tiles of a span are neighbours.
   Dims grid() const;
-  /// Whether its tiles can be numbered without a run's extents, as they must be.
+  /// Whether its tiles can be numbered through without a run's extents.
   bool hasPlainGrid() const;
+  Dims tileAxes() const;
   int64_t tiles() const { return grid().product().capacity(); }
   int64_t folds() const;
 };

@@ -22,6 +22,9 @@ std::optional<WinogradConv> convolutionOf(const Program& program, int id);
 /// Whether it has one group, stride 1 and no dilation.
 bool isDense3x3(const WinogradConv& conv);
 
+/// Whether it is F(2x2, 3x3) or F(4x4, 3x3), whose transforms are the cheapest.
+bool isSquare(const WinogradConv& conv);
+
 double errorGrowthOf(const WinogradConv& conv);
 
 /// Whether one factor varies with the rows and the other with the columns, which are the last axis.

@@ -52,7 +52,7 @@ template <class Kind>
 Kind read(const TraceLine& line) {
   Kind step;
   if constexpr (std::same_as<Kind, steps::Reorder>) step.loops.resize(line.numbers.size() / 2);
-  if constexpr (std::same_as<Kind, steps::WinogradAxes>) step.axes.resize(line.numbers.size() / 2);
+  if constexpr (requires { step.axes; }) step.axes.resize(line.numbers.size() / 2);
   if constexpr (std::same_as<Kind, steps::Permute>) step.order.resize(line.numbers.size());
   const TraceLine blank = write(step);
   require(line.names.size() == blank.names.size() && line.numbers.size() == blank.numbers.size(),

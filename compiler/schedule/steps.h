@@ -236,6 +236,15 @@ struct WinogradAxes {
   static auto fields(auto& self) { return std::tie(self.stage, self.axes); }
 };
 
+/// Does the same, but gives the tiles the axes of the result, so that each of those may vary.
+struct WinogradGrid {
+  std::string stage;
+  std::vector<FilterForm> axes;
+
+  static constexpr std::string_view kName = "winograd_grid";
+  static auto fields(auto& self) { return std::tie(self.stage, self.axes); }
+};
+
 /// Rewrites a matrix product into sums of its quarters, and 7 products for each level.
 struct Strassen {
   std::string stage;
@@ -282,11 +291,13 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step = std::variant<
-    steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll, steps::Peel,
-    steps::ComputeAt, steps::SetLayout, steps::Prefetch, steps::PrefetchTile, steps::Inline,
-    steps::Fuse, steps::CacheRead, steps::CacheWrite, steps::FactorReduction, steps::Winograd,
-    steps::Dot, steps::WinogradAxes, steps::Strassen, steps::Permute, steps::ShareReduction,
-    steps::WriteBlocked, steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow>;
+using Step =
+    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
+                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
+                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
+                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
+                 steps::WinogradAxes, steps::WinogradGrid, steps::Strassen, steps::Permute,
+                 steps::ShareReduction, steps::WriteBlocked, steps::SplitSoftmax,
+                 steps::PrefetchAhead, steps::SplitWindow>;
 
 }  // namespace hone

@@ -124,7 +124,7 @@ int applyTo(const Subject& subject, const steps::Strassen& step) {
   const BilinearLevel halving{4, 4, 7, 4, strassenLeft, strassenRight, strassenResult};
   const Bilinear form{.name = direct.name,
                       .levels = std::vector(step.levels, halving),
-                      .tiles = indices.tiles(),
+                      .tiles = {Dim(indices.tiles())},
                       .depth = indices.depth(),
                       .columns = indices.columns(),
                       .inputAt = [&](const Indices& at) { return indices.left(at); },

@@ -9,10 +9,35 @@ namespace hone {
 namespace {
 
 int rewriteAs(const Subject& subject, const WinogradConv& conv) {
-  require(conv.hasPlainGrid(), "of the batch and the image, only the outermost axis may vary");
+  require(conv.keepsGrid || conv.hasPlainGrid(),
+          "of the batch and the image, only the outermost axis may vary; use winograd_grid");
   Program& program = subject.program();
   subject.redefine({}, expandWinograd(program, conv, multiplyFloats(program, conv.name)));
   return subject.id;
+}
+
+WinogradConv withForms(const Subject& subject, const std::vector<FilterForm>& forms) {
+  subject.requireUnscheduled();
+  WinogradConv conv = convolutionOf(subject.program(), subject.id).value_or(WinogradConv());
+  require(!conv.axes.empty(),
+          "the stage is not a float32 convolution of up to 3 axes with constant weights");
+  require(forms.size() == conv.axes.size(), "give a tile and its taps for each of {} axes",
+          conv.axes.size());
+  for (int i = 0; i < count(conv.axes); ++i) {
+    WinogradAxis& axis = conv.axes[i];
+    axis.tile = forms[i].tile;
+    axis.taps = forms[i].taps;
+    const bool isTransform = axis.tile > 1 && axis.taps > 1 && axis.taps <= axis.phaseWindow() &&
+                             axis.points() <= kMostWinogradPoints;
+    require(isTransform || (axis.tile == 1 && axis.taps == 1),
+            "an axis takes F(1, 1), or up to {} points with from 2 taps to those of one phase",
+            kMostWinogradPoints);
+  }
+  require(errorGrowthOf(conv) > 1, "no axis is transformed");
+  require(errorGrowthOf(conv) <= kMostErrorGrowth,
+          "these tiles would magnify rounding errors {} times, and the limit is {}",
+          std::lround(errorGrowthOf(conv)), kMostErrorGrowth);
+  return conv;
 }
 
 }  // namespace
@@ -64,6 +89,14 @@ bool isDense3x3(const WinogradConv& conv) {
   return conv.groups == 1 && count(conv.axes) == 2 && std::ranges::all_of(conv.axes, isPlain);
 }
 
+bool isSquare(const WinogradConv& conv) {
+  const auto hasTile = [&](int64_t tile) {
+    return std::ranges::all_of(
+        conv.axes, [&](const WinogradAxis& axis) { return axis.tile == tile && axis.taps == 3; });
+  };
+  return isDense3x3(conv) && (hasTile(2) || hasTile(4));
+}
+
 double errorGrowthOf(const WinogradConv& conv) {
   double growth = 1;
   for (const WinogradAxis& axis : conv.axes)
@@ -83,26 +116,14 @@ int applyTo(const Subject& subject, const steps::Winograd& step) {
 }
 
 int applyTo(const Subject& subject, const steps::WinogradAxes& step) {
-  subject.requireUnscheduled();
-  WinogradConv conv = convolutionOf(subject.program(), subject.id).value_or(WinogradConv());
-  require(!conv.axes.empty(),
-          "the stage is not a float32 convolution of up to 3 axes with constant weights");
-  require(step.axes.size() == conv.axes.size(), "give a tile and its taps for each of {} axes",
-          conv.axes.size());
-  for (int i = 0; i < count(conv.axes); ++i) {
-    WinogradAxis& axis = conv.axes[i];
-    axis.tile = step.axes[i].tile;
-    axis.taps = step.axes[i].taps;
-    const bool isTransform = axis.tile > 1 && axis.taps > 1 && axis.taps <= axis.phaseWindow() &&
-                             axis.points() <= kMostWinogradPoints;
-    require(isTransform || (axis.tile == 1 && axis.taps == 1),
-            "an axis takes F(1, 1), or up to {} points with from 2 taps to those of one phase",
-            kMostWinogradPoints);
-  }
-  require(errorGrowthOf(conv) > 1, "no axis is transformed");
-  require(errorGrowthOf(conv) <= kMostErrorGrowth,
-          "these tiles would magnify rounding errors {} times, and the limit is {}",
-          std::lround(errorGrowthOf(conv)), kMostErrorGrowth);
+  return rewriteAs(subject, withForms(subject, step.axes));
+}
+
+int applyTo(const Subject& subject, const steps::WinogradGrid& step) {
+  WinogradConv conv = withForms(subject, step.axes);
+  conv.keepsGrid = true;
+  // Then it can share its weights with a version that takes `winograd`.
+  if (isSquare(conv)) conv.points = WinogradPoints::Integers;
   return rewriteAs(subject, conv);
 }
 

@@ -60,12 +60,14 @@ class WinogradChooser {
     }
     const WinogradConv& conv = forms_.front();
     if (isDirect(conv)) return false;
-    if (isSquare(conv)) {
+    std::vector<FilterForm> forms;
+    for (const WinogradAxis& axis : conv.axes) forms.push_back({axis.tile, axis.taps});
+    if (!asBuilt(conv).hasPlainGrid()) {
+      draft_.apply(steps::WinogradGrid{conv.name, forms});
+    } else if (isSquare(conv)) {
       draft_.apply(steps::Winograd{conv.name, static_cast<int>(conv.axes[0].tile)});
     } else {
-      steps::WinogradAxes step{conv.name};
-      for (const WinogradAxis& axis : conv.axes) step.axes.push_back({axis.tile, axis.taps});
-      draft_.apply(step);
+      draft_.apply(steps::WinogradAxes{conv.name, forms});
     }
     draft_.bilinear = partOf(draft_, conv);
     return true;
@@ -74,15 +76,6 @@ class WinogradChooser {
  private:
   static bool isDirect(const WinogradConv& conv) {
     return std::ranges::all_of(conv.axes, [](const WinogradAxis& axis) { return axis.tile == 1; });
-  }
-
-  /// Whether it is F(2x2, 3x3) or F(4x4, 3x3), whose transforms are the cheapest.
-  static bool isSquare(const WinogradConv& conv) {
-    const auto hasTile = [&](int64_t tile) {
-      return std::ranges::all_of(
-          conv.axes, [&](const WinogradAxis& axis) { return axis.tile == tile && axis.taps == 3; });
-    };
-    return isDense3x3(conv) && (hasTile(2) || hasTile(4));
   }
 
   static std::vector<WinogradConv> withFormsOf(int number, const std::vector<WinogradConv>& convs) {
@@ -110,13 +103,22 @@ class WinogradChooser {
     return weights;
   }
 
+  WinogradConv asBuilt(WinogradConv conv) const {
+    conv.batch = draft_.builtStage(id_).dim(0);
+    for (int axis = 0; axis < count(conv.axes); ++axis)
+      conv.axes[axis].varyingOutputs = draft_.builtStage(id_).dim(axis + 1);
+    return conv;
+  }
+
+  /// All sizes of an image share one form of the weights, so that suits the middle of their ranges.
+  WinogradConv atTypicalSize(WinogradConv conv) const {
+    for (int axis = 0; count(conv.axes) > 1 && axis < count(conv.axes); ++axis)
+      conv.axes[axis].outputs = draft_.builtStage(id_).dim(axis + 1).range().middle();
+    return conv;
+  }
+
   bool isOffered(const WinogradConv& conv) const {
     if (isDirect(conv)) return true;
-    WinogradConv built = conv;
-    built.batch = draft_.builtStage(id_).dim(0);
-    for (int axis = 0; axis < count(conv.axes); ++axis)
-      built.axes[axis].varyingOutputs = draft_.builtStage(id_).dim(axis + 1);
-    if (!built.hasPlainGrid()) return false;
     const bool fillsVectors = conv.groups == 1 || filters_ / conv.groups % draft_.target.lanes == 0;
     const bool savesProducts =
         conv.tiles() * weightsOf(conv) < direct_.tiles() * weightsOf(direct_);
@@ -130,21 +132,24 @@ class WinogradChooser {
     // A microcontroller has no room for larger weights.
     if (draft_.target.isBareMetal) return false;
     if (isDense3x3(conv)) {
-      Shape result = draft_.stage(id_).type.shape;
-      result[0] = conv.batch.constant();
+      const Shape result{conv.batch.constant(), conv.axes[0].outputs, conv.axes[1].outputs,
+                         filters_};
       return isSquare(conv) && channels_ > 1 &&
              contains(winogradTilesFor(result), conv.axes[0].tile);
     }
     return !draft_.target.isC() && errorGrowthOf(conv) <= kPreferredErrorGrowth &&
            weightsOf(conv) <= kPreferredWeightGrowth * weightsOf(direct_) &&
-           kLeastEstimatedGain * costOf(conv) <= costOf(direct_);
+           kLeastEstimatedGain * costOf(conv) <= costOf(atTypicalSize(direct_));
   }
 
   double costOf(const WinogradConv& conv) const { return estimateCost(conv, channels_, filters_); }
 
   WinogradConv bestFor(int64_t batch) const {
     std::vector<WinogradConv> forms = forms_;
-    for (WinogradConv& conv : forms) conv.batch = std::max<int64_t>(batch, 1);
+    for (WinogradConv& conv : forms) {
+      conv = atTypicalSize(conv);
+      conv.batch = std::max<int64_t>(batch, 1);
+    }
     return std::ranges::min(forms, {}, [&](const WinogradConv& conv) {
       return std::pair(!suitsDefault(conv), costOf(conv));
     });

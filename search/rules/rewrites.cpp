@@ -83,7 +83,9 @@ bool prefersTestsToCopy(const Draft& draft, int id, const Uses& uses) {
   const Stage& padded = draft.stage(id);
   // A pool or a depthwise convolution does so little with each element that a copy would show.
   if (!uses.broadcast) return true;
-  // So does a dense convolution with few filters, provided that one test covers a whole vector.
+  // Where an image's width varies, the tiles at both edges of each row would test in each step.
+  if (padded.rank() > 3 && draft.varies(id, padded.rank() - 2)) return false;
+  // A copy shows in a dense convolution with few filters too, if one test covers a whole vector.
   constexpr double kFewReads = 300;
   // Where most of the copy would be padding, the tests skip much of the arithmetic.
   const std::vector<int> sources = draft.program().producersOf(id);

@@ -9,7 +9,6 @@
 namespace hone {
 namespace {
 
-constexpr int kTileAxis = 0;
 constexpr int64_t kFloatsPerLine = kCacheLineBytes / sizeof(float);
 
 /// Every block of tiles reads all the weights, so large weights want more tiles in a block.
@@ -38,11 +37,13 @@ class BilinearTiler {
         output_(draft.output()),
         columnAxis_(draft.stage(output_).rank() - 1),
         levels_(count(stages_.inputs)),
+        tileAxes_(product().rank() - levels_ - 1),
         lanes_(draft.target.lanes) {}
 
   void run() {
     chooseRowBlocks();
-    tile_ = chooseRegisterTile(draft_, stages_.product, tilesPerBlock_);
+    tile_ = chooseRegisterTile(draft_, stages_.product,
+                               std::min(tilesPerBlock_, product().extent(rowAxis())));
     chooseColumnBlocks();
     const int input = stages_.inputs.back();
     // Point by point, the transformed input of a deep product stays in the cache.
@@ -74,10 +75,19 @@ class BilinearTiler {
   bool isParallel() const { return blocks_[0].kind == LoopKind::Parallel; }
   bool isCut(const Loops& loops) const { return tripsOf(output(), loops) > 1; }
 
+  int64_t tileCount() const {
+    const Shape& shape = product().type.shape;
+    return elementCount(Shape(shape.begin(), shape.begin() + tileAxes_));
+  }
+
+  /// Of the axes of the tiles, the one that a register tile runs along.
+  int rowAxis() const {
+    return std::clamp(rowAxisOf(draft_.program(), stages_.product), 0, tileAxes_ - 1);
+  }
+
   /// Of one block.
   int64_t inputBytes() const {
-    return draft_.stage(stages_.inputs.back()).type.bytes() / product().extent(kTileAxis) *
-           tilesPerBlock_;
+    return draft_.stage(stages_.inputs.back()).type.bytes() / tileCount() * tilesPerBlock_;
   }
 
   /// The tiles of a block must be neighbours, so an axis is cut only if those before it are cut
@@ -88,7 +98,7 @@ class BilinearTiler {
         part_.isWinograd()
             ? kFewestWinogradTiles * std::clamp<int64_t>(weightsInCaches, 1, kMostBlockGrowth)
             : kFewestStrassenTiles * (weightsInCaches > 0 ? kStrassenBlockGrowth : 1);
-    int64_t tiles = product().extent(kTileAxis);
+    int64_t tiles = tileCount();
     // Few tiles are otherwise one block, whose columns the threads divide.
     const int64_t cores = draft_.target.cores;
     const bool canDivideBoth = tiles < cores * wanted && tiles >= cores * kFewestTilesPerThread;
@@ -113,8 +123,7 @@ class BilinearTiler {
     const bool rowsOccupyThreads = byRows_ || trips >= kEnoughBlocksPerCore * draft_.target.cores;
     const int64_t forThreads =
         rowsOccupyThreads ? 1 : ceilDiv(wantedJobs(draft_) / kColumnJobDivisor, trips);
-    const int64_t productBytes =
-        product().type.bytes() / product().extent(kTileAxis) * tilesPerBlock_;
+    const int64_t productBytes = product().type.bytes() / tileCount() * tilesPerBlock_;
     int64_t forCache =
         productBytes * (part_.isWinograd() ? 1 : kStrassenProductsInL2) / draft_.target.l2Bytes;
     // Of a deep product it is the input that crowds the cache, and one block can take that by
@@ -151,7 +160,8 @@ class BilinearTiler {
     if (runs > 1) inner.push_back({columnAxis_, lanes_, LoopKind::Unrolled});
     draft_.arrange(output_, outer + inner + Loops{{columnAxis_, 1, LoopKind::Vector}});
     for (int level = 0; level < count(stages_.outputs); ++level)
-      arrangeInside(stages_.outputs[level], 1 + level, output_, draft_.lastOf(output_, outer));
+      arrangeInside(stages_.outputs[level], tileAxes_ + level, output_,
+                    draft_.lastOf(output_, outer));
   }
 
   /// Computes one vector of a transform along `axis` in a loop of `host`.
@@ -176,11 +186,15 @@ class BilinearTiler {
   void arrangeProduct() {
     const int id = stages_.product;
     Loops loops;
-    for (int level = 0; level < levels_; ++level) loops.push_back({1 + level});
-    const Loop rows{kTileAxis, tile_.rows};
-    const Loop columns{tile_.vectorAxis, tile_.width};
+    for (int level = 0; level < levels_; ++level) loops.push_back({tileAxes_ + level});
+    Loops rows;
+    for (int axis = 0; axis < tileAxes_; ++axis) {
+      if (axis != rowAxis()) rows.push_back({axis});
+    }
+    rows.push_back({rowAxis(), tile_.rows});
+    const Loops columns{{tile_.vectorAxis, tile_.width}};
     const bool columnsFirst = draft_.flag(id, "columns_first", true);
-    loops = loops + (columnsFirst ? Loops{columns, rows} : Loops{rows, columns}) +
+    loops = loops + (columnsFirst ? columns + rows : rows + columns) +
             chooseReductionLoops(draft_, id, tile_) + tile_.innerLoops();
     packOperands(draft_, id, tile_);
     // A block that is one panel wide reads that panel of each point in turn.
@@ -230,8 +244,10 @@ class BilinearTiler {
     }
     // The point is then tested at run time, which several vectors share.
     const int64_t width = goesByPoint_ ? kVectorsPerTest / levels_ * lanes_ : width_;
-    arrangeTransforms(stages_.inputs, 1, {{kTileAxis, 1, outerKindAt(site)}, {1 + levels_, width}});
-    place(stages_.inputs.back(), goesByPoint_ ? Site{stages_.product, 1} : site);
+    Loops outer;
+    for (int axis = 0; axis < tileAxes_; ++axis) outer.push_back({axis, 1, outerKindAt(site)});
+    arrangeTransforms(stages_.inputs, tileAxes_, outer + Loops{{tileAxes_ + levels_, width}});
+    place(stages_.inputs.back(), goesByPoint_ ? Site{stages_.product, tileAxes_} : site);
     for (const int id : roundingStages()) arrangeAt(draft_, id, site);
   }
 
@@ -260,6 +276,7 @@ class BilinearTiler {
   int output_;
   int columnAxis_;  ///< Of the output.
   int levels_;
+  int tileAxes_;  ///< The product's first axes, which its points follow.
   int64_t lanes_;
   int64_t width_ = 1;  ///< Of the vectors of the transforms.
   RegisterTile tile_;

@@ -73,7 +73,7 @@ Tensor runFenced(Module& package, const std::vector<Tensor>& inputs, bool isAtEn
   const TensorType type{DType::Float32, package.outputShapes(shapes).at(0)};
   const FencedBuffer output(Tensor::ofReals(type, std::vector(type.elements(), 1e30)), isAtEnd);
   const FencedBuffer x(inputs[0], isAtEnd);
-  const FencedBuffer other(inputs[1], isAtEnd);
+  const FencedBuffer other(inputs.back(), isAtEnd);
   package.run(shapes, std::array{x.data(), other.data()}.data(), std::array{output.data()}.data());
   return output.tensor();
 }
@@ -181,6 +181,48 @@ TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {
     ASSERT_NE(step, trace.steps.end()) << print(trace);
     const auto& axes = std::get<steps::WinogradAxes>(*step).axes;
     EXPECT_EQ(Shape({axes.at(0).tile, axes.at(1).tile}), Shape({2, 4}));
+  }
+}
+
+IrModule convolutionOfImages(const Dims& images, int64_t dilation) {
+  TestGraph graph;
+  const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, images));
+  const NodeId weights = graph.weights({3, 3, images[3].constant(), 72});
+  const Attrs attrs{{"strides", {1, 1}},
+                    {"dilations", {1, dilation}},
+                    {"pads", {1, dilation, 1, dilation}},
+                    {"groups", {1}}};
+  IrModule model{.graph = graph.returning(graph.op("conv", {x, weights}, attrs))};
+  for (const Dim& dim : images) {
+    if (const std::optional<Symbol> symbol = dim.asSymbol())
+      model.ranges.dimensions.push_back({print(dim), *symbol});
+  }
+  return model;
+}
+
+TEST(Ranges, WinogradServesImagesOfAnySize) {
+  constexpr int64_t kChannels = 64;
+  for (int seed = 0; seed < seedCount(4); ++seed) {
+    SCOPED_TRACE(seed);
+    const int64_t batches = 1 + seed / 2 % 2;
+    const int64_t dilation = 1 + seed % 4 / 3;
+    const Dims images{Dim(Symbol{2, {1, batches}}), Dim(Symbol{0, {4, 30}}),
+                      Dim(Symbol{1, {4, 30}}), kChannels};
+    IrModule model = convolutionOfImages(images, dilation);
+    std::ranges::sort(model.ranges.dimensions, {}, &Dimension::symbol);
+    const Target target = hostTarget(1 + seed % 2);
+    for (const Task& task : tasksOf(prepare(model, PassContext()).graph))
+      EXPECT_THAT(print(SearchSpace(*task.function, target).defaultCandidate().trace),
+                  testing::HasSubstr("winograd_grid"));
+    Module package = packageOf(model, target, PassContext(), seed == 0 ? 0 : 0.4);
+    Random random(seed);
+    for (const auto& [height, width] :
+         {std::pair(4, 30), {30, 4}, {4 + random.below(9), 4 + random.below(27)}}) {
+      const Shape shape{1 + random.below(static_cast<int>(batches)), height, width, kChannels};
+      const Tensor x = Tensor::random({DType::Float32, shape}, random);
+      EXPECT_TRUE(isClose(runFenced(package, {x}, height > width),
+                          interpret(convolutionOfImages(shape, dilation).graph, {x})[0], 3e-4));
+    }
   }
 }
 

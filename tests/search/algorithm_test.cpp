@@ -119,6 +119,24 @@ TEST(Winograd, EqualsTheDirectConvolutionOfAnyShape) {
   EXPECT_GE(transformed, seedCount(24));
 }
 
+TEST(Winograd, AGridOfTilesEqualsTheDirectConvolution) {
+  Runner runner;
+  int transformed = 0;
+  for (int seed = 0; seed < seedCount(12); ++seed) {
+    SCOPED_TRACE(seed);
+    const Graph function = randomConvolution(seed, false, false);
+    const SearchSpace space(toProgram(function), hostTarget());
+    const int rank = 1 + seed % 3;
+    steps::WinogradGrid step{"conv", std::vector(rank, FilterForm{1, 1})};
+    step.axes.back() = {2 + seed % 3, 2};
+    Result<Candidate> candidate = space.replay({{}, {step}});
+    if (!candidate) continue;
+    expectInterpreterResult(function, space.target(), {*candidate}, runner);
+    ++transformed;
+  }
+  EXPECT_GE(transformed, seedCount(12) / 2);
+}
+
 TEST(Strassen, EqualsTheDirectProduct) {
   Runner runner;
   int halved = 0;
