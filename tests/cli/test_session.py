@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import ROOT, assert_close, floats, reference
-from text_models import model_of
+from conftest import ROOT, assert_close, floats, reference, save_model
+from text_models import ints, model_of
 
 DENSE = """g (float[batch, length, 16] x) => (float[batch, length, 8] y, float[batch, ?, 8] z) {
   y = MatMul(x, w)
@@ -72,6 +72,44 @@ def test_a_model_that_refuses_ranges_gets_a_package_for_each_shape():
     session = hone.InferenceSession(model)
     for length in (8, 12, 8, 6, 12):
         assert_runs_alike(session, model, {"x": floats(1, length, 1)})
+
+
+def test_a_model_that_refuses_short_inputs_gets_room_above():
+    text = "g (float[n] x) => (y) { head = Slice(x, zero, four)  y = Mul(head, w) }"
+    model = model_of(text, zero=ints(0), four=ints(4), w=floats(4))
+    session = hone.InferenceSession(model)
+    assert_runs_alike(session, model, {"x": floats(8)})
+    built = packages()
+    for length in (9, 500):
+        assert_runs_alike(session, model, {"x": floats(length)})
+    assert packages() == built
+
+
+def test_what_ranges_refuse_in_a_run_is_tried_with_fixed_shapes():
+    model = model_of("g (float[n] a, float[m] b) => (y) { y = Add(a, b) }")
+    session = hone.InferenceSession(model)
+    for n, m in [(3, 3), (3, 1), (5, 5), (3, 1)]:
+        assert_runs_alike(session, model, {"a": floats(n), "b": floats(m)})
+    assert len(packages()) == 2
+    with pytest.raises(hone.Error, match="Add"):
+        session.run(None, {"a": floats(3), "b": floats(2)})
+
+    model = model_of(
+        """g (float[n] x, bool c) => (y) { y = If(c) <
+      then_branch = t () => (a) { a = Mul(x, w) }, else_branch = e () => (b) { b = Neg(x) }> }""",
+        w=floats(4),
+    )
+    session = hone.InferenceSession(model)
+    for length, taken in [(7, False), (4, True)]:
+        assert_runs_alike(session, model, {"x": floats(length), "c": np.array(taken)})
+
+
+def test_a_question_mark_is_no_name():
+    model = save_model("m.onnx", [onnx.helper.make_node("Neg", ["x"], ["y"])], {"x": [2, "?", "?"]})
+    session = hone.InferenceSession(model)
+    for shape in [(2, 3, 4), (2, 9, 9)]:
+        assert_runs_alike(session, model, {"x": floats(*shape)})
+    assert len(packages()) == 1
 
 
 def test_axes_of_one_name_may_differ_and_a_rank_may_be_open():

@@ -3,6 +3,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from hone._model import Model, PassContext, extract_tasks, load
 from hone._module import Module, compile
 from hone._package_cache import MOST_PACKAGES, PackageCache, stamp_of
 from hone._samples import runs_in
-from hone._session_ranges import NodeArg, Ranges, Shapes, covers, node_arg, open_axes, widened
+from hone._session_ranges import NodeArg, Ranges, Room, Shapes, covers, node_arg, open_axes, widened
 from hone._tuning import Duration, tune_tasks
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 FIRST_MAX_EXTENT = 4096
 LAST_MAX_EXTENT = 1 << 24
+ABOUT_SHAPES = re.compile("give inputs of other shapes|does not suit these shapes")
+"""What ranges refuse in a run, and fixed shapes may not: an axis that broadcasts, for one."""
 
 
 @dataclass(frozen=True)
@@ -144,9 +147,7 @@ class InferenceSession:
         shapes = self._shapes_of(input_feed)
         with self._turn:
             module = self._module_for(shapes)
-            while (results := self._attempt(module, input_feed)) is None:
-                self._build = replace(self._build, max_extent=8 * self._build.max_extent)
-                self._forget()
+            while (results := self._attempt(module, input_feed, shapes)) is None:
                 module = self._module_for(shapes)
         by_name = {port.name: result for port, result in zip(module.outputs, results, strict=True)}
 
@@ -203,38 +204,44 @@ class InferenceSession:
             raise _native.Error(f"the model's inputs are {names}, not {list(feed)}")
         return {name: np.shape(feed[name]) for name in names}
 
-    def _attempt(self, module: Module, feed: Mapping[str, ArrayLike]) -> list[NDArray[Any]] | None:
-        """None if an extent that depends on data needs a larger bound."""
+    def _attempt(
+        self, module: Module, feed: Mapping[str, ArrayLike], shapes: Shapes
+    ) -> list[NDArray[Any]] | None:
+        """None if another package may succeed where this one has failed."""
         try:
             return module.run(feed)
         except _native.Error as error:
             if "--max-extent" in str(error) and self._build.max_extent < LAST_MAX_EXTENT:
-                return None
-            raise
+                self._build = replace(self._build, max_extent=8 * self._build.max_extent)
+                self._forget()
+            elif module is self._module and self._build.ranges and ABOUT_SHAPES.search(str(error)):
+                self._keep(_Build({}, shapes, self._build.max_extent))
+            else:
+                raise
+        return None
 
     def _forget(self) -> None:
         self._module = None
         self._modules.clear()
 
     def _module_for(self, shapes: Shapes) -> Module:
-        axes = open_axes(self._inputs, shapes)
-        if self._module and axes is not None and covers(self._build.ranges, axes):
-            return self._module
         if repr(shapes) not in self._modules:
-            build = self._build_for([shapes])
-            if self._module and build.shapes is None:
-                return self._module
-        return self._modules[repr(shapes)]
+            axes = open_axes(self._inputs, shapes)
+            if not (self._module and axes is not None and covers(self._build.ranges, axes)):
+                self._build_for([shapes])
+        module = self._modules.get(repr(shapes), self._module)
+        assert module is not None
+        return module
 
     def _build_for(self, all_shapes: Sequence[Shapes]) -> _Build:
         """Compiles for the widest ranges that the model allows, or else for the first shapes."""
         fixed = _Build({}, all_shapes[0], self._build.max_extent)
         all_axes = [open_axes(self._inputs, shapes) for shapes in all_shapes]
         refusals = ["refused", self._memory]
-        for is_generous in (True, False) if None not in all_axes else ():
+        for room in Room if None not in all_axes else ():
             ranges = self._build.ranges
             for axes in all_axes:
-                ranges = widened(ranges, axes or {}, is_generous)
+                ranges = widened(ranges, axes or {}, room)
             build = replace(self._build, ranges=ranges)
             if self._cache.recall([refusals, ranges]):
                 continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from hone import _native
 
@@ -61,7 +62,8 @@ def open_axes(inputs: Sequence[NodeArg], shapes: Shapes) -> dict[str, OpenAxis] 
                 continue
             is_of_image = len(shape) >= 4 and sum(isinstance(one, int) for one in port.shape) < 2
             axis = OpenAxis(extent, position == 0 and len(shape) > 1, is_of_image)
-            known = axes.setdefault(symbol or f"{port.name}[{position}]", axis)
+            name = f"{port.name}[{position}]" if symbol is None or symbol == "?" else symbol
+            known = axes.setdefault(name, axis)
             is_regular = is_regular and known.extent == extent
     return axes if is_regular else None
 
@@ -73,8 +75,17 @@ def covers(ranges: Ranges, axes: Mapping[str, OpenAxis]) -> bool:
     )
 
 
-def widened(ranges: Ranges, axes: Mapping[str, OpenAxis], is_generous: bool) -> Ranges:
-    """Ranges that hold these extents too. Generous ones make a further build unlikely."""
+class Room(Enum):
+    """Where ranges reach beyond the shapes seen. More of it makes a further build less likely."""
+
+    AROUND = auto()
+    ABOVE = auto()
+    """Many a model cannot take an extent of 1."""
+    NONE = auto()
+
+
+def widened(ranges: Ranges, axes: Mapping[str, OpenAxis], room: Room) -> Ranges:
+    """Ranges that hold these extents too."""
     wider = dict(ranges)
     for name, axis in axes.items():
         least, most = ranges.get(name, (axis.extent, axis.extent))
@@ -84,9 +95,10 @@ def widened(ranges: Ranges, axes: Mapping[str, OpenAxis], is_generous: bool) -> 
             wider[name] = (least, most)
             continue
         least, most = min(least, axis.extent), max(most, axis.extent)
-        if is_generous:
+        if room is Room.AROUND or (room is Room.ABOVE and axis.is_batch):
+            least = min(least, 1)
+        if room is not Room.NONE:
             first = FIRST_BATCH if axis.is_batch else 1 if axis.is_of_image else FIRST_LENGTH
-            room = most if most <= first else 1 << (2 * most - 1).bit_length()
-            least, most = min(least, 1), max(first, room)
+            most = first if most <= first else 1 << (2 * most - 1).bit_length()
         wider[name] = (least, most)
     return wider
