@@ -147,11 +147,12 @@ std::unique_ptr<ModelFile> openModel(const std::string& path) {
 
 Error withLegend(const Error& error, const std::vector<Dimension>& dimensions) {
   const std::string message = error.what();
-  const auto isNamed = [&](const Dimension& one) {
-    return message.find(print(Dim(one.symbol))) != std::string::npos;
-  };
-  if (std::ranges::none_of(dimensions, isNamed)) return error;
-  return Error(fmt::format("{} ({})", message, Ranges{dimensions}.legend()));
+  const std::vector<std::string> words = split(message, " ,;:()[]+-*/");
+  Ranges named;
+  std::ranges::copy_if(dimensions, std::back_inserter(named.dimensions), [&](const Dimension& one) {
+    return contains(words, print(Dim(one.symbol)));
+  });
+  return named.dimensions.empty() ? error : Error(fmt::format("{} ({})", message, named.legend()));
 }
 
 Model importModel(ModelFile&& file, const ImportOptions& options) {

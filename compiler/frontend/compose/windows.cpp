@@ -17,7 +17,8 @@ Window::Window(const Value& x, Shape size, Shape strides, Shape dilations, Shape
     : size(std::move(size)),
       strides(std::move(strides)),
       dilations(std::move(dilations)),
-      pads(std::move(pads)) {
+      pads(std::move(pads)),
+      margins(this->pads.size()) {
   const int spatial = count(spatialShape(x));
   check("the window", this->size, spatial, 1);
   check("strides", this->strides, spatial, 1);
@@ -34,12 +35,34 @@ void Window::padToSame(const Dims& extents, bool moreAtEnd) {
   for (int axis = 0; axis < rank(); ++axis) {
     const Dim reach = (ceilDiv(extents[axis], strides[axis]) - 1) * strides[axis] + span(axis);
     const Dim total = reach - extents[axis];
-    require(!total.varies(),
-            "its padding depends on the remainder of {} by the stride; give that dimension one "
-            "value, or export the model with explicit padding",
-            print(extents[axis]));
-    setPadding(axis, std::max<int64_t>(total.constant(), 0), moreAtEnd);
+    if (!total.varies() || span(axis) == 1) {
+      setPadding(axis, total.varies() ? 0 : std::max<int64_t>(total.constant(), 0), moreAtEnd);
+      continue;
+    }
+    // It depends on the remainder by the stride.
+    const Dim both = span(axis) >= strides[axis] ? total : maxOf(total, 0);
+    setPadding(axis, 0, moreAtEnd);
+    margins[axis] = moreAtEnd ? floorDiv(both, 2) : ceilDiv(both, 2);
+    margins[rank() + axis] = both - margins[axis];
   }
+}
+
+Value Window::withMargins(const Value& x, const Value& fill) const {
+  Value padded = x;
+  for (int axis = 0; margins.varies() && axis < rank(); ++axis)
+    padded = padded.pad(axis + 1, margins[axis], margins[rank() + axis], fill.reshape({}));
+  return padded;
+}
+
+Value Window::sums(const Value& x) const {
+  return withMargins(x, x.like(0)).op("sum_pool", {}, poolAttrs());
+}
+
+Value Window::maxima(const Value& x) const {
+  const Value lowest = isFloat(x.dtype())
+                           ? x.like(-HUGE_VAL)
+                           : x.builder().integers({lowestInteger(x.dtype())}, x.dtype());
+  return withMargins(x, lowest).op("max_pool", {}, poolAttrs());
 }
 
 Attrs Window::convAttrs(int64_t groups) const {
@@ -57,19 +80,20 @@ Dims spatialShape(const Value& x) {
   return {shape.begin() + 1, shape.end() - 1};
 }
 
-Value windowSizes(const Value& x, Window window, const Shape& counted, DType dtype) {
-  if (window.pads == counted) {
+Value windowSizes(const Value& x, Window window, const Window* counted, DType dtype) {
+  Dims shape = x.dims();
+  shape.front() = shape.back() = 1;
+  for (int i = 0; counted != nullptr && i < count(window.pads); ++i) {
+    Dim& extent = shape[1 + i % window.rank()];
+    extent = extent + counted->pads[i] + counted->margins[i];
+    window.pads[i] -= counted->pads[i];
+    window.margins[i] = window.margins[i] - counted->margins[i];
+  }
+  if (window.pads == Shape(window.pads.size()) && !window.margins.varies()) {
     checkShape(window.size);
     return x.builder().scalar(dtype, static_cast<double>(elementCount(window.size)));
   }
-  Dims shape = x.dims();
-  shape.front() = shape.back() = 1;
-  for (int i = 0; i < count(counted); ++i) {
-    Dim& extent = shape[1 + i % window.rank()];
-    extent = extent + counted[i];
-    window.pads[i] -= counted[i];
-  }
-  return x.builder().scalar(dtype, 1).broadcast(shape).op("sum_pool", {}, window.poolAttrs());
+  return window.sums(x.builder().scalar(dtype, 1).broadcast(shape));
 }
 
 }  // namespace hone

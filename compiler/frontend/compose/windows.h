@@ -17,19 +17,24 @@ struct Window {
   /// Pads so that there is a window for each stride of `extents`, which are spatial only.
   void padToSame(const Dims& extents, bool moreAtEnd);
 
+  /// `x` with the `margins`. The attributes hold only the `pads`, so they apply to this.
+  Value withMargins(const Value& x, const Value& fill) const;
   Attrs convAttrs(int64_t groups) const;
   Attrs poolAttrs() const;
+  Value sums(const Value& x) const;
+  Value maxima(const Value& x) const;
 
   Shape size;
   Shape strides;
   Shape dilations;
-  Shape pads;  ///< All starts, then all ends.
+  Shape pads;    ///< All starts, then all ends.
+  Dims margins;  ///< Likewise, the padding that differs from run to run.
 };
 
 /// The extents between the batch and the channels.
 Dims spatialShape(const Value& x);
 
-/// How many elements of `x`, with `counted` of its padding, lie under each window.
-Value windowSizes(const Value& x, Window window, const Shape& counted, DType dtype);
+/// How many elements of `x` lie under each window, with the padding of `counted` if that is given.
+Value windowSizes(const Value& x, Window window, const Window* counted, DType dtype);
 
 }  // namespace hone

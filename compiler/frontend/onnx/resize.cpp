@@ -1,3 +1,7 @@
+#include <bit>
+#include <ranges>
+
+#include "compiler/frontend/compose/extents.h"
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/compose/resample.h"
 #include "compiler/frontend/onnx/resampling.h"
@@ -7,6 +11,7 @@ namespace {
 
 /// A coordinate that float32 leaves this near a tie counts as one, as in ONNX Runtime.
 constexpr double kTieWidth = 1e-6;
+constexpr int64_t kLongestAxis = 1 << 24;
 
 /// Scales and coordinates are float32, as in ONNX Runtime, which decides where ties fall.
 struct AxisResize {
@@ -103,8 +108,7 @@ class Resizer {
       }
       one.length = !sizes.empty() && policy == "stretch" ? static_cast<float>(sizes[i].constant())
                                                          : one.scale * static_cast<float>(one.from);
-      require(one.length >= 0 && one.length <= (1 << 24),
-              "a new extent of {} is not within the limit of {}", one.length, 1 << 24);
+      requireWithinLimit(one.length);
       one.to = static_cast<int64_t>(one.length + (sizes.empty() ? 0.0 : 0.5));
       if (!roi.empty()) {
         one.roiStart = static_cast<float>(roi[i]);
@@ -117,13 +121,32 @@ class Resizer {
     return all;
   }
 
-  static Dim scaled(const Dim& extent, float scale) {
-    constexpr int64_t kFinestStep = 256;
-    const double steps = static_cast<double>(scale) * kFinestStep;
-    require(steps > 0 && steps < kMaxElements && steps == std::floor(steps),
-            "a scale of {} needs a fixed extent, and not {}; give that dimension one value", scale,
-            print(extent));
-    return floorDiv(extent * static_cast<int64_t>(steps), kFinestStep);
+  /// A formula if a simple fraction gives what float32 does, and else what a run measures.
+  Dim scaled(const Dim& extent, float scale) const {
+    constexpr int64_t kLargestDivisor = 4096;
+    requireWithinLimit(scale);
+    const auto [lowest, highest] = extent.range();
+    const auto lengthOf = [&](int64_t from) {
+      return static_cast<int64_t>(scale * static_cast<float>(from));
+    };
+    for (int64_t divisor = 1; divisor <= kLargestDivisor; ++divisor) {
+      const int64_t factor =
+          std::llround(static_cast<double>(scale) * static_cast<double>(divisor));
+      if (static_cast<float>(factor) / static_cast<float>(divisor) != scale) continue;
+      const auto agrees = [&](int64_t from) { return lengthOf(from) == from * factor / divisor; };
+      const int64_t last = std::min(highest, kLongestAxis);
+      if (std::has_single_bit(static_cast<uint64_t>(divisor)) ||
+          std::ranges::all_of(std::views::iota(std::clamp<int64_t>(lowest, 0, last), last + 1),
+                              agrees))
+        return floorDiv(extent * factor, divisor);
+      break;
+    }
+    return extentOf(node_.builder.extent(extent, DType::Float32) * scale, lengthOf(highest));
+  }
+
+  static void requireWithinLimit(float length) {
+    require(length >= 0 && length <= kLongestAxis,
+            "a new extent of {} is not within the limit of {}", length, kLongestAxis);
   }
 
   /// What sourceOf() gives, for all positions.
@@ -142,10 +165,11 @@ class Resizer {
 
   Value resizeAtRunTime(const Value& x, const AxisResize& one, const Dim& to) const {
     const Dim from = x.dim(one.axis);
-    if (from == to && transform_ != "tf_half_pixel_for_nn" && transform_ != "tf_crop_and_resize")
+    if (from == to && (!one.hasScale || one.scale == 1) && transform_ != "tf_half_pixel_for_nn" &&
+        transform_ != "tf_crop_and_resize")
       return x;
-    require(mode_ != "cubic" && !antialias_ && transform_ != "tf_crop_and_resize" &&
-                transform_ != "half_pixel_symmetric",
+    require(!antialias_ && !(mode_ == "cubic" && excludesOutside_) &&
+                transform_ != "tf_crop_and_resize" && transform_ != "half_pixel_symmetric",
             "this kind of resizing needs fixed extents, and not {}; give that dimension one value",
             print(from.varies() ? from : to));
     const bool roundsDown = isOld_ ? one.scale >= 1 : rounding_ == "floor";
@@ -158,10 +182,12 @@ class Resizer {
       return x.gather(one.axis,
                       clamp(position.cast(DType::Int64), 0.0, node_.builder.extent(from - 1)));
     };
-    if (mode_ == "linear") {
+    if (mode_ != "nearest") {
       const Value lower = source.op("floor");
-      const Value weight = (source - lower).cast(x.dtype()).along(one.axis, x.rank());
-      return at(lower) * (1 - weight) + at(lower + 1) * weight;
+      const Value past = (source - lower).cast(x.dtype()).along(one.axis, x.rank());
+      if (mode_ == "linear") return at(lower) * (1 - past) + at(lower + 1) * past;
+      return at(lower - 1) * outerCubic(past + 1) + at(lower) * innerCubic(past) +
+             at(lower + 1) * innerCubic(1 - past) + at(lower + 2) * outerCubic(2 - past);
     }
     if (roundsDown) return at(source.op("floor"));
     if (isOld_ || rounding_ == "ceil") return at(ceiling(source));
@@ -193,10 +219,20 @@ class Resizer {
                                             : std::ceil(source - 0.5 - kTieWidth);
   }
 
+  /// The weight at a distance up to 1, and at one from 1 to 2. Both are numbers, or both Values.
+  template <class Number>
+  Number innerCubic(const Number& distance) const {
+    return (distance * (cubic_ + 2) - cubic_ - 3) * distance * distance + 1;
+  }
+  template <class Number>
+  Number outerCubic(const Number& distance) const {
+    return (((distance - 5) * distance + 8) * distance - 4) * cubic_;
+  }
+
   double weightAt(double distance) const {
     if (mode_ == "linear") return std::max(1 - distance, 0.0);
-    if (distance <= 1) return ((cubic_ + 2) * distance - cubic_ - 3) * distance * distance + 1;
-    return distance < 2 ? cubic_ * (((distance - 5) * distance + 8) * distance - 4) : 0;
+    if (distance <= 1) return innerCubic(distance);
+    return distance < 2 ? outerCubic(distance) : 0;
   }
 
   std::vector<Tap> tapsOf(const AxisResize& one, int64_t position) const {

@@ -47,10 +47,6 @@ Shape windowSize(const Value& weights) {
 
 Value windowFirst(const Value& weights) { return weights.moveAxis(1, -1).moveAxis(0, -1); }
 
-Attrs convAttrs(OnnxNode& node, const Value& x) {
-  return windowOf(node, x, windowSize(node[1])).convAttrs(node.integer("group", 1));
-}
-
 Value withBias(OnnxNode& node, const Value& x) {
   if (!node.has(2)) return x;
   const int64_t channels = x.extent(-1);
@@ -66,7 +62,10 @@ Value withBias(OnnxNode& node, const Value& x) {
 
 Value convertConv(OnnxNode& node) {
   const Value x = dataOf(node);
-  return channelsFirst(withBias(node, x.op("conv", {windowFirst(node[1])}, convAttrs(node, x))));
+  const Window window = windowOf(node, x, windowSize(node[1]));
+  const Attrs attrs = window.convAttrs(node.integer("group", 1));
+  return channelsFirst(
+      withBias(node, window.withMargins(x, x.like(0)).op("conv", {windowFirst(node[1])}, attrs)));
 }
 
 /// A depthwise convolution over this run's positions and the last ones of the run before.
@@ -85,7 +84,10 @@ Values convertCausalConv(OnnxNode& node) {
 
 Value convertConvInteger(OnnxNode& node) {
   const Value x = dataOf(node);
-  return channelsFirst(integerProduct("conv", convAttrs(node, x), {x, node.optional(2)},
+  const Window window = windowOf(node, x, windowSize(node[1]));
+  const Value padded = window.withMargins(x, node.has(2) ? node[2] : x.like(0));
+  return channelsFirst(integerProduct("conv", window.convAttrs(node.integer("group", 1)),
+                                      {padded, node.optional(2)},
                                       {windowFirst(node[1]), node.optional(3)}));
 }
 
@@ -189,7 +191,7 @@ Values convertMaxPool(OnnxNode& node) {
   const bool columnMajor = node.flag("storage_order");
   const Value x = dataOf(node);
   const Window window = withCeilMode(node, x, poolWindow(node, x));
-  const Value maxima = x.op("max_pool", {}, window.poolAttrs());
+  const Value maxima = window.maxima(x);
   if (node.outputCount == 1) return {channelsFirst(maxima)};
   return {channelsFirst(maxima), channelsFirst(positionsOfMaxima(x, maxima, window, columnMajor))};
 }
@@ -198,8 +200,8 @@ Value convertAveragePool(OnnxNode& node) {
   const Value x = dataOf(node);
   const Window stated = poolWindow(node, x);
   const Window window = withCeilMode(node, x, stated);
-  const Shape counted = node.flag("count_include_pad") ? stated.pads : Shape(stated.pads.size(), 0);
-  const Value sum = x.op("sum_pool", {}, window.poolAttrs());
+  const Window* counted = node.flag("count_include_pad") ? &stated : nullptr;
+  const Value sum = window.sums(x);
   return channelsFirst(sum * (1 / windowSizes(x, window, counted, x.dtype())));
 }
 
@@ -210,9 +212,8 @@ Value lpNorm(OnnxNode& node, const std::function<Value(const Value&)>& sum) {
 }
 
 Value convertLpPool(OnnxNode& node) {
-  return lpNorm(node, [&](const Value& x) {
-    return x.op("sum_pool", {}, withCeilMode(node, x, poolWindow(node, x)).poolAttrs());
-  });
+  return lpNorm(node,
+                [&](const Value& x) { return withCeilMode(node, x, poolWindow(node, x)).sums(x); });
 }
 
 Value overImage(const Value& x, std::string_view op) {

@@ -47,6 +47,12 @@ class Layer {
     return added ? product + added : product;
   }
 
+  Value convolve(const Value& right, const Window& window, int64_t groups) {
+    data =
+        window.withMargins(data, data.like(input_.quantization ? input_.quantization.zero() : 0));
+    return multiply("conv", right, window.convAttrs(groups));
+  }
+
   Value finish(const Value& sums, tfl::Activation activation) const {
     if (!input_.quantization) return activate(sums, activation);
     const QuantizedRange range(node_.output(), activation);
@@ -100,15 +106,14 @@ template <class Options>
 Value convolve(const TfliteNode& node, const std::string& composite,
                const std::function<Value(const Value&)>& reorder) {
   const auto& options = node.options<Options>();
-  const Layer layer(node, 0, 2, node[0].dtype() != DType::UInt8);
+  Layer layer(node, 0, 2, node[0].dtype() != DType::UInt8);
   const Value weights = reorder(layer.weights);
   const Window window = windowOf(
       layer.data, options.padding(), {weights.extent(0), weights.extent(1)},
       {options.stride_h(), options.stride_w()}, {options.dilation_h(), options.dilation_w()});
   const int64_t groups = layer.data.extent(-1) / std::max<int64_t>(weights.extent(2), 1);
-  const Attrs attrs = window.convAttrs(groups);
-  return layer.mark(layer.finish(layer.multiply("conv", weights, attrs), options.activation()),
-                    options.activation(), composite, attrs);
+  return layer.mark(layer.finish(layer.convolve(weights, window, groups), options.activation()),
+                    options.activation(), composite, window.convAttrs(groups));
 }
 
 Value filtersLast(const Value& weights) { return weights.transpose({1, 2, 3, 0}); }
@@ -121,13 +126,12 @@ Value convertDepthwise(const TfliteNode& node) {
 
 Value convertConv3d(const TfliteNode& node) {
   const auto& options = node.options<tfl::Conv3d>();
-  const Layer layer(node, 0, 2, true);
+  Layer layer(node, 0, 2, true);
   const Window window = windowOf(
       layer.data, options.padding(), {node[1].extent(0), node[1].extent(1), node[1].extent(2)},
       {options.stride_d(), options.stride_h(), options.stride_w()},
       {options.dilation_d(), options.dilation_h(), options.dilation_w()});
-  return layer.finish(layer.multiply("conv", layer.weights, window.convAttrs(1)),
-                      options.activation());
+  return layer.finish(layer.convolve(layer.weights, window, 1), options.activation());
 }
 
 Value convertTransposeConv(const TfliteNode& node) {
@@ -138,6 +142,10 @@ Value convertTransposeConv(const TfliteNode& node) {
   const Value result = layer.data.like(0).broadcast(shape);
   const Window window = windowOf(result, options.padding(), {node[1].extent(1), node[1].extent(2)},
                                  {options.stride_h(), options.stride_w()}, {1, 1});
+  require(
+      !window.margins.varies(),
+      "its padding depends on the remainder of {} by the strides; give those dimensions one value",
+      print(spatialShape(result)));
   const Value sums =
       convTranspose(layer.data, filtersLast(layer.weights), window, 1, spatialShape(result),
                     [&](const Value& weights, const Attrs& attrs) {
@@ -188,8 +196,8 @@ Value finishPool(const TfliteNode& node, const Value& x, const std::string& comp
 
 Value averageOf(const TfliteNode& node, const Value& x) {
   const Window window = poolWindow(node);
-  const Value sum = x.op("sum_pool", {}, window.poolAttrs());
-  const Value size = windowSizes(x, window, Shape(4, 0), sum.dtype());
+  const Value sum = window.sums(x);
+  const Value size = windowSizes(x, window, nullptr, sum.dtype());
   if (isFloat(sum.dtype())) return sum / size;
   return select(less(0.0, sum), sum + size / 2, sum - size / 2) / size;
 }
@@ -212,8 +220,7 @@ TfliteConverters tfliteLayerConverters() {
          return finishPool(node, averageOf(node, node[0] * node[0]).op("sqrt"));
        }}},
       {"MAX_POOL_2D", forAnyType([](const TfliteNode& node) {
-         return finishPool(node, node[0].op("max_pool", {}, poolWindow(node).poolAttrs()),
-                           "qnn.max_pool2d");
+         return finishPool(node, poolWindow(node).maxima(node[0]), "qnn.max_pool2d");
        })},
       {"TRANSPOSE_CONV", forAnyType(convertTransposeConv)},
   };
