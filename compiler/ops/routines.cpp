@@ -74,6 +74,18 @@ Dims sizesOfScatter(const OpTypes& op) {
   return {op.dims(0)[0], op.dims(0)[1], op.dims(1)[0], typeNumberOf(op), op.number("combine")};
 }
 
+/// The running sums or products along the middle of three axes.
+TensorType inferScan(const OpTypes& op) {
+  requireOperand(op, 0, routineTypeFor(op.inputs[0].dtype), 3);
+  return op.inputs[0];
+}
+
+Dims sizesOfScan(const OpTypes& op) {
+  Dims sizes = op.dims(0);
+  sizes.insert(sizes.end(), {typeNumberOf(op), op.number("multiplies"), op.number("reverses")});
+  return sizes;
+}
+
 /// Takes boxes `[image, box, 4]` as their least and greatest corners, scores `[image, class, box]`,
 /// the overlap and the score to exceed, and how many boxes a class may keep. Gives the positions of
 /// those that are kept, the best first, and -1 for the rest of the `room`.
@@ -100,6 +112,19 @@ int64_t scratchOfSuppress(const Shape& sizes) {
   return bytesToSort(sizes[2]) + kBytesPerKeptBox * std::min(sizes[2], sizes[3]);
 }
 
+/// Does the same for boxes `[box, 4]` of one class, with the sigma of a Gaussian as a third limit.
+/// By that, each box that is kept lowers the scores of those that it overlaps. A row of the result
+/// has a position and the score that was left.
+TensorType inferSuppressSoftly(const OpTypes& op) {
+  requireOperand(op, 0, DType::Float32, 2);
+  requireOperand(op, 1, DType::Float32, 1);
+  require(op.inputs[2] == TensorType{DType::Float32, {3}}, "the limits must be float32[3]");
+  requireOperand(op, 3, DType::Int64, 0);
+  require(op.dims(0)[1] == 4 && agree(op.dims(0)[0], op.dims(1)[0]),
+          "boxes {} do not fit scores {}", print(op.dims(0)), print(op.dims(1)));
+  return TensorType::of(DType::Float64, {op.attrs.dims("room")[0], 2});
+}
+
 /// The first `kept` bins of the discrete Fourier transform of each row. The last axis holds a real
 /// part, and an imaginary one if it has two. Operand 1 has the powers of `exp(-2 pi i / length)`.
 TensorType inferFourier(const OpTypes& op) {
@@ -124,6 +149,8 @@ constexpr AttributeDef::Form kOneNumber = AttributeDef::Form::Number;
 constexpr auto kTopKAttributes =
     std::to_array<AttributeDef>({{"k", kOneNumber, true}, {"largest", kOneNumber}});
 constexpr std::array kScatterAttributes{AttributeDef{"combine", kOneNumber}};
+constexpr auto kScanAttributes =
+    std::to_array<AttributeDef>({{"multiplies", kOneNumber}, {"reverses", kOneNumber}});
 constexpr std::array kSuppressAttributes{AttributeDef{"room", kOneNumber, true}};
 constexpr std::array kFourierAttributes{AttributeDef{"kept", kOneNumber}};
 
@@ -137,8 +164,14 @@ constexpr std::array kRoutines{
                hone_find},
     RoutineDef{"scatter", 3, inferScatter, sizesOfScatter, noScratch, hone_scatter,
                kScatterAttributes},
+    RoutineDef{"scan", 1, inferScan, sizesOfScan,
+               [](const Shape& sizes) { return sizes[2] * int64_t{sizeof(double)}; }, hone_scan,
+               kScanAttributes},
     RoutineDef{"suppress", 4, inferSuppress, sizesOfSuppress, scratchOfSuppress, hone_suppress,
                kSuppressAttributes},
+    RoutineDef{"suppress_softly", 4, inferSuppressSoftly, sizesOfSuppress,
+               [](const Shape& sizes) { return sizes[0] * int64_t{sizeof(hone_scored_box)}; },
+               hone_suppress_softly, kSuppressAttributes},
     RoutineDef{"fourier", 2, inferFourier, sizesOfFourier,
                [](const Shape& sizes) { return 4 * sizes[1] * int64_t{sizeof(double)}; },
                hone_fourier, kFourierAttributes},

@@ -1,4 +1,6 @@
-/* Greedy non-maximum suppression. */
+/* Greedy non-maximum suppression, hard and soft. */
+#include <math.h>
+
 #include "routines.h"
 
 enum { HONE_BOX_BLOCK = 16 };
@@ -96,5 +98,44 @@ HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* s
       if (kept == most || limit == count) break;
     }
     while (kept < room) positions[kept++] = -1;
+  }
+}
+
+static inline float hone_overlap_of(const float* a, const float* b) {
+  const float height = hone_lesser(a[2], b[2]) - hone_greater(a[0], b[0]);
+  const float width = hone_lesser(a[3], b[3]) - hone_greater(a[1], b[1]);
+  if (!(height > 0 && width > 0)) return 0;
+  const float both = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]);
+  return height * width / (both - height * width);
+}
+
+HONE_ROUTINE void hone_suppress_softly(void* const* args, const int64_t* sizes, char* scratch) {
+  const float *boxes = (const float*)args[0], *limits = (const float*)args[2];
+  const float decay = limits[2] > 0 ? -0.5F / limits[2] : 0;
+  const int64_t room = sizes[1], wanted = *(const int64_t*)args[3];
+  double* rows = (double*)args[4];
+  hone_scored_box* open = (hone_scored_box*)scratch;
+  int64_t left = 0;
+  for (int64_t i = 0; i < sizes[0]; ++i) {
+    const hone_scored_box box = {i, ((const float*)args[1])[i]};
+    if (box.score > limits[1]) open[left++] = box;
+  }
+  for (int64_t kept = 0; kept < room; ++kept) {
+    hone_scored_box best = {-1, 0};
+    if (kept >= wanted) left = 0;
+    for (int64_t i = 0; i < left; ++i) {
+      if (i == 0 || open[i].score > best.score) best = open[i];
+    }
+    rows[2 * kept] = (double)best.position;
+    rows[2 * kept + 1] = best.score;
+    int64_t staying = 0;
+    for (int64_t i = 0; i < left; ++i) {
+      hone_scored_box box = open[i];
+      const float overlap = hone_overlap_of(boxes + 4 * best.position, boxes + 4 * box.position);
+      if (box.position == best.position || overlap > limits[0]) continue;
+      if (overlap > 0) box.score *= expf(decay * overlap * overlap);
+      if (box.score > limits[1]) open[staying++] = box;
+    }
+    left = staying;
   }
 }

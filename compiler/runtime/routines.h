@@ -30,6 +30,11 @@ typedef struct {
   int64_t position;
 } hone_entry;
 
+typedef struct {
+  int64_t position;
+  float score;
+} hone_scored_box;
+
 enum { HONE_SORT_BUCKETS = 256, HONE_CHUNK = 32 };
 
 /* Keys that rank elements as their values do, or the other way round. A NaN is largest. */
@@ -49,7 +54,9 @@ HONE_ROUTINE void hone_top_k(void* const* args, const int64_t* sizes, char* scra
 HONE_ROUTINE void hone_sort_rows(void* const* args, const int64_t* sizes, char* scratch);
 HONE_ROUTINE void hone_find(void* const* args, const int64_t* sizes, char* scratch);
 HONE_ROUTINE void hone_scatter(void* const* args, const int64_t* sizes, char* scratch);
+HONE_ROUTINE void hone_scan(void* const* args, const int64_t* sizes, char* scratch);
 HONE_ROUTINE void hone_suppress(void* const* args, const int64_t* sizes, char* scratch);
+HONE_ROUTINE void hone_suppress_softly(void* const* args, const int64_t* sizes, char* scratch);
 HONE_ROUTINE void hone_fourier(void* const* args, const int64_t* sizes, char* scratch);
 
 #ifdef __cplusplus

@@ -8,7 +8,9 @@ void lookThroughBlocks(Draft& draft) {
   const int output = draft.program().output();
   const std::vector<int> views = draft.program().producersOf(output);
   const Stage& stage = draft.stage(output);
-  if (stage.rank() != 3 || stage.reduces() || count(views) != 1) return;
+  if (stage.rank() != 3 || stage.reduces() || count(views) != 1 ||
+      draft.builtStage(output).varies())
+    return;
   const std::vector<int> sources = draft.program().producersOf(views[0]);
   if (count(sources) != 1 || !draft.stage(sources[0]).isComputed() ||
       draft.program().constantStages()[sources[0]])

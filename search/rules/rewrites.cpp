@@ -39,15 +39,12 @@ bool isVectorAlong(const Stage& stage, const Read& read, int axis, int64_t lanes
   return axis >= 0 && strideInRuns(stage, read, axis, lanes) == 1;
 }
 
-Uses usesOf(const Draft& draft, int id) {
-  Uses uses;
-  for (const int reader : draft.program().consumersOf(id)) {
-    const Stage& stage = draft.stage(reader);
-    uses.count += static_cast<double>(stage.type.elements()) *
-                  static_cast<double>(elementCount(stage.reduction));
-    for (const ExprNode* read : loadsOf(stage.body)) {
+void countPlaces(const Program& program, int id, Uses& uses) {
+  int places = 0;
+  for (const int reader : program.consumersOf(id)) {
+    for (const ExprNode* read : loadsOf(program[reader].body)) {
       if (read->tensor != id) continue;
-      ++uses.places;
+      ++places;
       int divisions = 0;
       for (const Index& index : read->indices) {
         divisions += divisionsIn(index);
@@ -55,6 +52,20 @@ Uses usesOf(const Draft& draft, int id) {
       }
       uses.divisions = std::max(uses.divisions, divisions);
     }
+  }
+  uses.places = std::max(uses.places, places);
+}
+
+Uses usesOf(const Draft& draft, int id) {
+  Uses uses;
+  countPlaces(draft.program(), id, uses);
+  // Reads that a short extent rules out are still in the code that is built.
+  if (const std::optional<Schedule>& built = draft.varying)
+    countPlaces(built->program, stageNamed(built->program, draft.nameOf(id)), uses);
+  for (const int reader : draft.program().consumersOf(id)) {
+    const Stage& stage = draft.stage(reader);
+    uses.count += static_cast<double>(stage.type.elements()) *
+                  static_cast<double>(elementCount(stage.reduction));
     uses.inRounding = uses.inRounding || narrows(stage.body);
     if (!stage.reduces()) continue;
     uses.inReduction = true;

@@ -11,6 +11,7 @@ import pytest
 from conftest import HONE, assert_close, error_of, floats, reference, run_package, save_model
 from conftest import hone as command
 from sequences import ENCODER_DIMS, WIDTH, encoder, node
+from text_models import assert_follows, ints, model_of
 
 # Takes a batch and a length as arguments, feeds stdin to the model, and writes its output.
 CLIENT = r"""
@@ -193,3 +194,31 @@ def test_an_error_budget_holds_at_other_shapes():
     command("tune", model, *budget, *samples, "--trials", 200, "-o", "t.db")
     command("compile", model, *budget, "--tuning-records", "t.db")
     assert_follows_reference("module.tar", model, 1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["float", "double", "int32", "int64"])
+@pytest.mark.parametrize("flags", ["reverse = 0", "reverse = 1, exclusive = 1"])
+def test_a_running_sum_follows_its_run(dtype, flags):
+    text = f"g ({dtype}[b, n, 3] x) => (y) {{ y = CumSum<{flags}>(x, axis) }}"
+    kind = {"float": "float32"}.get(dtype, dtype)
+    runs = [{"x": (9 * floats(b, n, 3)).astype(kind)} for b, n in [(1, 1), (2, 7), (3, 5000)]]
+    assert_follows(model_of(text, axis=np.int64(-2)), *runs, dims={"b": (1, 3), "n": (0, 8192)})
+
+
+def test_shifts_beyond_a_short_run_do_not_multiply_the_code():
+    """Each doubles the reads of a long run, though those of a short one stay few."""
+    nodes, constants = "end = Shape(x0)  ", {"start": ints(0, 0), "up": np.float32([1, 4])}
+    for step in range(20):
+        constants[f"by{step}"] = ints(0, 400 + step * step, 0, 0)
+        nodes += f"""p{step} = Pad(x{step}, by{step})  s{step} = Slice(p{step}, start, end)
+          x{step + 1} = Add(x{step}, s{step})  """
+    text = f'g (float[2, n] x0) => (y) {{ {nodes} y = Resize<mode = "linear">(x20, , up) }}'
+    assert_follows(model_of(text, **constants), {"x0": floats(2, 4000)}, dims={"n": (1, 4096)})
+
+
+def test_a_result_of_one_column_is_not_taken_for_one_in_blocks(caplog):
+    text = """g (float[1, n, 1] x) => (y) {
+      e = Exp(x)  rows = Squeeze(e, last)  row = Gather(rows, zero)  y = Unsqueeze(row, axes) }"""
+    model = model_of(text, last=ints(2), zero=np.int64(0), axes=ints(0, 2))
+    assert_follows(model, {"x": floats(1, 9, 1)}, dims={"n": (1, 99)})
+    assert "plain, slow loops" not in caplog.text

@@ -68,6 +68,9 @@ def test_padded_suppression(most):
     ]
     check("NON_MAX_SUPPRESSION_V4", inputs, [N, N])
     check("NON_MAX_SUPPRESSION_V5", [*inputs, const(F(0))], [N, F, N])
+    check("NON_MAX_SUPPRESSION_V5", [*inputs, const(F(0.25))], [N, F, N])
+    inputs[3] = const(F(1))
+    check("NON_MAX_SUPPRESSION_V5", [*inputs, np.array(0.5, F)], [N, F, N])
 
 
 @pytest.mark.parametrize("by_class", [False, True])

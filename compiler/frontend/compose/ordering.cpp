@@ -106,6 +106,18 @@ Value cumulative(Value x, std::string_view op, int64_t axis, bool exclusive, boo
         .slice(axis, reverse ? by : 0, extent);
   };
   if (exclusive) x = shifted(1);
+  if (extent.varies()) {
+    // The steps below would follow the bound of the extent, and not the run.
+    const Dims all = x.dims();
+    const auto along = all.begin() + normalizeAxis(axis, x.rank());
+    return x
+        .reshape({Dims(all.begin(), along).product(), extent, Dims(along + 1, all.end()).product()})
+        .cast(routineTypeFor(x.dtype()))
+        .routine("scan", {},
+                 {{"multiplies", {op == "mul" ? 1 : 0}}, {"reverses", {reverse ? 1 : 0}}})
+        .cast(x.dtype())
+        .reshape(all);
+  }
   // Each step doubles the number of terms in every element.
   for (int64_t by = 1; by < extent.capacity(); by *= 2) x = binary(op, x, shifted(by));
   return x;

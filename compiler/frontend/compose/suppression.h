@@ -15,10 +15,14 @@ struct Thresholds {
 Value withOrderedCorners(const Value& boxes);
 
 /// Takes ordered boxes `[image, box, 4]` and scores `[image, class, box]`. Gives the int64
-/// positions
-/// `[image, class, room]` of the `most` best boxes that stay, and then -1.
+/// positions `[image, class, room]` of the `most` best boxes that stay, and then -1.
 Value suppress(const Value& boxes, const Value& scores, const Thresholds& thresholds,
                const Value& most, const Dim& room);
+
+/// Does the same for the boxes `[box, 4]` and scores `[box]` of one class, but a box that stays
+/// also lowers the scores of its neighbours. Gives the positions, and the scores that were left.
+Values suppressSoftly(const Value& boxes, const Value& scores, const Thresholds& thresholds,
+                      const Value& sigma, const Value& most, const Dim& room);
 
 /// The float32 just below `threshold`, so that to exceed it is to reach that.
 Value justBelow(const Value& threshold);

@@ -101,15 +101,21 @@ class PostProcess {
 /// The positions are padded with zeros. The newer form also gives their scores.
 Values convertPaddedSuppression(const TfliteNode& node) {
   constexpr int kSoftness = 5;
-  require(!node.has(kSoftness) ||
-              (node[kSoftness].isKnown() && node[kSoftness].reshape({}).tensor().real(0) == 0),
-          "soft suppression is not supported; convert the model with a soft_nms_sigma of 0");
-  const Value kept = suppress(withOrderedCorners(node[0]).unsqueeze(0), node[1].withRank(3),
-                              {justBelow(node[3]), node[4]}, node[2], extentOf(node[2]))
-                         .reshape({-1});
-  const Value isFound = lessEqual(0.0, kept);
-  Values results{maximum(kept, 0.0).cast(DType::Int32)};
-  if (node.has(kSoftness)) results.push_back(select(isFound, node[1].gather(0, kept), 0.0));
+  const Value boxes = withOrderedCorners(node[0]);
+  const Thresholds thresholds{justBelow(node[3]), node[4]};
+  const Dim room = extentOf(node[2]);
+  const Value sigma = node.has(kSoftness) ? node[kSoftness].reshape({}) : Value();
+  Values kept;
+  if (sigma && !(sigma.isKnown() && sigma.tensor().real(0) == 0)) {
+    kept = suppressSoftly(boxes, node[1], thresholds, sigma, node[2], room);
+  } else {
+    kept = {
+        suppress(boxes.unsqueeze(0), node[1].withRank(3), thresholds, node[2], room).reshape({-1})};
+    kept.push_back(node[1].gather(0, kept[0]));
+  }
+  const Value isFound = lessEqual(0.0, kept[0]);
+  Values results{maximum(kept[0], 0.0).cast(DType::Int32)};
+  if (sigma) results.push_back(select(isFound, kept[1], 0.0));
   results.push_back(isFound.cast(DType::Int32).reduce("reduce_sum", {0}, false));
   return results;
 }
