@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tflite_models
 from conftest import assert_close, floats
+from onnx.reference import ReferenceEvaluator
 from text_models import assert_follows, model_of
 from tflite_models import Operand, Writer, const
 
@@ -84,3 +85,42 @@ def test_any_scale_resizes_an_axis_that_varies(scales, mode):
         f"g (float[1, 2, h, w] x) => (y) {{ {text} }}", scales=np.float32([1, 1, *scales])
     )
     assert_follows(model, *({"x": floats(1, 2, n, 36 - n)} for n in range(6, 31)), dims=DIMS)
+
+
+@pytest.mark.parametrize("transform", ["align_corners", "half_pixel_symmetric"])
+def test_a_length_that_is_not_whole_counts_as_with_fixed_shapes(transform):
+    """ONNX Runtime rounds it, and ONNX's own reference does not."""
+    text = f"""g (float[1, 2, h, w] x) => (y) {{
+      y = Resize<mode = "linear", coordinate_transformation_mode = "{transform}">(x, , scales) }}"""
+    model = model_of(text, scales=np.float32([1, 1, 0.6, 1.75]))
+    module = hone.compile(hone.load(model, dims=DIMS))
+    for size in SIZES:
+        feed = {"x": floats(1, 2, *size)}
+        assert_close(module.run(feed), ReferenceEvaluator(model).run(None, feed))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        'mode = "linear"',
+        'mode = "cubic", padding_mode = "border"',
+        'padding_mode = "reflection", align_corners = 1',
+    ],
+)
+def test_a_grid_samples_a_batch_of_any_images(attributes):
+    text = f"""g (float[n, 3, h, w] x, float[n, points, 2, 2] grid) => (y) {{
+      y = GridSample<{attributes}>(x, grid) }}"""
+    runs = [
+        {"x": floats(n, 3, *size), "grid": floats(n, 4 * n, 2, 2)}
+        for n, size in zip([1, 3, 2, 1], SIZES, strict=True)
+    ]
+    assert_follows(model_of(text), *runs, dims={"n": (1, 3), "points": (1, 12), **DIMS})
+
+
+@pytest.mark.parametrize("padding", ["pads = [1, 0, 1, 0]", 'auto_pad = "SAME_LOWER"'])
+def test_a_pool_gives_the_positions_of_its_maxima(padding):
+    text = f"""g (float[n, 3, h, w] x) => (y, at, hard) {{
+      y, at = MaxPool<kernel_shape = [3, 2], strides = [2, 2], {padding}>(x)
+      hard = Hardmax<axis = 2>(x) }}"""
+    runs = [{"x": floats(1 + size[0] % 2, 3, *size)} for size in SIZES]
+    assert_follows(model_of(text), *runs, dims={"n": (1, 2), **DIMS})

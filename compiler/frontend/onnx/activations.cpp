@@ -44,11 +44,11 @@ Shape softmaxAxes(OnnxNode& node) {
 
 Value convertHardmax(OnnxNode& node) {
   const Shape axes = softmaxAxes(node);
-  const Shape& shape = node[0].shape();
+  const Dims shape = node[0].dims();
   const Value rows =
-      node[0].reshape({elementCount({shape.begin(), shape.begin() + axes[0]}), -1,
-                       elementCount({shape.begin() + axes.back() + 1, shape.end()})});
-  return equal(argExtremum(rows, 1, true), node.builder.iota(rows.extent(1)).along(1, 3))
+      node[0].reshape({Dims(shape.begin(), shape.begin() + axes[0]).product(), -1,
+                       Dims(shape.begin() + axes.back() + 1, shape.end()).product()});
+  return equal(argExtremum(rows, 1, true), node.builder.iota(rows.dim(1)).along(1, 3))
       .cast(rows.dtype())
       .reshape(shape);
 }

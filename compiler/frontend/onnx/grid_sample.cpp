@@ -17,12 +17,13 @@ struct Sampling {
   bool alignsCorners = false;
 
   /// Brings a coordinate into the image, unless that is surrounded by zeros.
-  Value padded(const Value& position, double extent) const {
+  Value padded(const Value& position, const Dim& length) const {
     if (padding == "zeros") return position;
-    if (padding == "border" || extent == 1) return clamp(position, 0.0, extent - 1);
+    const Value extent = position.builder().extent(length, position.dtype());
+    if (padding == "border" || length == 1) return clamp(position, 0.0, extent - 1);
     const double low = alignsCorners ? 0 : -0.5;
-    const double span = alignsCorners ? extent - 1 : extent;
-    const Value phase = floorRemainder(position - low, position.like(2 * span));
+    const Value span = alignsCorners ? maximum(extent - 1, 1) : extent;
+    const Value phase = floorRemainder(position - low, span * 2);
     return clamp(span + low - (phase - span).op("abs"), 0.0, extent - 1);
   }
 
@@ -33,15 +34,16 @@ struct Sampling {
     return {outer(fraction + 1), inner(fraction), inner(1 - fraction), outer(2 - fraction)};
   }
 
-  std::vector<Neighbour> along(const Value& normalized, double extent) const {
+  std::vector<Neighbour> along(const Value& normalized, const Dim& length) const {
+    const Value extent = normalized.builder().extent(length, normalized.dtype());
     Value position = alignsCorners ? (normalized + 1) * ((extent - 1) / 2)
                                    : ((normalized + 1) * extent - 1) * 0.5;
-    if (mode != "cubic") position = padded(position, extent);
+    if (mode != "cubic") position = padded(position, length);
     const Value base = position.op(mode == "nearest" ? "round_even" : "floor");
     std::vector<Neighbour> neighbours;
     for (const Value& weight :
          mode == "nearest" ? Values{base.like(1)} : weightsOf(position - base)) {
-      const Value at = padded(base + (count(neighbours) - (mode == "cubic" ? 1 : 0)), extent);
+      const Value at = padded(base + (count(neighbours) - (mode == "cubic" ? 1 : 0)), length);
       const Value inside = clamp(at, 0.0, extent - 1);
       neighbours.push_back({inside.cast(DType::Int64), select(equal(at, inside), weight, 0.0)});
     }
@@ -57,24 +59,22 @@ Value convertGridSample(OnnxNode& node) {
   const Sampling sampling{mode, node.choice("padding_mode", {"zeros", "border", "reflection"}),
                           node.flag("align_corners")};
   const Value image = node[0].moveAxis(1, -1);
-  spatialShape(image);
-  Shape extents;
-  for (int axis = 1; axis + 1 < image.rank(); ++axis) extents.push_back(image.extent(axis));
+  const Dims extents = spatialShape(image);
   const Value grid = node[1];
   require(grid.extent(-1) == count(extents) && count(extents) <= 3, "a grid of {} does not fit {}",
-          print(grid.shape()), print(node[0].shape()));
+          print(grid.dims()), print(node[0].dims()));
   std::vector<Neighbour> corners{{node.builder.scalar(DType::Int64, 0), grid.like(1)}};
   for (int axis = 0; axis < count(extents); ++axis) {
-    const auto extent = static_cast<double>(extents[axis]);
+    const Value extent = node.builder.extent(extents[axis]);
     std::vector<Neighbour> finer;
     for (const Neighbour& next :
-         sampling.along(grid.slice(-1, count(extents) - 1 - axis, 1), extent)) {
+         sampling.along(grid.slice(-1, count(extents) - 1 - axis, 1), extents[axis])) {
       for (const Neighbour& corner : corners)
         finer.push_back({corner.offset * extent + next.offset, corner.weight * next.weight});
     }
     corners = std::move(finer);
   }
-  const Value flat = image.reshape({image.extent(0), elementCount(extents), image.extent(-1)});
+  const Value flat = image.reshape({image.dim(0), extents.product(), image.dim(-1)});
   const NodeId firstTerm = node.builder.graph.size();
   Value sum;
   for (const auto& [offset, weight] : corners) {

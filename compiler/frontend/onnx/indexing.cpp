@@ -44,14 +44,14 @@ Value convertScatterNd(OnnxNode& node) {
 Value convertTensorScatter(OnnxNode& node) {
   const Value cache = node[0];
   const int64_t axis = normalizeAxis(node.integer("axis", -2), cache.rank());
-  Value step = node.builder.iota(cache.extent(axis)).along(axis, cache.rank());
+  Value step = node.builder.iota(cache.dim(axis)).along(axis, cache.rank());
   if (node.has(2)) step = step - node[2].along(0, cache.rank());
   if (node.choice("mode", {"linear", "circular"}) == "circular")
-    step = floorRemainder(step, step.like(static_cast<double>(cache.extent(axis))));
+    step = floorRemainder(step, node.builder.extent(cache.dim(axis)));
   const Value written =
-      minimum(lessEqual(0.0, step), less(step, static_cast<double>(node[1].extent(axis))));
+      minimum(lessEqual(0.0, step), less(step, node.builder.extent(node[1].dim(axis))));
   return select(written,
-                node[1].op("gather_elements", {step.broadcast(cache.shape())}, {{"axis", {axis}}}),
+                node[1].op("gather_elements", {step.broadcast(cache.dims())}, {{"axis", {axis}}}),
                 cache);
 }
 

@@ -158,8 +158,10 @@ class Resizer {
     const Value scale = one.hasScale ? x.like(one.scale) : after / before;
     if (transform_ == "asymmetric") return x / scale;
     if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
-    if (transform_ == "align_corners") return x * (before - 1) / maximum(after - 1, 1);
+    const Value length = one.hasScale ? before * scale : after;
+    if (transform_ == "align_corners") return x * (before - 1) / maximum(length - 1, 1);
     const Value centred = (x + 0.5) / scale - 0.5;
+    if (transform_ == "half_pixel_symmetric") return centred + before / 2 * (1 - after / length);
     return transform_ == "pytorch_half_pixel" ? select(less(1, after), centred, 0.0) : centred;
   }
 
@@ -169,7 +171,7 @@ class Resizer {
         transform_ != "tf_crop_and_resize")
       return x;
     require(!antialias_ && !(mode_ == "cubic" && excludesOutside_) &&
-                transform_ != "tf_crop_and_resize" && transform_ != "half_pixel_symmetric",
+                transform_ != "tf_crop_and_resize",
             "this kind of resizing needs fixed extents, and not {}; give that dimension one value",
             print(from.varies() ? from : to));
     const bool roundsDown = isOld_ ? one.scale >= 1 : rounding_ == "floor";

@@ -159,14 +159,16 @@ Window poolWindow(OnnxNode& node, const Value& x) {
 /// Where in the flat channels-first input each maximum lies. The earliest one in its window counts.
 Value positionsOfMaxima(const Value& x, const Value& maxima, const Window& window,
                         bool columnMajor) {
-  Shape shape = channelsFirst(x).shape();
+  Dims shape = channelsFirst(x).dims();
   Shape order = axisRange(0, x.rank());
   if (columnMajor) {
     std::reverse(shape.begin() + 2, shape.end());
     std::reverse(order.begin() + 2, order.end());
   }
-  Values padded{x, x.builder().iota(x.elements()).reshape(shape).transpose(order).moveAxis(1, -1)};
+  Values padded{x,
+                x.builder().iota(shape.product()).reshape(shape).transpose(order).moveAxis(1, -1)};
   const Values fills{x.like(0), padded[1].like(-1)};
+  for (const int i : {0, 1}) padded[i] = window.withMargins(padded[i], fills[i]);
   for (int axis = 0; axis < window.rank(); ++axis) {
     for (const int i : {0, 1})
       padded[i] =
@@ -180,7 +182,7 @@ Value positionsOfMaxima(const Value& x, const Value& maxima, const Window& windo
     for (int axis = 0; axis < window.rank(); ++axis) {
       for (Value& one : under)
         one = one.slice(axis + 1, offsets[axis].constant() * window.dilations[axis],
-                        maxima.extent(axis + 1), window.strides[axis]);
+                        maxima.dim(axis + 1), window.strides[axis]);
     }
     found = select(minimum(equal(under[0], maxima), lessEqual(0.0, under[1])), under[1], found);
   }
