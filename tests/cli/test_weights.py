@@ -11,6 +11,7 @@ import onnx
 import pytest
 from conftest import assert_close, floats, reference, run_package, save_model
 from conftest import hone as command
+from onnxruntime.quantization import quantize_dynamic
 from sequences import node, with_type
 
 WORDS, WIDTH = 1100, 64
@@ -58,6 +59,19 @@ def test_tied_weights_are_stored_once(kind, shape):
     command("compile", model, *shape)
     assert_close(run_package("module.tar", IDS), reference(model, IDS, optimize=False))
     assert stored_bytes() < 1.25 * WORDS * WIDTH * size
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantized_lstm_keeps_its_bytes(per_channel, shape):
+    weights = {"w": floats(2, 256, 80) / 9, "r": floats(2, 256, 64) / 8}
+    layer = node("LSTM", ["x", "w", "r"], ["y"], hidden_size=64, direction="bidirectional")
+    save_model("float.onnx", [layer], {"x": ["length", 1, 80]}, weights)
+    quantize_dynamic("float.onnx", "m.onnx", per_channel=per_channel, reduce_range=True)
+    command("compile", "m.onnx", *shape)
+    inputs = {"x": floats(6, 1, 80)}
+    assert_close(run_package("module.tar", inputs), reference("m.onnx", inputs), 0.03)
+    assert stored_bytes() < 1.25 * sum(one.size for one in weights.values())
 
 
 @pytest.mark.parametrize("target", ["llvm", "llvm -mattr=-f16c", "c"])

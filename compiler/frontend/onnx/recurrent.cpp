@@ -74,6 +74,14 @@ class Activations {
 struct Direction {
   Value own(int input) const { return node[input].slice(0, number, 1).squeeze(0); }
 
+  /// `[terms, gates]`. Bytes are dequantized last, so that their product can keep them narrow.
+  Value matrix(int input, bool isQuantized) const {
+    if (!isQuantized) return own(input).transpose({1, 0});
+    const int scale = kPeepholes - 1 + 2 * input;
+    return own(input).op("dequantize",
+                         {own(scale).reshape({1, -1}), own(scale + 1).reshape({1, -1})});
+  }
+
   OnnxNode& node;
   Activations& activations;
   int number;
@@ -120,17 +128,19 @@ Cell lstmCell(Direction& direction) {
   return cell;
 }
 
-Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
+/// Quantized weights are stored transposed.
+Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states,
+                    bool isQuantized = false) {
   const std::string way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const bool batchFirst = node.flag("layout");
   const Value x = timeFirst(node[kData], !batchFirst);
-  const int64_t hidden = node[kRecurrence].extent(2);
+  const int64_t hidden = node[kRecurrence].extent(isQuantized ? 1 : 2);
   require(node.integer("hidden_size", hidden) == hidden, "hidden_size disagrees with the weights");
   Activations activations(node);
   std::vector<Values> results(1 + states);
   for (int number = 0; number < (way == "bidirectional" ? 2 : 1); ++number) {
     Direction direction{node, activations, number};
-    direction.recurrence = direction.own(kRecurrence).transpose({1, 0});
+    direction.recurrence = direction.matrix(kRecurrence, isQuantized);
     const Values biases =
         splitEvenly(node.has(kBias) ? direction.own(kBias)
                                     : x.like(0).broadcast({2 * direction.recurrence.extent(1)}),
@@ -143,7 +153,7 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
                           ? timeFirst(node[input], !batchFirst).slice(0, number, 1).squeeze(0)
                           : x.like(0).broadcast({x.dim(1), hidden}));
     }
-    const Value inputs = x.op("matmul", {direction.own(kWeights).transpose({1, 0})}) +
+    const Value inputs = x.op("matmul", {direction.matrix(kWeights, isQuantized)}) +
                          (biases[0] + direction.recurrenceBias);
     const Values own =
         unroll(cell, inputs, state, way == "reverse" || number == 1, node.optional(kLengths));
@@ -159,19 +169,6 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states) {
   return outputs;
 }
 
-/// Its weights are transposed bytes, which are dequantized once, at compile time.
-Values convertDynamicLstm(OnnxNode& node) {
-  for (const int input : {kWeights, kRecurrence}) {
-    const auto parameter = [&](int position) {
-      return node[position].reshape({node[input].extent(0), 1, -1});
-    };
-    const int scale = kPeepholes - 1 + 2 * input;
-    node.inputs[input] =
-        node[input].op("dequantize", {parameter(scale), parameter(scale + 1)}).transpose({0, 2, 1});
-  }
-  return convertLayer(node, lstmCell, 2);
-}
-
 }  // namespace
 
 OnnxConverters onnxRecurrentConverters() {
@@ -179,7 +176,8 @@ OnnxConverters onnxRecurrentConverters() {
       {"GRU", [](OnnxNode& node) { return convertLayer(node, gruCell, 1); }},
       {"LSTM", [](OnnxNode& node) { return convertLayer(node, lstmCell, 2); }},
       {"RNN", [](OnnxNode& node) { return convertLayer(node, rnnCell, 1); }},
-      {"com.microsoft.DynamicQuantizeLSTM", convertDynamicLstm},
+      {"com.microsoft.DynamicQuantizeLSTM",
+       [](OnnxNode& node) { return convertLayer(node, lstmCell, 2, true); }},
   };
 }
 
