@@ -150,9 +150,10 @@ class Parser {
  public:
   explicit Parser(std::string_view text) {
     while (!text.empty()) {
-      const size_t end = std::min(text.find('\n'), text.size());
+      const size_t end = std::min(text.find_first_of("\r\n"), text.size());
       lines_.push_back(trimmed(text.substr(0, end)));
-      text.remove_prefix(std::min(end + 1, text.size()));
+      text.remove_prefix(
+          std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
     }
   }
 

@@ -59,6 +59,14 @@ def test_text_tunes_and_compiles_like_its_model(cnn, flags):
     assert_close(run_package("module.tar", cnn[1]), reference(*cnn))
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_lines_may_end_in_any_way(end):
+    model = save_model("m.onnx", [helper.make_node("Neg", ["x"], ["y"])], {"x": floats(2)})
+    text = hone("inspect", model, "--print-ir").stdout
+    Path("m.relay").write_bytes(text.replace("\n", end).encode())
+    assert hone("inspect", "m.relay", "--print-ir").stdout == text
+
+
 def test_any_name_survives():
     name = "it's \\x41 = %0\n}\u00e9"
     model = save_model("m.onnx", [helper.make_node("Neg", [name], ["y"])], {name: floats(2)})

@@ -4,8 +4,8 @@
 #include "compiler/ops/op.h"
 #include "compiler/passes/arithmetic.h"
 #include "compiler/passes/passes.h"
+#include "compiler/support/relative_error.h"
 #include "tests/support/kernel_checker.h"
-#include "tuner/accuracy/switchboard.h"
 
 namespace hone::test {
 namespace {

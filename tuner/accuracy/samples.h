@@ -14,9 +14,6 @@ struct Sample {
 };
 
 /// `path` is a folder with one .npz file for each run, or one such file.
-std::vector<std::string> sampleFiles(const std::string& path);
-
-/// One for each of sampleFiles().
 std::vector<Sample> readSamples(const std::string& path, const IrModule& model);
 
 std::string hashOf(const std::vector<Sample>& samples);

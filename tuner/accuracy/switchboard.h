@@ -9,9 +9,6 @@
 
 namespace hone {
 
-/// The relative L2 distance. It is infinite unless the two have the same infinities and NaNs.
-double relativeError(const Tensor& got, const Tensor& want);
-
 /// Runs a model in this process with any option for each layer, and so without a build for each
 /// plan. A run takes one thread, and any number may go on at once.
 class Switchboard {

@@ -2,9 +2,9 @@
 
 #include "compiler/frontend/model.h"
 #include "compiler/ops/op.h"
+#include "compiler/support/relative_error.h"
 #include "compiler/support/result.h"
 #include "compiler/support/text.h"
-#include "tuner/accuracy/switchboard.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/reference_runtime.h"
 #include "tuner/cli/run_inputs.h"

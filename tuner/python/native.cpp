@@ -4,10 +4,10 @@
 
 #include "compiler/frontend/ir_text.h"
 #include "compiler/frontend/model.h"
+#include "compiler/package/sample_files.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
-#include "tuner/accuracy/samples.h"
 #include "tuner/fleet/fleet_node.h"
 #include "tuner/python/bindings.h"
 #include "tuner/session/outputs.h"

@@ -29,9 +29,9 @@ struct Sampling {
 
   Values weightsOf(const Value& fraction) const {
     if (mode == "linear") return {1 - fraction, fraction};
-    const auto inner = [](const Value& d) { return (d * 1.25 - 2.25) * d * d + 1; };
-    const auto outer = [](const Value& d) { return (((d - 5) * d + 8) * d - 4) * -0.75; };
-    return {outer(fraction + 1), inner(fraction), inner(1 - fraction), outer(2 - fraction)};
+    constexpr double kCoefficient = -0.75;
+    return {outerCubic(fraction + 1, kCoefficient), innerCubic(fraction, kCoefficient),
+            innerCubic(1 - fraction, kCoefficient), outerCubic(2 - fraction, kCoefficient)};
   }
 
   std::vector<Neighbour> along(const Value& normalized, const Dim& length) const {

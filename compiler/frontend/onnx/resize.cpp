@@ -188,8 +188,9 @@ class Resizer {
       const Value lower = source.op("floor");
       const Value past = (source - lower).cast(x.dtype()).along(one.axis, x.rank());
       if (mode_ == "linear") return at(lower) * (1 - past) + at(lower + 1) * past;
-      return at(lower - 1) * outerCubic(past + 1) + at(lower) * innerCubic(past) +
-             at(lower + 1) * innerCubic(1 - past) + at(lower + 2) * outerCubic(2 - past);
+      return at(lower - 1) * outerCubic(past + 1, cubic_) + at(lower) * innerCubic(past, cubic_) +
+             at(lower + 1) * innerCubic(1 - past, cubic_) +
+             at(lower + 2) * outerCubic(2 - past, cubic_);
     }
     if (roundsDown) return at(source.op("floor"));
     if (isOld_ || rounding_ == "ceil") return at(ceiling(source));
@@ -221,20 +222,10 @@ class Resizer {
                                             : std::ceil(source - 0.5 - kTieWidth);
   }
 
-  /// The weight at a distance up to 1, and at one from 1 to 2. Both are numbers, or both Values.
-  template <class Number>
-  Number innerCubic(const Number& distance) const {
-    return (distance * (cubic_ + 2) - cubic_ - 3) * distance * distance + 1;
-  }
-  template <class Number>
-  Number outerCubic(const Number& distance) const {
-    return (((distance - 5) * distance + 8) * distance - 4) * cubic_;
-  }
-
   double weightAt(double distance) const {
     if (mode_ == "linear") return std::max(1 - distance, 0.0);
-    if (distance <= 1) return innerCubic(distance);
-    return distance < 2 ? outerCubic(distance) : 0;
+    if (distance <= 1) return innerCubic(distance, cubic_);
+    return distance < 2 ? outerCubic(distance, cubic_) : 0;
   }
 
   std::vector<Tap> tapsOf(const AxisResize& one, int64_t position) const {
