@@ -2,6 +2,7 @@ import json
 import os
 import sqlite3
 import subprocess
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -85,6 +86,11 @@ def run_package(package, inputs, *flags):
     hone("run", package, "-i", "in.npz", "-o", "out.npz", *flags)
     with np.load("out.npz") as arrays:
         return [arrays[f"output_{i}"] for i in range(len(arrays))]
+
+
+def stored_bytes():
+    with tarfile.open("module.tar") as archive:
+        return archive.getmember("mod.params").size
 
 
 def assert_matches_reference(model, inputs, *flags):

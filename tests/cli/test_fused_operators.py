@@ -1,11 +1,9 @@
 """The operators of ONNX Runtime's own domain, against that runtime."""
 
-import tarfile
-
 import hone
 import numpy as np
 import pytest
-from conftest import assert_close, floats, reference, run_package
+from conftest import assert_close, floats, reference, run_package, stored_bytes
 from conftest import hone as command
 from onnx import TensorProto, helper
 from text_models import assert_follows, ints, model_of, one_node
@@ -217,11 +215,6 @@ def test_grouped_attention_writes_into_a_buffer_of_fixed_length():
     assert_follows(*one_node(operator, inputs, 3, fed=7, num_heads=4, kv_num_heads=2))
 
 
-def stored_bytes():
-    with tarfile.open("module.tar") as archive:
-        return archive.getmember("mod.params").size
-
-
 def few_bits(depth, columns, bits=4, block=32, zeros=False, level=0, rows="n"):
     blocks = -(-depth // block)
     constants = {
@@ -253,11 +246,12 @@ def test_products_of_few_bits(depth, columns, bits, block, zeros, level):
 @pytest.mark.parametrize("level", [0, 4])
 @pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=x86-64-v2", "c"])
 def test_four_bits_stay_four_bits_and_tune(level, target):
-    model, feeds = few_bits(256, 256, level=level, rows=5), {"x": floats(2, 5, 256)}
+    # The winner pads the columns to whole tiles of up to 128, which is little beside 2,048.
+    model, feeds = few_bits(256, 2048, level=level, rows=5), {"x": floats(2, 5, 256)}
     command("tune", model, "--target", target, "--trials", 10, "-o", "t.db")
     command("compile", model, "--target", target, "--tuning-records", "t.db", "--require-tuned")
     assert_close(run_package("module.tar", feeds), reference(model, feeds), 1e-3)
-    assert stored_bytes() < 0.7 * 256 * 256
+    assert stored_bytes() < 0.7 * 256 * 2048
 
 
 def nibbles(name, kind, *shape):

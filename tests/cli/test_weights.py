@@ -2,14 +2,13 @@
 
 import json
 import re
-import tarfile
 from pathlib import Path
 
 import hone
 import numpy as np
 import onnx
 import pytest
-from conftest import assert_close, floats, reference, run_package, save_model
+from conftest import assert_close, floats, reference, run_package, save_model, stored_bytes
 from conftest import hone as command
 from onnxruntime.quantization import quantize_dynamic
 from sequences import node, with_type
@@ -18,11 +17,6 @@ WORDS, WIDTH = 1100, 64
 AS_RELEASED = ["--pass-config", "hone.compact_weights=0"]
 IDS = {"ids": np.array([[3, 0, WORDS - 1, 17, -2, 16]])}
 SHAPES = [["--dim", "length=6"], ["--dim", "length=1..40"]]
-
-
-def stored_bytes(package="module.tar"):
-    with tarfile.open(package) as archive:
-        return archive.getmember("mod.params").size
 
 
 def stored_as(kind, name, values, axis):
