@@ -27,6 +27,11 @@ constexpr double kUnusable = 1e9;
 constexpr int64_t kSmallImage = 28;
 constexpr int64_t kVectorsOnLargeImage = 2;
 
+/// Each shared panel of weights is a stream of its own from memory. Up to this many rows hardly
+/// reuse what has arrived, and are faster with few streams at once.
+constexpr int64_t kShortRangeRows = 24;
+constexpr int64_t kPanelsOnShortRange = 2;
+
 /// A reduction axis up to this long is a window, and is unrolled whole or not at all.
 constexpr int64_t kWidestWindow = 7;
 /// By default, both axes of a window are unrolled if it has up to this many terms.
@@ -61,6 +66,16 @@ int64_t vectorsInCache(const Stage& stage, const Target& target) {
   return target.l1Bytes / std::max<int64_t>(elementCount(stage.reduction) * vectorBytes, 1);
 }
 
+/// The most vectors in the default tile of a product.
+int64_t widestDefault(const Draft& draft, int id, const RegisterTile& axes) {
+  if (!draft.sharesWeights() || axes.rowAxis < 0 || !draft.varies(id, axes.rowAxis))
+    return kMostVectors;
+  const Stage& stage = draft.stage(id);
+  const bool isShort =
+      elementCount(stage.type.shape) <= kShortRangeRows * stage.extent(axes.vectorAxis);
+  return isShort ? kPanelsOnShortRange * kSharedPanel / draft.target.lanes : kMostVectors;
+}
+
 /// Rates the tiles of one reduction by the issue slots that one of its steps takes.
 class TileRater {
  public:
@@ -77,7 +92,8 @@ class TileRater {
         broadcasts_(groupVectors_ > 1 ||
                     std::ranges::any_of(
                         reads_, [&](const Read& read) { return !read.uses(axes.vectorAxis); })),
-        vectorsInCache_(vectorsInCache(draft.stage(id), draft.target)) {}
+        vectorsInCache_(vectorsInCache(draft.stage(id), draft.target)),
+        widestDefault_(widestDefault(draft, id, axes)) {}
 
   bool broadcasts() const { return broadcasts_; }
 
@@ -112,8 +128,9 @@ class TileRater {
       if (isChained_) return kVectorsOnLargeImage;
       return rowExtent_ <= kSmallImage ? 1 : kVectorsOnLargeImage;
     }
-    return std::ranges::min(vectorOptions(), {},
-                            [&](int64_t vectors) { return cost(bestRows(vectors), vectors); });
+    return std::ranges::min(vectorOptions(), {}, [&](int64_t vectors) {
+      return std::pair(vectors > widestDefault_, cost(bestRows(vectors), vectors));
+    });
   }
 
  private:
@@ -165,6 +182,7 @@ class TileRater {
   int64_t groupVectors_;
   bool broadcasts_;
   int64_t vectorsInCache_;
+  int64_t widestDefault_;
 };
 
 /// How many terms to unroll, of the reduction axis `innermost` and of the one around it.

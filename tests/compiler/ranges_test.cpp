@@ -184,6 +184,26 @@ TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {
   }
 }
 
+TEST(Ranges, FewRowsReadFewerPanelsOfWeightsAtOnceThanManyDo) {
+  TestGraph graph;
+  const Dims rows{Dim(Symbol{0, {1, 512}}), 384};
+  const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, rows));
+  const IrModule model{.graph = graph.returning(graph.op("matmul", {x, graph.weights({384, 768})})),
+                       .ranges = {{{"length", *rows[0].asSymbol()}}}};
+  const Target target = parseTarget("llvm -mtriple=x86_64-linux-gnu -mcpu=znver4 -num-cores=1");
+  std::map<int64_t, int64_t> vectorsAtRows;
+  for (const Task& task : tasksOf(prepare(model, PassContext()).graph)) {
+    const Trace trace = SearchSpace(*task.function, target).defaultCandidate().trace;
+    for (const Decision& decision : trace.decisions)
+      if (decision.name.ends_with("vectors"))
+        vectorsAtRows[task.function->point.at(0)] = decision.value;
+  }
+  ASSERT_TRUE(vectorsAtRows.contains(6) && vectorsAtRows.contains(24));
+  EXPECT_EQ(vectorsAtRows[6], 2);
+  EXPECT_EQ(vectorsAtRows[24], 2);
+  EXPECT_GT(vectorsAtRows.rbegin()->second, 2);
+}
+
 IrModule convolutionOfImages(const Dims& images, int64_t dilation) {
   TestGraph graph;
   const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, images));
