@@ -216,10 +216,24 @@ std::vector<Symbol> unitsOf(const Graph& version) {
   return units;
 }
 
+std::optional<int64_t> ceilingOf(const Graph& version, const std::vector<FunctionRef>& versions) {
+  const Dims measures = measuresOf(*versions[0]);
+  if (count(measures) != 1) return std::nullopt;
+  // The first rung's tile is only as high as its point, so one more row reads all weights again.
+  const auto isHigher = [&](const Graph& one) {
+    return measures[0].at(one.point) > kFineLadder.first;
+  };
+  if (isHigher(version) ||
+      std::ranges::none_of(versions, [&](const FunctionRef& one) { return isHigher(*one); }))
+    return std::nullopt;
+  return kFineLadder.first;
+}
+
 int nearestVersion(const std::vector<FunctionRef>& versions, const Point& run) {
   const Dims measures = measuresOf(*versions[0]);
   const auto distanceOf = [&](const FunctionRef& version) {
-    double distance = 1;
+    const std::optional<int64_t> ceiling = ceilingOf(*version, versions);
+    double distance = ceiling && measures[0].at(run) > *ceiling ? HUGE_VAL : 1;
     for (const Symbol& unit : unitsOf(*version)) distance *= run.at(unit.id) == 1 ? 1 : HUGE_VAL;
     for (const Dim& measure : measures)
       distance *= ratioOf(measure.at(run), measure.at(version->point));

@@ -18,6 +18,9 @@ Dims measuresOf(const Graph& function);
 /// The symbols that a version takes to be 1. It serves only the runs in which they are.
 std::vector<Symbol> unitsOf(const Graph& version);
 
+/// The largest value of the one measure that the version takes, if it leaves more to another.
+std::optional<int64_t> ceilingOf(const Graph& version, const std::vector<FunctionRef>& versions);
+
 /// Which of the versions serves a run.
 int nearestVersion(const std::vector<FunctionRef>& versions, const Point& run);
 

@@ -186,6 +186,8 @@ std::string statementsFor(const VersionChoice& choice, int position, int64_t /*a
     const Graph& version = *choice.versions[number];
     std::string serves;
     for (const Symbol& unit : unitsOf(version)) serves += inC(Dim(unit)) + " == 1 && ";
+    if (const std::optional<int64_t> ceiling = ceilingOf(version, choice.versions))
+      serves += fmt::format("{} <= {} && ", inC(measures[0]), *ceiling);
     std::string distance = "1";
     for (const Dim& measure : measures)
       distance += fmt::format(" * ratio({}, {})", inC(measure), measure.at(version.point));

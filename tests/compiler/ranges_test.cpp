@@ -184,15 +184,31 @@ TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {
   }
 }
 
-TEST(Ranges, FewRowsReadFewerPanelsOfWeightsAtOnceThanManyDo) {
+std::vector<Task> tasksOfProduct(int64_t mostRows) {
   TestGraph graph;
-  const Dims rows{Dim(Symbol{0, {1, 512}}), 384};
+  const Dims rows{Dim(Symbol{0, {1, mostRows}}), 384};
   const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, rows));
   const IrModule model{.graph = graph.returning(graph.op("matmul", {x, graph.weights({384, 768})})),
                        .ranges = {{{"length", *rows[0].asSymbol()}}}};
+  return tasksOf(prepare(model, PassContext()).graph);
+}
+
+TEST(Ranges, ARunHigherThanTheLowestTileTakesTheNextVersionIfThereIsOne) {
+  const auto pointsFor = [](int64_t mostRows, const Shape& runs) {
+    const std::vector<FunctionRef> versions = versionsOf(tasksOfProduct(mostRows).at(0).function);
+    Shape points;
+    for (const int64_t rows : runs)
+      points.push_back(versions[nearestVersion(versions, {rows})]->point.at(0));
+    return points;
+  };
+  EXPECT_EQ(pointsFor(512, {1, 2, 6, 7, 47, 49, 512}), Shape({1, 6, 6, 24, 24, 96, 384}));
+  EXPECT_EQ(pointsFor(11, {1, 7, 11}), Shape({1, 6, 6}));
+}
+
+TEST(Ranges, FewRowsReadFewerPanelsOfWeightsAtOnceThanManyDo) {
   const Target target = parseTarget("llvm -mtriple=x86_64-linux-gnu -mcpu=znver4 -num-cores=1");
   std::map<int64_t, int64_t> vectorsAtRows;
-  for (const Task& task : tasksOf(prepare(model, PassContext()).graph)) {
+  for (const Task& task : tasksOfProduct(512)) {
     const Trace trace = SearchSpace(*task.function, target).defaultCandidate().trace;
     for (const Decision& decision : trace.decisions)
       if (decision.name.ends_with("vectors"))
