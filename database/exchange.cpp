@@ -172,6 +172,25 @@ void copyEntries(Database& from, const Selection& selection, Database& to, Impor
   from.forEach(selection, [&](const Entry& entry) { putAndCount(entry, to, result); });
 }
 
+/// An export is for others, and the name of a folder can tell whom a model is for.
+Entry withoutPaths(Entry entry) {
+  const auto censor = [](std::string& message) {
+    if (contains(message, '/')) message = "a cause that names a path";
+  };
+  std::visit(
+      [&](auto& value) {
+        if constexpr (requires { value.model; }) value.model = fs::path(value.model).filename();
+        if constexpr (requires { value.stopCause; }) censor(value.stopCause);
+        if constexpr (requires { value.trial; }) {
+          censor(value.trial.detail);
+          censor(value.trial.revoked);
+          value.trial.id = fingerprintOf(value);
+        }
+      },
+      entry);
+  return entry;
+}
+
 }  // namespace
 
 std::vector<ImportResult> importFiles(const std::vector<std::string>& sources,
@@ -193,10 +212,17 @@ std::vector<ImportResult> importFiles(const std::vector<std::string>& sources,
 
 int64_t exportSnapshot(Database& database, int best, const std::string& path) {
   ImportResult result;
-  replaceFile(path, [&](const std::string& partial) {
-    Database snapshot(partial, Database::Mode::Write);
-    snapshot.transaction([&] { copyEntries(database, {.best = best}, snapshot, result); });
-  });
+  // SQLite needs a file with a name.
+  const TempFolder folder;
+  {
+    Database snapshot(folder / "snapshot.db", Database::Mode::Write);
+    snapshot.transaction([&] {
+      database.forEach({.best = best}, [&](const Entry& entry) {
+        putAndCount(withoutPaths(entry), snapshot, result);
+      });
+    });
+  }
+  copyFile(folder / "snapshot.db", path);
   return result.read;
 }
 
@@ -206,7 +232,7 @@ int64_t exportJsonLines(Database& database, int best, const std::string& path) {
     std::ofstream file(partial, std::ios::binary);
     file << printJson({{kExportMark, kExportVersion}}) << '\n';
     database.forEach({.best = best, .sorted = true}, [&](const Entry& entry) {
-      file << printJson(toJson(entry)) << '\n';
+      file << printJson(toJson(withoutPaths(entry))) << '\n';
       records += isRecord(entry) ? 1 : 0;
     });
     file.close();

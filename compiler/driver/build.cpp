@@ -123,7 +123,7 @@ void checkModuleName(const std::string& name) {
 }
 
 BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
-                        const PackageOptions& options, const std::string& folder) {
+                        const PackageOptions& options) {
   checkModuleName(options.moduleName);
   const Graph& graph = model.module.graph;
   const std::vector<Target> targets = model.allTargets();
@@ -140,11 +140,10 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
     variants.push_back({variant, std::bind_front(&KernelBuilder::build, &builders.back())});
   }
   const bool isStatic = manifest.runtime == "crt" || manifest.executor == "aot";
+  const std::shared_ptr<const UnnamedFile> params = UnnamedFile::inTempFolder();
   const std::vector<Executable> executables =
       makeExecutables(model.module, variants,
-                      {.constantsPath = folder + "/" + kConstantsFile,
-                       .externalPrefix = prefix,
-                       .holdsOwnScratch = isStatic});
+                      {.params = *params, .externalPrefix = prefix, .holdsOwnScratch = isStatic});
   const Executable& executable = executables[0];
   manifest.workspaceBytes =
       isStatic ? staticWorkspaceBytes(executable)
@@ -159,14 +158,14 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
   for (KernelBuilder& builder : builders) {
     if (isShared || !target.isC()) builder.finish();
   }
-  const PackageParts parts{model.module, target, executables, manifest, folder};
-  BuiltPackage built{isShared ? writeSharedLibrary(parts) : writeModelLibrary(parts),
-                     {std::string(RuntimeModule::kHost),
-                      target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
-                      target.isC() ? kernelSource(executable) : ""}};
-  writeManifest(folder, manifest);
-  built.members.emplace_back("mod.json");
-  return built;
+  const PackageParts parts{model.module, target, executables, manifest, params};
+  std::vector<PackageMember> members =
+      isShared ? sharedLibraryMembers(parts) : modelLibraryMembers(parts);
+  members.emplace_back("mod.json", print(manifest));
+  return {{std::move(manifest), std::move(members)},
+          {std::string(RuntimeModule::kHost),
+           target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
+           target.isC() ? kernelSource(executable) : ""}};
 }
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compiler/driver/build_config.h"
+#include "compiler/package/package.h"
 #include "compiler/schedule/trace.h"
 
 namespace hone {
@@ -18,15 +19,14 @@ struct PackageOptions {
 };
 
 struct BuiltPackage {
-  std::vector<std::string> members;  ///< Paths within the folder.
-  RuntimeModule host;                ///< hone's own kernels.
+  Package package;
+  RuntimeModule host;  ///< hone's own kernels.
 };
 
 /// Fails unless `name` can stand in the C names of a library.
 void checkModuleName(const std::string& name);
 
-/// Writes the members of a package into `folder`.
 BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
-                        const PackageOptions& options, const std::string& folder);
+                        const PackageOptions& options);
 
 }  // namespace hone

@@ -7,17 +7,14 @@
 
 namespace hone {
 
-ConstantWriter::ConstantWriter(std::string path, int64_t alignment)
-    : alignment_(alignment), path_(std::move(path)), file_(path_, std::ios::binary) {
-  file_ << std::string(HONE_PARAMS_HEADER_BYTES, ' ');
-}
-
 int64_t ConstantWriter::add(const Tensor& tensor) {
   const std::string_view bytes = tensor.bytes();
   const auto [entry, isNew] = offsets_.try_emplace(stableHash(bytes), size_);
   if (isNew) {
     const int64_t padded = roundUp(std::ssize(bytes), alignment_);
-    file_ << bytes << std::string(padded - bytes.size(), '\0');
+    const size_t at = HONE_PARAMS_HEADER_BYTES + size_;
+    file_.write(at, bytes);
+    file_.write(at + bytes.size(), std::string(padded - bytes.size(), '\0'));
     size_ += padded;
     hashes_ += entry->first;
   }
@@ -27,18 +24,14 @@ int64_t ConstantWriter::add(const Tensor& tensor) {
 std::string ConstantWriter::finish() {
   std::string header = "hone params 1 " + stableHash(hashes_ + std::to_string(alignment_));
   header.resize(HONE_PARAMS_HEADER_BYTES, ' ');
-  file_.seekp(0) << header;
-  file_.close();
-  if (!file_)
-    fail(ErrorKind::System, "{}: cannot write: {}; set TMPDIR to a larger folder", path_,
-         systemError());
+  file_.write(0, header);
   return header;
 }
 
-uint64_t checksumOfParams(const std::string& path) {
+uint64_t checksumOfParams(const UnnamedFile& file) {
   uint64_t sum = 0;
-  if (hone_params_checksum(path.c_str(), &sum) != 0)
-    fail(ErrorKind::System, "cannot read {}: {}", path, systemError());
+  if (hone_params_checksum(file.path().c_str(), &sum) != 0)
+    fail(ErrorKind::System, "cannot read a temporary file: {}", systemError());
   return sum;
 }
 

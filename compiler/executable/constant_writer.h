@@ -1,17 +1,17 @@
 #pragma once
 
-#include <fstream>
 #include <map>
 #include <string>
 
 #include "compiler/support/tensor.h"
+#include "compiler/support/unnamed_file.h"
 
 namespace hone {
 
 /// Streams constants to a file as they are packed, so that only one is in memory at a time.
 class ConstantWriter {
  public:
-  ConstantWriter(std::string path, int64_t alignment);
+  ConstantWriter(const UnnamedFile& file, int64_t alignment) : file_(file), alignment_(alignment) {}
 
   /// Returns the tensor's offset. Equal contents are stored once.
   int64_t add(const Tensor& tensor);
@@ -21,15 +21,14 @@ class ConstantWriter {
   std::string finish();
 
  private:
+  const UnnamedFile& file_;
   int64_t alignment_;
-  std::string path_;
-  std::ofstream file_;
   std::map<std::string, int64_t> offsets_;
   std::string hashes_;
   int64_t size_ = 0;
 };
 
 /// Of a whole parameter file, as a package's own code computes it.
-uint64_t checksumOfParams(const std::string& path);
+uint64_t checksumOfParams(const UnnamedFile& file);
 
 }  // namespace hone

@@ -19,10 +19,9 @@ namespace {
 Dims sizesOfStep(const Graph& graph, const Node& node) {
   if (node.kind == Node::Kind::Routine) return sizesOfRoutine(graph, node);
   Dims sizes;
-  if (node.kind == Node::Kind::Check) {
-    sizes = rangeOfCheck(node.attrs).extents;
+  if (checksIndices(node)) sizes = rangeOfCheck(node.attrs).extents;
+  if (node.kind == Node::Kind::Check)
     sizes.insert(sizes.begin(), graph.dims(node.inputs[0]).product());
-  }
   for (int i = 1; node.op == "store" && i < count(node.inputs); i += 2)
     sizes.push_back(bytesOf(graph[node.inputs[i]].type));
   if (node.op == "collect") sizes = {bytesOf(graph[node.inputs[1]].type)};
@@ -136,13 +135,16 @@ class ExecutableMaker {
         places_[output] = {HONE_NEXT_STATE, place.at};
         continue;
       }
-      require(graph_[output].inputs[0] == input, "a state appends to another tensor than its own");
       places_[ownerOf(graph_, graph_[output].inputs[1])] = {
           HONE_CACHE, place.at, executable_.values.addOnce({bytesOf(graph_[input].type)})};
     }
     require(std::ranges::count(graph_.nodes(), "append", &Node::op) ==
                 std::ranges::count(executable_.states.states, HONE_CACHE, &hone_state::space),
-            "an append must be the output of a state");
+            "an append must be the output of the state that it appends to");
+    require(std::ranges::count(graph_.outputs(), "append",
+                               [&](const Output& output) { return graph_[output.node].op; }) ==
+                std::ranges::count(graph_.nodes(), "append", &Node::op),
+            "an append is the output of its state alone; give the others a copy");
   }
 
   /// The value that chooses among the buckets of a function, and those.
@@ -281,14 +283,14 @@ class ExecutableMaker {
 std::vector<Executable> makeExecutables(const IrModule& module,
                                         const std::vector<VariantKernels>& variants,
                                         const ExecutableOptions& options) {
-  ConstantWriter writer(options.constantsPath, variants.at(0).target.constantAlignment);
+  ConstantWriter writer(options.params, variants.at(0).target.constantAlignment);
   ConstantPacker constants(writer);
   std::vector<Executable> executables;
   executables.reserve(variants.size());
   for (const VariantKernels& variant : variants)
     executables.push_back(ExecutableMaker(module, variant, options, constants).run());
   const std::string header = writer.finish();
-  const uint64_t checksum = checksumOfParams(options.constantsPath);
+  const uint64_t checksum = checksumOfParams(options.params);
   for (Executable& executable : executables) {
     executable.constantBytes = writer.size();
     executable.paramsHeader = header;

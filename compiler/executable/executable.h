@@ -70,7 +70,7 @@ struct VariantKernels {
 };
 
 struct ExecutableOptions {
-  std::string constantsPath;   ///< The file that receives the packed constants.
+  const UnnamedFile& params;   ///< Receives the packed constants.
   std::string externalPrefix;  ///< What the symbols of external calls start with.
   /// An entry point without threads keeps each job's own scratch in the workspace too.
   bool holdsOwnScratch = false;

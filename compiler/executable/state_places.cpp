@@ -17,7 +17,7 @@ StatePlaces::StatePlaces(const IrModule& module, int64_t alignment, ConstantWrit
         grows ? before.bytes() / before.shape[0] * before.dim(0).range().lowest : before.bytes();
     states.push_back({grows ? HONE_CACHE : HONE_STATE, static_cast<size_t>(used),
                       static_cast<size_t>(initialBytes),
-                      state.initial.defined() ? constants.add(state.initial) : -1});
+                      state.initial.defined() ? constants.add(state.initial) : -1, state.role});
     used += roundUp(std::max(before.bytes(), after.bytes()), alignment);
   }
 }

@@ -97,7 +97,7 @@ void startTranslation(Builder& builder, const std::vector<Dimension>& dimensions
 }
 
 Model finishTranslation(Builder& builder, std::vector<State> states) {
-  countRuns(builder, states);
+  addRandomStates(builder, states);
   Model model{{.graph = removeDeadNodes(builder.graph),
                .ranges = builder.ranges,
                .states = std::move(states)}};

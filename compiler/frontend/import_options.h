@@ -14,12 +14,15 @@ struct ImportOptions {
   InputShapes shapes;
   DimensionRanges dimensions;
   std::vector<std::string> states;  ///< Each is `OUTPUT=INPUT`, with or without a `*` in both.
-  bool keepsVariables = false;
+  bool keepsVariables = true;
   std::optional<int64_t> maxExtent;
   std::map<std::string, std::string> inputValues;  ///< Each is one number, or a list of all.
   std::vector<std::string> outputNames;
   std::string signature;
   CustomOperators customOperators;
+  /// If there are any, the paths to read in place of all files. A data file goes by its location in
+  /// the model, and the model's own file by an empty one.
+  std::map<std::string, std::string> copies;
 };
 
 /// Parses flags like `NAME=4` and `NAME=1..512`.

@@ -215,8 +215,8 @@ class Parser {
       module_.ranges.dimensions.push_back({takeName(line), symbol, line == " measured"});
     } else if (take(line, "require ")) {
       readRequirement(line);
-    } else if (take(line, "state input ")) {
-      readState(line);
+    } else if (const std::optional<hone_state_role> role = takeStateWord(line)) {
+      readState(line, *role);
     } else if (take(line, "module ")) {
       readModule(line);
     } else {
@@ -235,14 +235,25 @@ class Parser {
                                            isLater ? parseNumber<int>(words[4]) : 0});
   }
 
-  void readState(std::string_view line) {
-    State state{parseNumber<int>(takeUntil(line, " = output "))};
+  static std::optional<hone_state_role> takeStateWord(std::string_view& line) {
+    for (int role = 0; role < count(kStateWords); ++role) {
+      if (take(line, fmt::format("{} input ", kStateWords[role])))
+        return static_cast<hone_state_role>(role);
+    }
+    return std::nullopt;
+  }
+
+  void readState(std::string_view line, hone_state_role role) {
+    State state{.input = parseNumber<int>(takeUntil(line, " = output ")), .role = role};
     const size_t from = std::min(line.find(" from"), line.size());
     state.output = parseNumber<int>(line.substr(0, from));
     const std::vector<NodeId> inputs = module_.graph.inputs();
     require(state.input >= 0 && state.input < count(inputs) && state.output >= 0 &&
                 state.output < count(module_.graph.outputs()),
             "the graph has no such input or output");
+    require(role != HONE_SEED ||
+                module_.graph[inputs[state.input]].type == TensorType{DType::UInt32, {2}},
+            "a seed is uint32[2]");
     line.remove_prefix(from);
     if (take(line, " from"))
       state.initial = constant(module_.graph[inputs[state.input]].type, line);
@@ -342,7 +353,8 @@ class Parser {
       const std::string label = takeName(line);
       const Node node = parseOperation(graph, line, symbols_);
       require(node.inputs.size() == 1, "a check has one operand");
-      addCheck(graph, label, node.inputs[0], rangeOfCheck(node.attrs));
+      if (node.attrs.empty()) addNonzeroCheck(graph, label, node.inputs[0]);
+      if (!node.attrs.empty()) addCheck(graph, label, node.inputs[0], rangeOfCheck(node.attrs));
     } else if (!inFunction && take(line, "assert ")) {
       std::string text = takeName(line);
       Node node = parseOperation(graph, line, symbols_);

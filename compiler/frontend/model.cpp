@@ -129,19 +129,20 @@ std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path
   fail("this is an ONNX model; rename it to end in .onnx");
 }
 
-std::unique_ptr<ModelFile> openModel(const std::string& path) {
-  requireFile(path);
-  if (fs::is_regular_file(path)) {
+std::unique_ptr<ModelFile> openModel(const std::string& path, const std::string& copy) {
+  const std::string& source = copy.empty() ? path : copy;
+  requireFile(source);
+  if (fs::is_regular_file(source)) {
     std::string start(512, '\0');
     start.resize(
-        std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+        std::ifstream(source, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
     withContext(path, [&] {
       checkFormat(start, path);
-      require(kTflite.matches(start) || isIrText(start) || fs::file_size(path) < INT32_MAX,
+      require(kTflite.matches(start) || isIrText(start) || fs::file_size(source) < INT32_MAX,
               "the file exceeds 2 GiB, the most that ONNX can hold; save it with external data");
     });
   }
-  std::string bytes = readFile(path);
+  std::string bytes = readFile(source);
   return withContext(path, [&] { return parseModel(std::move(bytes), path); });
 }
 

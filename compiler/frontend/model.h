@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "compiler/frontend/import_options.h"
 #include "compiler/frontend/summary.h"
@@ -18,13 +19,19 @@ class ModelFile {
  public:
   virtual ~ModelFile() = default;
   virtual ModelSummary summary() const = 0;
+  /// Of its data files, as it names them.
+  virtual std::set<std::string> dataLocations() const { return {}; }
   /// Converts it, with extents for every input. That may use up the file's weights.
   virtual Model import(const ImportOptions& options) && = 0;
 };
 
 /// Parses `bytes` by their content. `path` must not claim another format, and locates data files.
 std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path);
-std::unique_ptr<ModelFile> openModel(const std::string& path);
+/// Reads `copy` in its place, if there is one.
+std::unique_ptr<ModelFile> openModel(const std::string& path, const std::string& copy = "");
+
+/// The path of a data file. Fails if it is missing, or lies where a model may not reach.
+std::string locateDataFile(const std::string& modelPath, const std::string& location);
 
 Model loadModel(const std::string& path, const ImportOptions& options);
 

@@ -25,19 +25,26 @@ void addStates(IrModule& module, const std::string& pattern) {
   require(equals != std::string::npos && std::ranges::count(from, '*') <= 1 &&
               std::ranges::count(from, '*') == std::ranges::count(to, '*'),
           "cannot read {}; write OUTPUT=INPUT, with one * in both or in neither", quote(pattern));
-  const Graph& graph = module.graph;
+  Graph& graph = module.graph;
   std::vector<std::string> inputs;
   for (const NodeId id : graph.inputs()) inputs.push_back(graph[id].name);
   std::vector<std::string> outputs;
   const size_t before = module.states.size();
-  for (const Output& output : graph.outputs()) {
+  for (const Output& output : std::vector(graph.outputs())) {
+    const bool isRepeated = contains(outputs, output.name);
     outputs.push_back(output.name);
     const std::optional<std::string> input = renamed(output.name, from, to);
-    if (!input) continue;
+    if (!input || isRepeated) continue;
     require(contains(inputs, *input), "the model has no input {} for output {}; {}", quote(*input),
             quote(output.name), suggestNearest(*input, inputs));
-    module.states.push_back(
-        {static_cast<int>(std::ranges::find(inputs, *input) - inputs.begin()), count(outputs) - 1});
+    State state{static_cast<int>(std::ranges::find(inputs, *input) - inputs.begin()),
+                count(outputs) - 1};
+    // Each state has an output of its own.
+    if (std::ranges::count(module.states, state.output, &State::output) > 0) {
+      state.output = count(graph.outputs());
+      graph.addOutput(output);
+    }
+    module.states.push_back(state);
   }
   require(module.states.size() > before, "no output matches {}; {}", quote(from),
           suggestNearest(from, outputs));

@@ -40,9 +40,9 @@ struct Node {
     Call,       ///< `function` of `inputs`.
     Composite,  ///< Its first input, which the others and `attrs` describe as one operation `name`.
     External,   ///< The function `name` of a runtime module, of `inputs`.
-    Check,      ///< Ends the run, naming `name`, if its input has an index out of range.
-    Routine,    ///< The algorithm `op` of `inputs`; see ops/routines.h.
-    Control,    ///< `op` is control flow; see ops/control.h.
+    Check,    ///< Ends the run, naming `name`, at a bad value in its input; see ops/index_check.h.
+    Routine,  ///< The algorithm `op` of `inputs`; see ops/routines.h.
+    Control,  ///< `op` is control flow; see ops/control.h.
   };
 
   Kind kind = Kind::Operator;

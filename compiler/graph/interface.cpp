@@ -43,17 +43,17 @@ Interface interfaceOf(const IrModule& module) {
   for (const State& state : module.states) {
     const Node& input = graph[inputs.at(state.input)];
     const Output& output = graph.outputs().at(state.output);
-    require(std::ranges::count(module.states, state.input, &State::input) == 1 &&
-                std::ranges::count(module.states, state.output, &State::output) == 1,
-            "input {} or output {} is tied twice; name each once", quote(input.name),
-            quote(output.name));
+    require(std::ranges::count(module.states, state.input, &State::input) == 1,
+            "input {} is tied twice; name it once", quote(input.name));
+    require(std::ranges::count(module.states, state.output, &State::output) == 1,
+            "output {} is tied twice; list it once for each state", quote(output.name));
     followState(module, input, output, interface.symbols);
   }
   for (const auto& [name, symbol, isDataDependent] : module.ranges.dimensions) {
     SymbolSource& source = interface.symbols[symbol.id];
     source.isCacheLength =
         source.isCarried && std::ranges::all_of(module.states, [&](const State& state) {
-          return isCache(graph, state) || !contains(graph.dims(inputs[state.input]), Dim(symbol));
+          return !contains(graph.dims(inputs[state.input]), Dim(symbol)) || isCache(graph, state);
         });
   }
   for (int position = 0; position < count(inputs); ++position) {
@@ -121,7 +121,8 @@ Point pointOf(const std::vector<Dimension>& dimensions, const std::vector<NamedT
 }
 
 bool isCache(const Graph& graph, const State& state) {
-  return graph[graph.outputs()[state.output].node].op == "append";
+  const Node& next = graph[graph.outputs()[state.output].node];
+  return next.op == "append" && next.inputs[0] == graph.inputs()[state.input];
 }
 
 }  // namespace hone

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "compiler/graph/graph.h"
@@ -48,6 +49,8 @@ enum class Metadata : uint8_t {
 };
 
 constexpr std::string_view kIrMark = "#[hone-ir 1]";
+/// What the line of a state starts with, by its role.
+constexpr std::array<std::string_view, 3> kStateWords{"state", "count", "seed"};
 constexpr std::string_view kPlaceholder = "<not serializable, so this text cannot be parsed back>";
 
 /// docs/ir.md has the grammar.

@@ -171,8 +171,8 @@ std::string print(const IrModule& module, Metadata metadata) {
     return fmt::format(" #{}", entry->second);
   };
   text += GraphPrinter(label).print(module.graph);
-  for (const auto& [input, output, initial] : module.states) {
-    text += fmt::format("state input {} = output {}{}\n", input, output,
+  for (const auto& [input, output, initial, role] : module.states) {
+    text += fmt::format("{} input {} = output {}{}\n", kStateWords.at(role), input, output,
                         initial.defined() ? " from" + label(initial) : "");
   }
   for (const RuntimeModule& one : module.modules) text += printModule(one, metadata);

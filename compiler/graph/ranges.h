@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/runtime/state_role.h"
 #include "compiler/support/tensor.h"
 
 namespace hone {
@@ -42,6 +43,10 @@ struct State {
   int input = 0;  ///< Positions among the graph's inputs and outputs.
   int output = 0;
   Tensor initial;  ///< Undefined for zeros.
+  hone_state_role role = HONE_DATA;
 };
+
+/// The name of the state whose role is HONE_SEED.
+constexpr const char* kSeedState = "seed of random numbers";
 
 }  // namespace hone

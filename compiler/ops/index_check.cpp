@@ -27,6 +27,21 @@ NodeId addCheck(Graph& graph, std::string label, NodeId indices, const IndexRang
        .name = std::move(label)});
 }
 
+NodeId addNonzeroCheck(Graph& graph, std::string message, NodeId values) {
+  require(!isFloat(graph[values].type.dtype), "a check takes integers or bools");
+  return graph.add({.kind = Node::Kind::Check,
+                    .type = {DType::Bool, {0}},
+                    .inputs = {values},
+                    .name = std::move(message)});
+}
+
+Graph withoutChecks(const Graph& graph) {
+  return rewriteGraph(graph, [](Graph& unchecked, Node node, NodeId) {
+    return node.kind == Node::Kind::Check ? unchecked.addConstant(Tensor(node.type))
+                                          : unchecked.add(std::move(node));
+  });
+}
+
 IndexRange rangeOfCheck(const Attrs& attrs) {
   require(attrs.size() == 2 && attrs.contains("extents") && attrs.contains("from_end"),
           "a check has the attributes extents and from_end");

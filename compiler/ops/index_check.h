@@ -20,6 +20,15 @@ struct IndexRange {
 /// Adds a Check that reports the model's node `label`, or fails with why the range does not suit.
 NodeId addCheck(Graph& graph, std::string label, NodeId indices, const IndexRange& range);
 
+/// Adds a Check that no element of `values` is zero or false, which fails with `message`.
+NodeId addNonzeroCheck(Graph& graph, std::string message, NodeId values);
+inline bool checksIndices(const Node& node) {
+  return node.kind == Node::Kind::Check && !node.attrs.empty();
+}
+
+/// Also without what only its checks need.
+Graph withoutChecks(const Graph& graph);
+
 /// From the attributes of a Check. Fails if they are not those.
 IndexRange rangeOfCheck(const Attrs& attrs);
 

@@ -196,6 +196,12 @@ void Builder::checkIndices(Value indices, const Dims& extents, Negatives negativ
   const IndexRange range{extents, negatives};
   const bool canBeTested = indices.isKnown() && !isFloat(indices.dtype()) && !extents.empty();
   if (indices.isEmpty() || (canBeTested && range.holds(indices.tensor()))) return;
+  const auto isWithin = [&](const Dim& index) {
+    return isAtMost(0, index) && isAtMost(index + 1, extents[0]);
+  };
+  if (const Dims* known = formulas.find(indices.id());
+      known != nullptr && count(extents) == 1 && std::ranges::all_of(*known, isWithin))
+    return;
   // What holds the same numbers in the same order can be checked without a kernel of its own.
   const auto keepsNumbers = [&](const Node& node) {
     return node.op == "reshape" || (node.op == "cast" && node.type.dtype == DType::Int64 &&
@@ -203,6 +209,20 @@ void Builder::checkIndices(Value indices, const Dims& extents, Negatives negativ
   };
   while (keepsNumbers(indices.node())) indices = (*this)[indices.node().inputs[0]];
   addCheck(graph, label, indices.id(), range);
+}
+
+void Builder::checkAll(Value values, const std::string& problem) {
+  if (isFloat(values.dtype())) values = values.cast(DType::Bool);
+  if (values.isEmpty() || (values.isKnown() && !contains(values.tensor().integers(), 0))) return;
+  const auto isNonzero = [](const Dim& number) {
+    return isAtMost(1, number) || isAtMost(number, -1);
+  };
+  if (const Dims* known = formulas.find(values.id());
+      known != nullptr && std::ranges::all_of(*known, isNonzero))
+    return;
+  while (values.node().op == "reshape") values = (*this)[values.node().inputs[0]];
+  addNonzeroCheck(graph, fmt::format("node {}: {}; check the inputs", quote(label), problem),
+                  values.id());
 }
 
 }  // namespace hone

@@ -32,7 +32,8 @@ class Rows {
   Expr at(int stage) const { return op_.program.at(stage, axesOf(shape_)); }
   Expr mean(int sum) const {
     const DType dtype = op_.result.dtype;
-    const Dim terms = extents_.product();
+    // The mean of nothing is 0, as in ONNX Runtime.
+    const Dim terms = maxOf(extents_.product(), 1);
     if (terms.varies()) return at(sum) / cast(dtype, valueOfIndex(op_.program.indexOf(terms)));
     return at(sum) * literal(dtype, 1 / static_cast<double>(terms.constant()));
   }

@@ -1,5 +1,7 @@
 #include "compiler/ops/value.h"
 
+#include <numeric>
+
 #include "compiler/ops/routines.h"
 #include "compiler/support/error.h"
 
@@ -99,13 +101,16 @@ Value Value::reshape(Dims to) const {
     *open = 1;
     checkShape(to.capacities());
     const Dim rest = to.product();
-    const std::optional<Dim> quotient = rest.varies()
-                                            ? exactQuotient(all, rest)
-                                            : floorDiv(all, std::max<int64_t>(rest.constant(), 1));
+    // Whether a fixed factor divides may be left for the run to check.
+    int64_t fixed = rest.constant();
+    for (const Dim::Term& term : rest.terms()) fixed = std::gcd(fixed, term.scale);
+    fixed = std::max<int64_t>(fixed, 1);
+    const std::optional<Dim> quotient =
+        rest.varies() ? exactQuotient(all, floorDiv(rest, fixed)) : all;
     if (!quotient)
       fail("{} leaves no whole extent of {}; give their dimensions one value", print(rest),
            print(dims()));
-    *open = *quotient;
+    *open = floorDiv(*quotient, fixed);
   }
   checkShape(to.capacities());
   if (!(to.product() - all).varies()) return builder()[hone::reshape(builder().graph, id_, to)];

@@ -105,6 +105,13 @@ class Builder {
 
   /// Adds the Check of a model's own indices, unless they are known to be in range.
   void checkIndices(Value indices, const Dims& extents, Negatives negatives = Negatives::FromEnd);
+  /// The same for lengths from 0 to `most`.
+  void checkLengths(const Value& lengths, const Dim& most) {
+    checkIndices(lengths, {most + 1}, Negatives::Refused);
+  }
+  /// Adds a Check that no element of `values` is false or zero. `problem` names no node.
+  void checkAll(Value values, const std::string& problem);
+  void checkDivisor(const Value& divisor) { checkAll(divisor, "it divides by zero"); }
 
   /// One of ops/control.h.
   Value control(std::string_view op, const Values& inputs = {}, Attrs attrs = {});
@@ -147,6 +154,7 @@ class Builder {
   std::string label;       ///< Of the model's node that is being converted.
   Values trips;            ///< The number of the trip of each loop that is open.
   Value runs;              ///< The state that counts runs, once random numbers need it.
+  Value seed;              ///< The state that seeds those whose operator has no seed.
   int draws = 0;           ///< The keys that those have taken.
   bool needsUser = false;  ///< An error has come that no other translation may pass over.
 

@@ -63,20 +63,25 @@ bool ArchiveReader::next() {
     const char* name = archive_entry_pathname(entry);
     require(name != nullptr, "a name in the archive is not valid UTF-8");
     name_ = name;
+    size_ = archive_entry_size(entry);
     return true;
   }
 }
 
-std::string ArchiveReader::read(size_t size) {
-  std::string bytes(size, '\0');
+size_t ArchiveReader::fill(std::span<char> into) {
   size_t done = 0;
-  while (done < size) {
-    const la_ssize_t got = archive_read_data(archive_.get(), bytes.data() + done, size - done);
+  while (done < into.size()) {
+    const la_ssize_t got = archive_read_data(archive_.get(), &into[done], into.size() - done);
     if (got < 0) failWithCause();
     if (got == 0) break;
     done += static_cast<size_t>(got);
   }
-  bytes.resize(done);
+  return done;
+}
+
+std::string ArchiveReader::read(size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(fill(bytes));
   return bytes;
 }
 

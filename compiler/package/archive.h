@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,9 +19,12 @@ class ArchiveReader {
   /// Moves to the next file; false at the end.
   bool next();
   const std::string& name() const { return name_; }
+  /// As its header states it.
+  size_t size() const { return size_; }
 
   /// Up to `size` more bytes of the current file; fewer only at its end.
   std::string read(size_t size);
+  size_t fill(std::span<char> into);
 
  private:
   [[noreturn]] void failWithCause() const;
@@ -29,6 +32,7 @@ class ArchiveReader {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   ArchiveFormat format_;
   std::string name_;
+  size_t size_ = 0;
 };
 
 /// Writes an uncompressed archive that depends on nothing but its files' names and contents.

@@ -14,8 +14,8 @@
 namespace hone {
 namespace {
 
-void linkObjects(const std::string& folder, const std::vector<std::string_view>& objects,
-                 const Target& target, std::vector<std::string> arguments) {
+std::string linkObjects(const std::string& folder, const std::vector<std::string_view>& objects,
+                        const Target& target, std::vector<std::string> arguments) {
   // Listed in a file, since a large model's objects would overflow a command line.
   std::string names;
   for (int i = 0; i < count(objects); ++i) {
@@ -25,6 +25,7 @@ void linkObjects(const std::string& folder, const std::vector<std::string_view>&
   writeFile(folder + "/objects", names);
   arguments.insert(arguments.begin(), {"-shared", "-o", "mod.so", "@objects"});
   runCompiler(target, std::move(arguments), folder);
+  return readFile(folder + "/mod.so");
 }
 
 /// hone holds the runtime compiled for its own machine, which saves most of the C compiler's time.
@@ -47,7 +48,8 @@ std::vector<std::string> runtimeArguments(const std::string& folder, const Targe
 #undef HONE_WRAP
   const bool isPrebuilt = suitsPrebuiltRuntime(target);
   std::vector<std::string> arguments{"cpu_features", "params", "status_text"};
-  if (hasThreads) arguments.insert(arguments.end(), {"executor", "mapping", "pool"});
+  if (hasThreads)
+    arguments.insert(arguments.end(), {"executor", "mapping", "pool", "quota", "shared_params"});
   if (linksToGlibc(target)) arguments.emplace_back("oldest_math");
   for (std::string& name : arguments) name += isPrebuilt ? ".o" : ".c";
   if (!linksToGlibc(target)) return arguments;
@@ -76,12 +78,13 @@ bool canLink(const Target& target) {
       });
 }
 
-void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads,
-               bool hasRoutines) {
+std::string linkModel(const std::string& folder, const std::vector<std::string>& sources,
+                      const std::vector<std::string_view>& objects, const Target& target,
+                      bool hasThreads, bool hasRoutines) {
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
+      " hone_*_internal_create; hone_*_internal_state;"
       " hone_*_run_shaped; hone_*_output_shapes; hone_*_internal_profile_shaped; hone_*_reset;"
       " hone_*_result_shapes; hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; "
       "tvmgen_*_run; "
@@ -95,20 +98,18 @@ void linkModel(const std::string& folder, const std::vector<std::string>& source
   arguments.insert(arguments.end(), sources.begin(), sources.end());
   std::ranges::move(runtimeArguments(folder, target, hasThreads), std::back_inserter(arguments));
   arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
-  linkObjects(folder, objects, target, std::move(arguments));
+  return linkObjects(folder, objects, target, std::move(arguments));
 }
 
-void linkKernelsForHost(const std::string& folder,
-                        const std::vector<const CompiledKernel*>& kernels, const Target& target) {
-  linkObjects(folder, objectsOf(kernels), target, {"-lm"});
+std::string linkKernelsForHost(const std::vector<const CompiledKernel*>& kernels,
+                               const Target& target) {
+  return linkObjects(TempFolder().path(), objectsOf(kernels), target, {"-lm"});
 }
 
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {
-  const TempFolder folder;
   // The worker lends a kernel the functions of libm and libgcc that it calls.
-  linkObjects(folder.path(), objectsOf(kernels), target,
-              {"-nostdlib", "-fno-use-linker-plugin", "-w"});
-  return readFile(folder / "mod.so");
+  return linkObjects(TempFolder().path(), objectsOf(kernels), target,
+                     {"-nostdlib", "-fno-use-linker-plugin", "-w"});
 }
 
 }  // namespace hone

@@ -11,16 +11,16 @@ namespace hone {
 bool canLink(const Target& target);
 
 /// Compiles the C files `sources` of `folder`, and links them with `objects` and the runtime into
-/// `folder`/mod.so. Only routines repay the time that it takes to optimize C.
-void linkModel(const std::string& folder, const std::vector<std::string>& sources,
-               const std::vector<std::string_view>& objects, const Target& target, bool hasThreads,
-               bool hasRoutines);
+/// a shared library. Only routines repay the time that it takes to optimize C.
+std::string linkModel(const std::string& folder, const std::vector<std::string>& sources,
+                      const std::vector<std::string_view>& objects, const Target& target,
+                      bool hasThreads, bool hasRoutines);
 
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);
 
-/// The same as `folder`/mod.so, with the system's libraries, so that any process can load it.
-void linkKernelsForHost(const std::string& folder,
-                        const std::vector<const CompiledKernel*>& kernels, const Target& target);
+/// The same with the system's libraries, so that any process can load it.
+std::string linkKernelsForHost(const std::vector<const CompiledKernel*>& kernels,
+                               const Target& target);
 
 }  // namespace hone

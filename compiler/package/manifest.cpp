@@ -1,6 +1,5 @@
 #include "compiler/package/manifest.h"
 
-#include "compiler/support/files.h"
 #include "compiler/support/json.h"
 #include "compiler/support/result.h"
 #include "compiler/support/text.h"
@@ -54,7 +53,7 @@ std::vector<NamedType> tensorsFrom(const Json& list, const std::vector<Dimension
 
 }  // namespace
 
-void writeManifest(const std::string& folder, const Manifest& manifest) {
+std::string print(const Manifest& manifest) {
   Json calls = Json::array();
   for (const CallInfo& call : manifest.calls)
     calls.push_back({{"name", call.name}, {"flops", call.flops}});
@@ -81,11 +80,11 @@ void writeManifest(const std::string& folder, const Manifest& manifest) {
                                   {"measured", isDataDependent}});
   if (!manifest.states.empty()) json["states"] = manifest.states;
   if (!manifest.variants.empty()) json["variants"] = manifest.variants;
-  writeFile(folder + "/mod.json", printJson(json, true) + "\n");
+  return printJson(json, true) + "\n";
 }
 
-Manifest readManifest(const std::string& folder) try {
-  Result<Json> parsed = attempt([&] { return parseJson(readFile(folder + "/mod.json")); });
+Manifest parseManifest(std::string_view text) try {
+  Result<Json> parsed = attempt([&] { return parseJson(text); });
   if (!parsed) fail(ErrorKind::Damaged, "mod.json is damaged: {}", parsed.reason());
   const Json& json = *parsed;
   require(json.contains("format"), "this is not a hone package; make one with hone compile");

@@ -36,7 +36,7 @@ struct Manifest {
   }
 };
 
-void writeManifest(const std::string& folder, const Manifest& manifest);
-Manifest readManifest(const std::string& folder);
+std::string print(const Manifest& manifest);
+Manifest parseManifest(std::string_view text);
 
 }  // namespace hone

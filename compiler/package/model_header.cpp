@@ -23,14 +23,15 @@ extern "C" {{
 
 typedef struct hone_{name}_model hone_{name}_model;
 
-/* 0 on success. threads = 0 takes the target's num-cores. params_path is unused with link-params. */
+/* 0 on success. It verifies the parameters and keeps them, so the file is not needed afterwards.
+ * params_path is unused with link-params. threads = 0 takes the target's num-cores. */
 int hone_{name}_create(const char* params_path, int threads, hone_{name}_model** out);
 
 /* Caller-owned, dense, row-major buffers in the model's order, aligned only to their element.
  * An output must not overlap any other buffer. */
 int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* const* outputs);
 
-/* 0 if the parameters have the checksum that they were built with. It reads all of them. */
+/* 0 if the parameters have the checksum that they were built with. */
 int hone_{name}_verify(const char* params_path);
 
 void hone_{name}_destroy(hone_{name}_model* model);

@@ -15,10 +15,14 @@ constexpr const char* kEntryPoints = R"(
 #include "mod.h"
 int hone_{name}_create(const char* params_path, int threads, hone_{name}_model** out) {{
   hone_executor* executor = 0;
-  const int status = hone_executor_create(&executable{best}, params_path, threads, out ? &executor : 0);
+  const int status = hone_executor_create(&executable{best}, (hone_params_source){{params_path, 0, 0}}, threads, out ? &executor : 0);
   if (out) *out = (hone_{name}_model*)executor;
   return status;
 }}
+int hone_{name}_internal_create(const char* verified_params, size_t bytes, hone_executor** out) {{
+  return hone_executor_create(&executable{best}, (hone_params_source){{0, verified_params, bytes}}, 0, out);
+}}
+char* hone_{name}_internal_state(void* model, int number, size_t* bytes) {{ return hone_executor_state(model, number, bytes); }}
 int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* const* outputs) {{
   return hone_executor_run((hone_executor*)model, 0, inputs, outputs, 0);
 }}
@@ -66,7 +70,7 @@ constexpr const char* kVerify = R"(
 int hone_{name}_verify(const char* params_path) {{
 #if {linked:d}
   (void)params_path;
-  const uint64_t sum = hone_params_add(hone_params_add(0, "{header}", HONE_PARAMS_HEADER_BYTES), linked_constants, {bytes});
+  const uint64_t sum = hone_params_sum("{header}", linked_constants, {bytes});
 #else
   uint64_t sum = 0;
   if (hone_params_checksum(params_path, &sum) != 0) return HONE_PARAMS_UNREADABLE;
@@ -76,9 +80,9 @@ int hone_{name}_verify(const char* params_path) {{
 )";
 
 /// In the large-data section on x86, so that gigabytes of weights do not push the code's own data
-/// out of reach. The quotes come with the file, since ccache would take this text for assembly.
+/// out of reach. The C compiler gets only room for them, so they are in none of its files.
 constexpr const char* kLinkedConstants = R"(
-__asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.incbin {file},{skip}\n.byte 0\n.popsection");
+__asm__(".pushsection {section},\"a\"\n.balign {alignment}\nlinked_constants:\n.ascii \"{mark}\"\n.zero {bytes}\n.popsection");
 extern const char linked_constants[] __attribute__((visibility("hidden")));
 #define HONE_LINKED_CONSTANTS linked_constants
 )";
@@ -101,10 +105,10 @@ class ExecutableTables {
     if (!manifest_.dimensions.empty()) addDimensions();
     fields_ += fmt::format(
         ".workspace_bytes = {}, .constant_bytes = {}, .linked_constants = {}, .params_header = "
-        "\"{}\", .cores = {}, .cpu = {}, .fallback = {}",
+        "\"{}\", .params_checksum = UINT64_C({}), .cores = {}, .cpu = {}, .fallback = {}",
         executable_.workspaceBytes, executable_.constantBytes,
-        manifest_.linkParams ? "linked_constants" : "0", executable_.paramsHeader, cores,
-        stringLiteral(executable_.cpu),
+        manifest_.linkParams ? "linked_constants" : "0", executable_.paramsHeader,
+        executable_.paramsChecksum, cores, stringLiteral(executable_.cpu),
         number_ > 0 ? fmt::format("&executable{}", number_ - 1) : "0");
     return text_ +
            fmt::format("static const hone_executable executable{} = {{{}}};\n", number_, fields_);
@@ -177,9 +181,9 @@ class ExecutableTables {
 
   void addStates() {
     std::string entries;
-    for (const auto& [space, at, bytes, constant] : executable_.states.states)
-      entries +=
-          fmt::format("  {{{}, {}, {}, {}}},\n", static_cast<int>(space), at, bytes, constant);
+    for (const auto& [space, at, bytes, constant, role] : executable_.states.states)
+      entries += fmt::format("  {{{}, {}, {}, {}, {}}},\n", static_cast<int>(space), at, bytes,
+                             constant, static_cast<int>(role));
     addTable("hone_state", "states", entries);
     fields_ += fmt::format(".state_count = {}, .state_bytes = {}, .cache_bytes = {}, ",
                            executable_.states.states.size(), executable_.states.stateBytes,
@@ -220,11 +224,15 @@ std::string verifySource(const Executable& executable, const Manifest& manifest)
       fmt::arg("checksum", executable.paramsChecksum));
 }
 
+std::string markOfLinkedConstants(const Executable& executable) {
+  return "room for " + executable.paramsHeader;
+}
+
 std::string linkedConstants(const Executable& executable, const Target& target) {
   return fmt::format(kLinkedConstants, fmt::arg("section", target.isX86() ? ".lrodata" : ".rodata"),
                      fmt::arg("alignment", executable.constantAlignment),
-                     fmt::arg("file", fmt::format(R"(\"{}\")", kConstantsFile)),
-                     fmt::arg("skip", executable.paramsHeader.size()));
+                     fmt::arg("mark", markOfLinkedConstants(executable)),
+                     fmt::arg("bytes", executable.constantBytes));
 }
 
 std::string modelSource(const std::vector<Executable>& executables, const Ranges& ranges,

@@ -9,14 +9,12 @@
 
 namespace hone {
 
-/// Where a build collects the constants, after the header of a parameter file.
-constexpr const char* kConstantsFile = "constants.bin";
-
 /// What the symbols of a module's kernels start with, so that several modules link together.
 inline std::string symbolPrefix(const std::string& module) { return "hone_" + module + "_"; }
 
-/// A definition of HONE_LINKED_CONSTANTS that has the assembler include that file.
+/// A definition of HONE_LINKED_CONSTANTS as room for the constants, which starts with the mark.
 std::string linkedConstants(const Executable& executable, const Target& target);
+std::string markOfLinkedConstants(const Executable& executable);
 
 /// For the executor with threads: the executables as tables, and the functions of mod.h. A model
 /// takes the last executable that its CPU can run.

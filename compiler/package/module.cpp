@@ -1,33 +1,29 @@
 #include "compiler/package/module.h"
 
 #include <dlfcn.h>
-#include <sys/statvfs.h>
+#include <sys/stat.h>
+
+#include <map>
 
 #include "compiler/runtime/status.h"
 #include "compiler/support/error.h"
-#include "compiler/support/files.h"
 #include "compiler/support/text.h"
 
 namespace hone {
 
-std::string readLibrary(const std::string& folder, const Manifest& manifest) {
-  std::string bytes = readFile(folder + "/mod.so");
-  require(stableHash(bytes) == manifest.libraryHash, ErrorKind::Damaged,
-          "mod.so is damaged or from another package; compile the model again");
-  return bytes;
-}
-
-std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& triple) {
-  const std::string path = folder + "/mod.so";
-  if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {library, dlclose};
-  struct statvfs mount{};
-  require(statvfs(folder.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0,
-          ErrorKind::System,
-          "cannot load {}, since its file system is mounted noexec; set TMPDIR to a folder that "
-          "allows programs",
-          path);
+std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& triple) {
+  const std::shared_ptr<const UnnamedFile> file = library.inFile(UnnamedFile::inMemory);
+  // dlopen takes a path that it knows for the same library, and descriptors are used again. So the
+  // path spells the file's own number, in steps that lead nowhere.
+  struct stat status{};
+  fstat(file->descriptor(), &status);
+  std::string path = file->path();
+  for (ino_t number = status.st_ino; number > 0; number /= 2)
+    path.insert(0, number % 2 == 0 ? "/" : "/.");
+  if (void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {handle, dlclose};
+  const std::string cause = dlerror();
   fail(ErrorKind::WrongCpu, "cannot load mod.so, which is built for {} ({})", quote(triple),
-       dlerror());
+       cause.substr(cause.starts_with(path) ? path.size() + 2 : 0));
 }
 
 std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors) {
@@ -47,12 +43,18 @@ void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs
 }
 
 template <class Function>
-Function* Module::entry(std::string_view name) const {
+Function* Module::findEntry(std::string_view name) const {
   const std::string symbol = fmt::format("hone_{}_{}", manifest_.module, name);
-  void* address = dlsym(library_.get(), symbol.c_str());
-  require(address != nullptr, ErrorKind::Damaged, "mod.so lacks {}; compile the model again",
-          quote(symbol));
-  return reinterpret_cast<Function*>(address);
+  return reinterpret_cast<Function*>(dlsym(library_.get(), symbol.c_str()));
+}
+
+template <class Function>
+Function* Module::entry(std::string_view name) const {
+  Function* function = findEntry<Function>(name);
+  if (function == nullptr)
+    fail(ErrorKind::Damaged, "mod.so lacks {}; compile the model again",
+         quote(fmt::format("hone_{}_{}", manifest_.module, name)));
+  return function;
 }
 
 void Module::check(int status) const {
@@ -61,15 +63,23 @@ void Module::check(int status) const {
               static_cast<ErrorKind>(hone_error_kind(status)));
 }
 
-Module::Module(const std::string& folder, int threads) : manifest_(readManifest(folder)) {
-  readLibrary(folder, manifest_);
-  library_ = openLibrary(folder, manifest_.triple);
+void* Module::create(PackageMember& params) {
+  void* model = nullptr;
+  if (const auto borrowing = findEntry<int(const char*, size_t, void**)>("internal_create")) {
+    params_ = params.inSharedMemory();
+    check(borrowing(params_.get(), params.size(), &model));
+  } else {
+    const std::string path = params.inFile(UnnamedFile::inTempFolder)->path();
+    check(entry<int(const char*, int, void**)>("create")(path.c_str(), 0, &model));
+  }
+  return model;
+}
+
+Module::Module(Package& package)
+    : manifest_(package.manifest), library_(openLibrary(package.library(), manifest_.triple)) {
   run_ = entry<int(void*, const void* const*, void* const*, double*)>("internal_profile");
   const auto destroy = entry<void(void*)>("destroy");
-  void* model = nullptr;
-  check(entry<int(const char*, int, void**)>("create")((folder + "/mod.params").c_str(), threads,
-                                                       &model));
-  model_.reset(model, destroy);
+  model_.reset(create(package["mod.params"]), destroy);
   if (!manifest_.dimensions.empty())
     runShaped_ = entry<std::remove_pointer_t<decltype(runShaped_)>>("internal_profile_shaped");
   outputs_.resize(manifest_.outputs.size());
@@ -150,6 +160,30 @@ void Module::truncate(int64_t length) {
   require(!manifest_.states.empty() && runShaped_ != nullptr,
           "the model has no cache to cut back; compile it with --state and a range");
   check(entry<int(void*, int64_t)>("truncate")(model_.get(), length));
+}
+
+std::span<char> Module::state(int number) const {
+  size_t bytes = 0;
+  const auto locate = findEntry<char*(void*, int, size_t*)>("internal_state");
+  char* data = locate != nullptr ? locate(model_.get(), number, &bytes) : nullptr;
+  return {data, bytes};
+}
+
+void Module::takeStateFrom(const Module& other) const {
+  // Several states may have one name. Those keep their order.
+  std::multimap<std::string, std::span<char>> given;
+  for (int i = 0; i < count(other.manifest_.states); ++i)
+    given.emplace(other.manifest_.states[i], other.state(i));
+  for (int i = 0; i < count(manifest_.states); ++i) {
+    const auto [from, end] = given.equal_range(manifest_.states[i]);
+    if (from == end) continue;
+    require(from->second.size() == state(i).size(),
+            "these shapes give the state {} another size than earlier runs did; start a new "
+            "session for them",
+            quote(from->first));
+    std::ranges::copy(from->second, state(i).begin());
+    given.erase(from);
+  }
 }
 
 std::string Module::variant() const {

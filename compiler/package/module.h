@@ -5,15 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "compiler/package/manifest.h"
+#include "compiler/package/package.h"
 
 namespace hone {
 
-/// The bytes of the mod.so in `folder`. Fails unless it is the manifest's.
-std::string readLibrary(const std::string& folder, const Manifest& manifest);
-
-/// Loads `folder`/mod.so, which is built for `triple`, into this process.
-std::shared_ptr<void> openLibrary(const std::string& folder, const std::string& triple);
+/// Loads a shared library, which is built for `triple`, into this process.
+std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& triple);
 
 std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors);
 
@@ -23,8 +20,8 @@ void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs
 /// A compiled model, loaded into this process through its C interface.
 class Module {
  public:
-  /// `folder` holds the members of a package. `threads` = 0 takes the target's count.
-  explicit Module(const std::string& folder, int threads = 0);
+  /// It moves the package's members to where a run needs them, and holds on to them there.
+  explicit Module(Package& package);
 
   const Manifest& manifest() const { return manifest_; }
 
@@ -46,18 +43,26 @@ class Module {
 
   void reset();
   void truncate(int64_t length);
+  /// The memory of one of the manifest's states, until the next run. Empty if it is out of reach.
+  std::span<char> state(int number) const;
+  /// Goes on where `other` is, which is another build of this model and has no cache.
+  void takeStateFrom(const Module& other) const;
   /// Empty if the package has code for one CPU only.
   std::string variant() const;
 
  private:
   template <class Function>
+  Function* findEntry(std::string_view name) const;
+  template <class Function>
   Function* entry(std::string_view name) const;
+  void* create(PackageMember& params);
   void check(int status) const;
   std::vector<Shape> shapesFrom(const std::function<int(int64_t* const*)>& fill) const;
   std::vector<const int64_t*> pointersTo(const std::vector<Shape>& shapes) const;
 
   Manifest manifest_;
   std::shared_ptr<void> library_;
+  std::shared_ptr<const char> params_;
   std::shared_ptr<void> model_;
   int (*run_)(void*, const void* const*, void* const*, double*) = nullptr;
   int (*runShaped_)(void*, const int64_t* const*, const void* const*, void* const*,

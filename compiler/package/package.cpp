@@ -4,42 +4,59 @@
 #include <filesystem>
 #include <fstream>
 
-#include "compiler/executable/constant_writer.h"
 #include "compiler/package/archive.h"
+#include "compiler/runtime/params.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
+#include "compiler/support/text.h"
 
 namespace hone {
 namespace {
 
-constexpr size_t kChunkBytes = 1 << 20;
 constexpr std::array<std::string_view, 4> kMembers{"mod.so", "mod.h", "mod.json", "mod.params"};
 
-std::string inFolder(const std::string& folder, std::string_view member) {
-  return fmt::format("{}/{}", folder, member);
+PackageMember readMember(ArchiveReader& archive, std::string name) {
+  constexpr size_t kChunkBytes = 1 << 20;
+  if (name == "mod.params")
+    return {std::move(name), archive.size(), std::bind_front(&ArchiveReader::fill, &archive)};
+  std::string bytes;
+  for (std::string chunk; !(chunk = archive.read(kChunkBytes)).empty();) bytes += chunk;
+  return {std::move(name), std::move(bytes)};
 }
 
-/// Only these names are written, so no member can escape the folder.
-void extractMembers(const std::string& path, const std::string& folder,
-                    std::span<const std::string_view> names) {
-  requireFile(path);
-  withContext(path, [&] {
-    for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
-      const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
-      if (!contains(names, name)) continue;
-      std::ofstream file(inFolder(folder, name), std::ios::binary);
-      for (std::string chunk; file && !(chunk = archive.read(kChunkBytes)).empty();) file << chunk;
-      file.close();
-      if (!file)
-        fail(ErrorKind::System, "cannot extract to {}: {}; set TMPDIR to a larger folder", folder,
-             systemError());
-    }
-    require(std::filesystem::exists(inFolder(folder, "mod.json")),
-            "there is no mod.json in it; make a package with hone compile");
-  });
+Package readMembers(const std::string& path, std::span<const std::string_view> names) {
+  Package package;
+  for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
+    const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
+    if (!contains(names, name)) continue;
+    // As tar does, a later file takes the place of an earlier one.
+    std::erase_if(package.members, [&](const PackageMember& one) { return one.name() == name; });
+    package.members.push_back(readMember(archive, name));
+  }
+  package.manifest = parseManifest(package["mod.json"].read());
+  return package;
+}
+
+std::string checksumOf(PackageMember& params) {
+  const char* data = params.inSharedMemory().get();
+  return fmt::format("{:016x}", hone_params_sum(data, data + HONE_PARAMS_HEADER_BYTES,
+                                                params.size() - HONE_PARAMS_HEADER_BYTES));
 }
 
 }  // namespace
+
+PackageMember& Package::operator[](std::string_view name) {
+  const auto found = std::ranges::find(members, name, &PackageMember::name);
+  require(found != members.end(), "there is no {} in it; make a package with hone compile", name);
+  return *found;
+}
+
+PackageMember& Package::library() {
+  PackageMember& library = (*this)["mod.so"];
+  require(stableHash(library.read()) == manifest.libraryHash, ErrorKind::Damaged,
+          "mod.so is damaged or from another package; compile the model again");
+  return library;
+}
 
 bool isPackage(const std::string& path) {
   constexpr std::streamoff kMagicAt = 257;
@@ -49,49 +66,42 @@ bool isPackage(const std::string& path) {
   return magic == "ustar";
 }
 
-void writePackage(const std::string& folder, const std::vector<std::string>& members,
-                  const std::string& path) {
-  const auto write = [&](const std::string& partial) {
-    ArchiveWriter archive(partial, ArchiveFormat::Tar);
-    std::string chunk(kChunkBytes, '\0');
-    for (const std::string& member : members) {
-      const std::string source = inFolder(folder, member);
-      archive.beginFile(member, std::filesystem::file_size(source));
-      for (std::ifstream file(source, std::ios::binary); file;) {
-        file.read(chunk.data(), std::ssize(chunk));
-        if (file.bad()) fail(ErrorKind::System, "cannot read {}: {}", source, systemError());
-        archive.write({chunk.data(), static_cast<size_t>(file.gcount())});
+void writePackage(const Package& package, const std::string& path) {
+  replaceFile(path, [&](const std::string& partial) {
+    withContext(path, [&] {
+      ArchiveWriter archive(partial, ArchiveFormat::Tar);
+      for (const PackageMember& member : package.members) {
+        archive.beginFile(member.name(), member.size());
+        member.forEachChunk(std::bind_front(&ArchiveWriter::write, &archive));
       }
-    }
-    archive.finish();
-  };
-  replaceFile(path,
-              [&](const std::string& partial) { withContext(path, [&] { write(partial); }); });
+      archive.finish();
+    });
+  });
 }
 
-void extractPackage(const std::string& path, const std::string& folder) {
-  extractMembers(path, folder, kMembers);
-  withContext(path, [&] {
-    const Manifest manifest = readManifest(folder);
+Package readPackage(const std::string& path) {
+  requireFile(path);
+  return withContext(path, [&] {
+    Package package = readMembers(path, kMembers);
+    const Manifest& manifest = package.manifest;
     require(!manifest.libraryHash.empty(),
             "this Model Library Format archive holds code to build into firmware; to run the model "
             "here, compile it for this machine with -f so");
-    for (const std::string_view member : kMembers)
-      require(std::filesystem::exists(inFolder(folder, member)),
-              "there is no {} in it; make a package with hone compile", member);
+    for (const std::string_view member : kMembers) package[member];
     require(manifest.paramsChecksum.empty() ||
-                manifest.paramsChecksum ==
-                    fmt::format("{:016x}", checksumOfParams(inFolder(folder, "mod.params"))),
+                manifest.paramsChecksum == checksumOf(package["mod.params"]),
             ErrorKind::Damaged,
             "mod.params is damaged, cut short or from another package; copy the package again, or "
             "compile the model again");
+    return package;
   });
 }
 
 Manifest manifestOf(const std::string& path) {
-  const TempFolder folder;
-  extractMembers(path, folder.path(), std::array<std::string_view, 1>{"mod.json"});
-  return withContext(path, [&] { return readManifest(folder.path()); });
+  requireFile(path);
+  return withContext(path, [&] {
+    return readMembers(path, std::array<std::string_view, 1>{"mod.json"}).manifest;
+  });
 }
 
 }  // namespace hone

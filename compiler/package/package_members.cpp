@@ -3,22 +3,19 @@
 #include <fmt/chrono.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "compiler/codegen/c/runtime_sources.h"
-#include "compiler/executable/constant_writer.h"
 #include "compiler/package/linker.h"
 #include "compiler/package/model_header.h"
 #include "compiler/package/static_source.h"
 #include "compiler/package/step_source.h"
+#include "compiler/runtime/params.h"
 #include "compiler/support/files.h"
 #include "compiler/support/json.h"
 #include "compiler/support/text.h"
 
 namespace hone {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int kModelLibraryVersion = 7;
 
@@ -27,11 +24,22 @@ std::string externalSource(const RuntimeModule& external, const Manifest& manife
                      external.bytes);
 }
 
-/// Leaves the file of constants as the package's parameter file, or else its header alone there.
-void placeParams(const PackageParts& model, const std::string& member) {
-  if (model.manifest.linkParams)
-    return writeFile(model.folder + "/" + member, model.executables[0].paramsHeader);
-  fs::rename(model.folder + "/" + kConstantsFile, model.folder + "/" + member);
+/// With link-params, the parameter file is its header alone.
+PackageMember paramsMember(const PackageParts& model, std::string name) {
+  if (model.manifest.linkParams) return {std::move(name), model.executables[0].paramsHeader};
+  return {std::move(name), model.params};
+}
+
+std::string constantsOf(const PackageParts& model) {
+  return model.params->read(HONE_PARAMS_HEADER_BYTES, SIZE_MAX);
+}
+
+void fillLinkedConstants(std::string& library, const PackageParts& model) {
+  const size_t at = library.find(markOfLinkedConstants(model.executables[0]));
+  const std::string constants = constantsOf(model);
+  require(at != std::string::npos && constants.size() <= library.size() - at, ErrorKind::System,
+          "the C compiler has left no room for the constants; build without link-params");
+  constants.copy(&library[at], constants.size());
 }
 
 Json describeTensors(const std::vector<NamedType>& tensors, int64_t& totalBytes) {
@@ -81,8 +89,8 @@ std::string kernelSource(const Executable& executable) {
   return text;
 }
 
-std::vector<std::string> writeSharedLibrary(const PackageParts& model) {
-  const auto& [module, target, executables, manifest, folder] = model;
+std::vector<PackageMember> sharedLibraryMembers(const PackageParts& model) {
+  const auto& [module, target, executables, manifest, params] = model;
   const Executable& executable = executables[0];
   const bool isStatic = manifest.runtime == "crt";
   const StaticSource aot(executable, manifest, module);
@@ -101,32 +109,37 @@ std::vector<std::string> writeSharedLibrary(const PackageParts& model) {
   source +=
       isStatic ? aot.hostedInterface() : modelSource(executables, module.ranges, manifest, target);
   source += verifySource(executable, manifest);
-  writeFile(folder + "/mod.h", header);
-  writeFile(folder + "/mod.c", source);
+  const TempFolder folder;
+  writeFile(folder / "mod.h", header);
+  writeFile(folder / "mod.c", source);
 
   std::vector<std::string> sources{"mod.c"};
   for (const RuntimeModule& external : module.modules) {
     sources.push_back(fmt::format("external{}.c", sources.size()));
-    writeFile(folder + "/" + sources.back(), externalSource(external, manifest));
+    writeFile(folder / sources.back(), externalSource(external, manifest));
   }
   std::vector<std::string_view> objects;
   for (const Executable& variant : executables)
     std::ranges::transform(variant.kernels, std::back_inserter(objects), &CompiledKernel::object);
-  linkModel(folder, sources, objects, target, !isStatic, hasRoutines(executable));
-  placeParams(model, "mod.params");
-  manifest.libraryHash = stableHash(readFile(folder + "/mod.so"));
-  manifest.paramsChecksum = fmt::format("{:016x}", checksumOfParams(folder + "/mod.params"));
-  return {"mod.so", "mod.h", "mod.params"};
+  std::string library =
+      linkModel(folder.path(), sources, objects, target, !isStatic, hasRoutines(executable));
+  if (manifest.linkParams) fillLinkedConstants(library, model);
+  manifest.libraryHash = stableHash(library);
+  manifest.paramsChecksum = fmt::format(
+      "{:016x}", manifest.linkParams ? hone_params_sum(executable.paramsHeader.data(), nullptr, 0)
+                                     : executable.paramsChecksum);
+  std::vector<PackageMember> members;
+  members.emplace_back("mod.so", std::move(library));
+  members.emplace_back("mod.h", std::move(header));
+  members.push_back(paramsMember(model, "mod.params"));
+  return members;
 }
 
-std::vector<std::string> writeModelLibrary(const PackageParts& model) {
+std::vector<PackageMember> modelLibraryMembers(const PackageParts& model) {
   const std::string& name = model.manifest.module;
-  std::vector<std::string> members;
+  std::vector<PackageMember> members;
   const auto add = [&](const std::string& member, std::string_view content) {
-    const fs::path path = fs::path(model.folder) / member;
-    fs::create_directories(path.parent_path());
-    writeFile(path, content);
-    members.push_back(member);
+    members.emplace_back(member, std::string(content));
   };
   int files = 0;
   const auto addCode = [&](bool isSource, std::string_view content) {
@@ -139,9 +152,7 @@ std::vector<std::string> writeModelLibrary(const PackageParts& model) {
   add("codegen/host/include/" + aot.headerName(), aot.header(true));
   std::string source =
       fmt::format("#include \"{}\"\n\n{}", aot.headerName(), runtimeSource("static_executor.h"));
-  if (model.manifest.linkParams)
-    source += aot.constantArray(readFile(model.folder + "/" + kConstantsFile)
-                                    .substr(model.executables[0].paramsHeader.size()));
+  if (model.manifest.linkParams) source += aot.constantArray(constantsOf(model));
   addCode(true, source + stepFunctions(model.executables[0]) + aot.source() + aot.resetSource());
   if (model.target.isC()) addCode(true, kernelSource(model.executables[0]));
   for (const CompiledKernel* kernel : model.executables[0].kernels) {
@@ -149,8 +160,7 @@ std::vector<std::string> writeModelLibrary(const PackageParts& model) {
   }
   for (const RuntimeModule& external : model.module.modules)
     addCode(true, externalSource(external, model.manifest));
-  add(fmt::format("parameters/{}.params", name), "");
-  placeParams(model, members.back());
+  members.push_back(paramsMember(model, fmt::format("parameters/{}.params", name)));
   add(fmt::format("src/{}.relay", name), print(model.module, Metadata::Omitted));
   return members;
 }

@@ -93,6 +93,13 @@ static int static_reset(void* workspace) {{
 }}
 )";
 
+constexpr const char* kSeedFunction = R"(
+void hone_{0}_seed(void* workspace, uint64_t seed) {{
+  for (int is_next = 0; is_next < 2; ++is_next)
+    memcpy(static_state(workspace ? workspace : &static_workspace, is_next) + {1}, &seed, sizeof seed);
+}}
+)";
+
 constexpr const char* kSystemLib = R"(
 typedef int32_t static_packed_function({parameters});
 static static_packed_function* const static_functions[] = {{{prefix}_run}};
@@ -111,21 +118,28 @@ constexpr const char* kHostedInterface = R"(
 #include <string.h>
 #include <time.h>
 
+#include "seed.h"
+
+/* All objects read one copy, so a file that comes later is only checked. */
 static int load_params(const char* path) {{
 #if {linked:d}
-  (void)path;
-  return 0;
+  return hone_{name}_verify(path);
 #else
   static char params[{constant_bytes} + 1] HONE_ALIGNED({constant_alignment});
+  static int is_loaded;
   char header[{header_bytes}];
   FILE* file = path ? fopen(path, "rbe") : NULL;
   if (!file) return HONE_PARAMS_UNREADABLE;
   int status = fread(header, sizeof header, 1, file) == 1 ? HONE_OK : HONE_PARAMS_SHORT;
   if (status == HONE_OK && memcmp(header, "{header}", sizeof header) != 0) status = HONE_PARAMS_FOREIGN;
-  if (status == HONE_OK && fread(params, 1, sizeof params, file) != sizeof params - 1) status = HONE_PARAMS_SHORT;
+  if (status == HONE_OK && !is_loaded && fread(params, 1, sizeof params - 1, file) != sizeof params - 1) status = HONE_PARAMS_SHORT;
   fclose(file);
+  if (status != HONE_OK) return status;
+  if (is_loaded) return hone_{name}_verify(path);
+  if (hone_params_sum(header, params, sizeof params - 1) != UINT64_C({checksum})) return HONE_PARAMS_DAMAGED;
+  is_loaded = 1;
   {prefix}_params = params;
-  return status;
+  return HONE_OK;
 #endif
 }}
 
@@ -147,6 +161,10 @@ int hone_{name}_create(const char* params_path, int threads, hone_{name}_model**
   void* own = NULL;
   if (posix_memalign(&own, {own_alignment}, sizeof static_workspace) != 0) return HONE_NO_MEMORY;
   static_reset(own);
+#if {seed_at} >= 0
+  const uint64_t seed = hone_fresh_seed();
+  memcpy(static_state(own, 0) + {seed_at}, &seed, sizeof seed);
+#endif
   *out = (hone_{name}_model*)own;
 #else
   *out = (hone_{name}_model*)&static_workspace;
@@ -305,6 +323,12 @@ std::string StaticSource::header(bool declaresReset) const {
         " * A workspace of zeros needs no reset. */\nint32_t hone_{}_reset(void* workspace);\n",
         manifest_.module);
   }
+  if (declaresReset && seedOffset() >= 0) {
+    declarations += fmt::format(
+        "\n/* Gives the operators without a seed one, which firmware has to find itself. */\n"
+        "void hone_{}_seed(void* workspace, uint64_t seed);\n",
+        manifest_.module);
+  }
   if (isSystemLib_) declarations += "\nconst struct TVMModule* TVMSystemLibEntryPoint(void);\n";
   return fmt::format(kEntryPointHeader, fmt::arg("PREFIX", macro),
                      fmt::arg("name", manifest_.module), fmt::arg("sizes", sizes),
@@ -381,7 +405,8 @@ std::string StaticSource::paramsName() const {
 std::string StaticSource::stateFunctions() const {
   if (!hasState()) return "";
   std::string initial;
-  for (const auto& [space, at, bytes, constant] : executable_.states.states) {
+  for (const auto& [space, at, bytes, constant, role] : executable_.states.states) {
+    if (role == HONE_SEED) continue;
     const std::string place = fmt::format("static_state(workspace, 0) + {}", at);
     initial += constant < 0 ? fmt::format("  memset({}, 0, {});\n", place, bytes)
                             : fmt::format("  memcpy({}, (const char*){} + {}, {});\n", place,
@@ -393,11 +418,19 @@ std::string StaticSource::stateFunctions() const {
                      fmt::arg("initial", initial));
 }
 
+int64_t StaticSource::seedOffset() const {
+  const std::vector<hone_state>& states = executable_.states.states;
+  const auto seed = std::ranges::find(states, HONE_SEED, &hone_state::role);
+  return seed == states.end() ? -1 : static_cast<int64_t>(seed->at);
+}
+
 std::string StaticSource::resetSource() const {
   if (!hasState()) return "";
-  return fmt::format(
+  const std::string reset = fmt::format(
       "\nint32_t hone_{}_reset(void* workspace) {{ return static_reset(workspace); }}\n",
       manifest_.module);
+  return reset +
+         (seedOffset() < 0 ? "" : fmt::format(kSeedFunction, manifest_.module, seedOffset()));
 }
 
 int64_t staticWorkspaceBytes(const Executable& executable) {
@@ -449,6 +482,7 @@ std::string StaticSource::hostedInterface() const {
       fmt::arg("constant_bytes", executable_.constantBytes),
       fmt::arg("constant_alignment", executable_.constantAlignment),
       fmt::arg("header", executable_.paramsHeader),
+      fmt::arg("checksum", executable_.paramsChecksum), fmt::arg("seed_at", seedOffset()),
       fmt::arg("header_bytes", executable_.paramsHeader.size()), fmt::arg("has_state", hasState()),
       fmt::arg("own_alignment", std::max(executable_.workspaceAlignment, kCacheLineBytes)),
       fmt::arg("features", features), fmt::arg("calls", executable_.calls.size()));

@@ -29,6 +29,8 @@ class StaticSource {
   bool hasState() const { return !executable_.states.states.empty(); }
   std::string paramsName() const;
   std::string stateFunctions() const;
+  /// Within the state, or -1 if every operator has a seed of its own.
+  int64_t seedOffset() const;
   std::string structs() const;
   std::string tables() const;
   std::string entryPoints() const;

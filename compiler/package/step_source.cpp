@@ -28,6 +28,11 @@ constexpr const char* kCheckOfIndices = R"(  const {type}_t* indices = (const {t
   }}
 )";
 
+constexpr const char* kCheckOfZeros = R"(  for (int64_t i = 0; i < sizes[0]; ++i) {{
+    if (!((const uint{bits}_t*)args[0])[i]) return {status};
+  }}
+)";
+
 bool canFail(const HostStep& step) {
   return step.node.kind == Node::Kind::Check || step.node.op == "assert";
 }
@@ -36,13 +41,16 @@ std::string bodyOf(const HostStep& step, int status) {
   const Node& node = step.node;
   if (node.kind == Node::Kind::Routine)
     return fmt::format("  hone_{}(args, sizes, scratch);\n", node.op);
-  if (node.kind == Node::Kind::Check) {
+  if (checksIndices(node)) {
     const IndexRange range = rangeOfCheck(node.attrs);
     return fmt::format(kCheckOfIndices, fmt::arg("type", info(step.operandType).name),
                        fmt::arg("coordinates", range.extents.size()),
                        fmt::arg("lowest", range.negatives == Negatives::FromEnd ? "-extent" : "0"),
                        fmt::arg("status", status));
   }
+  if (node.kind == Node::Kind::Check)
+    return fmt::format(kCheckOfZeros, fmt::arg("bits", 8 * info(step.operandType).bytes),
+                       fmt::arg("status", status));
   if (node.op == "assert")
     return fmt::format("  if (!*(const uint8_t*)args[0]) return {};\n", status);
   if (node.op == "branch") return "  if (!*(const uint8_t*)args[0]) return HONE_JUMP;\n";
@@ -58,7 +66,7 @@ std::string bodyOf(const HostStep& step, int status) {
 }
 
 std::string messageOf(const HostStep& step) {
-  if (step.node.op == "assert") return step.node.name;
+  if (!checksIndices(step.node)) return step.node.name;
   const IndexRange range = rangeOfCheck(step.node.attrs);
   std::vector<std::string> ranges;
   for (const Dim& extent : range.extents) {
@@ -152,7 +160,7 @@ std::string stepMessages(const Executable& executable) {
 std::string stepStatuses(const Executable& executable) {
   return listFailures(executable, [](const HostStep& step, int status) {
     return fmt::format(
-        step.node.op == "assert"
+        !checksIndices(step.node)
             ? fmt::runtime("/* Status {}: {}. */\n")
             : fmt::runtime("/* Status {}: node \"{}\" has an index out of range. */\n"),
         status, commentText(step.node.name));

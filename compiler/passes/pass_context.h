@@ -38,7 +38,8 @@ inline constexpr PassOption kDisableVectorize{
 
 inline constexpr PassOption kCheckIndices{
     .name = "hone.check_indices",
-    .help = "end a run with an error at an index that is out of range, as --check-indices does"};
+    .initial = 1,
+    .help = "end a run with an error at a bad index, length or divisor; --no-check-indices sets 0"};
 
 inline constexpr PassOption kPrecision{
     .name = "hone.precision",

@@ -1,5 +1,7 @@
 #include "compiler/external/codegen.h"
+#include "compiler/graph/interface.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/index_check.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/regroup.h"
 
@@ -13,6 +15,20 @@ void onGraph(IrModule& module, const PassContext& context) {
 
 void partition(IrModule& module, const PassContext& context) {
   partitionGraph(module, context.codegens);
+}
+
+/// A cache lies in its own memory, so any other output that is the same tensor needs a copy.
+void fuseModule(IrModule& module, const PassContext& context) {
+  Graph graph;
+  for (const Node& node : module.graph.nodes()) graph.add(node);
+  for (Output output : module.graph.outputs()) {
+    const auto state = std::ranges::find(module.states, count(graph.outputs()), &State::output);
+    if (graph[output.node].op == "append" &&
+        (state == module.states.end() || !isCache(module.graph, *state)))
+      output.node = addOp(graph, "copy", {output.node});
+    graph.addOutput(std::move(output));
+  }
+  module.graph = fuseOps(graph, context);
 }
 
 void regroupCalls(IrModule& module, const PassContext& context) {
@@ -32,7 +48,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"FoldScaleAxis", 3, onGraph<foldBatchNorm>},
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"TieWeights", 1, onGraph<tieWeights>},
-    {"FuseOps", Pass::kAlways, onGraph<fuseOps>},
+    {"FuseOps", Pass::kAlways, fuseModule},
     {"ChooseArithmetic", Pass::kAlways, onGraph<chooseArithmetic>},
     {"Regroup", Pass::kAlways, regroupCalls},
 });
@@ -72,11 +88,7 @@ Graph prepare(Graph graph, const PassContext& context) {
 }
 
 Graph removeIndexChecks(const Graph& graph, const PassContext& context) {
-  if (context[kCheckIndices] != 0) return graph;
-  return rewriteGraph(graph, [](Graph& unchecked, Node node, NodeId) {
-    return node.kind == Node::Kind::Check ? unchecked.addConstant(Tensor(node.type))
-                                          : unchecked.add(std::move(node));
-  });
+  return context[kCheckIndices] != 0 ? graph : withoutChecks(graph);
 }
 
 Graph foldConstants(const Graph& graph, const PassContext& /*context*/) {

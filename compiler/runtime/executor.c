@@ -1,10 +1,12 @@
 #include "executor.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu_features.h"
-#include "mapping.h"
+#include "seed.h"
+#include "shared_params.h"
 
 struct hone_executor {
   const hone_executable* executable;
@@ -18,28 +20,46 @@ struct hone_executor {
   int has_result; /* The values are those of a run that has ended well. */
 };
 
-static int load_constants(hone_executor* executor, const char* path) {
+static size_t read_stream(void* file, char* into, size_t size) {
+  return fread(into, 1, size, file);
+}
+
+static int check_header(const hone_executable* executable, const char* header) {
+  const int is_own = memcmp(header, executable->params_header, HONE_PARAMS_HEADER_BYTES) == 0;
+  return is_own ? HONE_OK : HONE_PARAMS_FOREIGN;
+}
+
+static int read_params(const hone_executable* executable, const char* path, hone_mapping* params) {
+  FILE* file = path ? fopen(path, "rbe") : NULL;
+  if (!file) return HONE_PARAMS_UNREADABLE;
+  char header[HONE_PARAMS_HEADER_BYTES];
+  int status = fread(header, sizeof header, 1, file) == 1 ? check_header(executable, header)
+                                                          : HONE_PARAMS_SHORT;
+  if (status == HONE_OK)
+    status = hone_share_params(header, sizeof header + executable->constant_bytes, read_stream,
+                               file, params);
+  fclose(file);
+  return status;
+}
+
+static int load_constants(hone_executor* executor, hone_params_source params) {
   const hone_executable* executable = executor->executable;
   executor->constants = executable->linked_constants;
-  if (executable->linked_constants) return HONE_OK;
-  /* The last kernel prefetches past its weights, which is slow wherever no page is present. */
-  const size_t page = 4096;
-  const size_t longest_tail = (size_t)256 << 10;
-  const size_t tail =
-      executable->constant_bytes < longest_tail ? executable->constant_bytes : longest_tail;
-  const size_t bytes = HONE_PARAMS_HEADER_BYTES + executable->constant_bytes;
-  executor->params = hone_map_zeros(bytes + tail, 1);
-  const char* data = executor->params.data;
-  if (!data) return HONE_NO_MEMORY;
-  const ptrdiff_t size = hone_map_file(path, bytes, executor->params);
-  if (size < 0) return HONE_PARAMS_UNREADABLE;
-  if (size < HONE_PARAMS_HEADER_BYTES) return HONE_PARAMS_SHORT;
-  if (memcmp(data, executable->params_header, HONE_PARAMS_HEADER_BYTES) != 0)
-    return HONE_PARAMS_FOREIGN;
-  if ((size_t)size < bytes) return HONE_PARAMS_SHORT;
-  for (size_t at = bytes; at < bytes + tail; at += page) (void)*(const volatile char*)(data + at);
-  executor->constants = data + HONE_PARAMS_HEADER_BYTES;
-  return HONE_OK;
+  if (params.verified) {
+    if (executor->constants) return HONE_OK;
+    executor->constants = params.verified + HONE_PARAMS_HEADER_BYTES;
+    return params.bytes < HONE_PARAMS_HEADER_BYTES + executable->constant_bytes
+               ? HONE_PARAMS_SHORT
+               : check_header(executable, params.verified);
+  }
+  if (!executor->constants) {
+    const int status = read_params(executable, params.path, &executor->params);
+    if (status != HONE_OK) return status;
+    executor->constants = executor->params.data + HONE_PARAMS_HEADER_BYTES;
+  }
+  const uint64_t sum =
+      hone_params_sum(executable->params_header, executor->constants, executable->constant_bytes);
+  return sum == executable->params_checksum ? HONE_OK : HONE_PARAMS_DAMAGED;
 }
 
 static int allocate_memory(hone_executor* executor, int threads) {
@@ -56,10 +76,15 @@ static int allocate_memory(hone_executor* executor, int threads) {
     return HONE_NO_MEMORY;
   executor->state = executor->states.data;
   executor->next_state = executor->states.data + executable->state_bytes;
+  for (int i = 0; i < executable->state_count; ++i) {
+    if (executable->states[i].role != HONE_SEED) continue;
+    const uint64_t seed = hone_fresh_seed();
+    memcpy(executor->state + executable->states[i].at, &seed, sizeof seed);
+  }
   return hone_executor_reset(executor);
 }
 
-int hone_executor_create(const hone_executable* executable, const char* params_path, int threads,
+int hone_executor_create(const hone_executable* executable, hone_params_source params, int threads,
                          hone_executor** out) {
   if (!out) return HONE_BAD_ARGUMENT;
   *out = NULL;
@@ -71,7 +96,7 @@ int hone_executor_create(const hone_executable* executable, const char* params_p
   hone_executor* executor = calloc(1, sizeof *executor);
   if (!executor) return HONE_NO_MEMORY;
   executor->executable = executable;
-  status = load_constants(executor, params_path);
+  status = load_constants(executor, params);
   if (status == HONE_OK) status = allocate_memory(executor, threads);
   if (status == HONE_OK) {
     *out = executor;
@@ -191,38 +216,59 @@ int hone_executor_result_shapes(const hone_executor* executor, int64_t* const* o
   return executor->has_result ? copy_shapes(executor, output_shapes) : HONE_NO_RESULT;
 }
 
+char* hone_executor_state(const hone_executor* executor, int number, size_t* bytes) {
+  const hone_state* state = &executor->executable->states[number];
+  *bytes = state->bytes;
+  return (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
+}
+
 int hone_executor_reset(hone_executor* executor) {
   if (!executor) return HONE_BAD_ARGUMENT;
   const hone_executable* executable = executor->executable;
   for (int i = 0; i < executable->dimension_count; ++i) executor->held[i] = -1;
   for (int i = 0; i < executable->state_count; ++i) {
     const hone_state* state = &executable->states[i];
-    char* place =
-        (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
+    if (state->role == HONE_SEED) continue;
+    size_t bytes = 0;
+    char* place = hone_executor_state(executor, i, &bytes);
     if (state->constant < 0) {
-      memset(place, 0, state->bytes);
+      memset(place, 0, bytes);
     } else {
-      memcpy(place, executor->constants + state->constant, state->bytes);
+      memcpy(place, executor->constants + state->constant, bytes);
     }
   }
   return HONE_OK;
 }
 
+/* Whether a state that is no cache remembers earlier inputs. */
+static int has_recurrent_state(const hone_executable* executable) {
+  for (int i = 0; i < executable->state_count; ++i) {
+    const hone_state* state = &executable->states[i];
+    if (state->space == HONE_STATE && state->role == HONE_DATA) return 1;
+  }
+  return 0;
+}
+
 int hone_executor_truncate(hone_executor* executor, int64_t length) {
   if (!executor) return HONE_BAD_ARGUMENT;
   const hone_executable* executable = executor->executable;
-  int status = HONE_NO_CACHE;
+  int caches = 0, cut = 0, emptied = 0;
   for (int i = 0; i < executable->dimension_count; ++i) {
     const hone_dimension* dimension = &executable->dimensions[i];
     if (!dimension->is_cache_length) continue;
     const int64_t current = executor->held[i] < 0 ? dimension->lowest : executor->held[i];
     if (length < dimension->lowest || length > current) return HONE_BAD_LENGTH;
-    status = HONE_OK;
+    ++caches;
+    cut += length < current;
+    emptied += length == dimension->lowest;
   }
+  if (caches == 0) return HONE_NO_CACHE;
+  if (cut > 0 && has_recurrent_state(executable))
+    return emptied == caches ? hone_executor_reset(executor) : HONE_RECURRENT_STATE;
   for (int i = 0; i < executable->dimension_count; ++i) {
     if (executable->dimensions[i].is_cache_length) executor->held[i] = length;
   }
-  return status;
+  return HONE_OK;
 }
 
 const char* hone_executor_cpu(const hone_executor* executor) {

@@ -4,6 +4,7 @@
 
 #include "params.h"
 #include "pool.h"
+#include "state_role.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,6 +53,7 @@ typedef struct {
   size_t at;
   size_t bytes;
   int64_t constant; /* A byte offset among the constants, or -1 for zeros. */
+  hone_state_role role;
 } hone_state;
 
 typedef struct {
@@ -71,6 +73,7 @@ typedef struct hone_executable {
   size_t constant_bytes;
   const char* linked_constants; /* NULL if they are in mod.params. */
   const char* params_header;
+  uint64_t params_checksum;
   const char* const* features; /* Ends with NULL. */
   int cores;
   const char* cpu;
@@ -96,7 +99,14 @@ typedef struct hone_executable {
 
 typedef struct hone_executor hone_executor;
 
-int hone_executor_create(const hone_executable* executable, const char* params_path, int threads,
+/* A parameter file, or else its bytes, which the caller has verified and keeps. */
+typedef struct {
+  const char* path;
+  const char* verified;
+  size_t bytes;
+} hone_params_source;
+
+int hone_executor_create(const hone_executable* executable, hone_params_source params, int threads,
                          hone_executor** out);
 
 /* `shapes` may be NULL if no input varies. `seconds`, unless it is NULL, receives the time of each
@@ -107,6 +117,9 @@ int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
 int hone_executor_output_shapes(hone_executor* executor, const int64_t* const* shapes,
                                 int64_t* const* output_shapes);
 int hone_executor_result_shapes(const hone_executor* executor, int64_t* const* output_shapes);
+
+/* Where a state lies until the next run. `bytes` receives the size that a reset gives it. */
+char* hone_executor_state(const hone_executor* executor, int number, size_t* bytes);
 int hone_executor_reset(hone_executor* executor);
 int hone_executor_truncate(hone_executor* executor, int64_t length);
 const char* hone_executor_cpu(const hone_executor* executor);

@@ -14,10 +14,10 @@ extern "C" {
 /* mod.params is this many bytes that identify it, then the constants. */
 enum { HONE_PARAMS_HEADER_BYTES = 64 };
 
-/* Goes on from `sum`, which starts at 0. Every piece but the last must be a multiple of 8 bytes. */
-uint64_t hone_params_add(uint64_t sum, const char* bytes, size_t size);
+/* Of parameters in memory. */
+uint64_t hone_params_sum(const char* header, const char* constants, size_t constant_bytes);
 
-/* Returns 0, or HONE_PARAMS_UNREADABLE. */
+/* The same of a file. Returns 0, or HONE_PARAMS_UNREADABLE. */
 int hone_params_checksum(const char* path, uint64_t* sum);
 
 #ifdef __cplusplus

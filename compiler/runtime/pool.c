@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "quota.h"
+
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 128 };
 
 /* Long enough to bridge the gap between two kernels; after it a thread sleeps. */
@@ -154,10 +156,8 @@ static void start_helpers(hone_pool* pool, int threads) {
 }
 
 hone_pool* hone_pool_create(int threads, size_t own_bytes) {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) == 0 && threads > CPU_COUNT(&mask)) {
-    threads = CPU_COUNT(&mask);
-  }
+  const int usable = threads > 1 ? hone_usable_cores() : 1;
+  if (threads > usable) threads = usable;
   if (threads < 1) threads = 1;
   const size_t bytes = sizeof(hone_pool) + (size_t)threads * sizeof(member);
   hone_pool* pool = hone_allocate(bytes);

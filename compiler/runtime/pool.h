@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct hone_pool hone_pool;
 
-/* Uses at most as many threads as the affinity mask has CPUs, the caller's included.
+/* Uses at most as many threads as the process has usable cores, the caller's included.
  * Returns NULL if there is no memory. */
 hone_pool* hone_pool_create(int threads, size_t own_bytes);
 void hone_pool_destroy(hone_pool* pool);

@@ -15,6 +15,7 @@ enum {
   HONE_BAD_LENGTH,
   HONE_NO_CACHE,
   HONE_NO_RESULT,
+  HONE_RECURRENT_STATE,
   /* Each of these begins a run of statuses: one for each feature, or for each check of the model.
    */
   HONE_FIRST_MISSING_FEATURE = 100,

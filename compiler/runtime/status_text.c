@@ -27,6 +27,9 @@ const char* hone_status_text(int status) {
       return "a cache can only be cut back to a length within its range, and no more than it has";
     case HONE_NO_CACHE:
       return "the model has no cache to cut back; reset it instead";
+    case HONE_RECURRENT_STATE:
+      return "the model has a state that is no cache, and cannot go back; reset it, and run the "
+             "rows to keep again";
     case HONE_NO_RESULT:
       return "there is no result; ask for its shapes right after a run that succeeds";
     case HONE_PARAMS_DAMAGED:

@@ -41,6 +41,20 @@ Interval rangeOfFactor(const Dim::Factor& factor) {
   return {std::min(a.lowest, b.lowest), std::min(a.highest, b.highest)};
 }
 
+/// Whether `term` is a multiple of some `d * (a // d)`, and `whole` has a term of `a` with the
+/// other sign.
+bool roundsAnotherTerm(const Dim::Term& term, const Dim& whole) {
+  const Dim::Factor& factor = term.factors[0];
+  if (count(term.factors) > 1 || factor.kind != Dim::Factor::Kind::Quotient ||
+      term.scale % factor.operands[1].constant() != 0)
+    return false;
+  return std::ranges::any_of(factor.operands[0].terms(), [&](const Dim::Term& inner) {
+    const auto outer = std::ranges::find(whole.terms(), inner.factors, &Dim::Term::factors);
+    return outer != whole.terms().end() &&
+           (outer->scale < 0) != ((inner.scale < 0) != (term.scale < 0));
+  });
+}
+
 int factorsIn(const Dim& dim) {
   int factors = 0;
   for (const Dim::Term& term : dim.terms()) {
@@ -190,7 +204,17 @@ Interval Dim::range() const {
     for (const Factor& factor : term.factors) part = productOf(part, rangeOfFactor(factor));
     sum = {checkedSum(sum.lowest, part.lowest), checkedSum(sum.highest, part.highest)};
   }
-  return sum;
+  // `d * (a // d)` is `a` less a remainder, and `a` may cancel, as it does in a padding to a
+  // multiple.
+  const auto rounded = std::ranges::find_if(
+      terms_, [&](const Term& term) { return roundsAnotherTerm(term, *this); });
+  if (rounded == terms_.end()) return sum;
+  const std::vector<Dim>& quotient = rounded->factors[0].operands;
+  const int64_t times = rounded->scale / quotient[1].constant_;
+  const Interval exact = (*this - Dim(*rounded) + quotient[0] * times).range();
+  const Interval lost = productOf({-times, -times}, {0, quotient[1].constant_ - 1});
+  return {std::max(sum.lowest, checkedSum(exact.lowest, lost.lowest)),
+          std::min(sum.highest, checkedSum(exact.highest, lost.highest))};
 }
 
 int64_t Dim::capacity() const {

@@ -1,5 +1,9 @@
 #include "compiler/support/files.h"
 
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,10 +12,30 @@
 #include <fstream>
 
 #include "compiler/support/error.h"
+#include "compiler/support/unnamed_file.h"
 
 namespace hone {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// Lets no one read `file` who could not read the one that it replaces.
+void copyAccess(const std::string& from, const UnnamedFile& file) {
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  struct stat before{};
+  if (stat(from.c_str(), &before) != 0) return;
+  const int to = file.descriptor();
+  const bool keepsGroup = fchown(to, before.st_uid, before.st_gid) == 0 ||
+                          fchown(to, static_cast<uid_t>(-1), before.st_gid) == 0;
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size());
+  fremovexattr(to, kAccessList);
+  const bool keepsList = size <= 0 || fsetxattr(to, kAccessList, list.data(), size, 0) == 0;
+  fchmod(to, before.st_mode & (keepsGroup && keepsList ? ACCESSPERMS : S_IRWXU));
+}
+
+}  // namespace
 
 std::string systemError() { return std::generic_category().message(errno); }
 
@@ -40,11 +64,12 @@ std::string readFile(const std::string& path) {
   return bytes;
 }
 
-void writeFile(const std::string& path, std::string_view bytes) {
+void writeFile(const std::string& path, std::string_view bytes, const std::string& name) {
   std::ofstream file(path, std::ios::binary);
   file.write(bytes.data(), std::ssize(bytes));
   file.close();
-  if (!file) fail(ErrorKind::System, "{}: cannot write: {}", path, systemError());
+  if (!file)
+    fail(ErrorKind::System, "{}: cannot write: {}", name.empty() ? path : name, systemError());
 }
 
 void replaceFile(const std::string& path, const std::function<void(const std::string&)>& write) {
@@ -53,16 +78,42 @@ void replaceFile(const std::string& path, const std::function<void(const std::st
     write(path);  // A device or a pipe must not be renamed over.
     return;
   }
-  const std::string destination = fs::weakly_canonical(path);
-  const std::string partial = fmt::format("{}.{}.partial", destination, getpid());
+  const fs::path destination = fs::weakly_canonical(fs::absolute(path));
+  const std::string partial = fmt::format("{}.{}.partial", destination.string(), gettid());
+  const auto check = [&](bool succeeded) {
+    if (!succeeded) fail(ErrorKind::System, "{}: cannot write: {}", path, systemError());
+  };
+  unlink(partial.c_str());
+  // It gets a name only when it is whole, unless the file system cannot do that, as NFS cannot.
+  const mode_t mode = fs::exists(destination) ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+  int descriptor = open(destination.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+  const bool isNamed = descriptor < 0;
+  if (isNamed) descriptor = open(partial.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+  check(descriptor >= 0);
+  const UnnamedFile file(descriptor, path);
   try {
-    write(partial);
-    fs::rename(partial, destination);
+    write(file.path());
+    copyAccess(destination, file);
+    check(isNamed ||
+          linkat(AT_FDCWD, file.path().c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) == 0);
+    check(rename(partial.c_str(), destination.c_str()) == 0);
   } catch (...) {
-    std::error_code ignored;
-    fs::remove(partial, ignored);
+    unlink(partial.c_str());
     throw;
   }
+}
+
+void writeText(const std::string& path, std::string_view text) {
+  replaceFile(path, [&](const std::string& partial) { writeFile(partial, text, path); });
+}
+
+void copyFile(const std::string& source, const std::string& path) {
+  replaceFile(path, [&](const std::string& partial) {
+    std::ofstream file(partial, std::ios::binary);
+    file << std::ifstream(source, std::ios::binary).rdbuf();
+    file.close();
+    if (!file) fail(ErrorKind::System, "{}: cannot write: {}", path, systemError());
+  });
 }
 
 TempFolder::TempFolder() : owner_(getpid()) {

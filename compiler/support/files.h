@@ -16,12 +16,19 @@ void requireFile(const std::string& path);
 void requireWritable(const std::string& path);
 
 std::string readFile(const std::string& path);
-void writeFile(const std::string& path, std::string_view bytes);
+/// An error has `name` in place of the path, if there is one.
+void writeFile(const std::string& path, std::string_view bytes, const std::string& name = "");
 
-/// Has `write` fill a file beside `path`, then renames it: a failure keeps the old file whole.
+/// Has `write` fill a new file, which then takes the place and the permissions of the old one. A
+/// failure keeps that whole.
 void replaceFile(const std::string& path, const std::function<void(const std::string&)>& write);
+/// The same, with `text` as all its content.
+void writeText(const std::string& path, std::string_view text);
+/// The same, with the content of `source`.
+void copyFile(const std::string& source, const std::string& path);
 
-/// A private folder that is removed with this object, but not with its copy in a forked child.
+/// A private folder that is removed with this object, but not with its copy in a forked child. It
+/// outlives a killed process, so weights go into an UnnamedFile instead.
 class TempFolder {
  public:
   TempFolder();

@@ -12,11 +12,8 @@ std::string hostName();
 /// Physical memory, or the limit of this process's control group if that is lower.
 int64_t usableMemoryBytes();
 
-/// The number of CPUs in this process's affinity mask.
+/// The CPUs in this process's affinity mask, or its CPU quota, rounded up, if that is lower.
 int usableCores();
-
-/// The same, or the CPU quota of this process's control group, rounded up, if that is lower.
-int coresWithinQuota();
 
 /// The distinct lines of /proc/cpuinfo that tell one kind of processor from another.
 std::string processorModel();

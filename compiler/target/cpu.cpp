@@ -66,7 +66,7 @@ std::string armCpuOf(const std::string& cpuInfo) {
 std::string normalizeTriple(const std::string& triple) {
   llvm::Triple parsed(llvm::Triple::normalize(triple));
   require((parsed.getArch() == llvm::Triple::x86_64 || parsed.getArch() == llvm::Triple::aarch64) &&
-              parsed.isOSLinux(),
+              parsed.isOSLinux() && !contains(triple, '/'),
           "triple {} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu, or --target c",
           quote(triple));
   const llvm::StringRef environment = parsed.getEnvironmentName();

@@ -112,7 +112,7 @@ bool Target::hasRegistersOf(const Target& other) const {
 Target resolveTarget(const Setting& setting) {
   Target target;
   (setting.is("c") ? resolveC : resolveProcessor)(setting, target);
-  target.cores = static_cast<int>(setting.number("num-cores").value_or(coresWithinQuota()));
+  target.cores = static_cast<int>(setting.number("num-cores").value_or(usableCores()));
   require(target.cores <= kMostCores, "num-cores is {}; the limit is {}", target.cores, kMostCores);
   target.lanes = target.has("avx512f") ? 16 : target.has("avx") ? 8 : 4;
   target.registers = target.has("avx512f") || target.triple.starts_with("aarch64") ? 32 : 16;

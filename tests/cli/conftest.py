@@ -114,6 +114,7 @@ def pytest_collection_modifyitems(items):
 def work_in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HONE_CACHE_DIR", str(tmp_path / "hone-cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "hone-data"))
 
 
 @pytest.fixture

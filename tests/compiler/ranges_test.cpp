@@ -63,9 +63,8 @@ Module packageOf(const IrModule& model, const Target& target, const PassContext&
     }
     return sampled ? sampled->trace : space.defaultCandidate().trace;
   };
-  const TempFolder folder;
-  buildModel({target, context, prepare(model, context)}, traceFor, {}, folder.path());
-  return Module(folder.path());
+  BuiltPackage built = buildModel({target, context, prepare(model, context)}, traceFor, {});
+  return Module(built.package);
 }
 
 Tensor runFenced(Module& package, const std::vector<Tensor>& inputs, bool isAtEnd) {

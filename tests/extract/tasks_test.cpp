@@ -57,8 +57,7 @@ TEST(Tasks, ExtractionSeesTheFunctionsThatAreBuilt) {
       built[link].insert(stableHash(canonicalText(function, TextDetail::Linking)));
       return Trace();
     };
-    buildModel({hostTarget(), linking(link), {prepare(threeLayers(), linking(link))}}, note, {},
-               TempFolder().path());
+    buildModel({hostTarget(), linking(link), {prepare(threeLayers(), linking(link))}}, note, {});
     EXPECT_EQ(built[link], extracted);
   }
   ASSERT_EQ(built[true].size(), 2);

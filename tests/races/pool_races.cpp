@@ -1,6 +1,5 @@
 // The thread pool under ThreadSanitizer, with more threads than most machines have cores.
 #include <gtest/gtest.h>
-#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "compiler/runtime/pool.h"
+#include "compiler/runtime/quota.h"
 
 namespace {
 
@@ -87,9 +87,5 @@ TEST(PoolRaces, PoolsStartAndStopSideBySide) {
 
 }  // namespace
 
-/// The linker puts this in place of the system's, which would limit the pool to the real cores.
-extern "C" int __wrap_sched_getaffinity(pid_t /*process*/, size_t bytes, cpu_set_t* mask) {
-  CPU_ZERO_S(bytes, mask);
-  for (int cpu = 0; cpu < kThreads; ++cpu) CPU_SET_S(cpu, bytes, mask);
-  return 0;
-}
+/// In place of the runtime's, which would limit the pool to the real cores.
+extern "C" int hone_usable_cores() { return kThreads; }

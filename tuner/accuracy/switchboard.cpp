@@ -78,9 +78,8 @@ Switchboard::Switchboard(const Graph& fused, const std::vector<Layer>& layers,
     : fused_(fused),
       calls_(callsOf(fused, layers, outputs_)),
       lastReaders_(fused.size() + outputs_.size()) {
-  const TempFolder folder;
-  linkKernelsForHost(folder.path(), kernels.code(), kernels.target());
-  library_ = openLibrary(folder.path(), kernels.target().triple);
+  PackageMember library("kernels", linkKernelsForHost(kernels.code(), kernels.target()));
+  library_ = openLibrary(library, kernels.target().triple);
   for (int number = 0; number < count(calls_); ++number) {
     for (const NodeId input : calls_[number].inputs) lastReaders_[input] = number;
     for (Option& chosen : calls_[number].options) {

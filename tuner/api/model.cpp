@@ -35,16 +35,16 @@ Listener listenerFor(const Hooks& hooks) {
 std::string version() { return HONE_VERSION; }
 
 Model load(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
-  return loadCustom(path, options, {}, hooks);
+  return loadCustom(path, options, {}, {}, hooks);
 }
 
 Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
-                 const Hooks& hooks) {
+                 const std::map<std::string, std::string>& copies, const Hooks& hooks) {
   ImportOptions import{options.inputShapes, {},
                        options.state,       options.keepVariables,
                        std::nullopt,        options.inputValues,
                        options.outputNames, options.signature,
-                       std::move(custom)};
+                       std::move(custom),   copies};
   if (options.maxExtent != 0) import.maxExtent = options.maxExtent;
   for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
   for (const auto& [name, shape] : options.inputShapes)

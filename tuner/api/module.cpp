@@ -2,20 +2,14 @@
 
 #include <mutex>
 
-#include "compiler/package/package.h"
-#include "compiler/package/shared_params.h"
-#include "compiler/support/files.h"
 #include "tuner/api/state.h"
 #include "tuner/session/outputs.h"
 
 namespace hone::v1 {
 
 struct Module::State {
-  TempFolder folder;
-  std::vector<std::string> members{"mod.so", "mod.h", "mod.json", "mod.params"};
-  Manifest manifest;
+  Package package;
   std::vector<std::string> modelFiles;
-  std::optional<SharedParams> params;
   std::mutex mutex;
   /// Loaded at the first run, so that a module for another machine can still be saved.
   std::optional<hone::Module> loaded;
@@ -23,10 +17,10 @@ struct Module::State {
   /// One caller at a time.
   template <class Action>
   auto use(const Action& action) {
-    require(!manifest.libraryHash.empty(),
+    require(!package.manifest.libraryHash.empty(),
             "this module is code to build into firmware; save it, or compile for this machine");
     const std::lock_guard lock(mutex);
-    return action(loaded ? *loaded : loaded.emplace(folder.path()));
+    return action(loaded ? *loaded : loaded.emplace(package));
   }
 };
 
@@ -72,14 +66,12 @@ Module compileCustom(const Model& model, const BuildOptions& build, const Compil
   report(coverage, !databases.empty(), hooks);
   const auto state = std::make_shared<Module::State>();
   state->modelFiles = model.state->files;
-  state->members =
-      session.build(coverage, options.moduleName, state->folder.path(), hooks.poll).members;
-  state->manifest = readManifest(state->folder.path());
+  state->package = session.build(coverage, options.moduleName, hooks.poll).package;
   return Module(state);
 }
 
-std::vector<TensorInfo> Module::inputs() const { return infosOf(state->manifest.inputs); }
-std::vector<TensorInfo> Module::outputs() const { return infosOf(state->manifest.outputs); }
+std::vector<TensorInfo> Module::inputs() const { return infosOf(state->package.manifest.inputs); }
+std::vector<TensorInfo> Module::outputs() const { return infosOf(state->package.manifest.outputs); }
 
 void Module::run(std::span<const void* const> inputs, std::span<void* const> outputs) const {
   runShaped({}, inputs, outputs);
@@ -87,7 +79,7 @@ void Module::run(std::span<const void* const> inputs, std::span<void* const> out
 
 Shapes Module::runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
                          std::span<void* const> outputs) const {
-  const Manifest& manifest = state->manifest;
+  const Manifest& manifest = state->package.manifest;
   require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
           "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
           manifest.outputs.size(), inputs.size(), outputs.size());
@@ -109,10 +101,21 @@ void Module::truncate(std::int64_t length) const {
 
 std::string Module::variant() const { return state->use(std::mem_fn(&hone::Module::variant)); }
 
+void handOverState(const Module& from, const Module& to) {
+  if (from.state->package.manifest.states.empty()) return;
+  from.state->use([&](const hone::Module& old) {
+    to.state->use([&](const hone::Module& next) { next.takeStateFrom(old); });
+  });
+}
+
 void Module::save(const std::string& path) const {
   requireSeparateOutput(path, state->modelFiles);
   requireNoDatabase(path);
-  writePackage(state->folder.path(), state->members, path);
+  // A first run moves the members, and no run should wait for the disk.
+  std::unique_lock lock(state->mutex);
+  const Package package = state->package;
+  lock.unlock();
+  writePackage(package, path);
 }
 
 Module compile(const Model& model, const BuildOptions& build, const CompileOptions& options,
@@ -122,10 +125,7 @@ Module compile(const Model& model, const BuildOptions& build, const CompileOptio
 
 Module loadModule(const std::string& path) {
   const auto state = std::make_shared<Module::State>();
-  extractPackage(path, state->folder.path());
-  state->manifest = readManifest(state->folder.path());
-  if (!state->manifest.paramsChecksum.empty())
-    state->params.emplace(state->folder / "mod.params", state->manifest.paramsChecksum);
+  state->package = readPackage(path);
   return Module(state);
 }
 

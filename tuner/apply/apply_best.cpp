@@ -243,8 +243,7 @@ void requireFullCoverage(const Coverage& coverage, const std::string& remedy) {
 }
 
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const PackageOptions& options, const std::string& folder,
-                       const std::function<void()>& beforeKernel) {
+                       const PackageOptions& options, const std::function<void()>& beforeKernel) {
   const std::vector<Target> targets = model.allTargets();
   std::map<std::pair<std::string, std::string>, const Trace*> traces;
   for (const AppliedTask& applied : coverage.tasks)
@@ -255,7 +254,7 @@ BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
     invariant(found != traces.end(), "the build has a function that extraction did not see");
     return *found->second;
   };
-  return buildModel(model, traceFor, options, folder);
+  return buildModel(model, traceFor, options);
 }
 
 }  // namespace hone

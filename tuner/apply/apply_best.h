@@ -72,7 +72,7 @@ void requireFullCoverage(const Coverage& coverage, const std::string& remedy);
 
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
-                       const PackageOptions& options, const std::string& folder,
+                       const PackageOptions& options,
                        const std::function<void()>& beforeKernel = {});
 
 }  // namespace hone

@@ -84,7 +84,11 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
 
 std::string describeTasks(const Coverage& coverage) {
   Json tasks = Json::array();
-  for (const AppliedTask& applied : coverage.tasks) tasks.push_back(describe(applied));
+  for (const AppliedTask& applied : coverage.tasks) {
+    tasks.push_back(describe(applied));
+    // A package is shipped to strangers.
+    if (applied.record) tasks.back()["record"].erase("host");
+  }
   return printJson(tasks);
 }
 
@@ -95,7 +99,8 @@ LockFile::LockFile(std::string path) : path_(std::move(path)) {
       "{}: a lock file has at most 256 MiB; name one that --write-lock wrote", path_);
   const std::string text = readFile(path_);
   Result<Json> json = attempt([&] { return parseJson(text); });
-  require(!json || !json->contains(kMark) || json->at(kMark) == kVersion,
+  require(!json || !json->contains(kMark) || !json->at(kMark).is_number() ||
+              json->at(kMark) <= kVersion,
           "{}: a newer hone wrote this lock file; upgrade hone", path_);
   const Result<bool> isRead = attempt([&] {
     readingJson([&] { read(*json); });
@@ -108,6 +113,7 @@ LockFile::LockFile(std::string path) : path_(std::move(path)) {
 
 void LockFile::read(const Json& json) {
   require(json.contains(kMark), "it has no key '{}'", kMark);
+  require(json.at(kMark) == kVersion, "its '{}' must be the number {}", kMark, kVersion);
   target_ = json.at("target");
   Setting::fromText("target", target_, path_);
   variants_ = json.value("variants", std::vector<std::string>());

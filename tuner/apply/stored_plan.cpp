@@ -1,5 +1,6 @@
 #include "tuner/apply/stored_plan.h"
 
+#include "compiler/ops/index_check.h"
 #include "compiler/passes/arithmetic.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -18,11 +19,12 @@ void hashConstants(const Graph& graph, std::string& hashes) {
 
 ModelKeys keysOf(const Graph& fused) {
   std::string hashes;
-  hashConstants(fused, hashes);
+  hashConstants(withoutChecks(fused), hashes);
   return {structureKeyOf(fused), stableHash(hashes)};
 }
 
-std::string structureKeyOf(const Graph& fused) { return stableHash(print(fused)); }
+// Checks hold names, and change no result.
+std::string structureKeyOf(const Graph& fused) { return stableHash(print(withoutChecks(fused))); }
 
 void checkErrorBudget(double maxError, const PassContext& context) {
   require(maxError > 0 && maxError < 1,

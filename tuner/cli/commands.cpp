@@ -21,10 +21,6 @@ void warn(const std::string& message) {
   std::fputs(("hone: warning: " + message + "\n").c_str(), stderr);
 }
 
-void writeText(const std::string& path, const std::string& text) {
-  replaceFile(path, [&](const std::string& partial) { writeFile(partial, text); });
-}
-
 void printModelTimes(const PairedTimes& times, const std::string& before,
                      const std::string& after) {
   fmt::print("whole model, median and range of {} interleaved runs:\n", times.after.size());

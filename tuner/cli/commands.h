@@ -25,7 +25,7 @@ struct ModelFlags {
   std::string inputShapes;
   std::vector<std::string> dimensions;
   std::vector<std::string> states;
-  bool keepsVariables = false;
+  bool keepsVariables = true;
   std::optional<int64_t> maxExtent;
   std::vector<std::string> inputValues;
   std::vector<std::string> outputNames;
@@ -48,7 +48,6 @@ Session openSession(const ModelFlags& flags, const std::vector<std::string>& out
 std::string commandToTune(const ModelFlags& flags, std::optional<double> maxError,
                           const std::string& database);
 
-void writeText(const std::string& path, const std::string& text);
 void warn(const std::string& message);
 void note(const std::string& message);
 
@@ -119,7 +118,7 @@ struct RunFlags {
   int repeat = 10;
   int number = 1;
   int printTop = 0;
-  std::string fillMode = "random";
+  std::string fillMode;  ///< Empty unless it is given.
   std::string device = "cpu";
   std::string runner;
 };

@@ -118,9 +118,8 @@ std::string reportOf(const Coverage& coverage, const Session& session, const Com
 }
 
 void writeModule(const Coverage& coverage, const Session& session, const CompileFlags& flags) {
-  const TempFolder folder;
   const Clock::time_point start = Clock::now();
-  BuiltPackage built = session.build(coverage, flags.moduleName, folder.path());
+  BuiltPackage built = session.build(coverage, flags.moduleName);
   if (flags.printPassTimes)
     fmt::print("{:10.3f} ms  lowering, code generation and linking\n", 1e3 * secondsSince(start));
   if (contains(flags.dumps, "built")) {
@@ -129,7 +128,7 @@ void writeModule(const Coverage& coverage, const Session& session, const Compile
     writeText(flags.output + ".built",
               print(whole, flags.isStrict ? Metadata::Strict : Metadata::Whole));
   }
-  writePackage(folder.path(), built.members, flags.output);
+  writePackage(built.package, flags.output);
 }
 
 /// The files that this command will write, each of which has been checked.

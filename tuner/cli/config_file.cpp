@@ -40,18 +40,20 @@ std::vector<fs::path> configsUnder(const std::string& folder) {
   return paths;
 }
 
-/// Empty if there is none. `known` receives the names that were passed over.
-std::string locate(const std::string& name, std::vector<std::string>& known) {
+/// All that go by this name, with the one that counts first. `known` receives the other names.
+std::vector<std::string> locate(const std::string& name, std::vector<std::string>& known) {
   const std::string file = lowerCase(name).ends_with(".json") ? name : name + ".json";
-  if (fs::is_regular_file(file)) return file;
-  if (fs::is_regular_file(name) && name != "default") return name;
+  std::vector<std::string> found;
+  if (fs::is_regular_file(file)) found.push_back(file);
+  if (found.empty() && fs::is_regular_file(name) && name != "default") found.push_back(name);
+  if (!found.empty() && (name == file || contains(name, '/'))) return found;
   for (const std::string& folder : searchPath()) {
     for (const fs::path& path : configsUnder(folder)) {
-      if (path.string().ends_with("/" + file)) return path;
+      if (path.string().ends_with("/" + file)) found.push_back(path);
       known.push_back(path.stem());
     }
   }
-  return "";
+  return found;
 }
 
 Setting settingFrom(std::string_view flag, const Json& json, const std::string& path) {
@@ -89,7 +91,11 @@ void readKey(const std::string& key, const Json& value, ConfigFile& config) {
 
 ConfigFile readConfig(const std::string& name) {
   std::vector<std::string> known;
-  ConfigFile config{locate(name.empty() ? "default" : name, known)};
+  const std::vector<std::string> found = locate(name.empty() ? "default" : name, known);
+  ConfigFile config{found.empty() ? "" : found[0]};
+  const bool hidesAnother =
+      found.size() > 1 && !contains(found[0], '/') && !fs::equivalent(found[0], found[1]);
+  config.isUninvited = name.empty() || hidesAnother;
   if (config.path.empty() && (name.empty() || name == "default")) return config;
   require(!config.path.empty(), "--config: there is no {} here or in {}; {}", quote(name),
           join(searchPath(), ", "), suggestNearest(name, known));

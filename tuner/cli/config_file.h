@@ -10,6 +10,8 @@ namespace hone::cli {
 /// A configuration file in tvmc's format.
 struct ConfigFile {
   std::string path;
+  /// The user has not named it, or has named one that it hides. It may have come with a model.
+  bool isUninvited = false;
   std::vector<Setting> targets;
   std::optional<Setting> executor;
   std::optional<Setting> runtime;

@@ -30,10 +30,10 @@ void printTasks(const Json& tasks) {
     if (task.contains("cpu")) line += " for " + task.at("cpu").get<std::string>();
     if (task.contains("record")) {
       const Json& record = task.at("record");
-      line += fmt::format(": record {}, {:.2f}x, from {} at {}, hone {}",
-                          record.at("id").get<std::string>(), record.at("speedup").get<double>(),
-                          record.at("host").get<std::string>(), printTime(record.at("unix_time")),
-                          record.at("hone_version").get<std::string>());
+      line +=
+          fmt::format(": record {}, {:.2f}x, at {}, hone {}", record.at("id").get<std::string>(),
+                      record.at("speedup").get<double>(), printTime(record.at("unix_time")),
+                      record.at("hone_version").get<std::string>());
     }
     fmt::print("{}\n", printable(line));
   }

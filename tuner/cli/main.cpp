@@ -216,9 +216,9 @@ void addRun(CLI::App& app, RunFlags& flags) {
       .add_option("--print-top", flags.printTop,
                   "Print this many of the first output's largest values")
       ->check(positive());
-  oneOf(command.add_option("--fill-mode", flags.fillMode, "For absent inputs"),
-        {"random", "zeros", "ones"})
-      ->capture_default_str();
+  oneOf(command.add_option("--fill-mode", flags.fillMode,
+                           "For the inputs that -i lacks (without -i, random)"),
+        {"random", "zeros", "ones"});
   addRunner(command, flags.runner);
   command.add_option("--device", flags.device, "Only cpu")->group("");
   addTvmcFlags(command);

@@ -8,6 +8,9 @@ namespace {
 constexpr const char* kModelGroup = "Model options";
 constexpr const char* kAttributeGroup = "Attributes";
 
+constexpr auto kFlagsThatStartPrograms =
+    std::to_array<std::string_view>({"cross-compiler", "cross-compiler-options", "ray", "runner"});
+
 using Origins = std::map<const CLI::Option*, std::string>;
 
 std::string flagOf(const Kind& kind, std::string_view name, const Attribute& attribute) {
@@ -64,8 +67,12 @@ std::string shellWordsOf(const CLI::App& command, const ModelFlags& flags,
   for (const CLI::Option* option : command.get_options()) {
     if (option->get_group() != kModelGroup && option->get_group() != kAttributeGroup) continue;
     const char separator = option->get_expected_max() == 0 ? '=' : ' ';
-    for (const std::string& value : option->results())
-      words += fmt::format(" --{}{}{}", option->get_single_name(), separator, shellWord(value));
+    for (const std::string& value : option->results()) {
+      const bool isNegated = !option->get_fnames().empty() && value == "false";
+      words += isNegated ? " --" + option->get_fnames()[0]
+                         : fmt::format(" --{}{}{}", option->get_single_name(), separator,
+                                       shellWord(value));
+    }
   }
   return words;
 }
@@ -90,9 +97,19 @@ Origins applyFlagDefaults(CLI::App& command, const ConfigFile& file, BuildReques
     requireKnownKey(command, key);
     CLI::Option* option = command.get_option_no_throw("--" + key);
     if (option == nullptr || !option->empty()) continue;
+    require(
+        !file.isUninvited || !contains(kFlagsThatStartPrograms, key),
+        "{} starts a program, and hone found this file by itself; if you trust it, add --config {}",
+        quote(key), shellWord(file.path));
     try {
       const bool isList = option->get_group() == kAttributeGroup;
-      option->add_result(isList ? std::vector{join(values, ",")} : values)->run_callback();
+      // A key such as no-check-indices is the opposite of its flag.
+      const bool isNegated = option->check_fname(key) && values.size() == 1;
+      option
+          ->add_result(isNegated ? std::vector{option->get_flag_value(key, values[0])}
+                       : isList  ? std::vector{join(values, ",")}
+                                 : values)
+          ->run_callback();
     } catch (const CLI::Error& error) {
       fail("{}: {}", quote(key), error.what());
     }
@@ -221,8 +238,8 @@ void addImportFlags(CLI::App& command, ModelFlags& flags) {
   add("--signature", flags.signature, "The signature of a TFLite model to compile")
       ->type_name("KEY");
   command
-      .add_flag("--keep-variables", flags.keepsVariables,
-                "TFLite's variable tensors keep their values between runs")
+      .add_flag("--keep-variables,!--no-keep-variables", flags.keepsVariables,
+                "TFLite's variable tensors keep their values between runs (on by default)")
       ->group(kModelGroup);
 }
 
@@ -252,10 +269,12 @@ void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
       ->type_name(kindNames("runtime"));
   add("--pass-config", build.passConfig, passConfigHelp())->type_name("NAME=VALUE");
   command
-      .add_flag_callback(
-          "--check-indices",
-          [&build] { build.passConfig.push_back(fmt::format("{}=1", kCheckIndices.name)); },
-          "End a run with an error at an index that is out of range, instead of clamping it")
+      .add_flag_function(
+          "--check-indices,!--no-check-indices",
+          [&build](int64_t sign) {
+            build.passConfig.push_back(fmt::format("{}={:d}", kCheckIndices.name, sign > 0));
+          },
+          "End a run with an error at a bad index, length or divisor (on by default)")
       ->group(kModelGroup);
   command
       .add_option_function<std::string>(

@@ -88,9 +88,9 @@ void run(const RunFlags& flags) {
     requireNoDatabase(flags.outputs);
   }
   const std::unique_ptr<DeployedModel> module = loadPackage(flags.package, flags.runner);
-  const std::vector<Tensor> inputs = inputsFor(module->manifest(), flags.inputs, {flags.fillMode});
+  const FirstRun first = runOnInputs(*module, flags.package, flags.inputs, {flags.fillMode});
   std::vector<std::pair<std::string, Tensor>> outputs;
-  for (const Tensor& output : withContext(flags.package, [&] { return module->run(inputs); }))
+  for (const Tensor& output : first.outputs)
     outputs.emplace_back(fmt::format("output_{}", outputs.size()), output);
   if (!flags.outputs.empty()) {
     writeNpz(flags.outputs, outputs);

@@ -9,12 +9,19 @@ std::unique_ptr<DeployedModel> loadPackage(const std::string& path, const std::s
 
 /// How the inputs that no array gives are made.
 struct Filling {
-  std::string mode = "random";  ///< Or "zeros", "ones", or "plausible": only 0 and 1 as indices.
+  /// "random", "zeros", "ones", or "plausible": only 0 and 1 as indices. If it is empty, a file
+  /// must have every input, and without a file all are random.
+  std::string mode;
   bool isLongest = true;  ///< An open extent is the greatest of its range, or else its middle.
 };
 
-/// `path` is an .npz file, or empty.
-std::vector<Tensor> inputsFor(const Manifest& manifest, const std::string& path,
-                              const Filling& filling);
+struct FirstRun {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+/// Runs the package at `packagePath` on the arrays of `inputsPath`, an .npz file, or empty.
+FirstRun runOnInputs(DeployedModel& model, const std::string& packagePath,
+                     const std::string& inputsPath, const Filling& filling);
 
 }  // namespace hone::cli

@@ -137,9 +137,9 @@ void verify(const VerifyFlags& flags) {
   constexpr int kSamples = 10;
   const std::unique_ptr<DeployedModel> module = loadPackage(flags.package, flags.runner);
   const Manifest& manifest = module->manifest();
-  const std::vector<Tensor> inputs = inputsFor(manifest, flags.inputs, {"plausible", false});
-  const std::vector<Tensor> outputs =
-      withContext(flags.package, [&] { return module->run(inputs); });
+  module->clearSeed();
+  const auto [inputs, outputs] =
+      runOnInputs(*module, flags.package, flags.inputs, {"plausible", false});
   const ReferenceRun reference = referenceFor(flags, manifest, inputs);
 
   fmt::print("Reference: {}\n{:>10} {:>10}  output\n", reference.engine, "error", "largest");

@@ -4,7 +4,6 @@
 
 #include "compiler/package/module.h"
 #include "compiler/support/error.h"
-#include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "tuner/device/runner.h"
 
@@ -15,7 +14,7 @@ using protocol::Command;
 
 class LocalModel : public DeployedModel {
  public:
-  LocalModel(const std::string& folder, const std::vector<Tensor>& outputs) : module_(folder) {
+  LocalModel(Package& package, const std::vector<Tensor>& outputs) : module_(package) {
     if (!outputs.empty()) module_.setOutputs(outputs);
   }
 
@@ -24,6 +23,12 @@ class LocalModel : public DeployedModel {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
     inputs_ = inputs;
     return runAfresh(nullptr);
+  }
+
+  void clearSeed() override {
+    for (int i = 0; i < count(manifest().states); ++i) {
+      if (manifest().states[i] == kSeedState) std::ranges::fill(module_.state(i), 0);
+    }
   }
 
   std::vector<RunTime> time(int samples, int runs, bool byCall) override {
@@ -48,10 +53,10 @@ class LocalModel : public DeployedModel {
 
 class RemoteModel : public DeployedModel {
  public:
-  RemoteModel(const std::string& folder, WorkerOptions worker)
-      : manifest_(readManifest(folder)),
-        library_(readLibrary(folder, manifest_)),
-        params_(readFile(folder + "/mod.params")),
+  RemoteModel(Package& package, WorkerOptions worker)
+      : manifest_(package.manifest),
+        library_(package.library().read()),
+        params_(package["mod.params"].read()),
         connection_(std::move(worker)) {
     require(isCName(manifest_.module), ErrorKind::Damaged,
             "mod.json is damaged; compile the model again");
@@ -173,12 +178,12 @@ class RemoteModel : public DeployedModel {
 
 }  // namespace
 
-std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker,
+std::unique_ptr<DeployedModel> deploy(Package& package, WorkerOptions worker,
                                       const std::vector<Tensor>& outputs) {
-  if (worker.command.empty()) return std::make_unique<LocalModel>(folder, outputs);
+  if (worker.command.empty()) return std::make_unique<LocalModel>(package, outputs);
   // The cap is for candidates. A whole model may take what it needs.
   worker.memoryBytes = INT64_MAX;
-  return std::make_unique<RemoteModel>(folder, std::move(worker));
+  return std::make_unique<RemoteModel>(package, std::move(worker));
 }
 
 }  // namespace hone

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/package/manifest.h"
+#include "compiler/package/package.h"
 #include "tuner/device/connection.h"
 
 namespace hone {
@@ -21,13 +21,16 @@ class DeployedModel {
   /// results stay valid until the next call.
   virtual std::vector<Tensor> run(const std::vector<Tensor>& inputs) = 0;
 
+  /// Operators without a seed then draw what the interpreter draws, unless a runner has them.
+  virtual void clearSeed() {}
+
   /// Each sample is the mean of `runs` with the inputs of the last run(), timed where they happen.
   virtual std::vector<RunTime> time(int samples, int runs, bool byCall) = 0;
 };
 
-/// `folder` holds the members of a package, and is not needed afterwards. Without a command in
+/// `package` is not needed afterwards. Without a command in
 /// `worker`, the model runs in this process, and writes to `outputs` if there are any.
-std::unique_ptr<DeployedModel> deploy(const std::string& folder, WorkerOptions worker,
+std::unique_ptr<DeployedModel> deploy(Package& package, WorkerOptions worker,
                                       const std::vector<Tensor>& outputs = {});
 
 }  // namespace hone

@@ -59,7 +59,12 @@ GroupingSearch::Rival GroupingSearch::build(SiteChoices grouping) const {
   model.module.graph = std::move(regrouped.graph);
   const Coverage coverage =
       applyBest(tasksOf(model.module.graph), model.target, model.context, {&job_.database(), 1});
-  return {timer_.build(std::move(model), coverage), std::move(regrouped.origins)};
+  Rival rival{timer_.build(std::move(model), coverage)};
+  // A step, such as a routine, is timed as a call too, and has no key.
+  auto origin = regrouped.origins.begin();
+  for (const std::string& key : rival.build.callKeys)
+    rival.origins.push_back(key.empty() ? kNoNode : *origin++);
+  return rival;
 }
 
 /// Times `base`, which follows `grouping`, in turn with a build for each set of further options.

@@ -19,6 +19,17 @@ constexpr int kPairs = 11;
 constexpr double kModelSampleSeconds = 0.01;
 constexpr double kMostRunsPerSample = 2000;
 
+/// Every call stays, even one whose result only a check reads.
+Graph withIdleChecks(const Graph& checked) {
+  Graph graph;
+  for (const Node& node : checked.nodes()) {
+    if (node.kind == Node::Kind::Check) graph.addConstant(Tensor(node.type));
+    if (node.kind != Node::Kind::Check) graph.add(node);
+  }
+  for (const Output& output : checked.outputs()) graph.addOutput(output);
+  return graph;
+}
+
 }  // namespace
 
 std::vector<double> PairedTimes::speedups() const {
@@ -65,14 +76,15 @@ Point ModelTimer::runOf(const PreparedModel& model) const {
 TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   const Clock::time_point start = Clock::now();
   // Random inputs may well be out of range.
-  model.module.graph = removeIndexChecks(model.module.graph, PassContext());
+  model.module.graph = withIdleChecks(model.module.graph);
+  // Random numbers can decide extents, so all builds must draw the same.
+  for (State& state : model.module.states) state.role = HONE_DATA;
   model.variants.clear();
   const Point run = runOf(model);
-  const TempFolder folder;
-  buildWith(coverage, model, {}, folder.path(), [&] {
+  BuiltPackage made = buildWith(coverage, model, {}, [&] {
     if (worker_.mustStop()) throw Stopped();
   });
-  TimedBuild built{deploy(folder.path(), worker_, outputs_)};
+  TimedBuild built{deploy(made.package, worker_, outputs_)};
   std::map<std::string, std::vector<std::string>> keys;
   for (const Node& node : model.module.graph.nodes()) {
     if (isStep(node)) built.callKeys.emplace_back();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <filesystem>
 #include <random>
 
 #include "compiler/support/text.h"
@@ -17,7 +18,7 @@ constexpr double kSameNightSeconds = 6 * 3600;
 Job describeJob(const std::vector<Task>& tasks, const Target& target, const JobRequest& request) {
   std::random_device device;
   Job job{.id = fmt::format("{:08x}{:08x}", device(), device()),
-          .model = request.model,
+          .model = std::filesystem::path(request.model).filename(),
           .target = target,
           .budget = request.budget,
           .started = unixTime() - secondsSince(request.start)};

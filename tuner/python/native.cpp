@@ -110,25 +110,37 @@ std::vector<nb::bytes> asBytes(const std::vector<std::string>& paths) {
 void bindModelFiles(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("text", [](const Model& self) { return decoded(print(self.state->source.module)); })
-      .def("data_files", [](const Model& self) { return asBytes(self.state->source.dataFiles); })
       .def("save", [](const Model& self, const nb::bytes& given) {
         const std::string path = pathFrom(given);
         requireSeparateOutput(path, self.state->files);
         requireNoDatabase(path);
-        replaceFile(path, [&](const std::string& partial) {
-          writeFile(partial, print(self.state->source.module));
-        });
+        writeText(path, print(self.state->source.module));
       });
   module.def("parse", [](const std::string& text, const std::string& name) {
     return Model(std::make_shared<const Model::State>(Model::State{{name, parseIr(text)}}));
   });
-  module.def("ports", [](const nb::bytes& given) {
+  module.def("ports", [](const nb::bytes& given, const std::string& copy) {
     const std::string path = pathFrom(given);
-    const std::unique_ptr<ModelFile> file = openModel(path);
+    const std::unique_ptr<ModelFile> file = openModel(path, copy);
     const ModelSummary summary = withContext(path, [&] { return file->summary(); });
     std::vector<nb::str> operators;
     for (const auto& [type, uses] : summary.operators) operators.push_back(decoded(type));
-    return std::tuple(rowsOf(summary.inputs), rowsOf(summary.outputs), operators);
+    const std::set<std::string> locations = file->dataLocations();
+    return std::tuple(rowsOf(summary.inputs), rowsOf(summary.outputs), operators,
+                      asBytes({locations.begin(), locations.end()}));
+  });
+  module.def("locate_data", [](const nb::bytes& model, const nb::bytes& location) {
+    const std::string path = pathFrom(model);
+    return asBytes(
+        {withContext(path, [&] { return locateDataFile(path, pathFrom(location)); })})[0];
+  });
+  module.def("write_text", [](const nb::bytes& path, const std::string& text) {
+    writeText(pathFrom(path), text);
+  });
+  module.def("copy_file", [](const std::string& source, const nb::bytes& given) {
+    const std::string path = pathFrom(given);
+    const nb::gil_scoped_release unlock;
+    copyFile(source, path);
   });
   module.def("describe_target", [](const std::string& text) {
     const Target target = parseTarget(text);
@@ -142,15 +154,18 @@ void bindModels(nb::module_& module) {
                         const std::vector<std::string>& state, bool keepVariables,
                         int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
                         const std::vector<std::string>& outputNames, const std::string& signature,
-                        const std::map<std::string, Definition>& definitions) {
+                        const std::map<std::string, Definition>& definitions,
+                        const std::vector<std::pair<nb::bytes, std::string>>& given) {
     LoadOptions options{shapes,    {},          state,       keepVariables,
                         maxExtent, inputValues, outputNames, signature};
     for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
     const std::string text = pathFrom(path);
     CustomOperators custom;
     for (const auto& [type, definition] : definitions) custom[type] = asOperator(definition);
+    std::map<std::string, std::string> copies;
+    for (const auto& [location, copy] : given) copies[pathFrom(location)] = copy;
     const nb::gil_scoped_release unlock;
-    return loadCustom(text, options, custom, pythonHooks());
+    return loadCustom(text, options, custom, copies, pythonHooks());
   });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
@@ -232,6 +247,7 @@ void bindModules(nb::module_& module) {
       .def("output_shapes", &Module::outputShapes, nb::call_guard<nb::gil_scoped_release>())
       .def("reset", &Module::reset, nb::call_guard<nb::gil_scoped_release>())
       .def("truncate", &Module::truncate, nb::call_guard<nb::gil_scoped_release>())
+      .def("hand_over_state", &handOverState, Unlocked())
       .def("variant", &Module::variant, nb::call_guard<nb::gil_scoped_release>())
       .def("save", [](const Module& self, const nb::bytes& path) {
         const std::string text = pathFrom(path);

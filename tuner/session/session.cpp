@@ -12,7 +12,8 @@ SourceModel readModel(const std::string& path, const std::string& format,
   require(format.empty() || formats.contains(format),
           "--model-format {} is not supported; export the model to ONNX or TFLite",
           printable(format));
-  const std::unique_ptr<ModelFile> file = openModel(path);
+  const std::unique_ptr<ModelFile> file =
+      openModel(path, options.copies.empty() ? "" : options.copies.at(""));
   Model model = withContext(path, [&] {
     require(format.empty() || file->summary().format.starts_with(formats.at(format)),
             "this is not {}; leave out --model-format", format);
@@ -123,9 +124,8 @@ Coverage Session::schedulesFrom(std::span<Database> databases) const {
 }
 
 BuiltPackage Session::build(const Coverage& coverage, const std::string& moduleName,
-                            const std::string& folder,
                             const std::function<void()>& beforeKernel) const {
-  return buildWith(coverage, model_, {moduleName, model_.format, describeTasks(coverage)}, folder,
+  return buildWith(coverage, model_, {moduleName, model_.format, describeTasks(coverage)},
                    beforeKernel);
 }
 

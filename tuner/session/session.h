@@ -81,9 +81,8 @@ class Session {
   Coverage schedulesFrom(std::span<Database> databases) const;
   Coverage schedulesFrom(const LockFile& lock) const { return lock.apply(tasks_, model_); }
 
-  /// Writes the members of a package into `folder`. `beforeKernel` is a chance to cancel.
+  /// `beforeKernel` is a chance to cancel.
   BuiltPackage build(const Coverage& coverage, const std::string& moduleName,
-                     const std::string& folder,
                      const std::function<void()>& beforeKernel = {}) const;
 
  private:

@@ -262,10 +262,8 @@ class JobRun {
     constexpr double kRivalShare = 0.5;
     const PreparedModel& fused = spec_.session->fused();
     ModelTimer* timer = check_ ? check_->timer() : nullptr;
-    const bool hasChecks =
-        std::ranges::count(fused.module.graph.nodes(), Node::Kind::Check, &Node::kind) > 0;
     const int64_t trials = job.trialsLeft() + job.state().trials;
-    if (timer != nullptr && !hasChecks && trials >= kFewestTrialsPerTask * count(spec_.tasks)) {
+    if (timer != nullptr && trials >= kFewestTrialsPerTask * count(spec_.tasks)) {
       grouping_.emplace(fused, job, *timer, [&] { return check_.value().mustStop(); });
       attemptCheck(spec_, [&] { grouping_->screen(kScreeningShare * job.secondsLeft()); });
     }

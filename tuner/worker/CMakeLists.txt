@@ -3,5 +3,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(compiler ${PROJECT_SOURCE_DIR}/compiler)
 add_executable(hone-worker ${sources} ${compiler}/support/machine.cpp
-  ${compiler}/runtime/cpu_features.c ${compiler}/runtime/pool.c)
+  ${compiler}/runtime/cpu_features.c ${compiler}/runtime/pool.c ${compiler}/runtime/quota.c)
 target_link_libraries(hone-worker PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

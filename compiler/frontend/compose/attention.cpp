@@ -14,7 +14,7 @@ Value byHeads(const Value& x, int64_t heads) {
     return x;
   }
   require(x.rank() == 3 && heads > 0, "an input needs 4 axes, or 3 and a number of heads");
-  return x.reshape({x.dim(0), x.dim(1), heads, -1}).moveAxis(2, 1);
+  return x.reshape({x.dim(0), x.dim(1), heads, floorDiv(x.dim(2), heads)}).moveAxis(2, 1);
 }
 
 Value likeInput(const Value& y, const Value& input) {
@@ -25,6 +25,13 @@ Value sharedBy(const Value& query, const Value& x) {
   require(x.extent(1) > 0 && query.extent(1) % x.extent(1) == 0,
           "{} query heads cannot share {} key heads", query.extent(1), x.extent(1));
   return x.stretch(1, query.extent(1) / x.extent(1));
+}
+
+Value withFinitePadding(const Value& x, const Value& isValid) {
+  // In the order of a projection, so that it fuses with one.
+  const Value rows = x.moveAxis(1, 2);
+  const Value stays = maximum(isValid.unsqueeze(2).unsqueeze(3), less(rows.op("abs"), HUGE_VAL));
+  return select(stays, rows, 0.0).moveAxis(2, 1);
 }
 
 float usualScale(const Value& query) { return 1 / std::sqrt(static_cast<float>(query.extent(3))); }

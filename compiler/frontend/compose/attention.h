@@ -14,6 +14,10 @@ Value likeInput(const Value& y, const Value& input);
 /// Keys or values, with each head repeated for the heads of `query` that share it.
 Value sharedBy(const Value& query, const Value& x);
 
+/// `x` with zeros for the NaNs and infinities of the positions that are not valid, since a weight
+/// of zero would not hide those. `isValid` is `[batch, position]`.
+Value withFinitePadding(const Value& x, const Value& isValid);
+
 /// One over the root of the number of features.
 float usualScale(const Value& query);
 Value scoresOf(const Value& query, const Value& keys, float scale);

@@ -22,8 +22,10 @@ Value sampleBilinear(const Value& image, const Value& which, const Between& rows
   for (const int y : {0, 1}) {
     for (const int x : {0, 1}) {
       const Value row = which * builder.extent(image.dim(1)) + rows.pixels[y];
-      const Value term = pixels.gather(0, row * builder.extent(image.dim(2)) + columns.pixels[x]) *
-                         (rows.weights[y] * columns.weights[x]).unsqueeze(-1);
+      const Value pixel = pixels.gather(0, row * builder.extent(image.dim(2)) + columns.pixels[x]);
+      const Value weight = (rows.weights[y] * columns.weights[x]).unsqueeze(-1);
+      // A pixel that does not count may be NaN.
+      const Value term = select(equal(weight, 0.0), 0.0, pixel * weight);
       result = result ? binary(op, result, term) : term;
     }
   }

@@ -35,7 +35,11 @@ class BoundFinder {
   ValueBounds of(const Value& value, int depthLeft) {
     if (const auto found = known_.find(value.id()); found != known_.end()) return found->second;
     ValueBounds bounds = depthLeft > 0 ? derive(value, depthLeft - 1) : ValueBounds();
-    if (!isFloat(value.dtype())) bounds = {std::floor(bounds.lowest), std::ceil(bounds.highest)};
+    // A float may round up to the next whole number.
+    bounds = isFloat(value.dtype())
+                 ? ValueBounds{roundTo(value.dtype(), bounds.lowest),
+                               roundTo(value.dtype(), bounds.highest)}
+                 : ValueBounds{std::floor(bounds.lowest), std::ceil(bounds.highest)};
     if (!isFloat(value.dtype()) && info(value.dtype()).bytes == 1) {
       const bool isBool = value.dtype() == DType::Bool;
       const ValueBounds all{static_cast<double>(lowestInteger(value.dtype())),

@@ -8,15 +8,34 @@ namespace {
 
 constexpr std::string_view kCollectionName = "collection";
 
-}  // namespace
-
-Value collectionOf(Builder& builder, Collection kind, const Values& parts) {
+Value addCollection(Builder& builder, Attrs form, const Values& parts) {
   Node node{.kind = Node::Kind::Composite,
             .type = {DType::Bool, {0}},
-            .attrs = {{"kind", {static_cast<int64_t>(kind)}}},
+            .attrs = std::move(form),
             .name = std::string(kCollectionName)};
   for (const Value& part : parts) node.inputs.push_back(part.id());
   return builder[builder.graph.add(std::move(node))];
+}
+
+}  // namespace
+
+Value collectionOf(Builder& builder, Collection kind, const Values& parts) {
+  return addCollection(builder, {{"kind", {static_cast<int64_t>(kind)}}}, parts);
+}
+
+Value newGrowingSequence(Builder& builder) {
+  return addCollection(
+      builder,
+      {{"kind", {static_cast<int64_t>(Collection::Growing)}}, {"origin", {builder.graph.size()}}},
+      {});
+}
+
+Value withParts(const Value& collection, const Values& parts) {
+  return addCollection(collection.builder(), collection.node().attrs, parts);
+}
+
+bool isSameForm(const Value& a, const Value& b) {
+  return isCollection(a) && isCollection(b) && a.node().attrs == b.node().attrs;
 }
 
 bool isCollection(const Value& value) {
@@ -24,11 +43,7 @@ bool isCollection(const Value& value) {
 }
 
 bool isCollection(const Value& value, Collection kind) {
-  return isCollection(value) && kindOfCollection(value) == kind;
-}
-
-Collection kindOfCollection(const Value& collection) {
-  return static_cast<Collection>(collection.node().attrs.at("kind")[0]);
+  return isCollection(value) && value.node().attrs.at("kind")[0] == static_cast<int64_t>(kind);
 }
 
 Values partsOf(const Value& collection) {

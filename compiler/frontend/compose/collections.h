@@ -15,9 +15,15 @@ enum class Collection : uint8_t {
 };
 
 Value collectionOf(Builder& builder, Collection kind, const Values& parts = {});
+/// A Growing one without operands, which is told from every other.
+Value newGrowingSequence(Builder& builder);
+/// The same collection with other operands.
+Value withParts(const Value& collection, const Values& parts);
+/// Whether they are of one kind, and have grown from the same sequence if they grow.
+bool isSameForm(const Value& a, const Value& b);
+
 bool isCollection(const Value& value);
 bool isCollection(const Value& value, Collection kind);
-Collection kindOfCollection(const Value& collection);
 Values partsOf(const Value& collection);
 
 /// Fails unless it is a sequence of a fixed length.

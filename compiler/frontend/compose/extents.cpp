@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/compose/bounds.h"
 #include "compiler/frontend/compose/math.h"
+#include "compiler/frontend/compose/shape_extents.h"
 #include "compiler/frontend/compose/shapes.h"
 #include "compiler/support/error.h"
 
@@ -59,9 +60,31 @@ Dims reshapedByData(const Value& x, const Values& numbers, Dims shape, const Sha
                            : std::min(all.capacity(), builder.givenBound());
   for (const int64_t axis : unknown) {
     const Value rest = builder.extent(all) / maximum(others, 1);
-    shape[axis] = builder.setExtent(select(equal(wanted[axis], -1), rest, wanted[axis]), {0, most});
+    const Value extent = select(equal(wanted[axis], -1), rest, wanted[axis]);
+    const std::optional<Dim> formula = extentFromShapes(extent);
+    shape[axis] = formula ? *formula : builder.setExtent(extent, {0, most});
   }
   return shape;
+}
+
+Value lengthOfFloatRange(const Value& first, const Value& limit, const Value& step) {
+  const Value steps =
+      (limit.cast(DType::Float64) - first.cast(DType::Float64)) / step.cast(DType::Float64);
+  first.builder().checkAll(equal(steps, steps), "its length is no number");
+  return maximum(ceiling(steps), 0.0);
+}
+
+/// A double holds too few digits of the ends, and an int64 may not hold their distance.
+Value lengthOfIntegerRange(const Value& first, const Value& limit, const Value& step) {
+  const auto byDirection = [&](const Value& down, const Value& up) {
+    if (step.isKnown()) return step.tensor().integer(0) < 0 ? down : up;
+    return select(less(step, 0.0), down, up);
+  };
+  const Value low = byDirection(limit, first).cast(DType::Int64);
+  const Value high = byDirection(first, limit).cast(DType::Int64);
+  const Value stride = maximum(step.cast(DType::Int64).op("abs").cast(DType::UInt64), 1);
+  const Value steps = (high.cast(DType::UInt64) - low.cast(DType::UInt64) - 1) / stride + 1;
+  return select(less(low, high), steps.cast(DType::Int64), 0.0);
 }
 
 }  // namespace
@@ -91,6 +114,7 @@ Dim extentOf(const Value& number, std::optional<int64_t> most) {
   require(number.isSingle(), "an extent must be one number, not {}", print(number.dims()));
   if (const std::optional<Dim> formula = formulaOf(number)) return *formula;
   if (number.isKnown()) return number.cast(DType::Int64).tensor().integer(0);
+  if (const std::optional<Dim> formula = extentFromShapes(number)) return *formula;
   Builder& builder = number.builder();
   const int64_t highest = upperBoundOf(number, most);
   const double lowest = std::clamp(boundsOf(number).lowest, 0.0, static_cast<double>(highest));
@@ -128,8 +152,11 @@ Value reshapeTo(const Value& x, const Value& shape, bool zeroCopies) {
     to[unknown[0]] = -1;
     const Value reshaped = x.reshape(to);
     const Value given = numbers[unknown[0]].cast(DType::Int64);
+    const bool mayCopy = zeroCopies && unknown[0] < x.rank();
+    const Value meant =
+        mayCopy ? select(equal(given, 0.0), x.builder().extent(x.dim(unknown[0])), given) : given;
     x.builder().requireAtRunTime(
-        maximum(lessEqual(given, 0.0), equal(given, x.builder().extent(reshaped.dim(unknown[0])))),
+        maximum(equal(given, -1), equal(meant, x.builder().extent(reshaped.dim(unknown[0])))),
         "the shape does not fit the number of elements; check the inputs");
     return reshaped;
   }
@@ -160,8 +187,12 @@ Value expandTo(const Value& x, const Value& shape) {
 
 Value sliceComputed(const Value& x, int64_t axis, const Value& start, const Value& end,
                     int64_t step) {
-  const std::optional<Dim> fixedStart = formulaOf(start);
-  const std::optional<Dim> fixedEnd = formulaOf(end);
+  const auto followsShapes = [](const Value& at) {
+    return at.builder().formulas.numbersOf(at.id()).has_value();
+  };
+  const auto formula = followsShapes(start) && followsShapes(end) ? extentFromShapes : formulaOf;
+  const std::optional<Dim> fixedStart = formula(start);
+  const std::optional<Dim> fixedEnd = formula(end);
   if (fixedStart && fixedEnd) return sliceRange(x, axis, *fixedStart, *fixedEnd, step);
   require(step != 0, "a step is zero");
   const int64_t capacity = x.dim(axis).capacity();
@@ -186,11 +217,18 @@ Value sliceComputed(const Value& x, int64_t axis, const Value& start, const Valu
 Value rangeComputed(const Value& start, const Value& limit, const Value& step) {
   const Value first = start.reshape({});
   const Value stride = step.reshape({});
-  const Value span = limit.reshape({}).cast(DType::Float64) - first.cast(DType::Float64);
-  const Value steps = maximum(ceiling(span / stride.cast(DType::Float64)), 0.0);
+  const auto lengthOf = isFloat(first.dtype()) ? lengthOfFloatRange : lengthOfIntegerRange;
   start.builder().requireAtRunTime(logicalNot(equal(stride, 0.0)),
                                    "its step is zero; check the inputs");
-  return start.builder().iota(extentOf(steps), start.dtype()) * stride + first;
+  const Dim length = extentOf(lengthOf(first, limit.reshape({}), stride));
+  return start.builder().iota(length, start.dtype()) * stride + first;
+}
+
+Dim marginOf(const Value& number, int64_t mostCut) {
+  if (const std::optional<Dim> formula = extentFromShapes(number)) return *formula;
+  if (boundsOf(number).lowest >= 0) return extentOf(number);
+  const Dim added = extentOf(maximum(number, 0.0));
+  return added - extentOf(maximum(negate(number), 0.0), mostCut);
 }
 
 }  // namespace hone

@@ -20,6 +20,9 @@ int64_t upperBoundOf(const Value& number, std::optional<int64_t> most = {});
 Dim extentOf(const Value& number, std::optional<int64_t> most = {});
 Dims extentsOf(const Value& list, std::optional<int64_t> most = {});
 
+/// A padding. One below zero cuts off at most `mostCut` elements.
+Dim marginOf(const Value& number, int64_t mostCut);
+
 /// `shape` may hold a -1, and zeros that stand for the operand's extents if `zeroCopies`.
 Value reshapeTo(const Value& x, const Value& shape, bool zeroCopies);
 

@@ -3,6 +3,23 @@
 #include <numbers>
 
 namespace hone {
+namespace {
+
+/// Rounds towards zero. No sum overflows, so the mean of large numbers is right.
+Value meanOfIntegers(const Value& x, const Shape& axes, bool keep) {
+  Dim terms = 1;
+  for (const int64_t axis : axes) terms = terms * x.dim(axis);
+  const Value wide = info(x.dtype()).bytes < 8 ? x.cast(DType::Int64) : x;
+  const Value many = x.builder().extent(maxOf(terms, 1), wide.dtype());
+  const auto sumOf = [&](const Value& part) { return part.reduce("reduce_sum", axes, keep); };
+  if (wide.dtype() != x.dtype()) return (sumOf(wide) / many).cast(x.dtype());
+  const Value rests = sumOf(binary("rem", x, many));
+  const Value whole = sumOf(x / many) + rests / many;
+  const Value left = sign(binary("rem", rests, many));
+  return select(less(left * sign(whole), 0.0), whole + left, whole);
+}
+
+}  // namespace
 
 Value sign(const Value& x) {
   return select(less(0.0, x), 1, info(x.dtype()).kind == 'u' ? x : select(less(x, 0.0), -1, x));
@@ -16,6 +33,15 @@ Value extremum(std::string_view op, const Value& a, const Value& b) {
 }
 
 Value floorRemainder(const Value& a, const Value& b) {
+  std::optional<Dims> dividends = a.isKnown() ? std::nullopt : a.formulas();
+  const std::optional<Dims> divisor =
+      b.isSingle() && b.rank() <= a.rank() ? b.formulas() : std::nullopt;
+  if (dividends && divisor && !a.isEmpty() && !divisor->varies() &&
+      divisor->front().constant() > 0) {
+    for (Dim& one : *dividends)
+      one = one - floorDiv(one, divisor->front().constant()) * divisor->front();
+    return a.builder().extents(*dividends, a.dtype()).reshape(a.dims());
+  }
   const Value rest = binary("rem", a, b);
   return select(maximum(equal(rest, 0.0), equal(less(rest, 0.0), less(b, 0.0))), rest, rest + b);
 }
@@ -42,7 +68,9 @@ Value power(const Value& base, const Value& exponent) {
   Value square = base;
   for (int bit = 0; bit < 6; ++bit, square = square * square)
     result = select(equal(binary("and", exponent, 1 << bit), 0.0), result, result * square);
-  const Value vanishes = minimum(less(exponent, 0.0), less(1, base.op("abs")));
+  const Value wrapsToZero = minimum(less(63, exponent), equal(binary("and", base, 1), 0.0));
+  const Value vanishes =
+      maximum(wrapsToZero, minimum(less(exponent, 0.0), less(1, base.op("abs"))));
   return select(maximum(vanishes, minimum(equal(base, 0.0), less(0.0, exponent))), 0.0, result);
 }
 
@@ -85,12 +113,7 @@ Value standardize(const Value& x, const Shape& axes, double epsilon) {
 
 Value reduceAnyType(const Value& x, std::string_view op, const Shape& axes, bool keep) {
   const DType dtype = x.dtype();
-  if (op == "reduce_mean" && !isFloat(dtype)) {
-    const Value sum = x.reduce("reduce_sum", axes, keep);
-    Dim terms = 1;
-    for (const int64_t axis : axes) terms = terms * x.dim(axis);
-    return sum / x.builder().extent(terms, dtype);
-  }
+  if (op == "reduce_mean" && !isFloat(dtype)) return meanOfIntegers(x, axes, keep);
   return x.cast(dtype == DType::Bool ? DType::UInt8 : dtype).reduce(op, axes, keep).cast(dtype);
 }
 

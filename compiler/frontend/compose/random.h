@@ -8,14 +8,17 @@
 
 namespace hone {
 
+/// As the model states it. Without one, each model object has its own.
+using Seed = std::optional<std::string>;
+
 /// Float32 from 0 to below 1.
-Value randomUniform(Builder& builder, const Dims& shape, const std::string& seed);
-Value randomNormal(Builder& builder, const Dims& shape, const std::string& seed);
+Value randomUniform(Builder& builder, const Dims& shape, const Seed& seed);
+Value randomNormal(Builder& builder, const Dims& shape, const Seed& seed);
 
 /// For each row of `logits`, the int64 classes of that many draws.
-Value randomClasses(const Value& logits, const Dim& draws, const std::string& seed);
+Value randomClasses(const Value& logits, const Dim& draws, const Seed& seed);
 
-/// If the model has drawn any, makes the count of its runs a state. Its outputs must be there.
-void countRuns(Builder& builder, std::vector<State>& states);
+/// If the model has drawn any, makes states of their count and seed. Its outputs must be there.
+void addRandomStates(Builder& builder, std::vector<State>& states);
 
 }  // namespace hone

@@ -46,12 +46,7 @@ Dim fromStart(const Dim& position, const Dim& extent) {
   const Dim at = position.varies()
                      ? position
                      : std::clamp(position.constant(), -2 * kMaxElements, 2 * kMaxElements);
-  if (isAtMost(at, -1)) return at + extent;
-  require(isAtMost(0, at),
-          "the position {} counts from the end in some runs only; raise the least value of its "
-          "dimension",
-          print(at));
-  return at;
+  return at + minOf(maxOf(0 - at, 0), 1) * extent;
 }
 
 Value sliceBetween(const Value& x, int64_t axis, const Dim& first, const Dim& end, int64_t step) {
@@ -136,7 +131,8 @@ Value rangeOf(const Value& start, const Value& limit, const Value& step, FloatRa
   const DType dtype = start.dtype();
   const bool accumulates = floats == FloatRange::Accumulated && isFloat(dtype);
   const double steps = accumulates ? roundTo(dtype, roundTo(dtype, span) / stride) : span / stride;
-  const double length = std::max(std::ceil(steps), 0.0);
+  const long double exact = (number(limit) - first) / number(step);
+  const auto length = std::max<long double>(std::ceil(isFloat(dtype) ? steps : exact), 0);
   require(length <= kMostGeneratedElements,
           "the range is endless or exceeds the limit of {} values", kMostGeneratedElements);
   Builder& builder = start.builder();
@@ -188,6 +184,7 @@ Value spaceToDepth(const Value& x, int64_t block) {
 Value reverseSequences(const Value& x, const Value& lengths, int64_t timeAxis, int64_t batchAxis) {
   const Value time = x.builder().iota(x.dim(timeAxis)).along(timeAxis, x.rank());
   const Value length = lengths.cast(DType::Int64).along(batchAxis, x.rank());
+  x.builder().checkLengths(length, x.dim(timeAxis));
   const Value source = select(less(time, length), length - 1 - time, time).broadcast(x.dims());
   return x.op("gather_elements", {source}, {{"axis", {normalizeAxis(timeAxis, x.rank())}}});
 }

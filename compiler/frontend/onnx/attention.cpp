@@ -25,13 +25,17 @@ Values biasesFor(OnnxNode& node, const Value& scores) {
     if (!isBool) biases.push_back(mask);
   }
   const Value validKeys = node.has(kValidKeys) ? node[kValidKeys].along(0, 4) : Value();
-  if (node.flag("is_causal")) {
-    const Value query = node.builder.iota(scores.dim(-2)).unsqueeze(1);
-    // The queries follow the past keys, or else are the last of the valid ones.
-    const Value past = node.builder.extent(node.has(kPastKeys) ? node[kPastKeys].dim(2) : 0);
-    only(lessEqual(
-        key, validKeys ? query + (validKeys - node.builder.extent(scores.dim(-2))) : query + past));
-  }
+  const Value query = node.builder.iota(scores.dim(-2)).unsqueeze(1);
+  // The queries follow the past keys, or else are the last of the valid ones.
+  const Value past = node.builder.extent(node.has(kPastKeys) ? node[kPastKeys].dim(2) : 0);
+  const Value own =
+      validKeys ? query + (validKeys - node.builder.extent(scores.dim(-2))) : query + past;
+  if (node.flag("is_causal")) only(lessEqual(key, own));
+  const auto reach = [&](const std::string& side) {
+    return static_cast<double>(std::min(node.integer(side + "_window_size", -1), kMaxElements));
+  };
+  if (reach("left") >= 0) only(lessEqual(own - reach("left"), key));
+  if (reach("right") >= 0) only(lessEqual(key, own + reach("right")));
   if (validKeys) only(less(key, validKeys));
   return biases;
 }
@@ -62,6 +66,13 @@ Values convertAttention(OnnxNode& node) {
   const Values biases = biasesFor(node, capped);
   Value scores = capped;
   for (const Value& bias : biases) scores = scores + bias;
+  Value validValues = values;
+  if (node.has(kValidKeys)) {
+    node.builder.checkLengths(node[kValidKeys], keys.dim(2));
+    const Value isValid = less(node.builder.iota(keys.dim(2)), node[kValidKeys].along(0, 2));
+    scores = select(isValid.unsqueeze(1).unsqueeze(1), scores, -HUGE_VAL);
+    validValues = withFinitePadding(values, isValid);
+  }
   const bool isPrecise =
       node.integer("softmax_precision", 0) == static_cast<int64_t>(DType::Float64);
   const Value weights =
@@ -72,7 +83,8 @@ Values convertAttention(OnnxNode& node) {
   const Values stages{raw, capped, scores, cleared(weights)};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
   require(shown >= 0 && shown < count(stages), "qk_matmul_output_mode is out of range");
-  const Value result = likeInput(cleared(weights.op("matmul", {sharedBy(query, values)})), node[0]);
+  const Value result =
+      likeInput(cleared(weights.op("matmul", {sharedBy(query, validValues)})), node[0]);
   return {result, keys, values, stages[shown]};
 }
 
@@ -80,7 +92,7 @@ Value convertRotaryEmbedding(OnnxNode& node) {
   const Value x = byHeads(node[0], node.integer("num_heads", 0));
   const int64_t stated = node.integer("rotary_embedding_dim", 0);
   const int64_t half = (stated != 0 ? stated : x.extent(3)) / 2;
-  if (node.has(3)) node.builder.checkIndices(node[3], {node[1].dim(0)});
+  if (node.has(3)) node.builder.checkIndices(node[3], {node[1].dim(0)}, Negatives::Refused);
   const auto table = [&](int position) {
     return node.has(3) ? node[position].gather(0, node[3]) : node[position];
   };

@@ -63,6 +63,8 @@ Value convertMatMulNBits(OnnxNode& node) {
                                    : weights.numbers.like(1 << (bits - 1));
   require(node[0].dim(-1) == depth && depth > 0 && columns > 0,
           "the input {} does not fit K={} and N={}", print(node[0].dims()), depth, columns);
+  if (node.has(kBlockOfRow))
+    node.builder.checkIndices(node[kBlockOfRow], {blocks}, Negatives::Refused);
   // The model itself asks for bytes with this level, and ONNX Runtime then rounds to them too.
   constexpr int64_t kLevelOfBytes = 4;
   const bool mayRound = node.integer("accuracy_level", 0) == kLevelOfBytes;
@@ -89,8 +91,13 @@ Value convertGatherBlockQuantized(OnnxNode& node) {
   if (node.has(3))
     zeros = spread(isPacked ? unpackedBits(node[3], bits).slice(-1, 0, node[2].dim(-1)) : node[3]);
   const int64_t along = node.integer("gather_axis", 0);
-  node.builder.checkIndices(node[1], {numbers.dim(along)});
-  return numbers.op("dequantize", {spread(node[2]), zeros}).gather(along, node[1]);
+  const Value rows = numbers.op("dequantize", {spread(node[2]), zeros}).gather(along, node[1]);
+  // An index out of range is no error here, and gives zeros.
+  const Value extent = node.builder.extent(numbers.dim(along), node[1].dtype());
+  Value isWithin = minimum(lessEqual(0.0 - extent, node[1]), less(node[1], extent));
+  for (int64_t after = normalizeAxis(along, numbers.rank()) + 1; after < numbers.rank(); ++after)
+    isWithin = isWithin.unsqueeze(-1);
+  return select(isWithin, rows, 0.0);
 }
 
 }  // namespace

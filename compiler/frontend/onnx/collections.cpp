@@ -44,7 +44,7 @@ Value convertSequenceInsert(OnnxNode& node) {
   if (isCollection(node[0], Collection::Growing) && !node.has(2)) {
     Values appended = partsOf(node[0]);
     appended.push_back(node[1]);
-    return collectionOf(node.builder, Collection::Growing, appended);
+    return withParts(node[0], appended);
   }
   if (isCollection(node[0], Collection::Stacked) && !node.has(2))
     return unstacked(concat({stackOf(node[0]), node[1].unsqueeze(0)}, 0));

@@ -22,7 +22,7 @@ class ResultForms {
     }
     const auto areAlike = [](const Value& a, const Value& b) {
       if (!a || !b) return !a && !b;
-      return kindOfCollection(a) == kindOfCollection(b) && partsOf(a).size() == partsOf(b).size();
+      return isSameForm(a, b) && partsOf(a).size() == partsOf(b).size();
     };
     differ_ = differ_ || (!forms_.empty() && !std::ranges::equal(forms, forms_, areAlike));
     forms_ = forms;
@@ -40,8 +40,7 @@ class ResultForms {
     auto next = tensors.begin();
     for (const Value& form : forms_) {
       const auto end = next + (form ? count(partsOf(form)) : 1);
-      results.push_back(form ? collectionOf(form.builder(), kindOfCollection(form), {next, end})
-                             : *next);
+      results.push_back(form ? withParts(form, {next, end}) : *next);
       next = end;
     }
     return results;
@@ -79,15 +78,15 @@ Values translateAppending(Builder& builder, Loop loop) {
   for (int i = 0; i < count(initial); ++i) {
     if (!isCollection(initial[i], Collection::Sequence)) continue;
     sequences.push_back(i);
-    loop.state[i] = collectionOf(builder, Collection::Growing);
+    loop.state[i] = newGrowingSequence(builder);
   }
   loop.hasRows = true;
   loop.body = [&, body = loop.body](const Value& trip, const Values& state) {
     Values results = body(trip, state);
     for (const int64_t i : sequences) {
-      require(i < count(results) && isCollection(results[i], Collection::Growing) &&
-                  partsOf(results[i]).size() == 1,
-              "a trip must append one tensor to each sequence");
+      require(
+          i < count(results) && isSameForm(results[i], state[i]) && partsOf(results[i]).size() == 1,
+          "a trip must append one tensor to each sequence");
       results.push_back(partsOf(results[i])[0]);
       results[i] = state[i];
     }

@@ -23,6 +23,8 @@ Value convertSuppression(OnnxNode& node) {
   const Dim room = minOf(boxes.dim(1), upperBoundOf(most, boxes.dim(1).capacity()));
   const Thresholds thresholds{node.has(3) ? node[3] : boxes.like(0),
                               node.has(4) ? node[4] : boxes.like(-HUGE_VAL)};
+  builder.checkAll(minimum(lessEqual(0.0, thresholds.overlap), lessEqual(thresholds.overlap, 1)),
+                   "iou_threshold is not from 0 to 1");
   const Value kept = suppress(boxes, node[1], thresholds, most, room);
   const Value places = coordinatesOfTrue(lessEqual(0.0, kept)).transpose({1, 0});
   if (places.isEmpty()) return places;

@@ -73,8 +73,14 @@ Value convertIsInf(OnnxNode& node) {
   return equal(negative && positive ? x.op("abs") : x, positive ? HUGE_VAL : -HUGE_VAL);
 }
 
+Value divisorOf(const OnnxNode& node) {
+  if (!isFloat(node[1].dtype())) node.builder.checkDivisor(node[1]);
+  return node[1];
+}
+
 Value convertMod(OnnxNode& node) {
-  return node.flag("fmod") ? binary("rem", node[0], node[1]) : floorRemainder(node[0], node[1]);
+  const Value divisor = divisorOf(node);
+  return node.flag("fmod") ? binary("rem", node[0], divisor) : floorRemainder(node[0], divisor);
 }
 
 Value convertBitShift(OnnxNode& node) {
@@ -121,7 +127,7 @@ OnnxConverters onnxElementwiseConverters() {
       {"Clip", convertClip},
       {"Cos", unary("cos")},
       {"Cosh", unary("cosh")},
-      {"Div", pair("div")},
+      {"Div", [](OnnxNode& node) { return node[0] / divisorOf(node); }},
       {"Dropout", convertDropout},
       {"Equal", pair("equal")},
       {"Erf", unary("erf")},

@@ -48,6 +48,9 @@ void addOutput(const OnnxWalker& walker, const std::string& name, const Value& v
       addOutput(walker, fmt::format("{}.{}", name, i), elements[i], 0);
     return;
   }
+  require(!walker.isWidened(value), ErrorKind::Unsupported,
+          "output {} is bfloat16 or float8, which only weights may be; cast it to float32",
+          quote(name));
   const bool isHalf =
       value.dtype() == DType::Float32 &&
       (declaredType != 0 ? declaredType == onnx::TensorProto::FLOAT16 : walker.isHalf(value));
@@ -83,6 +86,25 @@ class OperatorCounter {
   std::deque<const google::protobuf::RepeatedPtrField<onnx::NodeProto>*> pending_;
 };
 
+void addDataFile(const onnx::TensorProto& tensor, std::set<std::string>& locations) {
+  for (const auto& field : tensor.external_data()) {
+    if (field.key() == "location" && tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      locations.insert(field.value());
+  }
+}
+
+void addDataFiles(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                  std::set<std::string>& locations) {
+  for (const onnx::NodeProto& node : nodes) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      addDataFile(attribute.t(), locations);
+      for (const onnx::TensorProto& tensor : attribute.g().initializer())
+        addDataFile(tensor, locations);
+      addDataFiles(attribute.g().node(), locations);
+    }
+  }
+}
+
 class OnnxFile : public ModelFile {
  public:
   OnnxFile(const std::string& bytes, std::string path) : path_(std::move(path)) {
@@ -100,6 +122,16 @@ class OnnxFile : public ModelFile {
     for (const auto& output : model_.graph().output()) summary.outputs.push_back(describe(output));
     const OperatorCounter counter(model_, true, summary);
     return summary;
+  }
+
+  std::set<std::string> dataLocations() const override {
+    std::set<std::string> locations;
+    for (const onnx::TensorProto& tensor : model_.graph().initializer())
+      addDataFile(tensor, locations);
+    addDataFiles(model_.graph().node(), locations);
+    for (const onnx::FunctionProto& function : model_.functions())
+      addDataFiles(function.node(), locations);
+    return locations;
   }
 
   Model import(const ImportOptions& options) && override {
@@ -128,7 +160,7 @@ class OnnxFile : public ModelFile {
       return options.inputValues.contains(input->name()) && !options.shapes.contains(input->name());
     });
     InputBinder binder(passed, options);
-    OnnxTensorReader tensors(path_);
+    OnnxTensorReader tensors(path_, options.copies);
     initializers_.resize(proto.initializer_size());
     for (;;) {
       try {

@@ -45,14 +45,24 @@ Value convertTensorScatter(OnnxNode& node) {
   const Value cache = node[0];
   const int64_t axis = normalizeAxis(node.integer("axis", -2), cache.rank());
   Value step = node.builder.iota(cache.dim(axis)).along(axis, cache.rank());
-  if (node.has(2)) step = step - node[2].along(0, cache.rank());
-  if (node.choice("mode", {"linear", "circular"}) == "circular")
-    step = floorRemainder(step, node.builder.extent(cache.dim(axis)));
+  const bool wraps = node.choice("mode", {"linear", "circular"}) == "circular";
+  node.builder.requireAtMost(node[1].dim(axis), cache.dim(axis));
+  if (node.has(2)) {
+    if (wraps) node.builder.checkAll(lessEqual(0.0, node[2]), "a position is negative");
+    if (!wraps) node.builder.checkLengths(node[2], cache.dim(axis) - node[1].dim(axis));
+    step = step - node[2].along(0, cache.rank());
+  }
+  if (wraps) step = floorRemainder(step, node.builder.extent(cache.dim(axis)));
   const Value written =
       minimum(lessEqual(0.0, step), less(step, node.builder.extent(node[1].dim(axis))));
   return select(written,
                 node[1].op("gather_elements", {step.broadcast(cache.dims())}, {{"axis", {axis}}}),
                 cache);
+}
+
+Value convertFeatureExtractor(OnnxNode& node) {
+  node.builder.checkIndices(node[1], {node[0].dim(-1)}, Negatives::Refused);
+  return node[0].withRank(2).gather(-1, node[1].reshape({-1}));
 }
 
 Value convertOneHot(OnnxNode& node) {
@@ -175,6 +185,7 @@ OnnxConverters onnxIndexingConverters() {
       {"TensorScatter", convertTensorScatter},
       {"Trilu", convertTrilu},
       {"Unique", convertUnique},
+      {"ai.onnx.ml.ArrayFeatureExtractor", convertFeatureExtractor},
   };
 }
 

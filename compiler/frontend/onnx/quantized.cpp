@@ -27,7 +27,9 @@ Values parameters(const OnnxNode& node, int position, const Value& x, DType inte
 /// The input at `position`, by the scale and the zero point that follow it.
 Value dequantized(const OnnxNode& node, int position, int64_t axis = 1, int64_t block = 0) {
   const Value x = node[position];
-  return x.op("dequantize", parameters(node, position + 1, x, x.dtype(), axis, block));
+  const Values both = parameters(node, position + 1, x, x.dtype(), axis, block);
+  // 8-bit floats have been widened already.
+  return isFloat(x.dtype()) ? (x - both[1]) * both[0] : x.op("dequantize", both);
 }
 
 Value quantized(const OnnxNode& node, const Value& x, int scale, DType fallback) {

@@ -1,11 +1,16 @@
 #include "compiler/frontend/compose/random.h"
 
+#include <cmath>
+
 #include "compiler/frontend/onnx/node.h"
 
 namespace hone {
 namespace {
 
-std::string seedOf(OnnxNode& node) { return fmt::format("{}", node.real("seed", 0)); }
+Seed seedOf(OnnxNode& node) {
+  const float seed = node.real("seed", NAN);
+  return std::isnan(seed) ? Seed() : fmt::format("{}", seed);
+}
 
 Value asStatedType(OnnxNode& node, const Value& x, DType fallback) {
   node.isHalf = false;

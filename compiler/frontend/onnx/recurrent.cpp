@@ -137,6 +137,11 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states,
   const Value x = timeFirst(node[kData], !batchFirst);
   const int64_t hidden = node[kRecurrence].extent(isQuantized ? 1 : 2);
   require(node.integer("hidden_size", hidden) == hidden, "hidden_size disagrees with the weights");
+  if (node.has(kLengths)) node.builder.checkLengths(node[kLengths], x.dim(0));
+  // As in ONNX Runtime, an empty sequence ends in zeros rather than in its initial state.
+  const Value lengths = node.has(kLengths)      ? node[kLengths].along(0, 2)
+                        : isAtMost(1, x.dim(0)) ? Value()
+                                                : node.builder.extent(x.dim(0));
   Activations activations(node);
   std::vector<Values> results(1 + states);
   for (int number = 0; number < (way == "bidirectional" ? 2 : 1); ++number) {
@@ -158,12 +163,8 @@ Values convertLayer(OnnxNode& node, Cell (*makeCell)(Direction&), int states,
                          (biases[0] + direction.recurrenceBias);
     const Values own =
         unroll(cell, inputs, state, way == "reverse" || number == 1, node.optional(kLengths));
-    for (int i = 0; i <= states; ++i) {
-      // As in ONNX Runtime, an empty sequence ends in zeros rather than in its initial state.
-      const bool isMasked = i > 0 && node.has(kLengths);
-      results[i].push_back(isMasked ? select(less(0.0, node[kLengths].along(0, 2)), own[i], 0.0)
-                                    : own[i]);
-    }
+    for (int i = 0; i <= states; ++i)
+      results[i].push_back(i > 0 && lengths ? select(less(0.0, lengths), own[i], 0.0) : own[i]);
   }
   Values outputs{stack(results[0], 1).moveAxis(2, batchFirst ? 0 : 2)};
   for (int i = 1; i <= states; ++i) outputs.push_back(timeFirst(stack(results[i], 0), !batchFirst));

@@ -24,6 +24,7 @@ struct AxisResize {
   float roiEnd = 1;
   std::optional<Dim> varyingTo;  ///< If either extent varies; `from` and `to` then mean nothing.
   bool hasScale = false;         ///< Otherwise a run takes it from the two extents.
+  Value computedScale;           ///< In place of `scale`, if the model computes that.
 };
 
 class Resizer {
@@ -62,6 +63,7 @@ class Resizer {
       const Value here = node_.builder.integers(flags, DType::Bool).along(one.axis, result.rank());
       outside = outside ? maximum(outside, here) : here;
     }
+    if (antialias_ && result.dtype() != dtype) result = result.op("round_away");
     return (outside ? select(outside, extrapolation_, result) : result).cast(dtype);
   }
 
@@ -75,7 +77,11 @@ class Resizer {
     const Value x = node_[0];
     const Shape axes = node_.attribute<Shape>("axes").value_or(axisRange(0, x.rank()));
     normalizeAxes(axes, x.rank());
-    std::vector<double> scales = listAt(isOld_ ? 1 : 2);
+    const Value given = node_.optional(isOld_ ? 1 : 2);
+    const Values computed = given && !given.isKnown() ? numbersOf(given) : Values();
+    std::vector<double> scales = computed.empty() ? listAt(isOld_ ? 1 : 2) : std::vector<double>();
+    for (const Value& scale : computed)
+      scales.push_back(scale.isKnown() ? scale.tensor().real(0) : NAN);
     if (const auto old = node_.attribute<std::vector<float>>("scales"))
       scales.assign(old->begin(), old->end());
     const Dims sizes = node_.has(3) && !node_[3].isEmpty() ? node_.formulas(3) : Dims();
@@ -87,7 +93,8 @@ class Resizer {
     const std::string policy =
         node_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     if (!sizes.empty()) {
-      require(policy == "stretch" || !(x.varies() || sizes.varies()),
+      const auto varies = [&](int64_t axis) { return x.dim(axis).varies(); };
+      require(policy == "stretch" || !(std::ranges::any_of(axes, varies) || sizes.varies()),
               "it can keep the aspect ratio only of fixed extents");
       scales.clear();
       for (size_t i = 0; i < axes.size(); ++i)
@@ -100,25 +107,37 @@ class Resizer {
     std::vector<AxisResize> all;
     for (size_t i = 0; i < axes.size(); ++i) {
       AxisResize one{axes[i], x.dim(axes[i]).capacity(), 0, static_cast<float>(scales[i])};
-      if (x.dim(axes[i]).varies() || (!sizes.empty() && sizes[i].varies())) {
-        one.hasScale = sizes.empty();
-        one.varyingTo = sizes.empty() ? scaled(x.dim(axes[i]), one.scale) : sizes[i];
-        all.push_back(one);
-        continue;
-      }
-      one.length = !sizes.empty() && policy == "stretch" ? static_cast<float>(sizes[i].constant())
-                                                         : one.scale * static_cast<float>(one.from);
-      requireWithinLimit(one.length);
-      one.to = static_cast<int64_t>(one.length + (sizes.empty() ? 0.0 : 0.5));
       if (!roi.empty()) {
         one.roiStart = static_cast<float>(roi[i]);
         one.roiEnd = static_cast<float>(roi[axes.size() + i]);
       }
-      all.push_back(one);
+      one.hasScale = sizes.empty();
+      if (one.hasScale && !computed.empty() && !computed[i].isKnown())
+        one.computedScale = computed[i];
+      all.push_back(withNewExtent(
+          one, one.hasScale || policy != "stretch" ? std::nullopt : std::optional(sizes[i])));
     }
     // The last pass writes the most when upsampling, and along an outer axis it moves whole rows.
     std::ranges::reverse(all);
     return all;
+  }
+
+  /// `size` is the new extent, unless that follows from the scale.
+  AxisResize withNewExtent(AxisResize one, const std::optional<Dim>& size) const {
+    const Dim from = node_[0].dim(one.axis);
+    if (one.computedScale) {
+      one.varyingTo = extentOf(node_.builder.extent(from, DType::Float32) * one.computedScale);
+    } else if (from.varies() || (size && size->varies())) {
+      one.varyingTo = size ? *size : scaled(from, one.scale);
+    } else {
+      one.length =
+          size ? static_cast<float>(size->constant()) : one.scale * static_cast<float>(one.from);
+      requireWithinLimit(one.length);
+      one.to = static_cast<int64_t>(one.length + (one.hasScale ? 0.0 : 0.5));
+      // A kept aspect ratio gives a size, which the corners then align with.
+      if (!one.hasScale) one.length = static_cast<float>(one.to);
+    }
+    return one;
   }
 
   /// A formula if a simple fraction gives what float32 does, and else a data-dependent extent.
@@ -155,9 +174,11 @@ class Resizer {
     const Value x = builder.iota(to, DType::Float32);
     const Value before = builder.extent(from, DType::Float32);
     const Value after = builder.extent(to, DType::Float32);
-    const Value scale = one.hasScale ? x.like(one.scale) : after / before;
+    const Value scale = one.computedScale ? one.computedScale
+                        : one.hasScale    ? x.like(one.scale)
+                                          : after / before;
     if (transform_ == "asymmetric") return x / scale;
-    if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
+    if (transform_ == "tf_half_pixel_for_nn") return select(equal(scale, 1), x, (x + 0.5) / scale);
     const Value length = one.hasScale ? before * scale : after;
     if (transform_ == "align_corners") return x * (before - 1) / maximum(length - 1, 1);
     const Value centred = (x + 0.5) / scale - 0.5;
@@ -167,8 +188,7 @@ class Resizer {
 
   Value resizeAtRunTime(const Value& x, const AxisResize& one, const Dim& to) const {
     const Dim from = x.dim(one.axis);
-    if (from == to && (!one.hasScale || one.scale == 1) && transform_ != "tf_half_pixel_for_nn" &&
-        transform_ != "tf_crop_and_resize")
+    if (from == to && (!one.hasScale || one.scale == 1) && one.roiStart == 0 && one.roiEnd == 1)
       return x;
     require(!antialias_ && !(mode_ == "cubic" && excludesOutside_) &&
                 transform_ != "tf_crop_and_resize",
@@ -176,26 +196,31 @@ class Resizer {
             print(from.varies() ? from : to));
     const bool roundsDown = isOld_ ? one.scale >= 1 : rounding_ == "floor";
     const std::optional<Dim> factor = exactQuotient(to, from);
-    if (mode_ == "nearest" && transform_ == "asymmetric" && roundsDown && factor &&
-        !factor->varies())
+    if (mode_ == "nearest" && transform_ == "asymmetric" && roundsDown && !one.computedScale &&
+        factor && !factor->varies())
       return x.stretch(one.axis, factor->constant());
     const Value source = sourcesAtRunTime(from, to, one);
     const auto at = [&](const Value& position) {
       return x.gather(one.axis,
                       clamp(position.cast(DType::Int64), 0.0, node_.builder.extent(from - 1)));
     };
+    const Value lower = source.op("floor");
     if (mode_ != "nearest") {
-      const Value lower = source.op("floor");
       const Value past = (source - lower).cast(x.dtype()).along(one.axis, x.rank());
       if (mode_ == "linear") return at(lower) * (1 - past) + at(lower + 1) * past;
       return at(lower - 1) * outerCubic(past + 1, cubic_) + at(lower) * innerCubic(past, cubic_) +
              at(lower + 1) * innerCubic(1 - past, cubic_) +
              at(lower + 2) * outerCubic(2 - past, cubic_);
     }
-    if (roundsDown) return at(source.op("floor"));
+    if (isOld_ && one.computedScale)
+      return at(select(less(one.computedScale, 1), ceiling(source), lower));
+    if (roundsDown) return at(lower);
     if (isOld_ || rounding_ == "ceil") return at(ceiling(source));
-    return at(rounding_ == "round_prefer_ceil" ? (source + (0.5 + kTieWidth)).op("floor")
-                                               : ceiling(source - (0.5 + kTieWidth)));
+    // This difference is exact, where a sum with the width of a tie would round.
+    const Value pastTie = source - lower - 0.5;
+    const Value goesUp = rounding_ == "round_prefer_ceil" ? lessEqual(-kTieWidth, pastTie)
+                                                          : less(kTieWidth, pastTie);
+    return at(select(goesUp, lower + 1, lower));
   }
 
   float sourceOf(const AxisResize& one, int64_t position) const {

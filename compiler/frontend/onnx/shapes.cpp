@@ -75,13 +75,19 @@ Value convertPad(OnnxNode& node) {
                                              {"wrap", PadMode::Wrap}};
   const PadMode mode = modes.at(node.choice("mode", {"constant", "edge", "reflect", "wrap"}));
   Value result = node[0];
-  const Dims pads = node.formulaOperand("pads", 1, 11).value_or(Dims());
+  const Value list =
+      node.opset < 11 ? node.builder.integers(node.required<Shape>("pads")) : node[1];
+  require(!isFloat(list.dtype()), "input 1 must hold integers");
+  const Values pads = numbersOf(list);
   const Shape axes = node.has(3) ? node.constantIntegers(3) : axisRange(0, result.rank());
-  require(pads.size() == 2 * axes.size(), "pads {} do not fit {} axes", print(pads), axes.size());
+  require(pads.size() == 2 * axes.size(), "{} pads do not fit {} axes", pads.size(), axes.size());
   const Value fill = node.has(2) && node[2].elements() > 0 ? node[2].reshape({})
                                                            : result.like(node.real("value", 0));
-  for (size_t i = 0; i < axes.size(); ++i)
-    result = padAxis(result, axes[i], pads[i], pads[axes.size() + i], mode, fill);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim before = marginOf(pads[i], result.dim(axes[i]).capacity());
+    const Dim after = marginOf(pads[axes.size() + i], result.dim(axes[i]).capacity());
+    result = padAxis(result, axes[i], before, after, mode, fill);
+  }
   return result;
 }
 

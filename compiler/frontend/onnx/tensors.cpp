@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "compiler/frontend/model.h"
+#include "compiler/frontend/onnx/narrow_floats.h"
 #include "compiler/frontend/onnx/node.h"
 #include "compiler/support/files.h"
 
@@ -58,20 +60,20 @@ fs::path folderBehind(const fs::path& link) {
 
 }  // namespace
 
-std::string OnnxTensorReader::locate(const std::string& location) const {
+std::string locateDataFile(const std::string& modelPath, const std::string& location) {
   const fs::path relative(location);
   const auto refuse = [&] {
     fail("its data file {} is outside the model's folder; save the two together", quote(location));
   };
   if (relative.is_absolute() || contains(relative, "..") || contains(location, '\0')) refuse();
-  const fs::path folder = fs::absolute(modelPath_).parent_path();
+  const fs::path folder = fs::absolute(modelPath).parent_path();
   std::error_code problem;
   const fs::path file = fs::canonical(folder / relative, problem);
   require(!problem && fs::is_regular_file(file),
           "its data file {} is missing; put it beside the model", quote(location));
   // A download cache links the model and its data into one folder, and from there perhaps onwards.
-  const fs::path cache = folderBehind(fs::absolute(modelPath_));
-  const bool isCached = isWithin(file, fs::weakly_canonical(modelPath_).parent_path()) ||
+  const fs::path cache = folderBehind(fs::absolute(modelPath));
+  const bool isCached = isWithin(file, fs::weakly_canonical(modelPath).parent_path()) ||
                         (!cache.empty() && folderBehind(folder / relative) == cache);
   if (!isWithin(file, fs::canonical(folder)) && !isCached) refuse();
   return file;
@@ -81,7 +83,11 @@ Tensor OnnxTensorReader::readExternal(const onnx::TensorProto& proto, const Tens
   std::map<std::string, std::string> fields{{"offset", "0"},
                                             {"length", std::to_string(type.bytes())}};
   for (const auto& field : proto.external_data()) fields[field.key()] = field.value();
-  const std::string path = locate(fields["location"]);
+  const auto copy = copies_.find(fields["location"]);
+  require(copies_.empty() || copy != copies_.end(),
+          "its data file {} is missing; put it beside the model", quote(fields["location"]));
+  const std::string path =
+      copies_.empty() ? locateDataFile(modelPath_, fields["location"]) : copy->second;
   const std::string name = quote(fields["location"]);
   if (!contains(dataFiles_, path)) dataFiles_.push_back(path);
   const int64_t offset = parseInteger(fields["offset"]).value_or(-1);
@@ -120,9 +126,11 @@ Tensor OnnxTensorReader::read(const onnx::TensorProto& proto) {
     return Tensor::ofNibbles({proto.data_type() == kInt4 ? DType::Int8 : DType::UInt8, shape},
                              pairs.bytes());
   }
-  const TensorType type{onnxDType(proto.data_type()), shape};
+  const std::optional<DType> bits = bitsOfNarrowFloat(proto.data_type());
+  const TensorType type{bits ? *bits : onnxDType(proto.data_type()), shape};
   checkShape(type.shape);
   Tensor tensor = readStored(proto, type);
+  if (bits) return widenNarrowFloats(tensor, proto.data_type());
   for (int64_t i = 0; type.dtype == DType::Bool && i < type.elements(); ++i)
     tensor.data<uint8_t>()[i] = tensor.integer(i) != 0 ? 1 : 0;
   return tensor;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,17 +15,19 @@ namespace hone {
 /// Reads the tensors of one model, from its own file or from data files in its folder.
 class OnnxTensorReader {
  public:
-  explicit OnnxTensorReader(std::string modelPath) : modelPath_(std::move(modelPath)) {}
+  /// `copies` are as in ImportOptions.
+  OnnxTensorReader(std::string modelPath, std::map<std::string, std::string> copies)
+      : modelPath_(std::move(modelPath)), copies_(std::move(copies)) {}
 
   Tensor read(const onnx::TensorProto& proto);
   const std::vector<std::string>& dataFiles() const { return dataFiles_; }
 
  private:
-  std::string locate(const std::string& location) const;
   Tensor readStored(const onnx::TensorProto& proto, const TensorType& type);
   Tensor readExternal(const onnx::TensorProto& proto, const TensorType& type);
 
   std::string modelPath_;
+  std::map<std::string, std::string> copies_;
   std::vector<std::string> dataFiles_;
 };
 

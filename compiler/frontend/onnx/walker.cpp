@@ -3,6 +3,7 @@
 #include "compiler/frontend/compose/collections.h"
 #include "compiler/frontend/nested.h"
 #include "compiler/frontend/onnx/fields.h"
+#include "compiler/frontend/onnx/narrow_floats.h"
 
 namespace hone {
 namespace {
@@ -119,6 +120,7 @@ void OnnxWalker::addInitializer(Scope& scope, const onnx::TensorProto& tensor, T
     if (!values.defined()) values = tensors_.read(tensor);
     const Value value = builder_.constant(values);
     if (holdsNibbles(tensor)) nibbles_.insert(value.id());
+    if (bitsOfNarrowFloat(tensor.data_type())) widened_.insert(value.id());
     scope.values.erase(tensor.name());  // As in ONNX Runtime, the last one of a name counts.
     define(scope, tensor.name(), value);
   });
@@ -139,7 +141,8 @@ OnnxAttribute OnnxWalker::readAttribute(const Scope& scope, const onnx::Attribut
     case onnx::AttributeProto::STRINGS:
       return std::vector(proto.strings().begin(), proto.strings().end());
     case onnx::AttributeProto::TENSOR:
-      onnxDType(proto.t().data_type());  // Only an initializer may have four bits.
+      if (holdsNibbles(proto.t()))
+        onnxDType(proto.t().data_type());  // Only an initializer may have four bits.
       return tensors_.read(proto.t());
     case onnx::AttributeProto::GRAPH:
       return Subgraph([this, &scope, &proto](const Values& inputs) {
@@ -215,6 +218,34 @@ void OnnxWalker::checkOperands(const std::string& type, OnnxNode& node) const {
   }
 }
 
+/// Such weights may be moved about, and then cast or dequantized. hone has no arithmetic for them.
+void OnnxWalker::followWidened(const onnx::NodeProto& proto, const OnnxNode& node,
+                               Values& results) {
+  static const std::vector<std::string> kMovers = split(
+      "Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze", " ");
+  const std::string type = typeOf(proto);
+  bool passesOn = std::ranges::any_of(proto.attribute(), [](const auto& one) {
+    return bitsOfNarrowFloat(one.t().data_type()).has_value();
+  });
+  bool widens = false;
+  for (int i = 0; i < count(node.inputs); ++i) {
+    if (!node.inputs[i] || !isWidened(node.inputs[i])) continue;
+    const bool isCast =
+        (type == "Cast" || type == "CastLike" || type == "DequantizeLinear") && i != 1;
+    require(isCast || contains(kMovers, type) || type == "Shape", ErrorKind::Unsupported,
+            "input {} is bfloat16 or float8, which only weights may be; cast it to float32 first",
+            i);
+    widens = widens || isCast;
+    passesOn = passesOn || contains(kMovers, type);
+  }
+  for (Value& result : results) {
+    if (passesOn) widened_.insert(result.id());
+    // The cast has changed nothing, and its result needs a node of its own.
+    if (widens && isWidened(result))
+      result = result.isKnown() ? builder_.constant(result.tensor()) : result.op("copy");
+  }
+}
+
 /// With a constant size of 1, these would not fail, but mix the items of the batch.
 void OnnxWalker::requireBatchKept(const std::string& type, const OnnxNode& node,
                                   const Value& result) const {
@@ -246,6 +277,7 @@ Values OnnxWalker::callConverter(const Scope& scope, const onnx::NodeProto& prot
   Values results = custom != customOperators.end() ? convertCustom(node, custom->second)
                                                    : (*converter)(node).values;
   node.requireAllRead();
+  followWidened(proto, node, results);
   if (newBatch && !results.empty()) requireBatchKept(typeOf(proto), node, results[0]);
   if (!node.warning.empty())
     builder_.warnings.push_back(fmt::format("node {}: {}", quote(labelOf(proto)), node.warning));

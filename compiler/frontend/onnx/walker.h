@@ -50,6 +50,8 @@ class OnnxWalker {
   void convertNodes(Scope& scope, const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes);
 
   bool isHalf(const Value& value) const { return halves_.contains(value.id()); }
+  /// Whether the model has it as bfloat16 or float8.
+  bool isWidened(const Value& value) const { return widened_.contains(value.id()); }
 
   /// The extent that the user gave a batch which the model fixes at 1.
   std::optional<Dim> newBatch;
@@ -63,6 +65,7 @@ class OnnxWalker {
                       const Values& inputs, OnnxAttributes arguments);
   Values callConverter(const Scope& scope, const onnx::NodeProto& proto, Values inputs);
   void checkOperands(const std::string& type, OnnxNode& node) const;
+  void followWidened(const onnx::NodeProto& proto, const OnnxNode& node, Values& results);
   void requireBatchKept(const std::string& type, const OnnxNode& node, const Value& result) const;
   void convert(Scope& scope, const onnx::NodeProto& proto);
 
@@ -72,6 +75,7 @@ class OnnxWalker {
   std::function<void()> onUnsupported_;
   std::unordered_set<NodeId> halves_;
   std::unordered_set<NodeId> nibbles_;
+  std::unordered_set<NodeId> widened_;
   int depth_ = 0;
   int steps_ = 0;
 };

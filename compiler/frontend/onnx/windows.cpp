@@ -204,7 +204,8 @@ Value convertAveragePool(OnnxNode& node) {
   const Window window = withCeilMode(node, x, stated);
   const Window* counted = node.flag("count_include_pad") ? &stated : nullptr;
   const Value sum = window.sums(x);
-  return channelsFirst(sum * (1 / windowSizes(x, window, counted, x.dtype())));
+  // A window may lie wholly in the padding.
+  return channelsFirst(sum * (1 / maximum(windowSizes(x, window, counted, x.dtype()), 1)));
 }
 
 Value lpNorm(OnnxNode& node, const std::function<Value(const Value&)>& sum) {

@@ -3,11 +3,13 @@
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/tflite/fixed_point.h"
 #include "compiler/frontend/tflite/nonlinear.h"
+#include "compiler/frontend/tflite/short_tables.h"
 
 namespace hone {
 namespace {
 
 Value byFloatFunction(const TfliteNode& node, const std::function<float(float)>& function) {
+  if (node[0].dtype() == DType::Int16) return tabulateShorts(node, function);
   const float scale = node.input(0).quantization.scale();
   const float inverse = 1 / node.output().quantization.scale();
   return tabulate(node.input(0), node.output(), [&](int32_t value) {
@@ -66,6 +68,13 @@ Value quantizedGelu(const TfliteNode& node) {
   });
 }
 
+Value quantizedLog(const TfliteNode& node) {
+  const float least = node.output().quantization.scale() * INT16_MIN;
+  return byFloatFunction(node, [&](float x) {
+    return x <= 0 && node[0].dtype() == DType::Int16 ? least : std::log(x);
+  });
+}
+
 Value convertSoftmax(const TfliteNode& node) {
   const float beta = node.options<tfl::Softmax>().beta();
   return softmax(beta == 1 ? node[0] : node[0] * beta, {-1});
@@ -87,7 +96,7 @@ TfliteConverters tfliteActivationConverters() {
           return leakyRelu(node[0], node.options<tfl::LeakyRelu>().alpha());
         },
         quantizedLeakyRelu}},
-      {"LOG", {unary("log"), table(::logf)}},
+      {"LOG", {unary("log"), quantizedLog}},
       {"LOGISTIC", {unary("sigmoid"), table([](float x) { return 1 / (1 + std::exp(-x)); })}},
       {"LOG_SOFTMAX", {[](const TfliteNode& node) { return logSoftmax(node[0], {-1}); }}},
       {"PRELU",

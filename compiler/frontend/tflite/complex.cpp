@@ -10,11 +10,11 @@ Value asPairs(const Value& numbers) {
 }
 
 Value fromPairs(const Value& pairs) {
-  const auto bitsOf = [&](int part) {
-    return bitcast(pairs.slice(-1, part, 1).squeeze(-1), DType::UInt32).cast(DType::Int64);
-  };
+  const auto bitsOf = [&](int part) { return fromReal(pairs.slice(-1, part, 1).squeeze(-1)); };
   return binary("or", bitsOf(0), binary("shift_left", bitsOf(1), 32));
 }
+
+Value fromReal(const Value& real) { return bitcast(real, DType::UInt32).cast(DType::Int64); }
 
 Value realPart(const Value& numbers) { return bitcast(numbers.cast(DType::Int32), DType::Float32); }
 

@@ -9,6 +9,7 @@ namespace hone {
 /// As float32, with a new last axis for the real and the imaginary part.
 Value asPairs(const Value& numbers);
 Value fromPairs(const Value& pairs);
+Value fromReal(const Value& real);
 
 Value realPart(const Value& numbers);
 Value imaginaryPart(const Value& numbers);

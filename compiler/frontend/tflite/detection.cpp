@@ -105,6 +105,7 @@ Values convertPaddedSuppression(const TfliteNode& node) {
   const Thresholds thresholds{justBelow(node[3]), node[4]};
   const Dim room = extentOf(node[2]);
   const Value sigma = node.has(kSoftness) ? node[kSoftness].reshape({}) : Value();
+  if (sigma) node.builder.checkAll(lessEqual(0.0, sigma), "its sigma is negative");
   Values kept;
   if (sigma && !(sigma.isKnown() && sigma.tensor().real(0) == 0)) {
     kept = suppressSoftly(boxes, node[1], thresholds, sigma, node[2], room);

@@ -1,6 +1,7 @@
 #include "compiler/frontend/compose/math.h"
-#include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/complex.h"
 #include "compiler/frontend/tflite/nonlinear.h"
+#include "compiler/frontend/tflite/shorts.h"
 
 namespace hone {
 namespace {
@@ -46,7 +47,8 @@ TfliteConversion quantizedSum(std::string_view op) {
   return [=](const TfliteNode& node) {
     const int fractionBits = node[0].dtype() == DType::Int16 ? 15 : 20;
     const double common = commonScale(node);
-    const Multiplier toOutput(common / (1 << fractionBits) / node.output().quantization.scale());
+    Multiplier toOutput(common / (1 << fractionBits) / node.output().quantization.scale());
+    toOutput.saturates = toOutput.shift > 0;
     const QuantizedRange range(node.output(), node.options<Options>().activation());
     Attrs attrs = quantizationAttrs(
         node, range, {scaleOf(node, 0) / common, scaleOf(node, 1) / common, toOutput});
@@ -102,8 +104,42 @@ Value convertAddN(const TfliteNode& node) {
 }
 
 Value convertFloorDiv(const TfliteNode& node) {
-  if (isFloat(node[0].dtype())) return (node[0] / node[1]).op("floor");
-  return (node[0] - floorRemainder(node[0], node[1])) / node[1];
+  node.builder.checkDivisor(node[1]);
+  const Value quotient = node[0] / node[1];
+  if (isFloat(node[0].dtype())) return quotient.op("floor");
+  if (node[0].formulas()) return (node[0] - floorRemainder(node[0], node[1])) / node[1];
+  const Value rest = binary("rem", node[0], node[1]);
+  return select(less(sign(rest) * sign(node[1]), 0.0), quotient - 1, quotient);
+}
+
+/// TFLite refuses an integer divisor of zero.
+TfliteConversion dividing(const TfliteConversion& conversion) {
+  return [=](const TfliteNode& node) {
+    if (!isFloat(node[1].dtype())) node.builder.checkDivisor(node[1]);
+    return conversion(node);
+  };
+}
+
+/// TFLite refuses a negative operand of a quantized root.
+TfliteConversion ofNoNegatives(const TfliteConversion& conversion) {
+  return [=](const TfliteNode& node) {
+    node.builder.checkAll(lessEqual(node.input(0).quantization.zero(), node[0]),
+                          "it takes the root of a negative number");
+    return conversion(node);
+  };
+}
+
+Value convertPow(const TfliteNode& node) {
+  if (!isFloat(node[1].dtype()))
+    node.builder.checkAll(lessEqual(0.0, node[1]), "an integer has a negative exponent");
+  return power(node[0], node[1]);
+}
+
+/// Of a complex number, only the real part counts.
+Value convertCast(const TfliteNode& node) {
+  const TfliteOperand& to = node.output();
+  if (node.input(0).isComplex) return to.isComplex ? node[0] : realPart(node[0]).cast(to.dtype);
+  return to.isComplex ? fromReal(node[0].cast(DType::Float32)) : node[0].cast(to.dtype);
 }
 
 /// A count beyond the bits of the type is taken as the nearest one within them.
@@ -131,17 +167,17 @@ TfliteConverters tfliteElementwiseConverters() {
       {"ADD", {activated<tfl::Add>("add"), quantizedSum<tfl::Add>("add")}},
       {"ADD_N", {convertAddN}},
       {"BITWISE_XOR", {pair("xor")}},
-      {"CAST",
-       forAnyType([](const TfliteNode& node) { return node[0].cast(node.output().dtype); })},
+      {"CAST", forAnyType(convertCast)},
       {"CEIL", {function(ceiling)}},
       {"COS", {unary("cos")}},
       {"DENSIFY", forAnyType([](const TfliteNode& node) { return node[0]; })},
       {"DEQUANTIZE", forAnyType([](const TfliteNode& node) { return node.input(0).real(); })},
-      {"DIV", {activated<tfl::Div>("div")}},
+      {"DIV", {dividing(activated<tfl::Div>("div"))}},
       {"EQUAL", comparison([](const Value& a, const Value& b) { return equal(a, b); })},
       {"FLOOR", {unary("floor")}},
       {"FLOOR_DIV", {convertFloorDiv}},
-      {"FLOOR_MOD", {[](const TfliteNode& node) { return floorRemainder(node[0], node[1]); }}},
+      {"FLOOR_MOD",
+       {dividing([](const TfliteNode& node) { return floorRemainder(node[0], node[1]); })}},
       {"GREATER", comparison([](const Value& a, const Value& b) { return less(b, a); })},
       {"GREATER_EQUAL", comparison([](const Value& a, const Value& b) { return lessEqual(b, a); })},
       {"LESS", comparison([](const Value& a, const Value& b) { return less(a, b); })},
@@ -155,17 +191,18 @@ TfliteConverters tfliteElementwiseConverters() {
       {"NEG", {function(negate)}},
       {"NOT_EQUAL",
        comparison([](const Value& a, const Value& b) { return logicalNot(equal(a, b)); })},
-      {"POW", {[](const TfliteNode& node) { return power(node[0], node[1]); }}},
+      {"POW", {convertPow}},
       {"QUANTIZE", forAnyType(convertQuantize)},
       {"RIGHT_SHIFT", {convertRightShift}},
       {"ROUND", {unary("round_even")}},
-      {"RSQRT", {function([](const Value& x) { return 1 / x.op("sqrt"); }), quantizedRsqrt}},
+      {"RSQRT",
+       {function([](const Value& x) { return 1 / x.op("sqrt"); }), ofNoNegatives(quantizedRsqrt)}},
       {"SELECT", forAnyType(convertSelect)},
       {"SELECT_V2",
        forAnyType([](const TfliteNode& node) { return select(node[0], node[1], node[2]); })},
       {"SIGN", {function(sign)}},
       {"SIN", {unary("sin")}},
-      {"SQRT", {unary("sqrt")}},
+      {"SQRT", {unary("sqrt"), ofNoNegatives(std::bind_front(throughFloats, unary("sqrt")))}},
       {"SQUARE", {function([](const Value& x) { return x * x; })}},
       {"SQUARED_DIFFERENCE", {convertSquaredDifference, quantizedSquaredDifference}},
       {"SUB", {activated<tfl::Sub>("sub"), quantizedSum<tfl::Sub>("sub")}},

@@ -126,10 +126,6 @@ class TfliteFile : public ModelFile {
           entry(part.graph->tensors(), tensor, "tensor").type() == tfl::TensorType::COMPLEX64;
       graph.addOutput(name, (isComplex ? asPairs(outputs[i]) : outputs[i]).id());
     }
-    if (walker.forgetsState)
-      builder.warnings.emplace_back(
-          "TFLite keeps recurrent state between runs; here every run starts from zero, unless you "
-          "add --keep-variables");
     Model model = finishTranslation(builder, walker.variables.finish());
     model.namesOutputs = true;
     return model;

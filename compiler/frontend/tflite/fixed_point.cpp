@@ -2,6 +2,8 @@
 
 #include <gemmlowp/fixedpoint/fixedpoint.h>
 
+#include "compiler/frontend/compose/math.h"
+
 namespace hone {
 namespace {
 
@@ -11,13 +13,20 @@ Value multiply(Value x, const std::vector<Multiplier>& all, int64_t offset, bool
   const auto each = [&](const auto& valueOf) {
     Shape values;
     for (const Multiplier& one : all)
-      values.push_back(valueOf(one.significand, int64_t{std::max(one.shift, 0)},
+      values.push_back(valueOf(one.significand,
+                               int64_t{std::clamp(one.shift, 0, Multiplier::kLongestShift)},
                                int64_t{std::max(-one.shift, 0)}));
     return x.builder()
         .integers(values, DType::Int32)
         .reshape(all.size() == 1 ? Shape{} : Shape{count(all)});
   };
   const auto [least, most] = std::ranges::minmax(all, {}, &Multiplier::shift);
+  if (std::ranges::any_of(all, &Multiplier::saturates)) {
+    const Value limit = each([](int64_t, int64_t left, int64_t) {
+      return left > 0 ? 1 << (Multiplier::kLongestShift - left) : INT32_MAX;
+    });
+    x = clamp(x, limit * -1, limit);
+  }
   if (most.shift > 0)
     x = binary("shift_left", x, each([](int64_t, int64_t left, int64_t) { return left; }));
   x = binary("mul_high", x,
@@ -52,8 +61,8 @@ void requireQuantized(const TfliteOperand& operand) {
 }
 
 Multiplier::Multiplier(double real) {
-  require(std::abs(real) < 0x1p30, "the scales give a multiplier of {}, which is out of range",
-          real);
+  // Scales that are multiplied as floats may overflow.
+  real = std::isnan(real) ? 0 : std::clamp(real, -0x1p127, 0x1p127);
   int64_t fixed = std::llround(std::ldexp(std::frexp(real, &shift), 31));
   if (fixed > INT32_MAX) {
     fixed /= 2;
@@ -61,16 +70,24 @@ Multiplier::Multiplier(double real) {
   }
   significand = shift < -31 ? 0 : static_cast<int32_t>(fixed);
   if (significand == 0) shift = 0;
+  saturates = shift > kLongestShift;
 }
 
 int32_t scaled(int32_t value, int32_t significand, int shift) {
-  const int32_t product =
-      gemmlowp::SaturatingRoundingDoublingHighMul(value << std::clamp(shift, 0, 31), significand);
+  const int64_t wide = int64_t{value} * (int64_t{1} << std::clamp(shift, 0, 31));
+  const int32_t product = gemmlowp::SaturatingRoundingDoublingHighMul(
+      static_cast<int32_t>(std::clamp<int64_t>(wide, INT32_MIN, INT32_MAX)), significand);
   return gemmlowp::RoundingDivideByPOT(product, std::clamp(-shift, 0, 31));
 }
 
 Value rescale(const Value& x, const std::vector<Multiplier>& multipliers) {
   return multiply(x, multipliers, 0, true);
+}
+
+/// The exponent of the same number as a double.
+Value highestBit(const Value& x) {
+  const Value bits = bitcast(x.cast(DType::Float64), DType::Int64);
+  return binary("shift_right", bits, 52).cast(DType::Int32) - 1023;
 }
 
 Value centred(const TfliteOperand& operand) {
@@ -127,7 +144,10 @@ Attrs quantizationAttrs(const TfliteNode& node, const QuantizedRange& range,
 }
 
 Value markInt8(const TfliteNode& node, const Value& result, const std::string& name, Attrs attrs) {
-  if (result.dtype() != DType::Int8) return result;
+  const auto shifts = attrs.find("shifts");
+  const bool isExtreme =
+      shifts != attrs.end() && std::ranges::max(shifts->second) > Multiplier::kLongestShift;
+  if (result.dtype() != DType::Int8 || isExtreme) return result;
   Values operands(node.inputs.size());
   std::ranges::transform(node.inputs, operands.begin(), &TfliteOperand::value);
   return asComposite(result, name, operands, std::move(attrs));

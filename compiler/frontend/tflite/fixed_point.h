@@ -14,10 +14,15 @@ void requireQuantized(const TfliteOperand& operand);
 /// A real number as `significand * 2^(shift - 31)`.
 struct Multiplier {
   Multiplier(double real);
-  Multiplier(int32_t significand, int shift) : significand(significand), shift(shift) {}
+  Multiplier(int32_t significand, int shift)
+      : significand(significand), shift(shift), saturates(shift > kLongestShift) {}
+
+  static constexpr int kLongestShift = 30;
 
   int32_t significand = 0;
   int shift = 0;
+  bool saturates =
+      false;  ///< Where TFLite's arithmetic is undefined, a product that overflows saturates.
 };
 
 /// `value * multiplier` with TFLite's two roundings, at compile time.
@@ -25,6 +30,9 @@ int32_t scaled(int32_t value, int32_t significand, int shift);
 
 /// The same at run time, for int32 values, by one multiplier or by one for each column.
 Value rescale(const Value& x, const std::vector<Multiplier>& multipliers);
+
+/// `floor(log2(x))` of positive int32 values.
+Value highestBit(const Value& x);
 
 /// An operand's integers as int32, less their zero point.
 Value centred(const TfliteOperand& operand);

@@ -19,18 +19,20 @@ class Layer {
         node_(node),
         input_(node.input(data)),
         isPrecise_(isPrecise) {
-    const Quantization& ofWeights = node.input(1).quantization;
+    const bool isVoid = node.input(1).quantization.hasZeroScale;
+    ofWeights_ = isVoid ? Quantization{{0}, {0}} : node.input(1).quantization;
     if (!input_.quantization) {
-      weights = node.weights(1);
+      weights = isVoid && isFloat(input_.dtype) ? node.weights(1).cast(input_.dtype) * 0.0
+                                                : node.weights(1);
       return;
     }
     requireQuantized(input_);
     require(!isShort() || input_.quantization.zero() == 0,
             "int16 activations need a zero point of 0");
-    require(ofWeights &&
-                std::ranges::count(ofWeights.zeros, ofWeights.zeros[0]) == count(ofWeights.zeros),
+    require(ofWeights_ && std::ranges::count(ofWeights_.zeros, ofWeights_.zeros[0]) ==
+                              count(ofWeights_.zeros),
             "the weights need one zero point");
-    weights = Offset{node[1], node[1].like(static_cast<double>(ofWeights.zeros[0]))}.centred();
+    weights = Offset{node[1], node[1].like(static_cast<double>(ofWeights_.zeros[0]))}.centred();
   }
 
   Value multiply(std::string_view op, const Value& right, const Attrs& attrs = {},
@@ -77,7 +79,7 @@ class Layer {
   bool isShort() const { return input_.quantization && input_.dtype == DType::Int16; }
 
   std::vector<Multiplier> multipliersFor(const Value& sums) const {
-    const std::vector<float>& scales = node_.input(1).quantization.scales;
+    const std::vector<float>& scales = ofWeights_.scales;
     require(scales.size() == 1 || count(scales) == sums.extent(-1),
             "{} scales do not fit {} channels", scales.size(), sums.extent(-1));
     const float scale = input_.quantization.scale();
@@ -90,6 +92,7 @@ class Layer {
   const TfliteNode& node_;
   const TfliteOperand& input_;
   bool isPrecise_;
+  Quantization ofWeights_;
 };
 
 Window windowOf(const Value& x, tfl::Padding padding, const Shape& size, const Shape& strides,

@@ -61,6 +61,12 @@ void requireKnownOptions(const tfl::Operator& op, size_t known) {
   }
 }
 
+int decompositionOf(const tfl::Operator& op) {
+  const tfl::Composite* options = op.later_options_as_Composite();
+  require(options != nullptr, "it names no subgraph; convert the model again");
+  return options->subgraph();
+}
+
 Value TfliteOperand::real() const {
   if (!quantization) return dtype == DType::Float16 ? value.cast(DType::Float32) : value;
   const auto spread = [&](const Value& list) {

@@ -34,6 +34,9 @@ const Options& optionsOf(const tfl::Operator& op) {
   return *static_cast<const Options*>(present ? op.options() : &kEmpty[4]);
 }
 
+/// The subgraph that a STABLEHLO_COMPOSITE calls.
+int decompositionOf(const tfl::Operator& op);
+
 /// What a tensor's integers stand for: `scale * (q - zero)`, once or for each position on `axis`.
 struct Quantization {
   explicit operator bool() const { return !scales.empty(); }
@@ -44,6 +47,7 @@ struct Quantization {
   std::vector<float> scales;
   Shape zeros;
   int64_t axis = 0;
+  bool hasZeroScale = false;  ///< That stands for no quantization, except in weights.
 };
 
 struct TfliteOperand {

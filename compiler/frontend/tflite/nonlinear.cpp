@@ -6,6 +6,7 @@
 
 #include "compiler/frontend/compose/math.h"
 #include "compiler/frontend/tflite/fixed_point.h"
+#include "compiler/frontend/tflite/short_tables.h"
 
 namespace hone {
 namespace {
@@ -17,10 +18,7 @@ constexpr int kDistanceBits = 5;  // Before the point.
 
 Multiplier distanceMultiplier(double scale) {
   require(scale * 0x1p26 > 1, "beta times the input's scale is {}, which is too small", scale);
-  // A Multiplier stays below 2^30, so two bits are taken out first.
-  Multiplier multiplier(std::min(scale * 0x1p26, 0x1p31 - 1) / 4);
-  multiplier.shift += 2;
-  return multiplier;
+  return std::min(scale * 0x1p26, 0x1p31 - 1);
 }
 
 /// Beyond this distance from a row's maximum, a term counts as zero.
@@ -72,13 +70,8 @@ struct ShortMultiplier {
 };
 
 int16_t shiftedLeft(int16_t value, int bits) {
-  return static_cast<int16_t>(std::clamp<int64_t>(int64_t{value} << bits, INT16_MIN, INT16_MAX));
-}
-
-/// `floor(log2(x))` of positive int32 values: the exponent of the same number as a double.
-Value highestBit(const Value& x) {
-  const Value bits = bitcast(x.cast(DType::Float64), DType::Int64);
-  return binary("shift_right", bits, 52).cast(DType::Int32) - 1023;
+  return static_cast<int16_t>(
+      std::clamp<int64_t>(int64_t{value} << std::min(bits, 16), INT16_MIN, INT16_MAX));
 }
 
 /// `x * 2^bits / sqrt(square)`. The root takes five Newton steps, with three integer bits, on the
@@ -109,6 +102,7 @@ Value overRoot(const Value& x, const Value& square, int bits) {
 }  // namespace
 
 Value quantizedSoftmax(const TfliteNode& node) {
+  if (node[0].dtype() == DType::Int16) return shortSoftmax(node);
   const QuantizedRange range(node.output());
   requireBytes(node.input(0));
   const double scale =
@@ -126,8 +120,9 @@ Value quantizedSoftmax(const TfliteNode& node) {
   const Value shares =
       binary("mul_high", reciprocal(binary("shift_left", sum, 11 - bitsOverOne)), terms);
   // Shifted in two steps, so that rounding cannot overflow.
-  const Value result =
-      binary("shift_right", binary("shift_right", shares, bitsOverOne + 22) + 1, 1);
+  const Value result = binary(
+      "shift_right",
+      binary("shift_right", shares, bitsOverOne + (30 - 8 * info(range.dtype).bytes)) + 1, 1);
   Attrs attrs = quantizationAttrs(node, range, {multiplier});
   attrs["radius"] = {radiusOf(multiplier)};
   return markInt8(node, range.clampAndNarrow(result + range.lowest), "qnn.softmax",
@@ -151,6 +146,10 @@ Value quantizedHardSwish(const TfliteNode& node) {
 }
 
 Value quantizedRsqrt(const TfliteNode& node) {
+  if (node[0].dtype() == DType::Int16) {
+    const float largest = node.output().quantization.scale() * INT16_MAX;
+    return tabulateShorts(node, [&](float x) { return x <= 0 ? largest : 1 / std::sqrt(x); });
+  }
   const Multiplier multiplier(
       1.0 / (std::sqrt(node.input(0).quantization.scale()) * node.output().quantization.scale()));
   const Value squares = node.builder.iota(256, DType::Int32);

@@ -1,6 +1,7 @@
 #include "compiler/frontend/tflite/part.h"
 
 #include <set>
+#include <variant>
 
 #include "compiler/frontend/choices.h"
 
@@ -40,26 +41,75 @@ std::string noticeOfSignatures(const tfl::Model& model) {
                      join(others, ", "));
 }
 
+Shape subgraphsCalledBy(const std::string& type, const tfl::Operator& op) {
+  if (type == "IF")
+    return {optionsOf<tfl::If>(op).then_graph(), optionsOf<tfl::If>(op).else_graph()};
+  if (type == "WHILE")
+    return {optionsOf<tfl::While>(op).condition_graph(), optionsOf<tfl::While>(op).body_graph()};
+  if (type == "STABLEHLO_COMPOSITE") return {decompositionOf(op)};
+  return type == "CALL_ONCE" ? Shape{optionsOf<tfl::CallOnce>(op).subgraph()} : Shape();
+}
+
+/// A tensor by its number, or a resource variable by its name.
+using Place = std::variant<int64_t, std::string>;
+
+struct Accesses {
+  std::vector<Place> read;
+  std::vector<Place> written;
+};
+
+/// Adds what `op` itself, which is in `part`, does to a resource variable.
+void addResourceAccess(const tfl::Model& model, const TflitePart& part, const tfl::Operator& op,
+                       Accesses& accesses) {
+  const std::string type = typeOf(model, op);
+  if ((type != "READ_VARIABLE" && type != "ASSIGN_VARIABLE") || sizeOf(op.inputs()) == 0) return;
+  for (const tfl::Operator* handle : part.operators) {
+    if (contains(listOf(handle->outputs()), op.inputs()->Get(0)))
+      (type == "READ_VARIABLE" ? accesses.read : accesses.written)
+          .emplace_back(variableOf(*handle));
+  }
+}
+
+Accesses accessesOf(const tfl::Model& model, const TflitePart& part, const tfl::Operator& op) {
+  Accesses accesses;
+  for (const int64_t tensor : listOf(op.outputs())) accesses.written.emplace_back(tensor);
+  const bool isRecurrent =
+      typeOf(model, op) == "SVDF" || typeOf(model, op).starts_with("UNIDIRECTIONAL");
+  for (const int64_t tensor : listOf(op.inputs())) {
+    accesses.read.emplace_back(tensor);
+    if (isRecurrent && tensor >= 0 && entry(part.graph->tensors(), tensor, "tensor").is_variable())
+      accesses.written.emplace_back(tensor);
+  }
+  addResourceAccess(model, part, op, accesses);
+  for (const int64_t subgraph : subgraphsCalledBy(typeOf(model, op), op)) {
+    for (const TflitePart& called :
+         partsBehind(model, TflitePart(entry(model.subgraphs(), subgraph, "subgraph")))) {
+      for (const tfl::Operator* inner : called.operators)
+        addResourceAccess(model, called, *inner, accesses);
+    }
+  }
+  return accesses;
+}
+
 /// A variable that is read needs what assigns it too, which may come later.
 void keepNeededOperators(const tfl::Model& model, TflitePart& part) {
-  std::set<int64_t> tensors;
-  for (const TflitePart::Port& output : part.outputs) tensors.insert(output.tensor);
+  std::map<const tfl::Operator*, Accesses> accesses;
+  for (const tfl::Operator* op : part.operators) accesses[op] = accessesOf(model, part, *op);
+  std::set<Place> needed;
+  for (const TflitePart::Port& output : part.outputs) needed.insert(output.tensor);
   const auto isNeeded = [&](const tfl::Operator* op) {
-    const std::string type = typeOf(model, *op);
-    Shape written = listOf(op->outputs());
-    if (type == "ASSIGN_VARIABLE" && sizeOf(op->inputs()) > 0) written = {op->inputs()->Get(0)};
-    return type == "CALL_ONCE" ||
-           std::ranges::any_of(written, [&](int64_t tensor) { return tensors.contains(tensor); });
+    return typeOf(model, *op) == "CALL_ONCE" ||
+           std::ranges::any_of(accesses[op].written,
+                               [&](const Place& place) { return needed.contains(place); });
   };
-  for (size_t known = 0; std::exchange(known, tensors.size()) != tensors.size();) {
+  for (size_t known = 0; std::exchange(known, needed.size()) != needed.size();) {
     for (auto op = part.operators.rbegin(); op != part.operators.rend(); ++op) {
-      if (isNeeded(*op))
-        std::ranges::copy(listOf((*op)->inputs()), std::inserter(tensors, tensors.end()));
+      if (isNeeded(*op)) needed.insert(accesses[*op].read.begin(), accesses[*op].read.end());
     }
   }
   std::erase_if(part.operators, std::not_fn(isNeeded));
   std::erase_if(part.inputs,
-                [&](const TflitePart::Port& input) { return !tensors.contains(input.tensor); });
+                [&](const TflitePart::Port& input) { return !needed.contains(input.tensor); });
 }
 
 void cutPart(const tfl::Model& model, TflitePart& part,
@@ -72,14 +122,6 @@ void cutPart(const tfl::Model& model, TflitePart& part,
   for (const std::string& name : chosenOutputs(outputNames, names))
     part.outputs.push_back(*std::ranges::find(ports, name, &TflitePart::Port::name));
   keepNeededOperators(model, part);
-}
-
-Shape subgraphsCalledBy(const std::string& type, const tfl::Operator& op) {
-  if (type == "IF")
-    return {optionsOf<tfl::If>(op).then_graph(), optionsOf<tfl::If>(op).else_graph()};
-  if (type == "WHILE")
-    return {optionsOf<tfl::While>(op).condition_graph(), optionsOf<tfl::While>(op).body_graph()};
-  return type == "CALL_ONCE" ? Shape{optionsOf<tfl::CallOnce>(op).subgraph()} : Shape();
 }
 
 }  // namespace

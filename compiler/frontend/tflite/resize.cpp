@@ -41,7 +41,8 @@ std::vector<Tap> linear(const Mapping& mapping, int64_t position) {
   const float source = (static_cast<float>(position) + offset) * mapping.scale() - offset;
   const auto below = static_cast<int64_t>(std::floor(source));
   const double fraction = source - std::floor(source);
-  return {{below, 1 - fraction}, {below + 1, fraction}};
+  // A neighbour that has no weight is not read, since it may be NaN.
+  return {{below, 1 - fraction}, {fraction > 0 ? below + 1 : below, fraction}};
 }
 
 /// Uint8 is interpolated in floats. That rounds in a way of its own unless every product is exact.
@@ -52,7 +53,7 @@ std::vector<Tap> exactLinear(const Mapping& mapping, int64_t position) {
   return taps;
 }
 
-/// Int8 is interpolated with 10 bits of fraction on each axis.
+/// Int8 and int16 are interpolated with 10 bits of fraction on each axis.
 std::vector<Tap> fixedLinear(const Mapping& mapping, int64_t position) {
   constexpr int64_t kOne = 1024;
   const int64_t step = (kOne * mapping.from + mapping.to / 2) / mapping.to;
@@ -65,10 +66,14 @@ Value quantizedBilinear(const TfliteNode& node) {
   if (node[0].dtype() == DType::UInt8)
     return (resize<tfl::ResizeBilinear>(node, node[0].cast(DType::Float32), exactLinear) + 0.5)
         .cast(DType::UInt8);
-  require(node[0].dtype() == DType::Int8, "only int8 and uint8 activations are supported");
-  const Value sum = resize<tfl::ResizeBilinear>(node, node[0].cast(DType::Int32), fixedLinear);
-  return binary("shift_right", sum + binary("shift_right", sum, 31) + (1 << 19), 20)
-      .cast(DType::Int8);
+  const DType dtype = node[0].dtype();
+  require(dtype == DType::Int8 || dtype == DType::Int16,
+          "only int8, uint8 and int16 activations are supported");
+  const DType wide = dtype == DType::Int8 ? DType::Int32 : DType::Int64;
+  const Value sum = resize<tfl::ResizeBilinear>(node, node[0].cast(wide), fixedLinear);
+  return binary("shift_right",
+                sum + binary("shift_right", sum, 8 * info(wide).bytes - 1) + (1 << 19), 20)
+      .cast(dtype);
 }
 
 Value convertBilinear(const TfliteNode& node) {

@@ -39,6 +39,12 @@ Value bySegments(const TfliteNode& node, const Dim& segments, const Value& start
 }
 
 Value convertSegmentSum(const TfliteNode& node) {
+  const Value numbers = node[1].reshape({-1});
+  const Value rises =
+      numbers - numbers.pad(0, 1, 0, numbers.like(0)).sliceWithin(0, 0, numbers.dim(0));
+  const Value most = minimum(node.builder.iota(numbers.dim(0), numbers.dtype()), 1);
+  node.builder.checkAll(minimum(lessEqual(0.0, rises), lessEqual(rises, most)),
+                        "the segments do not count up from 0");
   const Value segments = maximum(node[1].reduce("reduce_max", {0}), -1) + 1;
   return bySegments(node, extentOf(segments), node[0].like(0), "add");
 }
@@ -50,6 +56,8 @@ TfliteConverter unsortedSegments(std::string_view combine) {
     const double highest = isFloat(dtype) ? double{std::numeric_limits<float>::max()} : INT32_MAX;
     const std::map<std::string_view, double> starts{
         {"add", 0}, {"mul", 1}, {"min", highest}, {"max", isFloat(dtype) ? -highest : INT32_MIN}};
+    node.builder.checkAll(less(node[1], node[2].reshape({}).cast(node[1].dtype())),
+                          "a segment is out of range");
     return bySegments(node, extentOf(node[2]), node[0].like(starts.at(combine)), combine);
   }};
 }

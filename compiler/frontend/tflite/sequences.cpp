@@ -99,6 +99,9 @@ TfliteConverters tfliteSequenceConverters() {
   return {
       {"IF", forAnyType(convertIf)},
       {"REVERSE_SEQUENCE", forAnyType(convertReverseSequence)},
+      {"STABLEHLO_COMPOSITE", forAnyType([](const TfliteNode& node) {
+         return node.call(decompositionOf(node.op), inputsFrom(node, 0));
+       })},
       {"SVDF", forAnyType(convertSvdf)},
       {"UNIDIRECTIONAL_SEQUENCE_LSTM", forAnyType(convertSequenceLstm)},
       {"UNIDIRECTIONAL_SEQUENCE_RNN", {convertRnn}},

@@ -180,6 +180,15 @@ Value convertGather(const TfliteNode& node) {
   return node[0].op("gather_nd", {indices.unsqueeze(-1)}, {{"batch_axes", {batch}}});
 }
 
+Value convertRange(const TfliteNode& node) {
+  const Value range = rangeOf(node[0], node[1], node[2], FloatRange::Accumulated);
+  const Value goesUp = less(0.0, node[2]);
+  node.builder.checkAll(
+      lessEqual(select(goesUp, node[0], node[1]), select(goesUp, node[1], node[0])),
+      "its step leads away from its limit");
+  return range;
+}
+
 Value convertGatherNd(const TfliteNode& node) {
   const Value result = node[0].op("gather_nd", {node[1]}, {{"batch_axes", {0}}});
   checkCoordinates(node[1], node[0].dims(), 0, Negatives::Refused);
@@ -270,10 +279,7 @@ TfliteConverters tfliteShapeConverters() {
       {"PACK", convertPack},
       {"PAD", convertPad},
       {"PADV2", convertPad},
-      {"RANGE",
-       [](const TfliteNode& node) {
-         return rangeOf(node[0], node[1], node[2], FloatRange::Accumulated);
-       }},
+      {"RANGE", convertRange},
       {"RANK",
        [](const TfliteNode& node) { return node.builder.scalar(DType::Int32, node[0].rank()); }},
       {"RESHAPE", convertReshape},

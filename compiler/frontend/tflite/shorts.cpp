@@ -21,10 +21,9 @@ bool fitsInt32(const Value& weights, bool isConv) {
 
 bool needsFloats(const std::string& type, const TfliteConverter& converter,
                  const TfliteNode& node) {
-  // TFLite interpolates most of these in tables, which floats match to a few steps.
   static const std::vector<std::string> kTypes = split(
-      "ELU EQUAL EXP GELU GREATER GREATER_EQUAL HARD_SWISH L2_NORMALIZATION LESS LESS_EQUAL LOG "
-      "LOGISTIC MEAN NOT_EQUAL PRELU RESIZE_BILINEAR RSQRT SOFTMAX SQUARED_DIFFERENCE SUM TANH",
+      "ELU EQUAL GREATER GREATER_EQUAL HARD_SWISH L2_NORMALIZATION LESS LESS_EQUAL LOGISTIC MEAN "
+      "NOT_EQUAL PRELU SQUARED_DIFFERENCE SUM TANH",
       " ");
   return node.has(0) && isShort(node.input(0)) && (!converter.quantized || contains(kTypes, type));
 }
@@ -53,7 +52,10 @@ Value shortProduct(std::string_view op, const Attrs& attrs, const Value& data,
     return part.op(op, {factors}, attrs).cast(DType::Int64);
   };
   if (fitsInt32(weights, op == "conv")) return times(data, weights);
-  if (weights.dtype() != DType::Int8)
+  // Each byte of the data has an int32 sum of its own, where that cannot overflow either.
+  const Dims all = weights.dims();
+  const Dim terms = op == "conv" ? Dims(all.begin(), all.end() - 1).product() : weights.dim(-2);
+  if (weights.dtype() != DType::Int8 || terms.capacity() > INT32_MAX / (UINT8_MAX * -INT8_MIN))
     return times(data.cast(DType::Int64), weights.cast(DType::Int64));
   return times(binary("shift_right", data, 8).cast(DType::Int8), weights) * 256 +
          times(data.cast(DType::UInt8), weights);
@@ -65,9 +67,11 @@ Value requantizeWide(const Value& sums, const std::vector<Multiplier>& multiplie
   Shape factors;
   Shape shifts;
   for (const Multiplier& one : multipliers) {
-    require(one.shift < 15, "the scales give a multiplier that is out of range");
-    factors.push_back(std::min<int64_t>((one.significand + int64_t{0x8000}) >> 16, INT16_MAX));
-    shifts.push_back(15 - one.shift);
+    // From a few bits beyond the longest shift on, every sum but zero saturates.
+    const int beyond = std::clamp(one.shift - 14, 0, 4);
+    factors.push_back(std::min<int64_t>((one.significand + int64_t{0x8000}) >> 16, INT16_MAX)
+                      << beyond);
+    shifts.push_back(std::max(15 - one.shift, 1));
   }
   const Value shift = sums.builder().integers(shifts);
   const Value half = binary("shift_left", 1, shift - 1);

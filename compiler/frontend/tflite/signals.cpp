@@ -34,12 +34,13 @@ TfliteConverter ofComplex(Value (*part)(const Value&)) {
   }};
 }
 
-std::string seedsOf(const TfliteNode& node) {
+Seed seedsOf(const TfliteNode& node) {
   const auto& options = node.options<tfl::Random>();
+  if (options.seed() == 0 && options.second_seed() == 0) return std::nullopt;
   return fmt::format("{} {}", options.seed(), options.second_seed());
 }
 
-TfliteConverter drawn(Value (*draw)(Builder&, const Dims&, const std::string&)) {
+TfliteConverter drawn(Value (*draw)(Builder&, const Dims&, const Seed&)) {
   return {
       [=](const TfliteNode& node) { return draw(node.builder, node.formulas(0), seedsOf(node)); }};
 }

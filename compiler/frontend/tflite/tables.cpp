@@ -11,6 +11,11 @@ std::string labelOf(const tfl::Subgraph& graph, const tfl::Operator& op) {
   return sizeOf(op.outputs()) > 0 ? nameOf(graph, op.outputs()->Get(0)) : "";
 }
 
+std::string variableOf(const tfl::Operator& handle) {
+  const auto& options = optionsOf<tfl::VarHandle>(handle);
+  return flatbuffers::GetString(options.container()) + "/" + flatbuffers::GetString(options.name());
+}
+
 std::string typeOf(const tfl::Model& model, const tfl::Operator& op) {
   const tfl::OperatorCode& code = entry(model.codes(), op.code_index(), "operator code");
   const tfl::Builtin builtin = std::max(code.code(), static_cast<tfl::Builtin>(code.short_code()));

@@ -20,6 +20,8 @@ const T& entry(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t 
 
 std::string nameOf(const tfl::Subgraph& graph, int64_t tensor);
 std::string labelOf(const tfl::Subgraph& graph, const tfl::Operator& op);
+/// What a VAR_HANDLE stands for, in any subgraph.
+std::string variableOf(const tfl::Operator& handle);
 /// The operator's name in the registry.
 std::string typeOf(const tfl::Model& model, const tfl::Operator& op);
 

@@ -96,7 +96,7 @@ Quantization quantizationOf(const tfl::Tensor& tensor) {
   Quantization result{{stored->scales()->begin(), stored->scales()->end()},
                       listOf(stored->zero_points()),
                       stored->axis()};
-  if (result.scales == std::vector<float>{0}) return {};
+  if (result.scales == std::vector<float>{0}) return {.hasZeroScale = true};
   if (result.zeros.size() <= 1)
     result.zeros.assign(result.scales.size(), result.zeros.empty() ? 0 : result.zeros[0]);
   const auto isScale = [](float scale) { return scale >= 0 && std::isfinite(scale); };

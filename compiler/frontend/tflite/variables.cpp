@@ -36,6 +36,27 @@ void TfliteVariables::assign(const std::string& key, const Value& value) {
   }
 }
 
+Value TfliteVariables::readResource(const std::string& key, const Value& zeros) {
+  const std::string name = key.substr(key.starts_with('/') ? 1 : 0);
+  if (!initialized_.contains(key)) {
+    // In a branch, it may be a later run that reads it, so a further state tells.
+    const Value isAssigned =
+        read("whether " + key, "whether " + name + " is assigned", builder_.scalar(DType::Bool, 0));
+    const std::string problem =
+        fmt::format("it reads the variable {} before anything assigns it", quote(name));
+    require(builder_.depth() > 0 || (isAssigned.isKnown() && isAssigned.tensor().integer(0) != 0),
+            "{}; convert the model with a first value for it", problem);
+    builder_.checkAll(isAssigned, problem);
+  }
+  return read(key, name, zeros);
+}
+
+void TfliteVariables::assignResource(const std::string& key, const Value& value) {
+  assign(key, value);
+  if (isInitializing_) initialized_.insert(key);
+  if (!isInitializing_) assign("whether " + key, builder_.scalar(DType::Bool, 1));
+}
+
 void TfliteVariables::forgetAbandoned(Variable& variable) const {
   std::erase_if(variable.assigned,
                 [&](const auto& one) { return builder_.isAbandoned(one.first); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "compiler/ops/value.h"
 
@@ -22,6 +23,11 @@ class TfliteVariables {
   Value read(const std::string& key, const std::string& name, const Value& fallback);
   void assign(const std::string& key, const Value& value);
 
+  /// The same for a resource variable, which it is an error to read before anything has assigned
+  /// it.
+  Value readResource(const std::string& key, const Value& zeros);
+  void assignResource(const std::string& key, const Value& value);
+
   /// Adds an output for each state. The model's own outputs must be there already.
   std::vector<State> finish();
 
@@ -36,6 +42,7 @@ class TfliteVariables {
 
   Builder& builder_;
   std::map<std::string, Variable> variables_;
+  std::set<std::string> initialized_;
   bool isInitializing_ = false;
 };
 

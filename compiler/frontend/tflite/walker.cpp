@@ -9,8 +9,8 @@ namespace {
 
 bool takesComplexNumbers(const std::string& type) {
   static const std::vector<std::string> kTypes = split(
-      "COMPLEX_ABS CONCATENATION EXPAND_DIMS GATHER IMAG PACK REAL RESHAPE RFFT2D SHAPE SLICE "
-      "SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK",
+      "CAST COMPLEX_ABS CONCATENATION EXPAND_DIMS GATHER IMAG PACK REAL RESHAPE RFFT2D SHAPE SLICE "
+      "SPLIT SPLIT_V SQUEEZE STABLEHLO_COMPOSITE STRIDED_SLICE TRANSPOSE UNPACK",
       " ");
   return contains(kTypes, type);
 }
@@ -80,7 +80,6 @@ Value TfliteWalker::storedValue(const tfl::Tensor& tensor, const std::string& na
     const Value zeros =
         builder_.scalar(operand.dtype, operand.quantization ? operand.quantization.zero() : 0)
             .broadcast(shape);
-    forgetsState = !keepsVariables_;
     return keepsVariables_ ? variables.read(keyOf(tensor), name, zeros) : zeros;
   }
   Value& value = constants_[&tensor];
@@ -128,19 +127,17 @@ void TfliteWalker::convertResource(Scope& scope, const tfl::Operator& op, const 
                                                                                           : 1),
           "it has the wrong number of inputs or outputs; convert the model again");
   if (type == "VAR_HANDLE") {
-    const auto& options = node.options<tfl::VarHandle>();
-    scope.handles[outputs[0]] =
-        flatbuffers::GetString(options.container()) + "/" + flatbuffers::GetString(options.name());
+    scope.handles[outputs[0]] = variableOf(op);
     return;
   }
   require(scope.handles.contains(inputs[0]),
           "its variable comes from no VAR_HANDLE of this subgraph");
   const std::string& name = scope.handles.at(inputs[0]);
-  if (assigns) return variables.assign(name, operand(scope, inputs[1], true).value);
+  if (assigns) return variables.assignResource(name, operand(scope, inputs[1], true).value);
   const Shape shape = listOf(entry(scope.graph.tensors(), outputs[0], "tensor").shape());
   const Value zeros = builder_.scalar(operand(scope, outputs[0], false).dtype, 0).broadcast(shape);
-  scope.values[outputs[0]] =
-      variables.read(name, name.substr(name.starts_with('/') ? 1 : 0), zeros);
+  builder_.label = labelOf(scope.graph, op);
+  scope.values[outputs[0]] = variables.readResource(name, zeros);
 }
 
 void TfliteWalker::convertOperator(Scope& scope, const tfl::Operator& op) {
@@ -172,7 +169,9 @@ void TfliteWalker::convertOperator(Scope& scope, const tfl::Operator& op) {
   }
   for (const auto& [position, value] : updates) {
     const tfl::Tensor& tensor = entry(scope.graph.tensors(), op.inputs()->Get(position), "tensor");
-    if (keepsVariables_ && tensor.is_variable()) variables.assign(keyOf(tensor), value);
+    if (!tensor.is_variable()) continue;
+    if (keepsVariables_) variables.assign(keyOf(tensor), value);
+    if (!keepsVariables_) scope.values[op.inputs()->Get(position)] = value;
   }
 }
 

@@ -19,7 +19,6 @@ class TfliteWalker {
   Values convert(const TflitePart& part, const Values& inputs);
 
   TfliteVariables variables;
-  bool forgetsState = false;
 
  private:
   struct Scope {

@@ -46,7 +46,7 @@ struct LoadOptions {
   std::map<std::string, std::vector<std::int64_t>> inputShapes = {};
   std::map<std::string, Range> dims = {};
   std::vector<std::string> state = {};
-  bool keepVariables = false;
+  bool keepVariables = true;
   std::int64_t maxExtent = 0;  ///< 0 for none.
   std::map<std::string, std::string> inputValues = {};
   std::vector<std::string> outputNames = {};

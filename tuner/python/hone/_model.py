@@ -42,7 +42,7 @@ def load(
     *,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     state: Mapping[str, str] | None = None,
-    keep_variables: bool = False,
+    keep_variables: bool = True,
     max_extent: int | None = None,
     input_values: Mapping[str, float | Sequence[float]] | None = None,
     output_names: Sequence[str] | None = None,
@@ -52,12 +52,39 @@ def load(
 
     `input_shapes` fixes whole inputs. `dims` gives a dimension one extent, or a range as a pair of
     its least and its greatest. `state` ties outputs to the inputs of the next run, as in
-    `{"present.*": "past_key_values.*"}`. With `keep_variables`, TFLite's variable tensors keep
-    their values between runs.
+    `{"present.*": "past_key_values.*"}`. Without `keep_variables`, TFLite's variable tensors start
+    each run from zero.
 
     `max_extent` bounds the extents that depend on data, where the graph does not. `input_values`
     makes inputs constants, `output_names` cuts the graph, and `signature` picks one of TFLite's.
     """
+    return load_copies(
+        path,
+        {},
+        input_shapes,
+        dims,
+        state,
+        keep_variables,
+        max_extent,
+        input_values,
+        output_names,
+        signature,
+    )
+
+
+def load_copies(
+    path: StrPath,
+    copies: Mapping[str, str],
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    state: Mapping[str, str] | None = None,
+    keep_variables: bool = True,
+    max_extent: int | None = None,
+    input_values: Mapping[str, float | Sequence[float]] | None = None,
+    output_names: Sequence[str] | None = None,
+    signature: str | None = None,
+) -> Model:
+    """As `load`. `copies` has the path to read for each data file, and for "" that of the model."""
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
     ranges = {
         name: extent if isinstance(extent, Sequence) else (extent, extent)
@@ -77,6 +104,7 @@ def load(
         [output_names] if isinstance(output_names, str) else list(output_names or ()),
         signature or "",
         _custom.definitions(),
+        [(os.fsencode(location), copy) for location, copy in copies.items()],
     )
     return Model(handle, os.fspath(path))
 
@@ -115,15 +143,15 @@ def build_options(
     runtime: Setting | None,
     cross_compiler: StrPath | None,
     precision: Precision | None,
-    check_indices: bool = False,
+    check_indices: bool,
 ) -> _native.BuildOptions:
     def text(setting: Setting | None) -> str:
         return json.dumps(dict(setting)) if isinstance(setting, Mapping) else setting or ""
 
     context = (PassContext(), *_contexts.get())[-1]
     config = dict(context._config)
-    if check_indices:
-        config["hone.check_indices"] = "1"
+    if not check_indices:
+        config["hone.check_indices"] = "0"
     if precision is not None:
         config["hone.precision"] = precision
     return _native.BuildOptions(
@@ -182,7 +210,8 @@ def extract_tasks(
     runtime: Setting | None = None,
     cross_compiler: StrPath | None = None,
     precision: Precision | None = None,
+    check_indices: bool = True,
 ) -> list[Task]:
     """The tasks that compile() would build under the current PassContext."""
-    options = build_options(target, executor, runtime, cross_compiler, precision)
+    options = build_options(target, executor, runtime, cross_compiler, precision, check_indices)
     return [Task(handle) for handle in _native.extract_tasks(model_handle(model), options)]

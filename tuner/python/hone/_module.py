@@ -120,15 +120,15 @@ def compile(
     runtime: Setting | None = None,
     cross_compiler: StrPath | None = None,
     module_name: str = "default",
-    check_indices: bool = False,
+    check_indices: bool = True,
     max_error: float | None = None,
     precision: Precision | None = None,
     schedules: Iterable[Schedule] = (),
 ) -> Module:
     """Builds with the best records, under the current PassContext.
 
-    Of several databases, the first with a record of a task wins. With `check_indices`, an index
-    that is out of range makes a run raise an error, instead of being clamped.
+    Of several databases, the first with a record of a task wins. A bad index, length or
+    divisor makes a run raise an error, unless `check_indices` is off.
 
     `max_error` takes the fastest plan within that error, of those that tuning with one has stored.
     `precision` rounds the operands of all products instead, and its error is unmeasured.

@@ -1,20 +1,19 @@
 from __future__ import annotations
 
-import hashlib
 import logging
-import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hone import _custom, _native
 from hone._database import Database, StrPath
-from hone._model import Model, PassContext, extract_tasks, load
+from hone._folders import default_records, make_records_folder
+from hone._model import Model, PassContext, extract_tasks, load_copies
+from hone._model_files import ModelFiles
 from hone._module import Module, compile
 from hone._native import ErrorKind
-from hone._package_cache import MOST_PACKAGES, PackageCache, stamp_of
+from hone._package_cache import MOST_PACKAGES, stamp_of
 from hone._samples import runs_in
 from hone._session_ranges import NodeArg, Ranges, Room, Shapes, covers, node_arg, open_axes, widened
 from hone._tuning import Duration, tune_tasks
@@ -35,11 +34,6 @@ class _Build:
     max_extent: int = FIRST_MAX_EXTENT
 
 
-def _passes() -> PassContext:
-    # ONNX Runtime refuses an index that is out of range.
-    return PassContext(config={"hone.check_indices": 1})
-
-
 class InferenceSession:
     """Runs a model in place of `onnxruntime.InferenceSession`.
 
@@ -51,7 +45,7 @@ class InferenceSession:
         sess_options: ONNX Runtime's. Only its `intra_op_num_threads` counts.
         providers: Accepted and ignored, as are `provider_options` and further keywords.
         database: The records to apply, and where `tune` stores its own. By default, a database in
-            the cache.
+            the user's data folder.
         max_error: An error budget. It applies once `tune` has measured it.
         dims: The ranges to start from, as for `hone.load`, such as those that `database` was tuned
             for.
@@ -73,20 +67,22 @@ class InferenceSession:
             raise _native.Error(
                 f"max_error is {max_error}; give a relative error above 0 and below 1, such as 3e-3"
             )
-        self._open(path_or_bytes)
+        self._files = ModelFiles(path_or_bytes)
+        self._cache = self._files.cache
         threads = getattr(sess_options, "intra_op_num_threads", 0)
         self._target = f"llvm -num-cores={threads}" if threads > 0 else "llvm"
-        self._database = Database(database or self._cache.folder / "tuning.db")
+        self._has_default_records = not database
+        self._database = Database(database or default_records(self._files.graph_hash))
         self._max_error = max_error
         self._turn = threading.RLock()
         self._modules: dict[str, Module] = {}
         """For the shapes that no ranges serve."""
-        ports = self._cache.recall("ports")
-        if ports is None:
-            self._cache.note("ports", ports := _native.ports(os.fsencode(self._path)))
-        self._inputs, self._outputs = ([node_arg(*row) for row in rows] for rows in ports[:2])
+        self._latest: Module | None = None
+        """The one that has the state."""
+        self._inputs = [node_arg(*row) for row in self._files.inputs]
+        self._outputs = [node_arg(*row) for row in self._files.outputs]
         # Their definitions could differ the next time, so such packages are not kept.
-        self._has_own_operators = not _custom.definitions().keys().isdisjoint(ports[2])
+        self._has_own_operators = not _custom.definitions().keys().isdisjoint(self._files.operators)
 
         given = {
             name: (extent[0], extent[1]) if isinstance(extent, Sequence) else (extent, extent)
@@ -97,28 +93,13 @@ class InferenceSession:
         self._build = _Build({name: (a, b) for name, (a, b) in ranges.items()}, None, max_extent)
         self._module: Module | None = None
         if not self._has_own_operators:
-            self._module = self._cache.find(self._key(self._build), self._path.parent)
+            self._module = self._cache.find(self._key(self._build))
         is_fixed = all(
             port.shape and all(isinstance(extent, int) for extent in port.shape)
             for port in self._inputs
         )
         if self._module is None and is_fixed:
             self._adopt(self._build)
-
-    def _open(self, model: StrPath | bytes) -> None:
-        if isinstance(model, bytes):
-            self._cache = PackageCache(hashlib.sha256(model).hexdigest())
-            self._path = self._cache.folder / "model"
-            if not self._path.exists() or self._path.stat().st_size != len(model):
-                self._cache.write(self._path, model)
-        else:
-            self._path = Path(model).absolute()
-            try:
-                with self._path.open("rb") as file:
-                    self._cache = PackageCache(hashlib.file_digest(file, "sha256").hexdigest())
-            except OSError as error:
-                raise _native.Error(f"{model}: {error.strerror}; name a model's file") from None
-        self._stamp = stamp_of(self._path)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs, as the model declares them."""
@@ -174,13 +155,15 @@ class InferenceSession:
         runs = runs_in(samples)
         if not runs:
             raise _native.Error("tuning needs at least one sample: a feed, as run() takes")
+        if self._has_default_records:
+            make_records_folder(self._database.path)
         with self._turn:
             all_shapes = [self._shapes_of(run) for run in runs]
             build = self._build_for(all_shapes)
         if build.shapes is not None:
             runs = [run for run, one in zip(runs, all_shapes, strict=True) if one == build.shapes]
         varies = any(least < most for least, most in build.ranges.values())
-        with _passes():
+        with PassContext():
             tasks = extract_tasks(self._load(build), self._target)
         tune_tasks(
             tasks,
@@ -231,6 +214,9 @@ class InferenceSession:
                 self._build_for([shapes])
         module = self._modules.get(repr(shapes), self._module)
         assert module is not None
+        if self._latest is not None and self._latest is not module:
+            self._latest._handle.hand_over_state(module._handle)
+        self._latest = module
         return module
 
     def _build_for(self, all_shapes: Sequence[Shapes]) -> _Build:
@@ -273,21 +259,18 @@ class InferenceSession:
         return [machine, records, build.ranges, build.shapes, build.max_extent]
 
     def _load(self, build: _Build) -> Model:
-        if stamp_of(self._path) != self._stamp:
-            raise _native.Error(
-                f"{self._path} has changed since the session began; start a new one"
+        with self._files.copies() as copies:
+            return load_copies(
+                self._files.path, copies, build.shapes, build.ranges, max_extent=build.max_extent
             )
-        return load(self._path, build.shapes, dims=build.ranges, max_extent=build.max_extent)
 
     def _compiled(self, build: _Build) -> Module:
-        def make() -> tuple[Module, list[str]]:
-            model = self._load(build)
-            with _passes():
-                return self._compile(model), [*map(os.fsdecode, model._handle.data_files())]
+        def make() -> Module:
+            # A context of the caller's is no part of the key.
+            with PassContext():
+                return self._compile(self._load(build))
 
-        if self._has_own_operators:
-            return make()[0]
-        return self._cache.get(self._key(build), self._path.parent, make)
+        return make() if self._has_own_operators else self._cache.get(self._key(build), make)
 
     def _compile(self, model: Model) -> Module:
         database = self._database if self._database.path.exists() else None
