@@ -7,6 +7,21 @@
 #include "database/schema.h"
 
 namespace hone {
+namespace {
+
+/// An export drops the folder of a model, which must not make one result two.
+bool storeOnce(Connection& connection, std::string_view table, const std::string& structureKey,
+               const Json& result) {
+  const std::string state = printJson(result);
+  return connection.change(
+             fmt::format("INSERT INTO {0} SELECT ?1, ?2, ?3 WHERE NOT EXISTS (SELECT * FROM {0} "
+                         "WHERE id = ?1 OR structure_key = ?2 AND "
+                         "json_remove(state, '$.model') = json_remove(?3, '$.model'))",
+                         table),
+             {stableHash(state), structureKey, state}) > 0;
+}
+
+}  // namespace
 
 Database::Database(const std::string& path, Mode mode)
     : connection_(openDatabase(path, mode == Mode::Write)) {}
@@ -79,15 +94,11 @@ bool Database::store(const Job& job) {
 }
 
 bool Database::store(const ParetoFront& front) {
-  const std::string state = printJson(toJson(front));
-  return connection_.change("INSERT INTO fronts VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                            {stableHash(state), front.keys.structure, state}) > 0;
+  return storeOnce(connection_, "fronts", front.keys.structure, toJson(front));
 }
 
 bool Database::store(const Grouping& grouping) {
-  const std::string state = printJson(toJson(grouping));
-  return connection_.change("INSERT INTO groupings VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                            {stableHash(state), grouping.structureKey, state}) > 0;
+  return storeOnce(connection_, "groupings", grouping.structureKey, toJson(grouping));
 }
 
 void Database::revoke(const std::string& workloadKey, const Target& target, const std::string& id,

@@ -49,7 +49,7 @@ void checkControlOperands(const Graph& graph, const Node& node) {
   if (node.op == "collect")
     require(typeOf(2) == TensorType{DType::Int64, {}}, "a row's number must be one int64");
   if (node.op == "measure") {
-    require(typeOf(0).dtype == DType::Int64 && isAtMost(1, typeOf(0).dims().product()) &&
+    require(typeOf(0).dtype == DType::Int64 && typeOf(0).elements() > 0 &&
                 node.attrs.dims("extent")[0].asSymbol(),
             "a measure takes at least one int64, and one dimension");
   }

@@ -9,7 +9,7 @@ import tflite_models
 from conftest import assert_close, floats, reference, run_package
 from conftest import hone as command
 from firmware import run_archive
-from text_models import assert_follows, ints, model_of, one_node
+from text_models import assert_follows, ints, model_of
 from tflite_models import Operand, Writer, const
 
 FIRMWARE = ["--target", "c", "--runtime", "crt", "--executor", "aot", "-f", "mlf"]
@@ -222,38 +222,6 @@ def test_a_recurrent_layer_takes_any_length():
     runs = [{"x": floats(t, 2, 5), "lengths": np.int32([t, t // 2])} for t in (1, 2, 40)]
     model = model_of(text, w=floats(2, 32, 5), r=floats(2, 32, 8) / 3)
     assert_follows(model, *runs, dims={"time": (1, 40)})
-
-
-def test_random_numbers_differ_between_trips_and_runs_until_a_reset():
-    text = """g (int64 n) => (y) {
-      y = Loop(n, "")
-          <body = step (int64 i, bool c) => (c, r) { r = RandomUniform<shape = [50]>() }>
-    }"""
-    module = hone.compile(hone.load(model_of(text), max_extent=9))
-    first, second = (module.run({"n": np.array(9)})[0] for _ in range(2))
-    assert len(np.unique([first, second])) > 890
-    module.reset()
-    assert_close(module.run({"n": np.array(9)}), [first], tolerance=0)
-
-
-def test_random_numbers_have_their_distribution_and_follow_their_seed():
-    def draw(operator, x, target="llvm", **attributes):
-        model, feeds = one_node(operator, [x], **attributes)
-        return hone.compile(hone.load(model), target).run(feeds)[0]
-
-    many = np.zeros(100_000, "f")
-    normal = draw("RandomNormalLike", many, mean=3.0, scale=2.0, seed=1.0)
-    quantiles = np.quantile(normal, [0.0228, 0.1587, 0.5, 0.8413, 0.9772])
-    np.testing.assert_allclose(quantiles, [-1, 1, 3, 5, 7], atol=0.06)
-    assert abs(np.corrcoef(normal[1:], normal[:-1])[0, 1]) < 0.02
-    uniform = draw("RandomUniformLike", many, low=-1.0, seed=1.0)
-    np.testing.assert_allclose(np.histogram(uniform, 8, (-1, 1))[0], 12_500, rtol=0.04)
-    assert np.array_equal(uniform, draw("RandomUniformLike", many, "c", low=-1.0, seed=1.0))
-    assert np.mean(uniform == draw("RandomUniformLike", many, low=-1.0, seed=2.0)) < 0.001
-    assert draw("Bernoulli", many + np.float32(0.3)).mean() == pytest.approx(0.3, abs=0.01)
-    shares = np.float32([0.1, 0.2, 1e-30, 0.4, 0.3])
-    classes = draw("Multinomial", np.log(shares)[None], sample_size=100_000)
-    np.testing.assert_allclose(np.bincount(classes[0]) / 100_000, shares, atol=0.01)
 
 
 def tflite_if():

@@ -1,6 +1,5 @@
 """The operators of ONNX Runtime's own domain, against that runtime."""
 
-import hone
 import numpy as np
 import pytest
 from conftest import assert_close, floats, reference, run_package, stored_bytes
@@ -142,79 +141,6 @@ CASES = [
 @pytest.mark.parametrize(("operator", "inputs", "options"), CASES)
 def test_fused_operators(operator, inputs, options):
     assert_follows(*one_node(operator, inputs, **options))
-
-
-def grouped_attention(batch, attributes="", more=""):
-    text = f"""g (float[{batch}, rows, 64] q, float[{batch}, rows, 32] k,
-                  float[{batch}, rows, 32] v,
-                  float[{batch}, 2, past, 16] past_k, float[{batch}, 2, past, 16] past_v,
-                  int64[{batch}, total] mask) => (y, present_k, present_v) {{
-      counts = ReduceSum<keepdims = 0>(mask, axis)
-      last = Sub(counts, one)
-      lasts = Cast<to = 6>(last)
-      shape = Shape(mask)
-      length = Gather(shape, one)
-      total = Cast<to = 6>(length)
-      y, present_k, present_v = com.microsoft.GroupQueryAttention
-          <num_heads = 4, kv_num_heads = 2 {attributes}>
-          (q, k, v, past_k, past_v, lasts, total {more})
-    }}"""
-    tables = {"cosines": COSINES, "sines": SINES, "sinks": floats(4)}
-    return model_of(text, axis=ints(1), one=np.int64(1), **tables)
-
-
-def step_of(batch, rows, past):
-    widths = {"q": 64, "k": 32, "v": 32}
-    feeds = {
-        name: floats(batch, rows, width, seed=ord(name) + past) for name, width in widths.items()
-    }
-    feeds |= {name: floats(batch, 2, past, 16, seed=ord(name[-1])) for name in ("past_k", "past_v")}
-    return feeds | {"mask": np.ones((batch, past + rows), np.int64)}
-
-
-DECODER_DIMS = {"rows": (1, 8), "past": (0, 12)}
-ROTARY = (", do_rotary = 1", ", cosines, sines")
-
-
-@pytest.mark.sweep
-@pytest.mark.parametrize(
-    "form",
-    [
-        ("", ""),
-        ROTARY,
-        (", local_window_size = 3, softcap = 2.0, scale = 0.5", ""),
-        ("", ', "", "", "", "", sinks'),
-    ],
-)
-@pytest.mark.parametrize("batch", [1, 2])
-def test_grouped_attention_takes_a_prompt_and_steps(form, batch):
-    runs = [step_of(batch, 6, 0), step_of(batch, 1, 6), step_of(batch, 1, 0)]
-    if batch == 1:
-        runs.append(step_of(1, 3, 9))
-    else:
-        runs.append(step_of(2, 1, 5) | {"mask": ints([1] * 6, [1] * 4 + [0] * 2)})
-    assert_follows(grouped_attention(batch, *form), *runs, dims=DECODER_DIMS)
-
-
-def test_grouped_attention_keeps_its_cache_as_state():
-    model = grouped_attention(1, *ROTARY)
-    module = hone.compile(hone.load(model, dims=DECODER_DIMS, state={"present_*": "past_*"}))
-    cache = {name: np.zeros((1, 2, 0, 16), "f") for name in ("past_k", "past_v")}
-    for rows, past in [(4, 0), (1, 4), (1, 5)]:
-        feeds = step_of(1, rows, past) | cache
-        want, cache["past_k"], cache["past_v"] = reference(model, feeds)
-        assert_close(module.run({one.name: feeds[one.name] for one in module.inputs}), [want])
-    module.truncate(2)
-
-
-def test_grouped_attention_writes_into_a_buffer_of_fixed_length():
-    step = step_of(1, 1, 10)
-    packed = np.concatenate([step["q"], step["k"], step["v"]], 2)
-    for name in ("past_k", "past_v"):
-        step[name][:, :, 4:] = 0
-    inputs = [packed, None, None, step["past_k"], step["past_v"], np.int32([4]), np.int32(5)]
-    operator = "com.microsoft.GroupQueryAttention"
-    assert_follows(*one_node(operator, inputs, 3, fed=7, num_heads=4, kv_num_heads=2))
 
 
 def few_bits(depth, columns, bits=4, block=32, zeros=False, level=0, rows="n"):

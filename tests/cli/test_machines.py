@@ -27,10 +27,10 @@ int sched_getaffinity(pid_t pid, size_t size, cpu_set_t* set) {
   for (int cpu = 0; cpu < 8; ++cpu) CPU_SET_S(cpu, size, set);
   return 0;
 }
-FILE* fopen64(const char* path, const char* mode) {
+FILE* fopen(const char* path, const char* mode) {
   if (!strcmp(path, "/proc/self/cgroup")) path = "cgroup";
   if (!strcmp(path, "/proc/self/mountinfo")) path = "mountinfo";
-  return ((FILE* (*)(const char*, const char*))dlsym(RTLD_NEXT, "fopen64"))(path, mode);
+  return ((FILE* (*)(const char*, const char*))dlsym(RTLD_NEXT, "fopen"))(path, mode);
 }
 """
 
@@ -49,6 +49,14 @@ VERSION_1 = (
 )
 
 
+def write_groups(layout, files):
+    Path("cgroup").write_text(layout[0])
+    Path("mountinfo").write_text(layout[1].format(Path("groups").absolute()))
+    for name, text in files.items():
+        Path("groups", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("groups", name).write_text(text + "\n")
+
+
 @pytest.mark.parametrize(
     ("layout", "files", "cores"),
     [
@@ -59,14 +67,34 @@ VERSION_1 = (
         (VERSION_1, {"app/cpu.cfs_quota_us": "200000", "app/cpu.cfs_period_us": "100000"}, 2),
     ],
 )
-def test_the_default_cores_keep_to_the_quota(container, tmp_path, layout, files, cores):
-    Path("cgroup").write_text(layout[0])
-    Path("mountinfo").write_text(layout[1].format(tmp_path / "groups"))
-    for name, text in files.items():
-        Path("groups", name).parent.mkdir(parents=True, exist_ok=True)
-        Path("groups", name).write_text(text + "\n")
+def test_the_default_cores_keep_to_the_quota(container, layout, files, cores):
+    write_groups(layout, files)
     printed = subprocess.check_output([HONE, "compile", "--print-config"], env=container, text=True)
     assert f"-num-cores={cores}," in printed
+
+
+THREAD_COUNTER = r"""
+#include <glob.h>
+#include <stdlib.h>
+#include "mod.h"
+static float x[3 * 17 * 13], y[10];
+int main(int argc, char** argv) {
+  hone_net_model* model;
+  glob_t threads;
+  if (hone_net_create("mod.params", atoi(argv[1]), &model)) return 100;
+  if (hone_net_run(model, (const void*[]){x}, (void*[]){y})) return 101;
+  return glob("/proc/self/task/*", 0, NULL, &threads) ? 102 : (int)threads.gl_pathc;
+}
+"""
+
+
+def test_a_package_keeps_to_the_quota_of_where_it_runs(cnn, container):
+    build_client(cnn[0], "--target", "llvm -num-cores=6")
+    Path("counter.c").write_text(THREAD_COUNTER)
+    subprocess.run(["cc", "counter.c", "./mod.so", "-o", "counter"], check=True)
+    for quota, asked, started in [("max", 0, 6), (200000, 0, 2), (300000, 5, 3), (300000, 1, 1)]:
+        write_groups(VERSION_2, {"pod/cpu.max": f"{quota} 100000"})
+        assert subprocess.run(["./counter", str(asked)], env=container).returncode == started
 
 
 @pytest.mark.parametrize(
@@ -103,16 +131,17 @@ def test_a_64_bit_cpu_that_calls_itself_an_athlon(cnn):
     assert_close(run_package("module.tar", cnn[1]), reference(*cnn))
 
 
-def test_a_folder_that_allows_no_programs_is_named(cnn, tmp_path):
+def test_the_temporary_folder_need_not_allow_programs(cnn, tmp_path):
     Path("tmp").mkdir()
     mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o noexec none tmp && exec "$@"', "sh"]
     if not shutil.which("unshare") or subprocess.run([*mount, "true"]).returncode:
         pytest.skip("needs a mount namespace")
     hone("compile", cnn[0])
     environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
-    command = [*mount, HONE, "run", "module.tar"]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 4 and "mounted noexec; set TMPDIR" in result.stderr
+    np.savez("x.npz", **cnn[1])
+    command = [*mount, HONE, "run", "module.tar", "-i", "x.npz", "-o", "y.npz"]
+    subprocess.run(command, env=environment, check=True)
+    assert_close([np.load("y.npz")["output_0"]], reference(*cnn))
 
 
 @pytest.mark.parametrize("words", [["--version"], ["--help"], ["completion", "bash"]])

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import hone as api
 import numpy as np
+import onnx
 import pytest
 from conftest import (
     assert_close,
@@ -16,6 +18,7 @@ from conftest import (
     save_model,
 )
 from onnx.helper import make_node
+from text_models import assert_follows, ints, model_of, one_node
 
 
 def run(model, inputs, *flags):
@@ -85,12 +88,6 @@ def test_batch_norm_of_a_vector():
     constants = {name: np.float32([x]) for name, x in zip("sbmv", [2, 1, 0.5, 4], strict=True)}
     node, inputs = make_node("BatchNormalization", "xsbmv", "y"), {"x": floats(5)}
     assert_matches_reference(save_model("m.onnx", [node], inputs, constants), inputs)
-
-
-def test_a_range_of_large_integers():
-    constants = {"a": np.int64(2**60 + 1), "b": np.int64(2**60 + 8), "c": np.int64(3)}
-    model = save_model("m.onnx", [make_node("Range", "abc", "y")], {}, constants)
-    assert run(model, {})[0].tolist() == list(range(2**60 + 1, 2**60 + 8, 3))
 
 
 @pytest.mark.sweep
@@ -175,3 +172,65 @@ def test_the_suggested_flag_leaves_a_formula_to_follow():
 def test_the_mask_of_a_decoder_from_optimum_covers_all_new_tokens():
     model = with_mask("past_sequence_length + 1", ("sequence_length", "past_sequence_length"))
     assert extent_of_mask(model, "t:[1,2] c:[1,5]") == 7
+
+
+@pytest.mark.parametrize(
+    "bounds", [(2**60 + 1, 2**60 + 8, 3), (2**62, -(2**62) - 1, -(2**61)), (5, 5, 1)]
+)
+@pytest.mark.parametrize("fed", [0, 3])
+def test_a_range_of_large_integers(bounds, fed):
+    model, feeds = one_node("Range", np.int64(bounds), fed=fed)
+    module = api.compile(api.load(model, max_extent=8))
+    assert_close(module.run(feeds), [ints(*range(*bounds))])
+
+
+def test_the_mean_of_large_integers():
+    x = ints([2**62, 2**62 + 2, 2**62 + 7], [-7, 1, 1])
+    model, feeds = one_node("ReduceMean", [x, ints(1)])
+    assert_close(api.compile(api.load(model)).run(feeds), [ints([2**62 + 3], [-1])])
+
+
+@pytest.mark.parametrize("trips", [1, 2, 3])
+def test_two_sequences_may_change_places(trips):
+    text = """g (float[2] x) => (y, z) {
+      empty = SequenceEmpty()
+      first, second = Loop(trips, "", empty, empty) <body = trip (
+          int64 i, bool on, seq(float[2]) a, seq(float[2]) b) => (on, more_b, more_a) {
+        real = Cast<to = 1>(i)
+        up = Add(x, real)
+        down = Neg(up)
+        more_a = SequenceInsert(a, up)
+        more_b = SequenceInsert(b, down)
+      }>
+      y = ConcatFromSequence<axis = 0>(first)
+      z = ConcatFromSequence<axis = 0>(second)
+    }"""
+    assert_follows(model_of(text, trips=np.int64(trips)), {"x": floats(2)})
+
+
+def test_unpooling_to_the_shape_that_was_pooled():
+    text = """g (float[1, 2, 5, 7] x) => (y) {
+      most, where = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+      shape = Shape(x)
+      y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(most, where, shape)
+    }"""
+    assert_follows(model_of(text), {"x": floats(1, 2, 5, 7)})
+
+
+@pytest.mark.parametrize(
+    "kind", ["BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"]
+)
+def test_weights_of_narrow_floats(kind):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    stored = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+    model = model_of("g (float x) => (y) { real = Cast<to = 1>(w)  y = Mul(real, x) }", w=stored)
+    (got,) = api.compile(api.load(model)).run({"x": np.float32(1)})
+    np.testing.assert_array_equal(got, stored.astype(np.float32))
+
+
+def test_a_label_is_looked_up():
+    text = "g (int64[3, 1] best) => (y) { y = ai.onnx.ml.ArrayFeatureExtractor(labels, best) }"
+    model = onnx.load(model_of(text, labels=ints(10, 20, 30, 40)))
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    onnx.save(model, "m.onnx")
+    assert_follows("m.onnx", {"best": ints([3], [0], [3])})

@@ -43,10 +43,17 @@ def of_type(kind, entries):
 @each_database
 def test_nothing_is_lost_or_doubled(stored, export):
     database, whole = shutil.copyfile(stored, "t.db"), entries_in(export)
+    for entry in whole:
+        if "model" in entry:
+            entry["model"] = Path(entry["model"]).name
+        if "/" in entry.get("stop_cause", ""):
+            entry["stop_cause"] = "a cause that names a path"
     assert export_of(database) == whole
     (result,) = hone_json("db", "import", export, "-o", "imported.db")["files"]
     assert (result["skipped"], export_of("imported.db")) == ({}, whole)
     assert hone_json("db", "merge", "imported.db", "-o", database)["added"] == 0
+    hone("db", "export", database, "-o", "again.jsonl")
+    hone("db", "import", "again.jsonl", "-o", database)
     assert export_of(database) == whole
 
 

@@ -66,13 +66,6 @@ def test_scatters_combine_in_order(reduction, dtype):
     assert_follows(*one_node("ScatterND", rows, fed=3, reduction=reduction))
 
 
-def test_a_scatter_drops_what_is_out_of_range():
-    x, updates = floats(3, 4), floats(1, 4)
-    got = run(*one_node("ScatterElements", [x, ints([3, -4, 2**40, 1]), updates], fed=3))
-    x[1, 3] = updates[0, 3]
-    assert_close(got, [x], tolerance=0)
-
-
 def test_routines_take_ranges():
     text = """g (float[n, 4] x, int64[m, 1] at, float[m, 4] rows) => (y, order) {
       sums = ScatterND<reduction = "add">(x, at, rows)

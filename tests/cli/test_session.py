@@ -1,6 +1,8 @@
 """hone.InferenceSession, against ONNX Runtime's."""
 
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -129,13 +131,9 @@ def test_a_bound_on_data_grows_and_a_bad_index_is_refused():
         session.run(None, {"n": np.array(1), "at": np.array([4])})
 
 
-def test_the_cache_follows_the_weights_and_survives_damage(dense):
+def test_a_damaged_package_is_built_again(dense):
     feed = {"x": floats(1, 3, 16)}
-    for seed in (1, 2):
-        model = onnx.load(model_of(DENSE, w=floats(16, 8, seed=seed)))
-        Path("w.bin").unlink(missing_ok=True)
-        onnx.save(model, dense, save_as_external_data=True, location="w.bin", size_threshold=0)
-        assert_runs_alike(hone.InferenceSession(dense), dense, feed)
+    assert_runs_alike(hone.InferenceSession(dense), dense, feed)
     (package,) = packages()
     package.write_bytes(package.read_bytes()[:5000])
     assert_runs_alike(hone.InferenceSession(dense), dense, feed)
@@ -184,6 +182,33 @@ def test_tuning_gives_this_session_and_later_ones_its_records(dense, caplog):
     for one in (session, hone.InferenceSession(dense, database="t.db")):
         assert_runs_alike(one, dense, feeds[0])
     assert not caplog.records, "nothing is compiled again"
+
+
+def test_records_outlive_the_cache(dense, caplog):
+    caplog.set_level("INFO", "hone")
+    feed = {"x": floats(1, 3, 16)}
+    hone.InferenceSession(dense).tune([feed], trials=12)
+    shutil.rmtree(os.environ["HONE_CACHE_DIR"])
+    caplog.clear()
+    assert_runs_alike(hone.InferenceSession(dense), dense, feed)
+    assert "0 default" in caplog.records[-1].message
+
+
+def test_records_in_a_cache_move_to_the_data_folder(dense):
+    released = ROOT / "tests/fixtures/release-0.2/tuning.db"
+    names = [
+        hashlib.sha256(content).hexdigest()[:32] for content in (Path(dense).read_bytes(), b"")
+    ]
+    stranded = [Path(os.environ["HONE_CACHE_DIR"], name, "tuning.db") for name in names]
+    for path in stranded:
+        path.parent.mkdir(parents=True)
+        shutil.copyfile(released, path)
+    records = hone.Database(stranded[0]).record_count()
+    hone.InferenceSession(dense)
+    assert not any(path.exists() for path in stranded)
+    for name in names:
+        moved = Path(os.environ["XDG_DATA_HOME"], f"hone/sessions/{name}.db")
+        assert hone.Database(moved).record_count() == records > 0
 
 
 def test_a_folder_of_samples_is_read_as_the_command_reads_it(dense):

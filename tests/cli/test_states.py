@@ -8,6 +8,7 @@ from conftest import assert_close, error_of, floats, reference, save_model
 from conftest import hone as command
 from firmware import INVOKE, run_archive
 from sequences import DECODER_FLAGS, WIDTH, decode, decoder, node
+from text_models import ints, model_of
 from tflite_models import Operand, Writer, const
 
 
@@ -55,6 +56,65 @@ def test_a_full_cache_is_an_error_that_loses_nothing(package):
     assert_close(module.run({"x": steps[2]}), decode("decoder.onnx", steps)[2])
 
 
+def test_truncate_takes_a_running_sum_back_or_refuses():
+    model = model_of("""g (float[1, 4] x, float[n, 4] rows, float[1, 4] sum) => (y, all, next) {
+      all = Concat<axis = 0>(rows, x)
+      next = Add(sum, x)
+      y = Add(all, next)
+    }""")
+    module = hone.compile(
+        hone.load(model, dims={"n": (0, 8)}, state={"all": "rows", "next": "sum"})
+    )
+    xs = floats(3, 4)
+
+    def step(number):
+        seen = xs[: number + 1]
+        assert_close(module.run({"x": seen[-1:]}), [seen + seen.sum(0)])
+
+    step(0), step(1)
+    module.truncate(2)
+    with pytest.raises(hone.Error, match="reset"):
+        module.truncate(1)
+    step(2)
+    module.truncate(0)
+    step(0)
+
+
+@pytest.mark.parametrize(
+    ("view", "answer"),
+    [
+        ("Identity(all)", lambda rows: rows),
+        ("Reshape(all, flat)", np.ravel),
+        ("Unsqueeze(all, flat)", lambda rows: rows[..., None]),
+        ("Slice(all, flat, far)", lambda rows: rows[-1:]),
+        ("Identity(rows)", lambda rows: rows[:-1]),
+    ],
+)
+def test_an_output_may_be_a_cache_or_a_view_of_one(view, answer):
+    text = f"""g (float[1, 4] x, float[n, 4] rows) => (y, all, z) {{
+      all = Concat<axis = 0>(rows, x)
+      y = {view}
+      z = {view}
+    }}"""
+    model = model_of(text, flat=ints(-1), far=ints(99))
+    module = hone.compile(hone.load(model, dims={"n": (0, 8)}, state={"all": "rows"}))
+    xs = floats(4, 4)
+    for number in range(4):
+        assert_close(module.run({"x": xs[number, None]}), [answer(xs[: number + 1])] * 2, 0)
+
+
+def test_one_tensor_may_feed_two_states():
+    model = model_of("""g (float[4] x, float[4] a, float[4] b) => (y, next) {
+      both = Add(a, b)
+      next = Add(both, x)
+      y = Identity(next)
+    }""")
+    command("compile", model, "--state", "next=a", "--state", "next=b")
+    module, x = hone.load_module("module.tar"), floats(4)
+    for times in (1, 3, 7):
+        assert_close(module.run({"x": x}), [x * times])
+
+
 def recurrent_cell():
     nodes = [
         node("MatMul", ["h", "w"], ["mixed"]),
@@ -89,7 +149,7 @@ def test_a_state_of_fixed_size_is_replaced(target):
 
 
 @pytest.mark.parametrize("runtime", ["cpp", "crt"])
-def test_tflite_variable_tensors_are_kept_on_request(runtime):
+def test_tflite_variable_tensors_are_kept_unless_that_is_turned_off(runtime):
     writer = Writer()
     weights = [const(floats(8, 8, seed=seed) / 3) for seed in range(2)]
     state = Operand(np.zeros((1, 8), np.float32), variable=True)
@@ -105,11 +165,16 @@ def test_tflite_variable_tensors_are_kept_on_request(runtime):
         wants.append([interpreter.get_tensor(interpreter.get_output_details()[0]["index"])])
     assert not np.allclose(wants[0], wants[1])
 
-    keeping = hone.compile(hone.load(path, keep_variables=True), "c", runtime=runtime)
-    forgetting = hone.compile(hone.load(path))
+    keeping = hone.compile(hone.load(path), "c", runtime=runtime)
+    command("compile", path, "--no-keep-variables")
+    forgetting = [
+        hone.load_module("module.tar"),
+        hone.compile(hone.load(path, keep_variables=False)),
+    ]
     for want in wants:
         assert_close(keeping.run(feeds), want)
-        assert_close(forgetting.run(feeds), wants[0])
+        for module in forgetting:
+            assert_close(module.run(feeds), wants[0])
     keeping.reset()
     assert_close(keeping.run(feeds), wants[0])
 

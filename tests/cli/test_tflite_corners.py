@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import error_of, floats, hone
+from ai_edge_litert import schema_py_generated as schema
+from conftest import assert_close, error_of, floats, hone, run_package
 from firmware import unpack
 from test_tflite_quantized import write_lstm
-from tflite_models import Writer, assert_matches_reference, const
+from tflite_models import Operand, Writer, assert_matches_reference, const
 
 
 @pytest.mark.parametrize("bounds", [(0, 1, 0.01), (0, 100, 0.001), (3, -2, -0.7)])
@@ -59,3 +60,56 @@ def test_an_integer_lstm_needs_no_tables():
     unpack("module.tar")
     (header,) = Path().rglob("tvmgen_default.h")
     assert int(re.search(r"PARAMS_SIZE (\d+)", header.read_text())[1]) < 4096
+
+
+def run(writer):
+    hone("compile", writer.save())
+    return run_package("module.tar", writer.feeds)
+
+
+def test_a_long_int16_product_does_not_wrap():
+    terms, writer = 80_000, Writer()
+    x = Operand(np.int16([[-32768] * terms, [32767] * terms]), 1.0)
+    weights = const(np.full((2, terms), -127), np.int8, scale=1.0)
+    bias = const([0, 0], np.int64, scale=1.0)
+    writer.op("FULLY_CONNECTED", [x, weights, bias], Operand(np.int16, 2.0**24), "FullyConnected")
+    sums = x.value.astype(np.int64) @ weights.value.T
+    assert_close(run(writer), [np.int16(np.round(sums / 2**24))])
+
+
+@pytest.mark.parametrize("scale", [1e-14, 1e14])
+def test_extreme_scales_saturate_or_vanish(scale):
+    writer = Writer()
+    x, weights = Operand(np.int8([[1], [-3], [0]]), 1.0), const([[1], [-2]], np.int8, scale=1.0)
+    writer.op("FULLY_CONNECTED", [x, weights, None], Operand(np.int8, scale), "FullyConnected")
+    real = x.value @ weights.value.T / scale
+    assert_close(run(writer), [np.int8(np.clip(np.round(real), -128, 127))])
+
+
+def test_a_cast_of_complex_numbers_keeps_their_real_parts():
+    writer = Writer()
+    spectrum = writer.op("RFFT2D", [floats(3, 1, 16), const([1, 16])], np.complex64)
+    writer.op("CAST", [spectrum], np.float32)
+    assert_close(run(writer), [np.float32(np.fft.rfft(writer.feeds["t0"]).real)])
+
+
+def test_a_composite_runs_its_decomposition():
+    writer, x = Writer(), floats(2, 5)
+    writer.op("STABLEHLO_COMPOSITE", [x], np.float32)
+    (operator,) = writer.graph.operators
+    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
+    operator.builtinOptions2 = schema.StableHLOCompositeOptionsT()
+    vars(operator.builtinOptions2).update(name="any.name", decompositionSubgraphIndex=1)
+    writer.begin_subgraph()
+    writer.op("SQUARE", [writer.op("TANH", [x], np.float32)], np.float32)
+    assert_close(run(writer), [np.tanh(x) ** 2])
+
+
+def test_every_operator_of_the_schema_has_a_name():
+    writer = Writer()
+    names = [name for name in vars(schema.BuiltinOperator) if name.startswith("STABLEHLO_")]
+    names.remove("STABLEHLO_COMPOSITE")
+    for name in names:
+        writer.op(name, [floats(2)], np.float32)
+    message = error_of("compile", writer.save())
+    assert [name for name in names if name not in message] == []

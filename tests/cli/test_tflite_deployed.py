@@ -131,7 +131,7 @@ def test_svdf_remembers(quantized):
         weights = [const(floats(6, 10)), const(floats(6, 4)), const(floats(3))]
         inputs = [frames[0], *weights, Operand(np.zeros((2, 24), F), variable=True)]
     writer.op("SVDF", inputs, result, "SVDF", rank=2, fusedActivationFunction=1)
-    module = hone.compile(hone.load(writer.save(), keep_variables=True))
+    module = hone.compile(hone.load(writer.save()))
     interpreter = Interpreter("m.tflite")
     interpreter.allocate_tensors()
     for x in frames:
@@ -152,6 +152,7 @@ def short_layer(weights, channels, axis=0):
     ]
 
 
+POSITIVE = Operand(np.int16(np.geomspace(1, 32767, 500)), 1e-4)
 STRIDES = {"strideW": 1, "strideH": 2}
 POOL = {"kind": "Pool2D", "filterWidth": 2, "filterHeight": 3, **STRIDES}
 
@@ -209,9 +210,19 @@ POOL = {"kind": "Pool2D", "filterWidth": 2, "filterHeight": 3, **STRIDES}
         ("MAX_POOL_2D", [shorts(1, 6, 6, 4)], 1e-4, POOL, 0),
         ("AVERAGE_POOL_2D", [shorts(1, 6, 6, 4)], 1e-4, POOL, 0),
         ("MEAN", [shorts(2, 30), const([1])], 1e-4, {"kind": "Reducer"}, 1),
-        ("LOGISTIC", [shorts(500)], 2**-15, {}, 4),
-        ("TANH", [shorts(500)], 2**-15, {}, 6),
-        ("SOFTMAX", [shorts(5, 20)], 2**-15, {"kind": "Softmax", "beta": 1.0}, 12),
+        ("LOGISTIC", [shorts(500)], 2**-15, {}, 1),
+        ("TANH", [shorts(500)], 2**-15, {}, 2),
+        ("SOFTMAX", [shorts(5, 20)], 2**-15, {"kind": "Softmax", "beta": 1.0}, 0),
+        ("EXP", [shorts(500)], 1e-3, {}, 0),
+        ("LOG", [POSITIVE], 3e-4, {}, 0),
+        ("RSQRT", [POSITIVE], 3e-3, {}, 0),
+        (
+            "RESIZE_BILINEAR",
+            [shorts(1, 3, 4, 2), const([7, 5])],
+            1e-4,
+            {"kind": "ResizeBilinear"},
+            0,
+        ),
     ],
 )
 def test_int16_activations(name, inputs, scale, options, steps):

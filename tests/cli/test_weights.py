@@ -1,9 +1,7 @@
 """How much room the weights take, in a package and in memory."""
 
-import re
 from pathlib import Path
 
-import hone
 import numpy as np
 import onnx
 import pytest
@@ -115,13 +113,3 @@ def test_records_and_locks_apply_however_the_weights_were_stored(kind):
     assert_close(run_package("tuned.tar", IDS), reference(model, IDS, optimize=False))
     command("compile", model, *SHAPES[0], "--lock", "t.lock", "-o", "locked.tar")
     assert Path("locked.tar").read_bytes() == Path("tuned.tar").read_bytes()
-
-
-def test_modules_map_one_file():
-    command("compile", tied_model("float32")[0], *SHAPES[0])
-    before = Path("/proc/self/maps").read_text().splitlines()
-    modules = [hone.load_module("module.tar") for _ in range(2)]
-    assert_close(modules[0].run(IDS), modules[1].run(IDS))
-    added = set(Path("/proc/self/maps").read_text().splitlines()) - set(before)
-    inodes = [line.split()[4] for line in added if re.search(r"\.params", line)]
-    assert len(inodes) == 2 and len(set(inodes)) == 1

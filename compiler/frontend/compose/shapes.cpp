@@ -72,7 +72,8 @@ Values splitInto(const Value& x, int64_t axis, const Dims& sizes) {
   for (const Dim& size : sizes) {
     require(!isAtMost(size, -1) && size.range().lowest <= x.dim(axis).capacity(),
             "a piece of {} does not fit an axis of {}", print(size), print(x.dim(axis)));
-    pieces.push_back(x.slice(axis, first, size));
+    x.builder().requireAtMost(0, size);
+    pieces.push_back(x.slice(axis, first, isAtMost(size, 0) ? 0 : size));
     first = first + size;
   }
   require((first - x.dim(axis)).varies() || first == x.dim(axis), "the pieces add up to {}, not {}",

@@ -117,12 +117,16 @@ Value convertMaxUnpool(OnnxNode& node) {
   for (int axis = 0; axis < spatial; ++axis)
     shape[axis + 2] =
         (shape[axis + 2] - 1) * strides[axis] + window[axis] - pads[axis] - pads[spatial + axis];
+  const Dims wanted = node.has(2) ? node.formulas(2) : shape;
+  require(wanted.size() == shape.size(), "output_shape needs {} values", shape.size());
+  // A MaxPool counts in its own input, which output_shape restores. For indices from outside,
+  // ONNX's reference counts in the shape that the windows cover, and pads that.
+  const Node::Kind source = node[1].node().kind;
+  if (source != Node::Kind::Input && source != Node::Kind::Constant) shape = wanted;
   node.builder.checkIndices(node[1], {shape.product()}, Negatives::Refused);
   Value y = scatterElements(x.like(0).broadcast({shape.product()}), node[1].reshape({-1}),
                             x.reshape({-1}), 0, "")
                 .reshape(shape);
-  const Dims wanted = node.has(2) ? node.formulas(2) : shape;
-  require(wanted.size() == shape.size(), "output_shape needs {} values", shape.size());
   for (int axis = 0; axis < x.rank(); ++axis)
     y = y.pad(axis, 0, wanted[axis] - shape[axis], x.like(0));
   return y;

@@ -48,7 +48,8 @@ class Resizer {
     const DType dtype = node_[0].dtype();
     Value result = mode_ == "nearest" || isFloat(dtype) ? node_[0] : node_[0].cast(DType::Float32);
     Value outside;
-    for (const AxisResize& one : axes()) {
+    const std::vector<AxisResize> all = axes();
+    for (const AxisResize& one : all) {
       if (one.varyingTo) {
         result = resizeAtRunTime(result, one, *one.varyingTo);
         continue;
@@ -64,10 +65,33 @@ class Resizer {
       outside = outside ? maximum(outside, here) : here;
     }
     if (antialias_ && result.dtype() != dtype) result = result.op("round_away");
-    return (outside ? select(outside, extrapolation_, result) : result).cast(dtype);
+    return unlessSameShape(
+        all, (outside ? select(outside, extrapolation_, result) : result).cast(dtype));
   }
 
  private:
+  /// Scales too small to change any extent change nothing, as in ONNX Runtime and PyTorch.
+  Value unlessSameShape(const std::vector<AxisResize>& all, const Value& result) const {
+    Value x = node_[0];
+    const auto shifts = [](const AxisResize& one) { return one.hasScale && one.scale != 1; };
+    const auto differs = [&](const AxisResize& one) {
+      return one.scale < 1 || one.scale >= 2 || isAtMost(x.dim(one.axis) + 1, result.dim(one.axis));
+    };
+    if (transform_ == "tf_crop_and_resize" || std::ranges::none_of(all, shifts) ||
+        std::ranges::any_of(all, differs))
+      return result;
+    Builder& builder = node_.builder;
+    Value isSame = builder.scalar(DType::Bool, 1);
+    for (const AxisResize& one : all) {
+      const Dim from = x.dim(one.axis);
+      const Dim to = result.dim(one.axis);
+      if (from == to) continue;
+      isSame = minimum(isSame, equal(builder.extent(from), builder.extent(to)));
+      x = x.gather(one.axis, minimum(builder.iota(to), builder.extent(from - 1)));
+    }
+    return select(isSame, x, result);
+  }
+
   std::vector<double> listAt(int position) const {
     return node_.has(position) && node_[position].elements() > 0 ? node_.constant(position).reals()
                                                                  : std::vector<double>();

@@ -140,9 +140,9 @@ Window withCeilMode(OnnxNode& node, const Value& x, Window window) {
   if (!node.flag("ceil_mode")) return window;
   for (int axis = 0; axis < window.rank(); ++axis) {
     int64_t& after = window.pads[window.rank() + axis];
-    if (x.dim(axis + 1).varies() && after + window.strides[axis] - 1 < window.span(axis)) {
-      // With so little padding, every window that fits starts within the input.
-      after += window.strides[axis] - 1;
+    if (x.dim(axis + 1).varies()) {
+      // A window that fits in less padding than its span starts within the input.
+      after = std::max(after, std::min(after + window.strides[axis], window.span(axis)) - 1);
       continue;
     }
     const int64_t inputEnd = x.extent(axis + 1) + window.pads[axis];

@@ -28,8 +28,8 @@ def make_records_folder(records: Path) -> None:
         records.parent.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise _native.Error(
-            f"{records.parent}: {error.strerror}; set XDG_DATA_HOME to a folder that you can write, "
-            "or give the session a database"
+            f"{records.parent}: {error.strerror}; set XDG_DATA_HOME to a folder that you can "
+            "write, or give the session a database"
         ) from None
 
 

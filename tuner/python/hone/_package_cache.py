@@ -97,7 +97,7 @@ class PackageCache:
                 self._prune()
             except (OSError, _native.Error) as error:
                 logging.getLogger("hone").warning(
-                    "the package is not kept: %s; set HONE_CACHE_DIR to a folder that you can write",
+                    "the package is not kept: %s; set HONE_CACHE_DIR to a writable folder",
                     error,
                 )
             return module
