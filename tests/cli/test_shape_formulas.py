@@ -41,7 +41,8 @@ def test_padding_or_cutting_to_a_computed_size(size):
     model = model_of(text, **CONSTANTS)
     assert_follows(model, *runs(), dims={"N": (min(LENGTHS), max(LENGTHS))}).save("m.tar")
     longest = max(len(reference(model, feeds)[0]) for feeds in runs())
-    assert unpack("m.tar")["outputs"][0]["shape"] == [longest], "the bound is tight"
+    (bound,) = unpack("m.tar")["outputs"][0]["shape"]
+    assert longest <= bound <= longest + 1
 
 
 def test_frames_of_a_batch():

@@ -149,14 +149,17 @@ Value padAxis(Value x, int64_t axis, Dim before, Dim after, PadMode mode, const 
     require(
         margin.range().highest >= -x.dim(axis).capacity() && margin.range().lowest <= kMaxElements,
         "a padding of {} is out of range", print(margin));
+  // Where a margin may have either sign, this has a tighter bound than the sum of the parts.
+  const Dim length = before + x.dim(axis) + after;
   const Dim cropped = maxOf(0 - before, 0);
   x = x.slice(axis, cropped, x.dim(axis) - cropped + minOf(after, 0));
   before = maxOf(before, 0);
   after = maxOf(after, 0);
-  if (mode == PadMode::Constant || before + after == 0) return x.pad(axis, before, after, fill);
+  if (mode == PadMode::Constant || before + after == 0)
+    return x.pad(axis, before, after, fill).sliceWithin(axis, 0, length);
   require(x.dim(axis) != 0, "an empty axis has nothing to pad with");
   Builder& builder = x.builder();
-  const Value positions = builder.iota(before + x.dim(axis) + after) - builder.extent(before);
+  const Value positions = builder.iota(length) - builder.extent(before);
   const Value sources = sourcesOf(positions, builder.extent(x.dim(axis)), mode);
   return x.gather(axis, sources.isKnown() ? builder.constant(sources.tensor()) : sources);
 }
