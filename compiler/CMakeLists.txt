@@ -3,7 +3,8 @@
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*)
 set(prebuilt_folder ${CMAKE_CURRENT_BINARY_DIR}/runtime)
-set(linked cpu_features executor mapping oldest_math params pool quota shared_params status_text)
+set(linked cpu_features executor mapping oldest_math params pool quota shared_params sites
+  status_text)
 list(TRANSFORM linked APPEND .c OUTPUT_VARIABLE linked_sources)
 list(TRANSFORM linked APPEND .o OUTPUT_VARIABLE prebuilt)
 list(APPEND prebuilt oldest_threads.so)

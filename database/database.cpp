@@ -7,21 +7,6 @@
 #include "database/schema.h"
 
 namespace hone {
-namespace {
-
-/// An export drops the folder of a model, which must not make one result two.
-bool storeOnce(Connection& connection, std::string_view table, const std::string& structureKey,
-               const Json& result) {
-  const std::string state = printJson(result);
-  return connection.change(
-             fmt::format("INSERT INTO {0} SELECT ?1, ?2, ?3 WHERE NOT EXISTS (SELECT * FROM {0} "
-                         "WHERE id = ?1 OR structure_key = ?2 AND "
-                         "json_remove(state, '$.model') = json_remove(?3, '$.model'))",
-                         table),
-             {stableHash(state), structureKey, state}) > 0;
-}
-
-}  // namespace
 
 Database::Database(const std::string& path, Mode mode)
     : connection_(openDatabase(path, mode == Mode::Write)) {}
@@ -94,11 +79,21 @@ bool Database::store(const Job& job) {
 }
 
 bool Database::store(const ParetoFront& front) {
-  return storeOnce(connection_, "fronts", front.keys.structure, toJson(front));
-}
-
-bool Database::store(const Grouping& grouping) {
-  return storeOnce(connection_, "groupings", grouping.structureKey, toJson(grouping));
+  // Its text is no identity, since a job adds to it, and an export drops the model's folder.
+  constexpr std::string_view kSame =
+      "FROM recipes WHERE structure_key = ?2 AND CASE WHEN json_valid(state) THEN "
+      "json_extract(state, '$.job', '$.unix_time') = json_extract(?3, '$.job', '$.unix_time') END";
+  const std::string state = printJson(toJson(front));
+  const std::vector<SqlValue> row{stableHash(state), front.keys.structure, state};
+  connection_.change(fmt::format("DELETE {} AND json_extract(state, '$.search_seconds') < "
+                                 "json_extract(?3, '$.search_seconds')",
+                                 kSame),
+                     row);
+  return connection_.change(
+             fmt::format(
+                 "INSERT OR IGNORE INTO recipes SELECT ?1, ?2, ?3 WHERE NOT EXISTS (SELECT * {})",
+                 kSame),
+             row) > 0;
 }
 
 void Database::revoke(const std::string& workloadKey, const Target& target, const std::string& id,

@@ -74,7 +74,7 @@ class Database {
   void add(const Workload& workload, const Target& target, std::vector<Trial>& trials);
 
   /// Returns whether that changed anything. The content does not depend on the order of the calls:
-  /// a revocation, a better seed and a later state of a job each win.
+  /// a revocation, a better seed and a later state of a job or a front each win.
   bool put(const Entry& entry);
 
   /// Withdraws a winner. Its row stays, so that no merge brings it back.
@@ -117,7 +117,6 @@ class Database {
 
   /// The latest first. All of them, or those of one structure of model.
   std::vector<ParetoFront> fronts(const std::string& structureKey = "");
-  std::vector<Grouping> groupings(const std::string& structureKey = "");  ///< Likewise.
 
   DatabaseStats stats();
 
@@ -141,7 +140,6 @@ class Database {
   bool store(const Seed& seed);
   bool store(const Job& job);
   bool store(const ParetoFront& front);
-  bool store(const Grouping& grouping);
 
   Connection connection_;
   std::string homeHost_ = Provenance::now().host;

@@ -5,8 +5,18 @@
 namespace hone {
 namespace {
 
-constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{
-    "workload", "trial", "seed", "job", "front", "grouping"};
+constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{"workload", "trial",
+                                                                          "seed", "job", "front"};
+/// The type of a front without a budget.
+constexpr std::string_view kGroupingType = "grouping";
+
+/// A field that is left out while it is zero or empty.
+template <class T>
+struct Optional {
+  T& value;
+};
+template <class T>
+Optional(T&) -> Optional<T>;
 
 // One list of names for each structure serves both directions.
 
@@ -101,9 +111,18 @@ void forFields(Job& job, const auto& field) {
   field("tasks", job.tasks);
 }
 
+void forFields(OptionMeasure& option, const auto& field) {
+  field("name", option.name);
+  field("seconds", option.seconds);
+  field("variance", option.variance);
+}
+
 void forFields(PlanLayer& layer, const auto& field) {
   field("site", layer.site);
   field("name", layer.name);
+  field("decides", Optional{layer.decides});
+  field("options", Optional{layer.options});
+  field("probes", Optional{layer.probes});
 }
 
 void forFields(ParetoPoint& point, const auto& field) {
@@ -115,34 +134,37 @@ void forFields(ParetoPoint& point, const auto& field) {
 
 void forFields(ParetoFront& front, const auto& field) {
   field("structure_key", front.keys.structure);
-  field("weights_key", front.keys.weights);
   field("target", front.target);
   field("model", front.model);
   field("job", front.job);
   field("host", front.host);
   field("unix_time", front.unixTime);
-  field("search_seconds", front.searchSeconds);
+  field("search_seconds", Optional{front.searchSeconds});
+  if (!front.hasBudget()) {
+    field("choices", front.grouping);
+    field("contested", front.contested);
+    return;
+  }
+  field("choices", Optional{front.grouping});
+  field("contested", Optional{front.contested});
+  field("grouping_timed", Optional{front.isGroupingTimed});
+  field("weights_key", front.keys.weights);
   field("max_error", front.maxError);
+  field("samples_key", Optional{front.samplesKey});
   field("samples", front.samples);
   field("held_out", front.heldOut);
+  field("probed_samples", Optional{front.probedSamples});
+  field("cut_short", Optional{front.isCutShort});
   field("layers", front.layers);
   field("points", front.points);
-}
-
-void forFields(Grouping& grouping, const auto& field) {
-  field("structure_key", grouping.structureKey);
-  field("target", grouping.target);
-  field("model", grouping.model);
-  field("job", grouping.job);
-  field("host", grouping.host);
-  field("unix_time", grouping.unixTime);
-  field("choices", grouping.choices);
-  field("contested", grouping.contested);
 }
 
 template <class T>
 concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string> ||
                 std::is_same_v<T, std::map<std::string, std::string>>;
+
+template <class T>
+concept IsOptional = requires(T field) { field.value; };
 
 template <class T>
 Json write(T& value) {
@@ -156,7 +178,14 @@ Json write(T& value) {
     return list;
   } else {
     Json object = Json::object();
-    forFields(value, [&](const char* name, auto& field) { object[name] = write(field); });
+    forFields(value, [&](const char* name, auto&& field) {
+      if constexpr (IsOptional<decltype(field)>) {
+        std::remove_reference_t<decltype(field.value)> none{};
+        if (write(field.value) != write(none)) object[name] = write(field.value);
+      } else {
+        object[name] = write(field);
+      }
+    });
     return object;
   }
 }
@@ -172,25 +201,38 @@ void read(const Json& json, T& value) {
     for (const Json& element : json.get_ref<const Json::array_t&>())
       read(element, value.emplace_back());
   } else {
-    forFields(value, [&](const char* name, auto& field) { read(json.at(name), field); });
+    forFields(value, [&](const char* name, auto&& field) {
+      if constexpr (IsOptional<decltype(field)>) {
+        if (json.contains(name)) read(json.at(name), field.value);
+      } else {
+        read(json.at(name), field);
+      }
+    });
   }
 }
 
 }  // namespace
 
 Json toJson(const Entry& entry) {
-  Json json{{"type", kTypes.at(entry.index())}};
+  const ParetoFront* front = std::get_if<ParetoFront>(&entry);
+  Json json{
+      {"type", front != nullptr && !front->hasBudget() ? kGroupingType : kTypes.at(entry.index())}};
   json.update(std::visit([](auto value) { return write(value); }, entry));
   return json;
 }
 
 Entry entryFromJson(const Json& json) {
-  return readingJson([&] {
+  return readingJson([&]() -> Entry {
     const std::string type = json.at("type");
+    if (type == kGroupingType) {
+      ParetoFront front{.isGroupingTimed = true};
+      read(json, front);
+      return front;
+    }
     const auto* found = std::ranges::find(kTypes, type);
     require(found != kTypes.end(), "there is no type {}", quote(type));
-    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(),      Seed(),
-                                                   Job(),      ParetoFront(), Grouping()}
+    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job(),
+                                                   ParetoFront{.maxError = 1}}
                       .at(found - kTypes.begin());
     std::visit([&](auto& value) { read(json, value); }, entry);
     const ParetoFront* front = std::get_if<ParetoFront>(&entry);

@@ -5,7 +5,8 @@
 
 namespace hone {
 
-/// An object whose "type" is workload, trial, seed or job. docs/database.md lists the fields.
+/// An object whose "type" is workload, trial, seed, job, front or grouping. docs/database.md lists
+/// the fields.
 Json toJson(const Entry& entry);
 
 /// Fails with what is missing or mistyped.

@@ -64,7 +64,6 @@ void Database::forEach(const Selection& selection, const std::function<void(cons
     connection_.query("SELECT * FROM seeds ORDER BY 1, 2, 3, 4, 5, 6", {},
                       [&](const SqlRow& row) { visit(rows::seedFrom(row)); });
     for (const ParetoFront& front : fronts()) visit(front);
-    for (const Grouping& grouping : groupings()) visit(grouping);
     if (selection.best > 0) return;
     for (const Job& job : jobs()) visit(job);
   });
@@ -94,8 +93,7 @@ std::vector<std::string> Database::structuralProblems() {
       if (unread > 0) problems.push_back(fmt::format("{} {} cannot be read", unread, table));
     };
     noteUnread("jobs", count(jobs()));
-    noteUnread("fronts", count(fronts()));
-    noteUnread("groupings", count(groupings()));
+    noteUnread("recipes", count(fronts()));
   });
   return problems;
 }

@@ -21,17 +21,6 @@ std::vector<State> statesOf(Connection& connection, const std::string& query,
   return found;
 }
 
-template <class State>
-std::vector<State> latestFirst(Connection& connection, std::string_view table,
-                               const std::string& structureKey) {
-  std::vector<State> found = statesOf<State>(
-      connection,
-      fmt::format("SELECT state FROM {} WHERE ? IN ('', structure_key) ORDER BY id", table),
-      structureKey);
-  std::ranges::stable_sort(found, std::greater(), &State::unixTime);
-  return found;
-}
-
 }  // namespace
 
 std::vector<Trial> Database::best(const std::string& workloadKey, const Target& target, int limit) {
@@ -174,11 +163,11 @@ std::vector<Job> Database::jobs(const std::string& key) {
 }
 
 std::vector<ParetoFront> Database::fronts(const std::string& structureKey) {
-  return latestFirst<ParetoFront>(connection_, "fronts", structureKey);
-}
-
-std::vector<Grouping> Database::groupings(const std::string& structureKey) {
-  return latestFirst<Grouping>(connection_, "groupings", structureKey);
+  std::vector<ParetoFront> found = statesOf<ParetoFront>(
+      connection_, "SELECT state FROM recipes WHERE ? IN ('', structure_key) ORDER BY id",
+      structureKey);
+  std::ranges::stable_sort(found, std::greater(), &ParetoFront::unixTime);
+  return found;
 }
 
 DatabaseStats Database::stats() {
@@ -192,7 +181,7 @@ DatabaseStats Database::stats() {
              .workloads = rowsIn("workloads"),
              .targets = rowsIn("targets"),
              .jobs = rowsIn("jobs"),
-             .fronts = rowsIn("fronts")};
+             .fronts = std::ranges::count_if(fronts(), &ParetoFront::hasBudget)};
     connection_.query("SELECT outcome, host FROM trials", {}, [&](const SqlRow& row) {
       ++stats.outcomes[std::string(nameOf(parseOutcome(row.text(0))))];
       ++stats.hosts[row.text(1)];

@@ -47,7 +47,7 @@ bool ParetoFront::isWellFormed() const {
     return point.seconds > 0 && point.error >= 0 && point.error <= point.leastBudget &&
            point.options.size() == layers.size();
   };
-  return maxError > 0 && !points.empty() && points[0].leastBudget == 0 &&
+  return hasBudget() && probedSamples >= 0 && !points.empty() && points[0].leastBudget == 0 &&
          std::ranges::all_of(points, isSound) &&
          std::ranges::is_sorted(points, {}, &ParetoPoint::leastBudget);
 }

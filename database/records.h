@@ -137,60 +137,69 @@ struct ModelKeys {
   bool operator==(const ModelKeys&) const = default;
 };
 
-struct PlanLayer {
-  std::string site;  ///< As a plan names it.
-  std::string name;  ///< Of its float32 task.
+/// What one arithmetic costs in one layer.
+struct OptionMeasure {
+  std::string name;
+  double seconds = 0;   ///< In one sample; 0 if it has not been timed.
+  double variance = 0;  ///< The square of the error that it alone gives the model's result.
 };
 
-/// A plan that was run on all the samples.
+struct PlanLayer {
+  std::string site;                    ///< As a recipe names it.
+  std::string name;                    ///< Of its float32 task.
+  std::string decides;                 ///< As "a branch", if it must stay exact for that.
+  std::vector<OptionMeasure> options;  ///< The exact one first.
+  int64_t probes = 0;  ///< The weight of its variances; 0 until a sample has shown its error.
+};
+
+/// An arithmetic for each layer, which was run on all the samples.
 struct ParetoPoint {
   double seconds = 0;  ///< The sum of its kernels.
-  double error = 0;    ///< The relative L2 distance of the worst output on the worst sample.
+  double error = 0;    ///< The relative L2 distance of the worst output in the worst run.
   double leastBudget =
       0;  ///< That it serves: its error, with a margin for inputs that were not seen.
   std::vector<std::string> options;  ///< One for each layer.
 };
 
-/// What one job found of the trade between a model's time and its error.
+/// The recipes that one job has found for a model, and what it measured to find them. A job without
+/// an error budget has only a grouping, which holds for any weights.
 struct ParetoFront {
   ModelKeys keys;
   Target target;
   std::string model;
   std::string job;
   std::string host;
-  double unixTime = 0;
-  double searchSeconds = 0;  ///< That it took to find.
-  double maxError = 0;       ///< The budget that the job had.
-  int64_t samples = 0;
-  int64_t heldOut = 0;  ///< Those samples that had no part in the choice for any layer.
+  double unixTime = 0;       ///< When it was first stored.
+  double searchSeconds = 0;  ///< That it has taken so far.
+
+  /// An option for each site that is not left as fused. It serves every point that has the site.
+  std::map<std::string, std::string> grouping;
+  /// Options that the job times again once they are tuned.
+  std::map<std::string, std::string> contested;
+  bool isGroupingTimed = false;
+
+  double maxError = 0;  ///< The budget that the job had.
+  std::string samplesKey;
+  int64_t samples = 0;        ///< That the points were run on.
+  int64_t heldOut = 0;        ///< Those that had no part in the choice for any layer.
+  int64_t probedSamples = 0;  ///< The number of the next sample to probe the layers with.
+  bool isCutShort = false;    ///< It lacks the point for its own budget yet.
   std::vector<PlanLayer> layers;
-  /// The exact plan first. Each further one is faster, and needs a larger budget.
+  /// The exact one first. Each further one is faster, and needs a larger budget.
   std::vector<ParetoPoint> points;
+
+  bool hasBudget() const { return maxError > 0; }
 
   /// The fastest that serves `budget`.
   const ParetoPoint& pointFor(double budget) const;
 
   double speedupOf(const ParetoPoint& point) const { return points[0].seconds / point.seconds; }
 
-  /// Whether it has what the functions above and its readers rely on.
+  /// Whether one with a budget has what the functions above and its readers rely on.
   bool isWellFormed() const;
 };
 
-/// How one job found a model's calls best grouped. It holds for any weights.
-struct Grouping {
-  std::string structureKey;  ///< Of the model as FuseOps leaves it.
-  Target target;
-  std::string model;
-  std::string job;
-  std::string host;
-  double unixTime = 0;
-  std::map<std::string, std::string>
-      choices;  ///< An option for each site that is not left as fused.
-  std::map<std::string, std::string>
-      contested;  ///< Options that the job times again once they are tuned.
-};
-
 /// Whatever a database holds. A workload comes before its records.
-using Entry = std::variant<Workload, Record, Seed, Job, ParetoFront, Grouping>;
+using Entry = std::variant<Workload, Record, Seed, Job, ParetoFront>;
 
 }  // namespace hone

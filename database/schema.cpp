@@ -90,7 +90,13 @@ CREATE TABLE jobs (
   id TEXT NOT NULL PRIMARY KEY,
   structure_key TEXT NOT NULL,
   state TEXT NOT NULL
-))"};
+))",
+                                 R"(CREATE TABLE recipes (
+  id TEXT NOT NULL PRIMARY KEY,
+  structure_key TEXT NOT NULL,
+  state TEXT NOT NULL
+);INSERT INTO recipes SELECT * FROM fronts UNION ALL SELECT * FROM groupings
+;DROP TABLE fronts;DROP TABLE groupings)"};
 
 constexpr std::string_view kSqliteMagic("SQLite format 3\0", 16);
 constexpr const char* kForeign =
@@ -164,18 +170,22 @@ void migrate(Connection& connection, Migrations steps) {
   });
 }
 
-/// Spares a reader the copy of a large file, if all that it lacks is tables, which would be empty.
+/// Spares a reader the copy of a large file, if the scripts only make new tables and drop old ones.
 bool lendTables(Connection& reader, Migrations missing) {
   constexpr std::string_view kCreate = "CREATE TABLE ";
-  const auto addsTable = [&](std::string_view script) {
-    return script.starts_with(kCreate) && script.find(';') == std::string_view::npos;
-  };
-  if (!std::ranges::all_of(missing, addsTable)) return false;
-  for (const std::string_view script : missing) {
-    reader.runScript(
-        fmt::format("PRAGMA query_only = OFF; CREATE TEMP TABLE {}; PRAGMA query_only = ON",
-                    script.substr(kCreate.size())));
+  std::string lending;
+  for (const char* script : missing) {
+    for (const std::string& statement : split(script, ";")) {
+      if (statement.starts_with(kCreate)) {
+        lending += "CREATE TEMP TABLE " + statement.substr(kCreate.size()) + ";";
+      } else if (statement.starts_with("INSERT INTO ")) {
+        lending += statement + ";";
+      } else if (!statement.starts_with("DROP TABLE ")) {
+        return false;
+      }
+    }
   }
+  reader.runScript("PRAGMA query_only = OFF;" + lending + "PRAGMA query_only = ON");
   return true;
 }
 

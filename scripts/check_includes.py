@@ -15,7 +15,7 @@ LAYERS = """
     compiler/executable compiler/package compiler/driver
     extract database costmodel
     search/rules search search/strategies search/graph
-    tuner/worker tuner/device tuner/measure tuner/apply tuner/accuracy tuner/task tuner/job
+    tuner/worker tuner/device tuner/measure tuner/apply tuner/task tuner/job tuner/recipe
     tuner/fleet tuner/report tuner/session
     tuner/api/hone tuner/api tuner/cli tuner/python
 """.split()  # noqa: SIM905
@@ -24,7 +24,7 @@ TOP_FOLDERS = {layer.split("/")[0] for layer in LAYERS}
 FRONT_ENDS = {"tuner/api", "tuner/cli", "tuner/python"}
 BEHIND_THE_SESSION = {
     *("compiler/executable", "compiler/driver"),
-    *("tuner/measure", "tuner/apply", "tuner/accuracy", "tuner/task", "tuner/job"),
+    *("tuner/measure", "tuner/apply", "tuner/task", "tuner/job", "tuner/recipe"),
 }
 SHIPPED_RUNTIME = "compiler/runtime"
 PROJECT_INCLUDE = re.compile(r'\s*#\s*include\s*["<]([\w/.]+)[">]')

@@ -66,8 +66,7 @@ SearchSpace::SearchSpace(const Graph& function, Target target, bool followsLeade
   const auto isWeight = [&](int id) { return program_[id].source == Stage::Source::Constant; };
   if (!sharesWeights_ || !followsLeader || std::ranges::none_of(operands, isWeight)) return;
 
-  const SearchSpace leader(*bucketsOf(std::make_shared<const Graph>(function))[0],
-                           leaderOf(target_), false);
+  const SearchSpace leader(*bucketsOf(std::make_shared<const Graph>(function))[0], target_, false);
   Sampler sampler;
   Result<Candidate> led = attempt([&] { return leader.draft(sampler); });
   if (led) leader_ = {led->trace, sampler.pins(), describeWeights(*led)};
@@ -82,7 +81,7 @@ Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
     candidate.kernel = std::move(*lower(candidate.schedule));
   }
   require(!leader_ || describeWeights(candidate) == leader_->weights, ErrorKind::Unsupported,
-          "it stores the weights in another layout than the variants share");
+          "it stores the weights in another layout than its buckets and variants share");
   return candidate;
 }
 

@@ -38,8 +38,9 @@ struct Customs {
 /// The schedules that the rules allow for one program on one target. Thread-safe without customs.
 ///
 /// Where extents vary, the rules and the cost model see the function at its point, and each step is
-/// applied to the function that is built too. All the buckets of a function, on all the variants
-/// of a target, read one copy of its weights, so they must store them as its *leader* does.
+/// applied to the function that is built too. All the buckets of a function read one copy of its
+/// weights, so they must store them as their *leader* does: the default schedule of the first. So
+/// must a target's variants, which then share all weights that their instructions let them.
 class SearchSpace {
  public:
   SearchSpace(Program program, Target target)

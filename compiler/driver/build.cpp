@@ -143,7 +143,10 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
   const std::shared_ptr<const UnnamedFile> params = UnnamedFile::inTempFolder();
   const std::vector<Executable> executables =
       makeExecutables(model.module, variants,
-                      {.params = *params, .externalPrefix = prefix, .holdsOwnScratch = isStatic});
+                      {.params = *params,
+                       .externalPrefix = prefix,
+                       .holdsOwnScratch = isStatic,
+                       .instrumentation = options.instrumentation});
   const Executable& executable = executables[0];
   manifest.workspaceBytes =
       isStatic ? staticWorkspaceBytes(executable)
@@ -165,7 +168,8 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
   return {{std::move(manifest), std::move(members)},
           {std::string(RuntimeModule::kHost),
            target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
-           target.isC() ? kernelSource(executable) : ""}};
+           target.isC() ? kernelSource(executable) : ""},
+          executable.calls};
 }
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compiler/driver/build_config.h"
+#include "compiler/executable/executable.h"
 #include "compiler/package/package.h"
 #include "compiler/schedule/trace.h"
 
@@ -16,11 +17,13 @@ struct PackageOptions {
   std::string moduleName = "default";
   PackageFormat format = PackageFormat::SharedLibrary;
   std::string tasks = "[]";  ///< For the manifest.
+  Instrumentation instrumentation;
 };
 
 struct BuiltPackage {
   Package package;
-  RuntimeModule host;  ///< hone's own kernels.
+  RuntimeModule host;                 ///< hone's own kernels.
+  std::vector<ExecutableCall> calls;  ///< Of the first variant, as in the manifest.
 };
 
 /// Fails unless `name` can stand in the C names of a library.

@@ -151,30 +151,45 @@ class ExecutableMaker {
   const std::pair<int, std::vector<FunctionRef>>& choiceFor(const FunctionRef& function) {
     const auto [entry, isNew] = choices_.try_emplace(canonicalText(*function, TextDetail::Scalars));
     auto& [value, buckets] = entry->second;
-    if (isNew) buckets = bucketsOf(function);
+    if (isNew) buckets = bucketsFor(function, options_.instrumentation.runs);
     if (isNew && count(buckets) > 1) value = executable_.values.add(BucketChoice{buckets});
     return entry->second;
   }
 
   void addCall(NodeId id) {
-    const auto& [choice, buckets] = choiceFor(graph_[id].function);
-    std::vector<const ScheduledKernel*> kernels;
+    const std::map<NodeId, Switch>& switches = options_.instrumentation.switches;
+    const Switch own = switches.contains(id) ? switches.at(id) : Switch{-1, {graph_[id].function}};
     int64_t scratchBytes = 0;
-    for (const FunctionRef& bucket : buckets) {
-      const CompiledKernel& code = kernels.emplace_back(&kernelFor_(*bucket))->compiled;
-      scratchBytes = std::max(
-          scratchBytes, code.sharedBytes + (options_.holdsOwnScratch ? code.privateBytes : 0));
+    for (const FunctionRef& function : own.options) {
+      for (const FunctionRef& bucket : choiceFor(function).second) {
+        const CompiledKernel& code = kernelFor_(*bucket).compiled;
+        scratchBytes = std::max(
+            scratchBytes, code.sharedBytes + (options_.holdsOwnScratch ? code.privateBytes : 0));
+      }
     }
     const hone_operand scratch = allocateFor(id, scratchBytes);
-    for (int bucket = 0; bucket < count(kernels); ++bucket) {
-      ExecutableCall call = callOf(id, *kernels[bucket]);
-      call.scratch = scratch;
-      call.own = static_cast<int64_t>(scratch.at) + kernels[bucket]->compiled.sharedBytes;
-      call.choice = choice;
-      call.bucket = bucket;
-      executable_.calls.push_back(std::move(call));
+    for (int option = 0; option < count(own.options); ++option) {
+      const auto& [choice, buckets] = choiceFor(own.options[option]);
+      for (int bucket = 0; bucket < count(buckets); ++bucket) {
+        const ScheduledKernel& kernel = kernelFor_(*buckets[bucket]);
+        ExecutableCall call = callOf(id, kernel);
+        call.scratch = scratch;
+        call.own = static_cast<int64_t>(scratch.at) + kernel.compiled.sharedBytes;
+        call.choice = choice;
+        call.bucket = bucket;
+        call.function = buckets[bucket];
+        if (own.site >= 0) call.option = optionAt(own.site, option, graph_[id].type, kernel);
+        executable_.calls.push_back(std::move(call));
+      }
     }
     workspace_.releaseScratch(scratch);
+  }
+
+  hone_option optionAt(int site, int number, const TensorType& result,
+                       const ScheduledKernel& kernel) {
+    const Dim floats = result.dtype == DType::Float32 ? result.dims().product() : 0;
+    return {site + 1, number, count(kernel.arguments) - 1, floats.capacity(),
+            floats.varies() ? executable_.values.addOnce({floats}) : 0};
   }
 
   int numberOf(const CompiledKernel& code) {

@@ -25,6 +25,8 @@ struct ExecutableCall {
   int bucket = 0;
   int jump = 0;  ///< The call that follows if this one asks for a jump.
   int checkpoint = 0;
+  hone_option option{};
+  FunctionRef function;  ///< The bucket that its kernel is of.
 };
 
 /// A check, a routine or a control, which runs as a call of a generated C function.
@@ -69,11 +71,24 @@ struct VariantKernels {
   KernelSource kernelFor;
 };
 
+/// The functions of which a run takes one for a call; see runtime/sites.h.
+struct Switch {
+  int site = 0;  ///< From 0 on. Calls may share one.
+  std::vector<FunctionRef> options;
+};
+
+/// What sets apart a package that is built to be measured.
+struct Instrumentation {
+  std::vector<Point> runs;  ///< Unless it is empty, only these are fast, and the build is quicker.
+  std::map<NodeId, Switch> switches;
+};
+
 struct ExecutableOptions {
   const UnnamedFile& params;   ///< Receives the packed constants.
   std::string externalPrefix;  ///< What the symbols of external calls start with.
   /// An entry point without threads keeps each job's own scratch in the workspace too.
   bool holdsOwnScratch = false;
+  Instrumentation instrumentation;
 };
 
 /// Orders the calls of a fused graph and places its tensors, for each variant. The constants of all

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/block_weights.h"
 #include "compiler/ops/narrow_factor.h"
+#include "compiler/ops/precision.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -16,6 +17,11 @@ constexpr int64_t kBytesPerWord = 4;
 /// The terms whose products of bytes and nibbles an int16 can sum.
 constexpr int64_t kLongestRoundedRun = 32;
 
+/// A model asks for that with one attribute, and a recipe with the other.
+bool roundsRows(const OpTypes& op) {
+  return op.has(kRoundedAttribute.name) || op.has(kNarrowAttribute.name);
+}
+
 int64_t numbersPerWord(const OpTypes& op) { return 32 / op.number("bits"); }
 int64_t blockOf(const OpTypes& op) { return op.shape(kRows)[1] / op.shape(kScales)[0]; }
 
@@ -23,8 +29,9 @@ int64_t blockOf(const OpTypes& op) { return op.shape(kRows)[1] / op.shape(kScale
 /// `[block, column]` and uint8 zero points, which are one scalar or like the scales.
 TensorType inferBlockMatmul(const OpTypes& op) {
   const int64_t bits = op.number("bits");
-  require(bits == 4 || (bits == 8 && !op.has(kRoundedAttribute.name)),
-          "bits is 4, or 8 if it is not rounded");
+  require(bits == 4 || (bits == 8 && !roundsRows(op)), "bits is 4, or 8 if it is not rounded");
+  require(narrowFormatOf(op.attrs).value_or(NarrowFormat::Int8) == NarrowFormat::Int8,
+          "blocks of weights take rows in int8 alone");
   const TensorType& rows = op.inputs[kRows];
   const TensorType& scales = op.inputs[kScales];
   const bool areMatrices = rows.rank() == 2 && scales.rank() == 2 && scales.elements() > 0 &&
@@ -104,11 +111,11 @@ int defineRounded(const OpCall& op) {
 }
 
 int defineBlockMatmul(const OpCall& op) {
-  return op.has(kRoundedAttribute.name) ? defineRounded(op) : defineExactly(op);
+  return roundsRows(op) ? defineRounded(op) : defineExactly(op);
 }
 
 constexpr std::array kBlockAttributes{AttributeDef{"bits", AttributeDef::Form::Number},
-                                      kRoundedAttribute};
+                                      kRoundedAttribute, kNarrowAttribute};
 constexpr std::array kBlockOps{
     OpDef{"block_matmul", Fusion::Heavy, 4, inferBlockMatmul, defineBlockMatmul, kBlockAttributes}};
 

@@ -158,14 +158,16 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute, kTiedAttribute};
+constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute, kRowsApartAttribute,
+                                       kTiedAttribute};
 constexpr auto kConvAttributes =
     std::to_array<AttributeDef>({{"strides"},
                                  {"dilations"},
                                  {"pads"},
                                  {"groups", AttributeDef::Form::Number},
                                  kNarrowAttribute,
-                                 kWinogradAttribute});
+                                 kWinogradAttribute,
+                                 kRowsApartAttribute});
 constexpr auto kPoolAttributes =
     std::to_array<AttributeDef>({{"strides"}, {"dilations"}, {"pads"}, {"window"}});
 

@@ -29,10 +29,30 @@ List withoutLast(List list) {
   return list;
 }
 
-/// The indices in `rows` of the row with this number.
-Indices rowAt(const Index& number, const Dims& rows) {
-  return reshapedIndices(rows, {rows.product()}, {number});
-}
+/// The axes that the rounded rows of a product have. If they can, they have only one, so that a
+/// block of them is one range, whether or not a schedule fuses the product's rows.
+class RowAxes {
+ public:
+  RowAxes(const OpTypes& op, Dims rows)
+      : rows_(std::move(rows)), areApart_(op.has(kRowsApartAttribute.name)) {}
+
+  Dims dims() const { return areApart_ ? rows_ : Dims{rows_.product()}; }
+  int rank() const { return areApart_ ? count(rows_) : 1; }
+
+  Indices of(const Indices& row) const {
+    return areApart_ ? row : Indices{flatten(row, rows_.capacities())};
+  }
+
+  /// The inverse, from the first of `indices`.
+  Indices rowAt(const Indices& indices) const {
+    const Indices own(indices.begin(), indices.begin() + rank());
+    return areApart_ ? own : reshapedIndices(rows_, dims(), own);
+  }
+
+ private:
+  Dims rows_;
+  bool areApart_;
+};
 
 NarrowFormat formatOf(const OpTypes& op) { return narrowFormatOf(op.attrs).value(); }
 
@@ -53,16 +73,15 @@ Expr multiply(const OpCall& op, const Dims& shape, const Dims& depth, const Used
                       data.indices);
 }
 
-/// The lines along the last axis of `stage`. They are numbered by one axis, so that a block of them
-/// is one range, whether or not a schedule fuses the product's rows.
+/// The lines along the last axis of `stage`.
 UsedFactor rowsOf(const OpCall& op, int stage, const Indices& indices) {
   const Dims shape = op.program[stage].type.dims();
-  const Dims rows = withoutLast(shape);
+  const RowAxes rows(op, withoutLast(shape));
   const auto at = [&op, stage, rows](const Indices& element) {
-    return op.program.at(stage, joined(rowAt(element[0], rows), {element[1]}));
+    return op.program.at(stage, joined(rows.rowAt(element), {element.back()}));
   };
-  return {{op.name + ".rows", {rows.product(), shape.back()}, 1, 1, at},
-          {flatten(withoutLast(indices), rows.capacities()), indices.back()}};
+  return {{op.name + ".rows", joined(rows.dims(), {shape.back()}), rows.rank(), 1, at},
+          joined(rows.of(withoutLast(indices)), {indices.back()})};
 }
 
 /// The lines along the last axis but one of `stage`.
@@ -81,7 +100,9 @@ Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indic
   powers.factor.keepsInfinities = false;
   powers.factor.sizeAt = [&](const Indices& line) {
     if (formatOf(op) != NarrowFormat::Int16) return sizeTerm(formatOf(op), floatLiteral(1));
-    return cast(DType::Float64, op.program.at(softmax.sum, rowAt(line[0], rows)));
+    return cast(
+        DType::Float64,
+        op.program.at(softmax.sum, joined(RowAxes(op, withoutLast(rows)).rowAt(line), {0})));
   };
   const Expr product = multiply(op, op.result.dims(), {op.dims(0).back()}, powers, weights);
   return product * op.program.at(softmax.scale, broadcastIndices(rows.capacities(), indices));
@@ -102,7 +123,8 @@ int defineNarrowWinograd(const OpCall& op) {
                           .weights = op.stages[1],
                           .batch = op.result.dim(0),
                           .axes = squareTiles(op.result.dims(), op.number(kWinogradAttribute.name)),
-                          .points = WinogradPoints::Balanced};
+                          .points = WinogradPoints::Balanced,
+                          .keepsGrid = op.has(kRowsApartAttribute.name)};
   return op.define(expandWinograd(op.program, conv, product));
 }
 
@@ -128,7 +150,7 @@ class PatchProduct {
   explicit PatchProduct(const OpCall& op)
       : op_(op),
         format_(formatOf(op)),
-        pixels_(withoutLast(op.result.dims())),
+        pixels_(op, withoutLast(op.result.dims())),
         groups_(op.number("groups")),
         depth_(withoutLast(op.shape(1))),
         window_(withoutLast(depth_)),
@@ -144,8 +166,8 @@ class PatchProduct {
   int define() const {
     const Indices tap = axesOver(depth_, op_.result.rank());
     const Index filter = op_.axes().back();
-    const Indices line{flatten(withoutLast(op_.axes()), pixels_.capacities()),
-                       filter / (op_.result.shape.back() / groups_)};
+    const Indices line =
+        joined(pixels_.of(withoutLast(op_.axes())), {filter / (op_.result.shape.back() / groups_)});
     return op_.define(multiply(op_, op_.result.dims(), depth_, {patches(), joined(line, tap)},
                                {filters(), joined(tap, {filter})}));
   }
@@ -164,15 +186,16 @@ class PatchProduct {
     if (joinsPixels_) pads.back() += ceilDiv(depth_.back(), channels_) - window_.back();
     const int padded = padSpatially(op_.program, op_.stages[0], pads, floatLiteral(0));
     const auto at = [this, padded](const Indices& element) {
-      const Indices tap = tapOf({element.begin() + 2, element.end()});
-      const Indices pixel = underTap(op_, rowAt(element[0], pixels_), tap);
-      return op_.program.at(padded, joined(pixel, {element[1] * channels_ + tap.back()}));
+      const auto group = element.begin() + pixels_.rank();
+      const Indices tap = tapOf({group + 1, element.end()});
+      const Indices pixel = underTap(op_, pixels_.rowAt(element), tap);
+      return op_.program.at(padded, joined(pixel, {*group * channels_ + tap.back()}));
     };
-    Factor factor{op_.name + ".rows", joined<Dims>({pixels_.product(), groups_}, depth_), 2,
-                  count(depth_), at};
+    Factor factor{op_.name + ".rows", joined<Dims>(joined(pixels_.dims(), {groups_}), depth_),
+                  pixels_.rank() + 1, count(depth_), at};
     if (elementCount(window_) == 1) return factor;
     factor.sizeAt = [this, sizes = sizesOfWindows()](const Indices& line) {
-      return op_.program.at(sizes, joined(rowAt(line[0], pixels_), {line[1]}));
+      return op_.program.at(sizes, joined(pixels_.rowAt(line), {line.back()}));
     };
     return factor;
   }
@@ -187,7 +210,7 @@ class PatchProduct {
     int sizes = op_.program.reduce(op_.name + ".rows.size", shape, reducer, {channels_},
                                    sizeTerm(format_, op_.at(0, source)));
     for (int axis = 0; axis < count(window_); ++axis) {
-      const Dim extent = std::exchange(shape[axis + 1], pixels_[axis + 1]);
+      const Dim extent = std::exchange(shape[axis + 1], op_.result.dim(axis + 1));
       source = axesOf(shape);
       Index& position = source[axis + 1];
       position = position * op_.list("strides")[axis] - op_.list("pads")[axis] +
@@ -211,7 +234,7 @@ class PatchProduct {
 
   const OpCall& op_;
   NarrowFormat format_;
-  Dims pixels_;  ///< Of the result, with its batch.
+  RowAxes pixels_;  ///< Of the result, with its batch.
   int64_t groups_;
   Shape depth_;
   Shape window_;
@@ -248,8 +271,8 @@ void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth) {
                                         !op.dims(0).back().varies() && depth % kMixedChannels == 0),
       "only a product in int8 of a multiple of {} terms can be mixed", kMixedChannels);
   if (!format) return;
-  require(hasPlainRows(op.dims(0), result),
-          "of a narrow product's rows, only the outermost axis may vary");
+  require(op.has(kRowsApartAttribute.name) || hasPlainRows(op.dims(0), result),
+          "a narrow product needs rows_apart, unless only the outermost axis of its rows varies");
   require(count(op.inputs) == 2 && op.inputs[0].dtype == DType::Float32,
           "only a product of two float32 operands can be narrow");
   require(depth > 0 && depth <= mostTermsOf(*format), "a sum of {} takes 1 to {} terms, not {}",

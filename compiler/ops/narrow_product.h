@@ -8,7 +8,7 @@ namespace hone {
 /// Fails unless the `narrow` and `winograd` attributes, if any, suit a sum of `depth` terms.
 void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth);
 
-/// Whether the rows of a product can be numbered without a run's extents, as a narrow one needs.
+/// Whether the rows of a product can be numbered without a run's extents.
 bool hasPlainRows(const Dims& data, const Dims& result);
 
 /// Whether a "conv" of these attributes and weights is dense and 3x3, with stride 1.

@@ -64,6 +64,8 @@ struct AttributeDef {
 constexpr AttributeDef kNarrowAttribute{"narrow", AttributeDef::Form::Option};
 constexpr AttributeDef kWinogradAttribute{"winograd", AttributeDef::Form::Option};
 constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
+/// The rows of a narrow product keep their axes, which no one number could stand for as they vary.
+constexpr AttributeDef kRowsApartAttribute{"rows_apart", AttributeDef::Form::Mark};
 constexpr AttributeDef kApproximateAttribute{"rough", AttributeDef::Form::Mark};
 
 /// Marks a product whose weights a gather reads too.

@@ -46,8 +46,8 @@ std::string arithmeticSuffix(const Node& node) {
 Graph withExactArithmetic(const Graph& function) {
   Graph exact;
   for (Node node : function.nodes()) {
-    for (const AttributeDef& attribute :
-         {kNarrowAttribute, kWinogradAttribute, kMixedAttribute, kApproximateAttribute})
+    for (const AttributeDef& attribute : {kNarrowAttribute, kWinogradAttribute, kMixedAttribute,
+                                          kRowsApartAttribute, kApproximateAttribute})
       node.attrs.erase(std::string(attribute.name));
     exact.add(std::move(node));
   }

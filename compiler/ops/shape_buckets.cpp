@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/ops/op.h"
+#include "compiler/support/text.h"
 
 namespace hone {
 namespace {
@@ -206,6 +207,19 @@ std::vector<FunctionRef> bucketsOf(const FunctionRef& function) {
           "no extents within the ranges suit an operator of {}; widen them",
           print(function->outputs().at(0).shape));
   return buckets;
+}
+
+std::vector<FunctionRef> bucketsFor(const FunctionRef& function, const std::vector<Point>& runs) {
+  std::vector<FunctionRef> all = bucketsOf(function);
+  if (runs.empty() || count(all) == 1) return all;
+  std::vector<FunctionRef> general = all;
+  std::erase_if(general, [](const FunctionRef& bucket) { return !unitsOf(*bucket).empty(); });
+  std::vector taken{general[nearestBucket(general, runs[0])]};
+  for (const Point& run : runs) {
+    const FunctionRef& nearest = all[nearestBucket(all, run)];
+    if (!contains(taken, nearest)) taken.push_back(nearest);
+  }
+  return taken;
 }
 
 std::vector<Symbol> unitsOf(const Graph& bucket) {

@@ -12,6 +12,9 @@ using FunctionRef = std::shared_ptr<const Graph>;
 /// serves any run.
 std::vector<FunctionRef> bucketsOf(const FunctionRef& function);
 
+/// Only those that `runs` take, after one that serves any run. Without runs, all of them.
+std::vector<FunctionRef> bucketsFor(const FunctionRef& function, const std::vector<Point>& runs);
+
 /// The extents by which runs of a function are told apart.
 Dims selectorsOf(const Graph& function);
 

@@ -49,7 +49,8 @@ std::vector<std::string> runtimeArguments(const std::string& folder, const Targe
   const bool isPrebuilt = suitsPrebuiltRuntime(target);
   std::vector<std::string> arguments{"cpu_features", "params", "status_text"};
   if (hasThreads)
-    arguments.insert(arguments.end(), {"executor", "mapping", "pool", "quota", "shared_params"});
+    arguments.insert(arguments.end(),
+                     {"executor", "mapping", "pool", "quota", "shared_params", "sites"});
   if (linksToGlibc(target)) arguments.emplace_back("oldest_math");
   for (std::string& name : arguments) name += isPrebuilt ? ".o" : ".c";
   if (!linksToGlibc(target)) return arguments;
@@ -84,7 +85,7 @@ std::string linkModel(const std::string& folder, const std::vector<std::string>&
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
-      " hone_*_internal_create; hone_*_internal_state;"
+      " hone_*_internal_create; hone_*_internal_state; hone_*_internal_sites;"
       " hone_*_run_shaped; hone_*_output_shapes; hone_*_internal_profile_shaped; hone_*_reset;"
       " hone_*_result_shapes; hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; "
       "tvmgen_*_run; "
@@ -99,11 +100,6 @@ std::string linkModel(const std::string& folder, const std::vector<std::string>&
   std::ranges::move(runtimeArguments(folder, target, hasThreads), std::back_inserter(arguments));
   arguments.insert(arguments.end(), {"-Wl,--as-needed", "-lm"});
   return linkObjects(folder, objects, target, std::move(arguments));
-}
-
-std::string linkKernelsForHost(const std::vector<const CompiledKernel*>& kernels,
-                               const Target& target) {
-  return linkObjects(TempFolder().path(), objectsOf(kernels), target, {"-lm"});
 }
 
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target) {

@@ -19,8 +19,4 @@ std::string linkModel(const std::string& folder, const std::vector<std::string>&
 /// A shared library of `kernels` alone that exports their phases.
 std::string linkKernels(const std::vector<const CompiledKernel*>& kernels, const Target& target);
 
-/// The same with the system's libraries, so that any process can load it.
-std::string linkKernelsForHost(const std::vector<const CompiledKernel*>& kernels,
-                               const Target& target);
-
 }  // namespace hone

@@ -23,6 +23,7 @@ int hone_{name}_internal_create(const char* verified_params, size_t bytes, hone_
   return hone_executor_create(&executable{best}, (hone_params_source){{0, verified_params, bytes}}, 0, out);
 }}
 char* hone_{name}_internal_state(void* model, int number, size_t* bytes) {{ return hone_executor_state(model, number, bytes); }}
+hone_site* hone_{name}_internal_sites(void* model) {{ return hone_executor_sites(model); }}
 int hone_{name}_run(hone_{name}_model* model, const void* const* inputs, void* const* outputs) {{
   return hone_executor_run((hone_executor*)model, 0, inputs, outputs, 0);
 }}
@@ -141,6 +142,7 @@ class ExecutableTables {
     size_t mostOperands = 0;
     size_t firstOperand = 0;
     int64_t ownBytes = 0;
+    int sites = 0;
     for (const ExecutableCall& call : executable_.calls) {
       for (const hone_operand& operand : call.operands) {
         operands += operandText(operand);
@@ -151,9 +153,12 @@ class ExecutableTables {
       const std::string place = fmt::format(
           "{}, {}, {}", std::exchange(firstOperand, firstOperand + call.operands.size()),
           call.operands.size(), call.scratch.at);
+      const auto& [site, number, result, floats, floatsValue] = call.option;
+      sites = std::max(sites, site);
       const std::string dispatch =
-          fmt::format("{}, {}, {}, {}, {}, {}", call.scratch.shift, call.jobs, call.choice,
-                      call.bucket, call.jump, call.checkpoint);
+          fmt::format("{}, {}, {}, {}, {}, {}, {{{}, {}, {}, {}, {}}}", call.scratch.shift,
+                      call.jobs, call.choice, call.bucket, call.jump, call.checkpoint, site, number,
+                      result, floats, floatsValue);
       // This executor's only external calls are steps.
       if (!call.external.empty()) {
         calls += fmt::format("  {{0, 0, {}, {}, {}}},\n", place, call.external, dispatch);
@@ -164,6 +169,7 @@ class ExecutableTables {
                            kernel.phases.size(), place, dispatch);
       ownBytes = std::max(ownBytes, kernel.privateBytes);
     }
+    fields_ += fmt::format(".site_count = {}, ", sites);
     addTable("hone_call", "calls", calls);
     addTable("hone_operand", "operands", operands);
     addTable("hone_operand", "buffers", fmt::format("{}", fmt::join(buffers, "")));

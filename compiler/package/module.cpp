@@ -10,6 +10,7 @@
 #include "compiler/support/text.h"
 
 namespace hone {
+namespace {
 
 std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& triple) {
   const std::shared_ptr<const UnnamedFile> file = library.inFile(UnnamedFile::inMemory);
@@ -25,6 +26,8 @@ std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& tri
   fail(ErrorKind::WrongCpu, "cannot load mod.so, which is built for {} ({})", quote(triple),
        cause.substr(cause.starts_with(path) ? path.size() + 2 : 0));
 }
+
+}  // namespace
 
 std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors) {
   std::vector<Shape> shapes(tensors.size());
@@ -167,6 +170,10 @@ std::span<char> Module::state(int number) const {
   const auto locate = findEntry<char*(void*, int, size_t*)>("internal_state");
   char* data = locate != nullptr ? locate(model_.get(), number, &bytes) : nullptr;
   return {data, bytes};
+}
+
+hone_site* Module::sites() const {
+  return entry<hone_site*(void*)>("internal_sites")(model_.get());
 }
 
 void Module::takeStateFrom(const Module& other) const {

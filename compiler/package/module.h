@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "compiler/package/package.h"
+#include "compiler/runtime/sites.h"
 
 namespace hone {
-
-/// Loads a shared library, which is built for `triple`, into this process.
-std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& triple);
 
 std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors);
 
@@ -45,6 +43,8 @@ class Module {
   void truncate(int64_t length);
   /// The memory of one of the manifest's states, until the next run. Empty if it is out of reach.
   std::span<char> state(int number) const;
+  /// Of a package that evaluates recipes.
+  hone_site* sites() const;
   /// Goes on where `other` is, which is another build of this model and has no cache.
   void takeStateFrom(const Module& other) const;
   /// Empty if the package has code for one CPU only.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 
 #include "compiler/package/archive.h"
 #include "compiler/support/error.h"
@@ -14,6 +15,11 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kSuffix = ".npy";
 constexpr size_t kLongestHeader = 1 << 16;
+
+/// Gives up to that many further bytes.
+using ByteSource = std::function<std::string(size_t)>;
+
+enum class Floats : uint8_t { Exact, Rounded };
 
 struct NpyHeader {
   char kind = 0;
@@ -32,15 +38,15 @@ std::string fieldOf(const std::string& text, const std::string& key, char open, 
   return text.substr(first + 1, last - first - 1);
 }
 
-NpyHeader readHeader(ArchiveReader& archive) {
-  const std::string start = archive.read(kMagic.size() + 2);
+NpyHeader readHeader(const ByteSource& read) {
+  const std::string start = read(kMagic.size() + 2);
   require(start.size() == kMagic.size() + 2 && start.starts_with(kMagic),
           "it is not a NumPy array");
-  const std::string lengthBytes = archive.read(start[kMagic.size()] == 1 ? 2 : 4);
+  const std::string lengthBytes = read(start[kMagic.size()] == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, lengthBytes.data(), lengthBytes.size());
   require(length <= kLongestHeader, "its header exceeds the limit of {} bytes", kLongestHeader);
-  const std::string text = archive.read(length);
+  const std::string text = read(length);
 
   NpyHeader header;
   const std::string descr = fieldOf(text, "descr", '\'', '\'');
@@ -95,8 +101,8 @@ int64_t fortranPosition(int64_t rowMajor, const Shape& shape) {
   return position;
 }
 
-Tensor readArray(ArchiveReader& archive, const TensorType& expected) {
-  const NpyHeader header = readHeader(archive);
+Tensor readArray(const ByteSource& read, const TensorType& expected, Floats floats) {
+  const NpyHeader header = readHeader(read);
   const auto suits = [](int64_t extent, const Dim& dim) { return dim.varies() || dim == extent; };
   require(std::ranges::equal(header.shape, expected.dims(), suits),
           "its shape is {}, but the model was compiled for {}", print(header.shape),
@@ -105,7 +111,7 @@ Tensor readArray(ArchiveReader& archive, const TensorType& expected) {
   const TensorType type{expected.dtype, header.shape};
   const int64_t elements = type.elements();
   // Asking for one byte more makes the reader reach the end, and so verify the checksum.
-  std::string bytes = archive.read(elements * header.bytes + 1);
+  std::string bytes = read(elements * header.bytes + 1);
   require(std::ssize(bytes) == elements * header.bytes, "its data does not match its shape");
   for (auto at = bytes.begin(); header.bigEndian && at != bytes.end(); at += header.bytes) {
     std::reverse(at, at + header.bytes);
@@ -120,7 +126,7 @@ Tensor readArray(ArchiveReader& archive, const TensorType& expected) {
       const int64_t position = header.fortranOrder ? fortranPosition(i, type.shape) : i;
       const long double value = decode(header, bytes.data() + position * header.bytes);
       require(
-          fitsExactly(value, type.dtype),
+          (floats == Floats::Rounded && isFloat(type.dtype)) || fitsExactly(value, type.dtype),
           "the model takes {0}, which cannot hold its value {1}; convert it with astype(\"{0}\")",
           wanted.name, static_cast<double>(value));
       tensor.data<T>()[i] = static_cast<T>(value);
@@ -142,6 +148,26 @@ std::string headerFor(const TensorType& type) {
   return std::string(kMagic) + versionAndLength + text;
 }
 
+std::string arrayNameIn(const ArchiveReader& archive) {
+  const std::string name = archive.name();
+  return name.substr(0, name.size() - (name.ends_with(kSuffix) ? kSuffix.size() : 0));
+}
+
+Tensor readMember(ArchiveReader& archive, const TensorType& expected, Floats floats) {
+  return withContext("array " + quote(arrayNameIn(archive)), [&] {
+    return readArray([&](size_t bytes) { return archive.read(bytes); }, expected, floats);
+  });
+}
+
+Tensor readNpy(std::string_view rest, const TensorType& expected) {
+  const auto read = [&](size_t bytes) {
+    const std::string piece(rest.substr(0, bytes));
+    rest.remove_prefix(piece.size());
+    return piece;
+  };
+  return readArray(read, expected, Floats::Rounded);
+}
+
 }  // namespace
 
 std::map<std::string, Tensor> readNpz(const std::string& path,
@@ -152,13 +178,37 @@ std::map<std::string, Tensor> readNpz(const std::string& path,
   return withContext(path, [&] {
     std::map<std::string, Tensor> arrays;
     for (ArchiveReader archive(path, ArchiveFormat::Zip); archive.next();) {
-      std::string name = archive.name();
-      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+      const std::string name = arrayNameIn(archive);
       require(expected.contains(name), "the model has no input {}; {}", quote(name),
               suggestNearest(name, names));
-      arrays[name] = withContext("array " + quote(name),
-                                 [&] { return readArray(archive, expected.at(name)); });
+      arrays[name] = readMember(archive, expected.at(name), Floats::Exact);
     }
+    return arrays;
+  });
+}
+
+std::map<std::string, Tensor> readSample(const std::string& path,
+                                         const std::map<std::string, TensorType>& expected) {
+  requireFile(path);
+  return withContext(path, [&]() -> std::map<std::string, Tensor> {
+    if (lowerCase(path).ends_with(kSuffix)) {
+      require(count(expected) == 1,
+              "the model has {} inputs; save them in one file, with numpy.savez(FILE, **inputs)",
+              expected.size());
+      return {{expected.begin()->first, readNpy(readFile(path), expected.begin()->second)}};
+    }
+    int members = 0;
+    for (ArchiveReader archive(path, ArchiveFormat::Zip); archive.next();) ++members;
+    std::map<std::string, Tensor> arrays;
+    for (ArchiveReader archive(path, ArchiveFormat::Zip); archive.next();) {
+      const auto input = members == 1 && count(expected) == 1 ? expected.begin()
+                                                              : expected.find(arrayNameIn(archive));
+      if (input != expected.end())
+        arrays[input->first] = readMember(archive, input->second, Floats::Rounded);
+    }
+    for (const auto& [name, type] : expected)
+      require(arrays.contains(name), "it lacks the input {}; save every input under its name",
+              quote(name));
     return arrays;
   });
 }

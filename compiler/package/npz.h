@@ -16,6 +16,11 @@ namespace hone {
 std::map<std::string, Tensor> readNpz(const std::string& path,
                                       const std::map<std::string, TensorType>& expected);
 
+/// The same for a sample, which need not be exact. Floats are rounded, and further arrays are
+/// passed over. Where one array is expected, it may have any name, or be an .npy file.
+std::map<std::string, Tensor> readSample(const std::string& path,
+                                         const std::map<std::string, TensorType>& expected);
+
 void writeNpz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
 
 }  // namespace hone

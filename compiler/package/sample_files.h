@@ -5,7 +5,8 @@
 
 namespace hone {
 
-/// In order, where `path` is a folder with one .npz file for each run, or one such file.
-std::vector<std::string> sampleFiles(const std::string& path);
+/// The .npz and .npy files of the folder `path`, and then those of each of its subfolders, as one
+/// list each. Numbers in their names count by value. `path` may also be one such file.
+std::vector<std::vector<std::string>> sampleStreams(const std::string& path);
 
 }  // namespace hone

@@ -33,10 +33,10 @@ struct Arithmetic {
 };
 
 bool canBeNarrow(const Graph& function, const Node& node, NarrowFormat format) {
+  if (node.op == "block_matmul")
+    return format == NarrowFormat::Int8 && node.attrs == Attrs{{"bits", {4}}};
   const bool isProduct = node.op == "conv" || node.op == "matmul";
-  if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2 ||
-      !hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
-    return false;
+  if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2) return false;
   const Shape& weights = function.shape(node.inputs[1]);
   const int64_t channels = weights[weights.size() - 2];
   if (node.op == "conv" && node.attrs.at("groups")[0] > 1 && channels < kFewestChannels)
@@ -109,11 +109,14 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
       const bool isTransformed = arithmetic.winogradTile > 1;
       const bool isMixed = arithmetic.isMixed && canBeMixed(function, node);
       const bool needsNoSign = arithmetic.format == NarrowFormat::Int8 && !isTransformed &&
-                               !isMixed && isNonNegative[node.inputs[0]];
+                               !isMixed && isNonNegative[node.inputs[0]] &&
+                               node.op != "block_matmul";
       set(kNarrowAttribute,
           static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *arithmetic.format));
       if (isTransformed) set(kWinogradAttribute, arithmetic.winogradTile);
       if (isMixed) set(kMixedAttribute, 1);
+      if (!hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
+        set(kRowsApartAttribute, 1);
     }
     changed.add(std::move(node));
   }
@@ -141,15 +144,28 @@ std::string preferredFor(const std::string& precision, const Layer& layer,
   return contains(options, precision) ? precision : std::string(kExactArithmetic);
 }
 
+/// Whether each node would run without the checks too.
+std::vector<bool> neededNodes(const Graph& fused) {
+  std::vector<bool> isNeeded(fused.size());
+  for (const Output& output : fused.outputs()) isNeeded[output.node] = true;
+  for (NodeId id = fused.size() - 1; id >= 0; --id) {
+    if (fused[id].hasEffect() && fused[id].kind != Node::Kind::Check) isNeeded[id] = true;
+    for (const NodeId input : fused[id].inputs) isNeeded[input] = isNeeded[input] || isNeeded[id];
+  }
+  return isNeeded;
+}
+
 }  // namespace
 
 std::vector<Layer> layersOf(const Graph& fused) {
   const std::vector<std::vector<bool>> signs = nonNegativeNodes(fused);
+  // A recipe must name the same layers with checks and without.
+  const std::vector<bool> isNeeded = neededNodes(fused);
   std::vector<Layer> layers;
   int calls = 0;
   for (NodeId id = 0; id < fused.size(); ++id) {
     const Node& node = fused[id];
-    if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
+    if (node.kind != Node::Kind::Call || node.type.elements() == 0 || !isNeeded[id]) continue;
     Layer layer{
         id, fmt::format("call{}", calls++), {{std::string(kExactArithmetic), node.function}}};
     if (hasChosen(*node.function)) continue;

@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/op.h"
 #include "compiler/passes/batch_slices.h"
 #include "compiler/support/text.h"
@@ -44,6 +45,18 @@ const Node* anchorOf(const Graph& function) {
   return &*std::ranges::find_if(function.nodes(), isHeavy);
 }
 
+bool isNarrow(const Graph& function) {
+  return std::ranges::any_of(function.nodes(), [](const Node& node) {
+    return node.attrs.contains(kNarrowAttribute.name);
+  });
+}
+
+/// A narrow product rounds a softmax in its own call otherwise than any other operand, and no
+/// grouping may change an error.
+bool roundsSoftmax(const Graph& producer, const Graph& product) {
+  return hasOp(producer, "softmax") && isNarrow(product);
+}
+
 bool isProductOrWindow(const Node* anchor) {
   return anchor != nullptr && !anchor->attrs.contains("axes");
 }
@@ -51,7 +64,9 @@ bool isProductOrWindow(const Node* anchor) {
 /// Whether it multiplies its one input by constant columns, and treats each column by itself.
 bool isMergeable(const Graph& function) {
   const Node* product = anchorOf(function);
-  if (product == nullptr || product->op != "matmul" || count(function.inputs()) != 1) return false;
+  if (product == nullptr || product->op != "matmul" || count(function.inputs()) != 1 ||
+      product->type.dims().back().varies())
+    return false;
   enum class Role : uint8_t { Rows, Columns, Result };
   std::vector<Role> roles;
   for (const Node& node : function.nodes()) {
@@ -79,6 +94,9 @@ class OptionFinder {
  public:
   explicit OptionFinder(const Graph& graph)
       : graph_(graph), readers_(graph.size()), keys_(graph.size()) {
+    int barriers = 0;
+    for (const Node& node : graph.nodes())
+      stretches_.push_back(isJump(node) || node.op == "store" ? ++barriers : barriers);
     for (NodeId id = 0; id < graph.size(); ++id) {
       for (const NodeId input : std::set(graph[id].inputs.begin(), graph[id].inputs.end()))
         readers_[input].push_back(id);
@@ -124,10 +142,12 @@ class OptionFinder {
 
   void add(RegroupingKind kind, std::vector<NodeId> calls, int64_t size = 0) {
     constexpr size_t kDigits = 12;
+    const auto isElsewhere = [&](NodeId call) { return stretches_[call] != stretches_[calls[0]]; };
+    if (std::ranges::any_of(calls, isElsewhere)) return;
     const std::string word = kKindWords.at(static_cast<size_t>(kind));
     std::string keys = word;
     for (const NodeId call : calls) keys += keyOf(call);
-    const std::string site = "group" + stableHash(keys).substr(0, kDigits);
+    const std::string site = std::string(kGroupingSitePrefix) + stableHash(keys).substr(0, kDigits);
     const std::string option = size > 0 ? word + std::to_string(size) : word;
     std::set<NodeId>& taken = taken_[site + option];
     if (std::ranges::any_of(calls, [&](NodeId call) { return taken.contains(call); })) return;
@@ -137,6 +157,7 @@ class OptionFinder {
 
   void addSplits(NodeId id) {
     const Graph& function = functionOf(id);
+    if (roundsSoftmax(function, function)) return;
     if (hasOp(function, "keep")) return add(RegroupingKind::Unchain, {id});
     // The temporaries of such a function can crowd a tile's sums out of the registers.
     const auto isLong = [](const Node& node) {
@@ -154,7 +175,8 @@ class OptionFinder {
     if (isProductOrWindow(anchorOf(first)) && second.size() == 2 && hasOp(second, "transpose"))
       return add(RegroupingKind::Join, {id, reader});
     if (graph_[id].type.bytes() >= kWorthChainingBytes &&
-        std::ranges::any_of(first.nodes(), isHeavy) && feedsOnlyAnchor(id, reader))
+        std::ranges::any_of(first.nodes(), isHeavy) && feedsOnlyAnchor(id, reader) &&
+        !roundsSoftmax(first, second))
       add(RegroupingKind::Chain, {id, reader});
   }
 
@@ -173,7 +195,8 @@ class OptionFinder {
   void addBlocks(NodeId id) {
     const Node* reader = anchorOf(functionOf(readers_[id][0]));
     if (!isProductOrWindow(anchorOf(functionOf(id))) || !isProductOrWindow(reader) ||
-        graph_[id].type.dtype != DType::Float32 || !feedsOnlyAnchor(id, readers_[id][0]))
+        graph_[id].type.dtype != DType::Float32 || graph_[id].type.varies() ||
+        !feedsOnlyAnchor(id, readers_[id][0]))
       return;
     const bool isWindow = reader->attrs.contains("window") ||
                           (reader->op == "conv" && reader->attrs.at("groups")[0] > 1);
@@ -217,7 +240,8 @@ class OptionFinder {
     std::vector<NodeId> run;
     for (NodeId id = 0; id <= graph_.size(); ++id) {
       if (id < graph_.size() && graph_[id].inputs.empty() && !isCall(id)) continue;
-      if (id < graph_.size() && isCall(id) && takesSlices(functionOf(id), batch)) {
+      if (id < graph_.size() && isCall(id) && functionOf(id).symbols().empty() &&
+          takesSlices(functionOf(id), batch)) {
         if (!run.empty() || touchesLargeTensor(id)) run.push_back(id);
         continue;
       }
@@ -261,6 +285,8 @@ class OptionFinder {
 
   const Graph& graph_;
   std::vector<std::vector<NodeId>> readers_;
+  /// No work may move across a jump, or a store into a cell that it reads.
+  std::vector<int> stretches_;
   std::set<NodeId> outputs_;
   std::vector<std::string> keys_;
   std::map<std::string, std::set<NodeId>> taken_;  ///< The calls of each option of each site.

@@ -9,6 +9,8 @@ namespace hone {
 /// The option of every site that leaves the graph as FuseOps made it.
 constexpr std::string_view kAsFused = "fused";
 
+constexpr std::string_view kGroupingSitePrefix = "group";
+
 /// One option at one place. Places that are alike share a site, and so one choice.
 struct Regrouping {
   enum class Kind : uint8_t {

@@ -165,13 +165,13 @@ class Regrouper {
       merged[id] = graph_.addConstant(ConstantValues(joining).valueOf(whole));
     }
     const NodeId all = keep(open(products[0], merged), Kept::Whole, products[0]);
-    const Shape& shape = fused_.shape(products[0]);
+    const Dims shape = fused_.dims(products[0]);
     Shape starts(shape.size());
     for (const NodeId call : products) {
       values_[call] =
           addOp(graph_, "slice", {all},
-                {{"starts", starts}, {"steps", Shape(shape.size(), 1)}, {"shape", shape}});
-      starts.back() += shape.back();
+                Attrs{{"starts", starts}, {"steps", Shape(shape.size(), 1)}}.set("shape", shape));
+      starts.back() += shape.back().constant();
     }
   }
 

@@ -17,6 +17,8 @@ struct hone_executor {
   void** args;
   int64_t* values;
   int64_t* held;
+  hone_site* sites;
+  hone_exact_result exact;
   int has_result; /* The values are those of a run that has ended well. */
 };
 
@@ -70,9 +72,11 @@ static int allocate_memory(hone_executor* executor, int threads) {
   executor->args = calloc((size_t)executable->most_operands + 1, sizeof(void*));
   executor->values = calloc((size_t)executable->value_count + 1, sizeof(int64_t));
   executor->held = calloc((size_t)executable->dimension_count + 1, sizeof(int64_t));
+  executor->sites = calloc((size_t)executable->site_count + 1, sizeof(hone_site));
   executor->pool = hone_pool_create(threads ? threads : executable->cores, executable->own_bytes);
   if (!executor->workspace.data || !executor->states.data || !executor->caches.data ||
-      !executor->args || !executor->values || !executor->held || !executor->pool)
+      !executor->args || !executor->values || !executor->held || !executor->sites ||
+      !executor->pool)
     return HONE_NO_MEMORY;
   executor->state = executor->states.data;
   executor->next_state = executor->states.data + executable->state_bytes;
@@ -164,6 +168,13 @@ static int run_call(hone_executor* executor, const hone_call* call) {
   return HONE_OK;
 }
 
+static int compare_option(hone_executor* executor, hone_site* site, const hone_option* option) {
+  const int64_t floats =
+      option->floats_value ? executor->values[option->floats_value] : option->floats;
+  return hone_compare_option(site, option->number, executor->args[option->result], (size_t)floats,
+                             &executor->exact);
+}
+
 int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
                       const void* const* inputs, void* const* outputs, double* seconds) {
   int status = resolve_values(executor, shapes);
@@ -175,11 +186,15 @@ int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
   for (int next = 0; next < executable->call_count;) {
     const hone_call* call = &executable->calls[next++];
     if (executor->values[call->choice] != call->bucket) continue;
+    hone_site* site = call->option.site ? &executor->sites[call->option.site - 1] : NULL;
+    if (site && !hone_site_takes(site, &call->option)) continue;
     const double start = seconds ? hone_seconds() : 0;
     const hone_operand* operands = executable->operands + call->first_operand;
     for (int at = 0; at < call->operand_count; ++at)
       executor->args[at] = (void*)address_of(executor, operands[at], inputs, outputs);
     status = run_call(executor, call);
+    if (site && site->option == HONE_EVERY_OPTION)
+      status = compare_option(executor, site, &call->option);
     if (status != HONE_OK && status != HONE_JUMP) return status;
     if (seconds) seconds[next - 1] += hone_seconds() - start;
     if (status == HONE_JUMP) next = call->jump;
@@ -221,6 +236,8 @@ char* hone_executor_state(const hone_executor* executor, int number, size_t* byt
   *bytes = state->bytes;
   return (state->space == HONE_CACHE ? executor->caches.data : executor->state) + state->at;
 }
+
+hone_site* hone_executor_sites(const hone_executor* executor) { return executor->sites; }
 
 int hone_executor_reset(hone_executor* executor) {
   if (!executor) return HONE_BAD_ARGUMENT;
@@ -285,5 +302,7 @@ void hone_executor_destroy(hone_executor* executor) {
   free((void*)executor->args);
   free(executor->values);
   free(executor->held);
+  free(executor->sites);
+  free(executor->exact.floats);
   free(executor);
 }

@@ -4,6 +4,7 @@
 
 #include "params.h"
 #include "pool.h"
+#include "sites.h"
 #include "state_role.h"
 
 #ifdef __cplusplus
@@ -45,6 +46,7 @@ typedef struct {
   int bucket;     /* is this number. */
   int jump;       /* The call that follows if it returns HONE_JUMP. */
   int checkpoint; /* Unless it is 0 or the call jumps, the executable's `pass` follows. */
+  hone_option option;
 } hone_call;
 
 /* What a reset writes to one state. */
@@ -64,6 +66,7 @@ typedef struct {
 typedef struct hone_executable {
   const hone_call* calls;
   int call_count;
+  int site_count;
   const hone_operand* operands;
   int most_operands;           /* Of one call. */
   const hone_operand* buffers; /* The inputs and outputs that the calls touch. */
@@ -120,6 +123,7 @@ int hone_executor_result_shapes(const hone_executor* executor, int64_t* const* o
 
 /* Where a state lies until the next run. `bytes` receives the size that a reset gives it. */
 char* hone_executor_state(const hone_executor* executor, int number, size_t* bytes);
+hone_site* hone_executor_sites(const hone_executor* executor);
 int hone_executor_reset(hone_executor* executor);
 int hone_executor_truncate(hone_executor* executor, int64_t length);
 const char* hone_executor_cpu(const hone_executor* executor);

@@ -160,14 +160,6 @@ std::vector<Target> resolveVariants(const Setting& setting) {
   return variants;
 }
 
-Target leaderOf(const Target& target) {
-  if (!target.sharesWeights) return target;
-  Target leader = parseTarget(fmt::format("llvm -mtriple={} -mcpu={} -num-cores=1", target.triple,
-                                          target.isX86() ? "x86-64-v3" : "generic"));
-  leader.sharesWeights = true;
-  return leader;
-}
-
 Target parseTarget(const std::string& text) {
   return withContext("--target",
                      [&] { return resolveTarget(parseTargets(text, "--target").back()); });

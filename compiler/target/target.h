@@ -56,10 +56,6 @@ Target resolveTarget(const Setting& setting);
 /// The target and its further variants, from the least capable to the most.
 std::vector<Target> resolveVariants(const Setting& setting);
 
-/// The target whose default schedules decide how shared weights are stored. It is the same for all
-/// the variants of one architecture, so that each can be tuned without knowing the others.
-Target leaderOf(const Target& target);
-
 /// Reads `llvm -mcpu=znver3 -num-cores=2`, the same as a JSON object, or a path to such JSON.
 Target parseTarget(const std::string& text);
 

@@ -220,9 +220,10 @@ void chooseAlgorithm(Draft& draft) {
     if (const BilinearStages given(draft.program(), stage.name); given.gathered >= 0) {
       const Shape& out = stage.type.shape;
       if (out[3] == 1 || out[1] * out[2] == 1) return;
+      // The first transform back gives `[tile..., output, point, filter]`.
+      const Stage& back = draft.stage(given.outputs[0]);
       draft.bilinear = partOf(
-          draft,
-          {.name = stage.name, .axes = squareTiles(out, draft.stage(given.outputs[0]).extent(1))});
+          draft, {.name = stage.name, .axes = squareTiles(out, back.extent(back.rank() - 3))});
       return;
     }
     if (!isFloatProduct(stage) || !readsElementForElement(draft.program(), draft.output(), id))

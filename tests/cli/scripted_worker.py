@@ -2,7 +2,8 @@
 
 Usage: scripted_worker.py WORKER BYTE_POWER CALL_POWER. A kernel takes the bytes of its arguments to
 the first power, and a whole model its number of calls to the second. So with 1 and 1, narrower
-weights and fewer calls are faster, and with -1 they are slower.
+weights and fewer calls are faster, and with -1 they are slower. The options of a layer come from
+exact to narrow, and get faster or slower in that order, by the first power too.
 """
 
 import shlex
@@ -12,7 +13,7 @@ import sys
 
 # These follow tuner/worker/protocol.h.
 REQUEST, REPLY = struct.Struct("<B7xqQd"), struct.Struct("<B7xQ")
-STORE_INPUT, STORE_OUTPUT, TIME, CREATE_MODEL, RUN_MODEL = 3, 4, 7, 10, 12
+STORE_INPUT, STORE_OUTPUT, TIME, CREATE_MODEL, RUN_MODEL, BEGIN_SAMPLE = 3, 4, 7, 10, 12, 16
 DONE = 0
 
 
@@ -27,17 +28,32 @@ def kernel_times(words, sizes, power):
     return [1e-2 * (total / 1e6) ** power] * runs
 
 
-def model_times(words, calls, power):
-    samples, by_call = int(words[0]), int(words[2])
-    whole = 1e-1 * calls**power
-    return [whole, *[whole / calls] * (calls if by_call else 0)] * samples
+class Model:
+    def __init__(self, calls, byte_power, call_power):
+        self.calls, self.byte_power, self.call_power = calls, byte_power, call_power
+        self.sites, self.exact_calls = None, set()
+
+    def times(self, words, answer):
+        samples, by_call = int(words[0]), int(words[2])
+        whole = 1e-1 * self.calls**self.call_power
+        if not by_call:
+            return [whole] * samples
+        _, *real = struct.unpack_from(f"<{1 + self.calls}d", answer)
+        ran = [call for call, seconds in enumerate(real) if seconds > 0]
+        if self.sites is not None and not any(self.sites):
+            self.exact_calls.update(ran)
+        times = [0.0] * self.calls
+        for call in ran:
+            option = call - max((one for one in self.exact_calls if one <= call), default=call)
+            times[call] = whole / len(ran) * (1 + option) ** -self.byte_power
+        return [whole, *times] * samples
 
 
 def relay(worker, byte_power, call_power):
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     replies.write(worker.stdout.readline())
     replies.flush()
-    sizes, calls = {}, 0
+    sizes, model = {}, None
     while header := requests.read(REQUEST.size):
         command, number, size, _ = REQUEST.unpack(header)
         body, status, answer, times = requests.read(size), DONE, b"", None
@@ -51,9 +67,11 @@ def relay(worker, byte_power, call_power):
         if command in (STORE_INPUT, STORE_OUTPUT):
             sizes[number] = size
         elif command == CREATE_MODEL:
-            calls = int(body.split()[1])
+            model = Model(int(body.split()[1]), byte_power, call_power)
+        elif command == BEGIN_SAMPLE:
+            model.sites = body
         elif command == RUN_MODEL and status == DONE:
-            times = model_times(body.split(), calls, call_power)
+            times = model.times(body.split(), answer)
         if times is not None:
             answer = struct.pack(f"<{len(times)}d", *times)
         replies.write(REPLY.pack(status, len(answer)) + answer)

@@ -29,11 +29,11 @@ def plan_of(model, database, budget, *flags):
 
 
 def fronts_in(database):
-    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM fronts")]
+    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM recipes")]
 
 
 def set_front(database, front):
-    rows_of(database, "UPDATE fronts SET state = ?", json.dumps(front))
+    rows_of(database, "UPDATE recipes SET state = ?", json.dumps(front))
 
 
 @pytest.fixture(scope="module")
@@ -125,9 +125,12 @@ def test_other_weights_keep_the_schedules_and_are_told_how_to_measure_again(summ
     assert error_on("module.tar", "n.onnx", UNSEEN) <= 1.25 * 5e-2
 
 
-def test_another_target_has_no_plan(summary):
-    flags = ["--target", "llvm -num-cores=2", "--max-error", 1e-2, "--tuning-records", "t.db"]
-    assert "for another target" in error_of("compile", "m.onnx", *flags)
+def test_a_plan_builds_for_another_target_with_a_note(summary):
+    target = ["--target", "llvm -num-cores=2", "--report", "other.json"]
+    built = hone("compile", "m.onnx", *target, "--max-error", 1e-3, "--tuning-records", "t.db")
+    assert "its times are from" in built.stdout + built.stderr
+    assert 1e-5 < error_on("module.tar", "m.onnx", UNSEEN) <= 1.25e-3
+    assert json.loads(Path("other.json").read_text())["plan"] == plan_of("m.onnx", "t.db", 1e-3)
 
 
 def test_a_damaged_front_is_reported_and_never_applied(summary):
@@ -141,7 +144,7 @@ def test_a_damaged_front_is_reported_and_never_applied(summary):
     assert re.search("other layers.*Run: hone tune", error_of("compile", *flags))
     set_front("t.db", front | {"points": []})
     assert "has no plan" in error_of("compile", *flags)
-    assert "1 fronts cannot be read" in hone("db", "check", "t.db", status=4).stdout
+    assert "1 recipes cannot be read" in hone("db", "check", "t.db", status=4).stdout
 
 
 @pytest.mark.slow
@@ -195,7 +198,6 @@ def test_a_model_without_products_is_told_so():
 def test_a_long_job_tunes_every_option_and_chooses_again():
     flags = ["--max-error", 5e-2, "--sample-inputs", save_samples(), "--early-stopping", 1]
     hone("tune", save_network(), *ONE_CORE, *flags, "-o", "t.db")
-    assert len(fronts_in("t.db")) == 2
     names = " ".join(name for (name,) in rows_of("t.db", "SELECT name FROM workloads"))
     assert all(option in names for option in (":int8", ":int16", "matmul+gelu:rough"))
     plan_of("m.onnx", "t.db", 5e-2, "--require-tuned")
@@ -239,13 +241,14 @@ def test_python_takes_arrays_as_samples():
         ("tune --max-error 0 --sample-inputs samples", "above 0 and below 1"),
         ("tune --max-error nan --sample-inputs samples", "above 0 and below 1"),
         ("tune --max-error 1e-2 --sample-inputs nowhere", "nowhere: No such file"),
-        ("tune --max-error 1e-2 --sample-inputs .", "there is no .npz file"),
+        ("tune --max-error 1e-2 --sample-inputs empty", "there is no .npz file"),
         ("tune --max-error 1e-2 --sample-inputs samples --precision int8", "keep one"),
         ("compile --max-error 1e-2", 'Run: hone tune "m.onnx" --max-error 0.01 --sample-inputs'),
     ],
 )
 def test_bad_flags_say_what_to_do(command, advice):
     save_samples(runs=1)
+    Path("empty").mkdir()
     assert advice in error_of(*command.split(), save_network(), "-o", "t.db")
     assert not Path("t.db").exists()
 
@@ -254,7 +257,7 @@ def test_bad_flags_say_what_to_do(command, advice):
     ("arrays", "cause"),
     [
         ({}, "it lacks the input 'x'"),
-        ({"X": sample(0)["x"]}, "the model has no input 'X'"),
+        ({"X": sample(0)["x"], "label": 1}, "it lacks the input 'x'"),
         ({"x": sample(0)["x"].T}, "array 'x': its shape is [256,16]"),
     ],
 )

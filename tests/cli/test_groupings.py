@@ -52,7 +52,7 @@ def grouping_of(model, *flags):
 
 
 def stored_groupings(database):
-    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM groupings")]
+    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM recipes")]
 
 
 def test_a_large_batch_goes_in_slices_by_default(batched):

@@ -53,13 +53,11 @@ Module compileCustom(const Model& model, const BuildOptions& build, const Compil
   checkModuleName(options.moduleName);
   std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
   const Session opened = openSession(model, build, hooks);
-  const Session session =
-      options.maxError ? opened.within(*options.maxError, databases,
-                                       "Tune its tasks with this error and with sample inputs",
-                                       listenerFor(hooks))
-                       : opened.groupedAs(databases);
+  const Session session = opened.withRecipeFrom(
+      databases, options.maxError, "Tune its tasks with this error and with sample inputs",
+      listenerFor(hooks));
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
-    callIfSet(session.plan() ? hooks.onNote : hooks.onWarning, sentence);
+    callIfSet(options.maxError ? hooks.onNote : hooks.onWarning, sentence);
   Coverage coverage = session.schedulesFrom(databases);
   imposeTraces(coverage, traces, session.target());
   if (options.requireTuned) requireFullCoverage(coverage, "Tune the model's tasks again");

@@ -4,7 +4,6 @@
 
 #include "database/exchange.h"
 #include "tuner/api/state.h"
-#include "tuner/report/front_summary.h"
 
 namespace hone::v1 {
 namespace {
@@ -96,7 +95,6 @@ void connect(JobSpec& spec, Shield& shield, const TuneOptions& options, const Ho
   spec.onRemark = [&](const std::string& text) {
     shield.call([&] { callIfSet(hooks.onNote, text); });
   };
-  spec.onFront = [say = spec.onRemark](const ParetoFront& front) { say(summarize(front)); };
   spec.onModelTimes = [say = spec.onRemark](const PairedTimes& times) {
     say(fmt::format("The whole model takes {:.3f} ms untuned, and {:.3f} ms tuned.",
                     1e3 * median(times.before), 1e3 * median(times.after)));

@@ -11,7 +11,7 @@ namespace hone {
 namespace {
 
 constexpr const char* kMark = "hone_lock";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr uintmax_t kMostBytes = uintmax_t{256} << 20;
 
 Trial recordFrom(const Json& json) {
@@ -22,22 +22,23 @@ Trial recordFrom(const Json& json) {
                          json.at("codegen_version")}};
 }
 
-MeasuredPlan planFrom(const Json& json) {
-  return {json.at("choices"), {json.at("structure_key"), json.at("weights_key")},
-          json.at("error"),   json.at("least_budget"),
-          json.at("samples"), json.at("speedup")};
+Recipe recipeFrom(const Json& json) {
+  if (!json.contains("error")) return {json.at("choices")};
+  return {json.at("choices"), Evidence{{json.at("structure_key"), json.at("weights_key")},
+                                       json.at("error"),
+                                       json.at("least_budget"),
+                                       json.at("samples"),
+                                       json.at("speedup")}};
 }
 
 }  // namespace
 
-Json toJson(const MeasuredPlan& plan) {
-  return {{"structure_key", plan.keys.structure},
-          {"weights_key", plan.keys.weights},
-          {"error", plan.error},
-          {"least_budget", plan.leastBudget},
-          {"samples", plan.samples},
-          {"speedup", plan.speedup},
-          {"choices", plan.choices}};
+Json toJson(const Recipe& recipe) {
+  if (!recipe.evidence) return {{"choices", recipe.choices}};
+  const auto& [keys, error, leastBudget, samples, speedup] = *recipe.evidence;
+  return {{"structure_key", keys.structure}, {"weights_key", keys.weights}, {"error", error},
+          {"least_budget", leastBudget},     {"samples", samples},          {"speedup", speedup},
+          {"choices", recipe.choices}};
 }
 
 Json describe(const AppliedTask& applied) {
@@ -61,7 +62,7 @@ Json describe(const AppliedTask& applied) {
 }
 
 std::string LockFile::print(const Coverage& coverage, const PreparedModel& model,
-                            const std::optional<MeasuredPlan>& plan) {
+                            const Recipe& recipe) {
   Json tasks = Json::array();
   for (const AppliedTask& applied : coverage.tasks) {
     tasks.push_back(describe(applied));
@@ -76,8 +77,7 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
   if (model.context[kPrecision] != 0) lock["precision"] = model.context.wordOf(kPrecision);
   for (int i = 1; i < count(model.variants); ++i)
     lock["variants"].push_back(hone::print(model.variants[i]));
-  if (plan) lock["plan"] = toJson(*plan);
-  if (!plan && !model.context.choices.empty()) lock["grouping"] = model.context.choices;
+  lock["recipe"] = toJson(recipe);
   lock["tasks"] = tasks;
   return printJson(lock, true) + "\n";
 }
@@ -113,7 +113,8 @@ LockFile::LockFile(std::string path) : path_(std::move(path)) {
 
 void LockFile::read(const Json& json) {
   require(json.contains(kMark), "it has no key '{}'", kMark);
-  require(json.at(kMark) == kVersion, "its '{}' must be the number {}", kMark, kVersion);
+  require(json.at(kMark) == 1 || json.at(kMark) == kVersion, "its '{}' must be the number {}",
+          kMark, kVersion);
   target_ = json.at("target");
   Setting::fromText("target", target_, path_);
   variants_ = json.value("variants", std::vector<std::string>());
@@ -123,8 +124,9 @@ void LockFile::read(const Json& json) {
   precision_ = json.value("precision", "float32");
   require(contains(split(kPrecision.words, " "), precision_), "there is no precision {}",
           quote(precision_));
-  if (json.contains("plan")) plan_ = planFrom(json.at("plan"));
-  grouping_ = json.value("grouping", SiteChoices());
+  // Version 1 has either a plan or a grouping in place of the recipe.
+  const Json grouping{{"choices", json.value("grouping", SiteChoices())}};
+  recipe_ = recipeFrom(json.value("recipe", json.value("plan", grouping)));
   for (const Json& task : json.at("tasks")) {
     const std::string status = task.at("status");
     const auto* match = std::ranges::find(kMatchNames, status);
@@ -164,11 +166,11 @@ std::string LockFile::flagsBeyond(const BuildRequest& request) const {
 
 void LockFile::requirePlanOf(const PreparedModel& fused) const {
   const ModelKeys keys = keysOf(fused.module.graph);
-  require(keys.structure == plan_.value().keys.structure,
+  require(keys.structure == recipe_.evidence.value().keys.structure,
           "its plan is for another model, other flags or another release's passes");
-  require(keys.weights == plan_->keys.weights,
+  require(keys.weights == recipe_.evidence->keys.weights,
           "its plan is for other weights, so the error must be measured again");
-  requireBuildable(*plan_, fused.module.graph);
+  requireBuildable(recipe_, fused.module.graph);
 }
 
 void LockFile::requireKernelsOf(const std::vector<Task>& tasks) const {

@@ -2,7 +2,7 @@
 
 #include "compiler/support/json.h"
 #include "tuner/apply/apply_best.h"
-#include "tuner/apply/stored_plan.h"
+#include "tuner/apply/recipe.h"
 #include "tuner/apply/stored_trace.h"
 
 namespace hone {
@@ -12,7 +12,7 @@ namespace hone {
 Json describe(const AppliedTask& applied);
 
 /// As lock files and reports hold it.
-Json toJson(const MeasuredPlan& plan);
+Json toJson(const Recipe& recipe);
 
 /// Describes every task, as the text that a package holds.
 std::string describeTasks(const Coverage& coverage);
@@ -22,7 +22,7 @@ std::string describeTasks(const Coverage& coverage);
 class LockFile {
  public:
   static std::string print(const Coverage& coverage, const PreparedModel& model,
-                           const std::optional<MeasuredPlan>& plan = {});
+                           const Recipe& recipe = {});
 
   explicit LockFile(std::string path);
 
@@ -38,13 +38,11 @@ class LockFile {
   /// Fails unless the lock is for the target and the pass options of `model`.
   void requireSettingsOf(const PreparedModel& model) const;
 
-  const std::optional<MeasuredPlan>& plan() const { return plan_; }
+  const Recipe& recipe() const { return recipe_; }
   /// These fail unless the plan can be built as it was measured: the first looks at the model
   /// without the plan, and the second at its tasks with it.
   void requirePlanOf(const PreparedModel& fused) const;
   void requireKernelsOf(const std::vector<Task>& tasks) const;
-
-  const SiteChoices& grouping() const { return grouping_; }
 
   Coverage apply(const std::vector<Task>& tasks, const PreparedModel& model) const;
 
@@ -68,8 +66,7 @@ class LockFile {
   std::string target_;
   std::vector<std::string> variants_;  ///< The targets after the first.
   std::string precision_;
-  std::optional<MeasuredPlan> plan_;
-  SiteChoices grouping_;
+  Recipe recipe_;
   bool linkParams_ = false;
   bool isOfThisRelease_ = false;
   std::map<std::pair<std::string, int>, Pin> pins_;  ///< By workload key and variant.

@@ -34,7 +34,7 @@ std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags
 }
 
 /// The least budget of two digits that a plan serves.
-double roundBudgetOf(const MeasuredPlan& plan) {
+double roundBudgetOf(const Evidence& plan) {
   constexpr double kSmallestBudget = 1e-6;  // A plan of float32 needs 0, which no job takes.
   const double least = std::max(plan.leastBudget, kSmallestBudget);
   const double scale = std::pow(10, 1 - std::floor(std::log10(least)));
@@ -45,8 +45,9 @@ double roundBudgetOf(const MeasuredPlan& plan) {
 std::string commandsForLock(const CompileFlags& flags, const LockFile& lock) {
   ModelFlags model = flags.model;
   model.shellWords += lock.flagsBeyond(model.build);
-  const std::optional<double> maxError =
-      lock.plan() && !flags.maxError ? roundBudgetOf(*lock.plan()) : flags.maxError;
+  const std::optional<double> maxError = lock.recipe().evidence && !flags.maxError
+                                             ? roundBudgetOf(*lock.recipe().evidence)
+                                             : flags.maxError;
   const std::string database = databaseToTune(flags);
   return fmt::format(
       "To write it anew, run: {} --again && hone compile {}{} --tuning-records {} --write-lock {}",
@@ -111,8 +112,9 @@ std::string reportOf(const Coverage& coverage, const Session& session, const Com
               {"warnings", coverage.warnings}};
   if (!flags.databases.empty() && !missesOf(coverage).empty())
     report["tune_command"] = commandForMisses(coverage, flags);
-  if (session.plan()) report["plan"] = toJson(*session.plan());
-  if (!session.grouping().empty()) report["grouping"] = session.grouping();
+  const Recipe& recipe = session.recipe();
+  if (recipe.evidence) report["plan"] = toJson(Recipe{recipe.arithmetic(), recipe.evidence});
+  if (!recipe.grouping().empty()) report["grouping"] = recipe.grouping();
   report["tasks"] = tasks;
   return printJson(report, true) + "\n";
 }
@@ -154,10 +156,10 @@ std::vector<std::string> checkedOutputs(const CompileFlags& flags) {
 Session openWithRecords(const CompileFlags& flags, std::span<Database> databases,
                         const std::vector<std::string>& outputs) {
   const Session session = openSession(flags.model, outputs, PassPrinter(flags));
-  if (!flags.maxError) return session.groupedAs(databases, PassPrinter(flags));
   const std::string remedy =
       "Run: " + commandToTune(flags.model, flags.maxError, databaseToTune(flags)) + " --again";
-  return session.within(*flags.maxError, databases, remedy, {warn, note}, PassPrinter(flags));
+  return session.withRecipeFrom(databases, flags.maxError, remedy, {warn, note},
+                                PassPrinter(flags));
 }
 
 Session openLocked(const CompileFlags& flags, const LockFile& lock,
@@ -169,7 +171,8 @@ Session openLocked(const CompileFlags& flags, const LockFile& lock,
           .lockedBy(lock, commandsForLock(flags, lock), {warn, note}, PassPrinter(flags));
   if (flags.maxError) {
     checkErrorBudget(*flags.maxError, session.model().context);
-    require(lock.plan() && lock.plan()->leastBudget <= *flags.maxError, ErrorKind::NotTuned,
+    const std::optional<Evidence>& evidence = lock.recipe().evidence;
+    require(evidence && evidence->leastBudget <= *flags.maxError, ErrorKind::NotTuned,
             "{}: it has no plan within an error of {}; leave out --max-error, or write the lock "
             "again with it",
             flags.lock, *flags.maxError);
@@ -192,8 +195,8 @@ void compile(const CompileFlags& flags) {
   if (lock) fmt::print("Building from {} for {}\n", flags.lock, print(model.allTargets()[0]));
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
     fmt::print("{}\n", sentence);
-  if (!session.grouping().empty())
-    fmt::print("The calls are regrouped: {}.\n", describeGrouping(session.grouping()));
+  if (const SiteChoices grouping = session.recipe().grouping(); !grouping.empty())
+    fmt::print("The calls are regrouped: {}.\n", describeGrouping(grouping));
   printCoverage(coverage, flags);
   if (!flags.report.empty()) writeText(flags.report, reportOf(coverage, session, flags));
   if (!missesOf(coverage).empty()) {
@@ -212,7 +215,7 @@ void compile(const CompileFlags& flags) {
     writeText(flags.offloads, describeOffloads(model));
   writeModule(coverage, session, flags);
   if (!flags.lockToWrite.empty())
-    writeText(flags.lockToWrite, LockFile::print(coverage, model, session.plan()));
+    writeText(flags.lockToWrite, LockFile::print(coverage, model, session.recipe()));
   fmt::print("Wrote {}{}\n", flags.output,
              model.format == PackageFormat::SharedLibrary
                  ? ""

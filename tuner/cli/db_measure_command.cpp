@@ -83,7 +83,7 @@ void revalidateRecords(const DatabaseFlags& flags) {
 void diffRecords(const DatabaseFlags& flags) {
   Database first(flags.sources.at(0), Database::Mode::Read);
   Database second(flags.sources.at(1), Database::Mode::Read);
-  const Session session = openSession(flags.model, {}).groupedAs({&first, 1});
+  const Session session = openSession(flags.model, {}).withRecipeFrom({&first, 1});
   const std::vector<Task>& tasks = session.tasks();
   const Coverage a = session.schedulesFrom({&first, 1});
   const Coverage b = session.schedulesFrom({&second, 1});
@@ -118,7 +118,8 @@ void diffRecords(const DatabaseFlags& flags) {
         unknown);
   }
   std::optional<PairedTimes> times;
-  const bool isGroupedAlike = findGrouping(session.fused(), {&second, 1}) == session.grouping();
+  const bool isGroupedAlike =
+      session.withRecipeFrom({&second, 1}).recipe().choices == session.recipe().choices;
   if (!isGroupedAlike)
     note(
         "B groups the calls otherwise. The rows are A's tasks, but each build is timed with its "

@@ -7,7 +7,6 @@
 #include "tuner/cli/progress.h"
 #include "tuner/fleet/ray_bridge.h"
 #include "tuner/fleet/shard.h"
-#include "tuner/report/front_summary.h"
 #include "tuner/report/overview.h"
 #include "tuner/session/tuning.h"
 
@@ -81,10 +80,9 @@ std::optional<double> maxErrorOf(const TuneFlags& flags) {
 /// Task numbers are those that compile gives with this database, which may hold a grouping.
 Session openForTuning(const TuneFlags& flags) {
   Session session = openSession(flags.model, {flags.database});
-  if (flags.maxError) return session.grouped({});
-  if (flags.tasks == "all" || !isSqliteFile(flags.database)) return session;
+  if (flags.maxError || flags.tasks == "all" || !isSqliteFile(flags.database)) return session;
   Database database(flags.database, Database::Mode::Read);
-  return session.groupedAs({&database, 1});
+  return session.withRecipeFrom({&database, 1});
 }
 
 JobSpec specFrom(const TuneFlags& flags) {
@@ -106,7 +104,6 @@ JobSpec specFrom(const TuneFlags& flags) {
       .worker = {flags.runner, flags.workerMemory},
       .prepareDatabase = [&] { return importGivenRecords(flags); },
       .onStart = announce,
-      .onFront = [](const ParetoFront& front) { fmt::print("{}", summarize(front)); },
       .onRemark = [](const std::string& sentence) { fmt::print("{}\n", sentence); },
       .onModelTimes = [](const PairedTimes& times) { printModelTimes(times, "untuned", "tuned"); }};
 }
@@ -132,8 +129,8 @@ void tune(const TuneFlags& flags) try {
   Progress progress(numbers);
   spec.options.onRound = [&](const TuneStatus& now) { progress.show(now); };
   spec.options.onWarning = [&](const std::string& message) { progress.warn(message); };
-  spec.onTasks = [&](const std::vector<Task>& options, const std::string& cause) {
-    fmt::print(stderr, "{}. Tuning the {} tasks of the plans\n", cause, options.size());
+  spec.onTasks = [&](const std::vector<Task>& options) {
+    fmt::print(stderr, "Tuning the {} tasks of the recipe and its rivals\n", options.size());
     progress = Progress(selectedNumbers("all", count(options)));
   };
   spec.onTuned = [&](const TuneStatus& status) { progress.finish(status); };

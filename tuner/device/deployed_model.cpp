@@ -12,6 +12,13 @@ namespace {
 
 using protocol::Command;
 
+void addRun(std::vector<Tensor> outputs, std::span<const double> callSeconds, Playback& playback) {
+  playback.outputs.push_back(std::move(outputs));
+  playback.callSeconds.resize(callSeconds.size());
+  std::ranges::transform(playback.callSeconds, callSeconds, playback.callSeconds.begin(),
+                         std::plus());
+}
+
 class LocalModel : public DeployedModel {
  public:
   LocalModel(Package& package, const std::vector<Tensor>& outputs) : module_(package) {
@@ -23,6 +30,21 @@ class LocalModel : public DeployedModel {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
     inputs_ = inputs;
     return runAfresh(nullptr);
+  }
+
+  Playback play(const Sample& sample, const std::vector<hone_site>& sites) override {
+    module_.reset();
+    std::ranges::copy(sites, module_.sites());
+    Playback playback;
+    for (const SampleRun& run : sample) {
+      std::vector<double> seconds;
+      std::vector<Tensor> outputs =
+          withContext(run.file, [&] { return module_.run(run.inputs, &seconds); });
+      for (Tensor& output : outputs) output = Tensor(output.type(), output.bytes());
+      addRun(std::move(outputs), seconds, playback);
+    }
+    playback.sites.assign(module_.sites(), module_.sites() + sites.size());
+    return playback;
   }
 
   void clearSeed() override {
@@ -72,7 +94,50 @@ class RemoteModel : public DeployedModel {
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) override {
     requireInputsOf(manifest_, inputs);
-    const Point point = pointOf(manifest_.dimensions, manifest_.inputs, shapesOf(inputs));
+    aimAt(inputs, pointOf(manifest_.dimensions, manifest_.inputs, shapesOf(inputs)));
+    std::vector<Tensor> outputs;
+    onDevice([&] {
+      sendInputs(true);
+      connection_.exchange(Command::RunModel, 0, "1 1 0", kLongestRunSeconds);
+      outputs = fetchOutputs();
+    });
+    return outputs;
+  }
+
+  Playback play(const Sample& sample, const std::vector<hone_site>& sites) override {
+    const std::string_view choices(reinterpret_cast<const char*>(sites.data()),
+                                   std::span(sites).size_bytes());
+    aimAt(sample[0].inputs, sample[0].point);
+    Playback playback;
+    // A new connection has lost the state, so it starts the sample over.
+    onDevice([&] {
+      playback = {.sites = sites};
+      connection_.exchange(Command::BeginSample, manifest_.states.empty() ? 0 : 1, choices);
+      for (const SampleRun& run : sample) {
+        aimAt(run.inputs, run.point);
+        sendInputs(false);
+        const RunTime time = timeRuns(1, 1, true)[0];
+        addRun(fetchOutputs(), time.calls, playback);
+      }
+      connection_.exchange(Command::GetSites, std::ssize(choices))
+          .copy(reinterpret_cast<char*>(playback.sites.data()), choices.size());
+    });
+    return playback;
+  }
+
+  std::vector<RunTime> time(int samples, int runs, bool byCall) override {
+    std::vector<RunTime> times;
+    onDevice([&] {
+      sendInputs(true);
+      times = timeRuns(samples, runs, byCall);
+    });
+    return times;
+  }
+
+ private:
+  static constexpr double kLongestRunSeconds = 3600;
+
+  void aimAt(const std::vector<Tensor>& inputs, const Point& point) {
     outputTypes_.clear();
     for (const NamedType& output : manifest_.outputs) {
       Dims room = output.type.dims();
@@ -81,29 +146,13 @@ class RemoteModel : public DeployedModel {
     }
     inputs_ = inputs;
     hasInputs_ = false;
-    std::vector<Tensor> outputs;
-    onDevice([&] {
-      connection_.exchange(Command::RunModel, 0, "1 1 0", kLongestRunSeconds);
-      outputs.clear();
-      for (const TensorType& type : outputTypes_) {
-        const std::string bytes = connection_.exchange(Command::GetOutput, count(outputs));
-        require(std::ssize(bytes) == type.bytes(), ErrorKind::System,
-                "the worker's output is damaged");
-        outputs.emplace_back(type, bytes);
-      }
-      if (manifest_.hasDataDependentExtents()) cutToResults(outputs);
-    });
-    return outputs;
   }
 
-  std::vector<RunTime> time(int samples, int runs, bool byCall) override {
+  std::vector<RunTime> timeRuns(int samples, int runs, bool byCall) {
     const size_t width = 1 + (byCall ? manifest_.calls.size() : 0);
-    std::vector<double> seconds;
-    onDevice([&] {
-      seconds = secondsIn(connection_.exchange(Command::RunModel, 0,
-                                               fmt::format("{} {} {:d}", samples, runs, byCall),
-                                               kLongestRunSeconds * samples * runs));
-    });
+    const std::vector<double> seconds = secondsIn(
+        connection_.exchange(Command::RunModel, 0, fmt::format("{} {} {:d}", samples, runs, byCall),
+                             kLongestRunSeconds * samples * runs));
     require(seconds.size() == samples * width, ErrorKind::System,
             "the worker's timings are damaged");
     std::vector<RunTime> times;
@@ -112,8 +161,17 @@ class RemoteModel : public DeployedModel {
     return times;
   }
 
- private:
-  static constexpr double kLongestRunSeconds = 3600;
+  std::vector<Tensor> fetchOutputs() {
+    std::vector<Tensor> outputs;
+    for (const TensorType& type : outputTypes_) {
+      const std::string bytes = connection_.exchange(Command::GetOutput, count(outputs));
+      require(std::ssize(bytes) == type.bytes(), ErrorKind::System,
+              "the worker's output is damaged");
+      outputs.emplace_back(type, bytes);
+    }
+    if (manifest_.hasDataDependentExtents()) cutToResults(outputs);
+    return outputs;
+  }
 
   void create() {
     connection_.exchange(Command::LoadModel, 0, library_);
@@ -124,8 +182,13 @@ class RemoteModel : public DeployedModel {
     connection_.exchange(Command::CreateModel, 0, words);
   }
 
-  void setShapes() {
-    std::string words = fmt::format("{:d}", !manifest_.states.empty());
+  /// Unless the worker has them. With `resets`, a model with ranges then starts each run afresh.
+  void sendInputs(bool resets) {
+    if (std::exchange(hasInputs_, true)) return;
+    for (int i = 0; i < count(inputs_); ++i)
+      connection_.exchange(Command::SetInput, i, inputs_[i].bytes());
+    if (manifest_.dimensions.empty()) return;
+    std::string words = fmt::format("{:d}", resets && !manifest_.states.empty());
     for (const Shape& shape : shapesOf(inputs_))
       words += fmt::format(" {} {}", shape.size(), join(shape, " "));
     for (const TensorType& type : outputTypes_) words += fmt::format(" {}", type.bytes());
@@ -150,16 +213,12 @@ class RemoteModel : public DeployedModel {
     }
   }
 
-  /// First gives the worker whatever it lacks.
+  /// First gives the worker the model, if it lacks that.
   void onDevice(const std::function<void()>& requests) try {
     connection_.persist([&] {
       if (!connection_.isOpen()) isCreated_ = hasInputs_ = false;
       if (!isCreated_) create();
       isCreated_ = true;
-      for (int i = 0; !hasInputs_ && i < count(inputs_); ++i)
-        connection_.exchange(Command::SetInput, i, inputs_[i].bytes());
-      if (!hasInputs_ && !manifest_.dimensions.empty()) setShapes();
-      hasInputs_ = true;
       requests();
     });
   } catch (const KernelFailure& failure) {

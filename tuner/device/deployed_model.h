@@ -1,13 +1,22 @@
 #pragma once
 
 #include "compiler/package/package.h"
+#include "compiler/runtime/sites.h"
 #include "tuner/device/connection.h"
+#include "tuner/device/samples.h"
 
 namespace hone {
 
 struct RunTime {
   double seconds = 0;
   std::vector<double> calls;  ///< Empty unless they were asked for.
+};
+
+/// What the runs of a sample gave.
+struct Playback {
+  std::vector<std::vector<Tensor>> outputs;  ///< Of each run.
+  std::vector<double> callSeconds;           ///< Of all runs together.
+  std::vector<hone_site> sites;
 };
 
 /// A package that is ready to run, in this process or behind a runner.
@@ -20,6 +29,9 @@ class DeployedModel {
   /// A model with ranges starts each run from its first state, so that its caches never fill. The
   /// results stay valid until the next call.
   virtual std::vector<Tensor> run(const std::vector<Tensor>& inputs) = 0;
+
+  /// For a package that evaluates recipes.
+  virtual Playback play(const Sample& sample, const std::vector<hone_site>& sites) = 0;
 
   /// Operators without a seed then draw what the interpreter draws, unless a runner has them.
   virtual void clearSeed() {}

@@ -14,13 +14,6 @@ constexpr double kSmallShare = 0.12;
 /// The builds in which runners-up take the place of the best records.
 constexpr int kMostRunnersUp = 2;
 
-WorkerOptions withinBudget(WorkerOptions worker, RunningJob& job) {
-  worker.mustStop = [isInterrupted = worker.mustStop, &job] {
-    return isInterrupted() || job.secondsLeft() < 0;
-  };
-  return worker;
-}
-
 /// The tasks of a model with a record each from this host, whose trials therefore compare.
 bool canBeContested(const AppliedTask& applied, const Database& database) {
   return applied.isExact() && database.isFromHome(applied.record.value());
@@ -69,6 +62,13 @@ bool isAllowed(const Ranges& ranges, const Point& run) {
 }
 
 }  // namespace
+
+WorkerOptions withinBudget(WorkerOptions worker, RunningJob& job) {
+  worker.mustStop = [isInterrupted = worker.mustStop, &job] {
+    return isInterrupted() || job.secondsLeft() < 0;
+  };
+  return worker;
+}
 
 FinalCheck::FinalCheck(const PreparedModel& untuned, RunningJob& job, const Device& device,
                        const WorkerOptions& worker, double prepareSeconds, const Point& run,

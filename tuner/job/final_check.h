@@ -8,6 +8,9 @@ namespace hone {
 /// Of a budget, for the last round's building, the summary and the last write.
 constexpr double kClosingSeconds = 0.25;
 
+/// The same, but it also stops when the job's time is up.
+WorkerOptions withinBudget(WorkerOptions worker, RunningJob& job);
+
 /// Times each task's finalists inside the model, and the tuned model beside the untuned one, within
 /// a job's budget.
 class FinalCheck {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "compiler/ops/control.h"
-#include "compiler/ops/shape_buckets.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
 #include "compiler/support/process.h"
@@ -31,6 +30,11 @@ Graph withIdleChecks(const Graph& checked) {
 }
 
 }  // namespace
+
+PreparedModel withFixedSeeds(PreparedModel model) {
+  for (State& state : model.module.states) state.role = HONE_DATA;
+  return model;
+}
 
 std::vector<double> PairedTimes::speedups() const {
   std::vector<double> ratios(after.size());
@@ -77,37 +81,29 @@ TimedBuild ModelTimer::build(PreparedModel model, const Coverage& coverage) {
   const Clock::time_point start = Clock::now();
   // Random inputs may well be out of range.
   model.module.graph = withIdleChecks(model.module.graph);
-  // Random numbers can decide extents, so all builds must draw the same.
-  for (State& state : model.module.states) state.role = HONE_DATA;
+  // Random numbers can decide extents.
+  model = withFixedSeeds(std::move(model));
   model.variants.clear();
   const Point run = runOf(model);
-  BuiltPackage made = buildWith(coverage, model, {}, [&] {
+  PackageOptions options;
+  if (!isDataDependent(model.module.graph)) options.instrumentation.runs = {run};
+  BuiltPackage made = buildWith(coverage, model, options, [&] {
     if (worker_.mustStop()) throw Stopped();
   });
   TimedBuild built{deploy(made.package, worker_, outputs_)};
-  std::map<std::string, std::vector<std::string>> keys;
-  for (const Node& node : model.module.graph.nodes()) {
-    if (isStep(node)) built.callKeys.emplace_back();
-    if (node.kind != Node::Kind::Call || node.type.elements() == 0) continue;
-    const auto [entry, isNew] = keys.try_emplace(workloadKeyOf(*node.function));
-    if (isNew) {
-      const std::vector<FunctionRef> buckets = bucketsOf(node.function);
-      const int taken = nearestBucket(buckets, run);
-      entry->second.resize(buckets.size());
-      entry->second[taken] = workloadKeyOf(*buckets[taken]);
-    }
-    built.callKeys.insert(built.callKeys.end(), entry->second.begin(), entry->second.end());
-  }
   const Manifest& manifest = built.deployed->manifest();
-  invariant(built.callKeys.size() == manifest.calls.size(),
-            "a package has other calls than its graph");
   Random random(0);
   while (inputs_.size() < manifest.inputs.size())
     inputs_.push_back(Tensor::random(manifest.inputs[inputs_.size()].type.at(run), random));
   outputs_ = built.deployed->run(inputs_);
   buildSeconds_ = std::max(buildSeconds_, secondsSince(start));
+  const auto [seconds, callSeconds] = built.deployed->time(1, 1, true)[0];
+  for (const ExecutableCall& call : made.calls) {
+    const bool hasRun = call.function && callSeconds[built.callKeys.size()] > 0;
+    built.callKeys.push_back(hasRun ? workloadKeyOf(*call.function) : "");
+    built.callNodes.push_back(call.node);
+  }
   if (runsPerSample_ == 0) {
-    const double seconds = built.deployed->time(1, 1, true)[0].seconds;
     runsPerSample_ =
         static_cast<int>(std::min(std::ceil(kModelSampleSeconds / seconds), kMostRunsPerSample));
     sampleSeconds_ = runsPerSample_ * seconds;

@@ -27,6 +27,7 @@ struct PairedTimes {
 struct TimedBuild {
   std::unique_ptr<DeployedModel> deployed;
   std::vector<std::string> callKeys;  ///< The workload of each call; empty for one that is skipped.
+  std::vector<NodeId> callNodes;
   std::vector<double> whole;
   std::vector<std::vector<double>> calls;
 
@@ -35,6 +36,9 @@ struct TimedBuild {
   /// Empty if no call has this workload.
   std::vector<double> timesOf(const std::string& workloadKey) const;
 };
+
+/// With all that is random fixed, so that any two builds and any two objects draw the same numbers.
+PreparedModel withFixedSeeds(PreparedModel model);
 
 /// Times whole models, which shows what kernels alone cannot: their effect on each other's caches
 /// and threads.

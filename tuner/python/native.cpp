@@ -192,8 +192,11 @@ void bindTuning(nb::module_& module) {
            [](Database* self, const nb::bytes& path) { new (self) Database(pathFrom(path)); })
       .def("record_count", &Database::recordCount, Unlocked())
       .def("merge", &Database::merge, Unlocked());
-  module.def("sample_files",
-             [](const nb::bytes& path) { return asBytes(sampleFiles(pathFrom(path))); });
+  module.def("sample_streams", [](const nb::bytes& path) {
+    std::vector<std::vector<nb::bytes>> streams;
+    std::ranges::transform(sampleStreams(pathFrom(path)), std::back_inserter(streams), asBytes);
+    return streams;
+  });
   module.def("parse_duration", [](const std::string& text) { return *parseDuration(text); });
   module.def(
       "tune_tasks",

@@ -6,7 +6,12 @@
 
 namespace hone {
 
-/// For a terminal: each layer's choice for the front's own budget, and a bar for each plan.
-std::string summarize(const ParetoFront& front);
+/// For a terminal, without a final line break: each layer's choice for the front's own budget, and
+/// a bar for each plan. That budget's plan has made the tuned model `speedup` times as fast as the
+/// untuned one, and the others' gains are estimated from that.
+std::string summarize(const ParetoFront& front, double speedup);
+
+/// Why a layer is in float32 under the front's own budget.
+std::string whyExact(const PlanLayer& layer);
 
 }  // namespace hone

@@ -2,12 +2,14 @@
 
 #include <filesystem>
 
+#include "compiler/passes/arithmetic.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "extract/tasks.h"
-#include "tuner/apply/stored_plan.h"
+#include "tuner/apply/recipe.h"
 #include "tuner/apply/stored_trace.h"
 #include "tuner/report/front_chart.h"
+#include "tuner/report/front_summary.h"
 #include "tuner/report/latency_chart.h"
 #include "tuner/report/overview.h"
 
@@ -194,8 +196,9 @@ std::string frontSection(const ParetoFront& front) {
       "<h2>{} on {}, within an error of {:g}</h2>\n<p>{} Of the samples, {} were held out of the "
       "choice. It was measured on {} at {}.</p>\n",
       escaped(front.model), escaped(describe(front.target)), front.maxError,
-      escaped(describe(planAt(front, chosen))), front.heldOut, escaped(front.host),
+      escaped(describe(recipeAt(front, chosen))), front.heldOut, escaped(front.host),
       printTime(front.unixTime));
+  if (front.isCutShort) html += "<p class=\"warning\">Its job was cut short.</p>\n";
   if (front.layers.empty()) return html;
   std::vector<std::string> plans;
   plans.reserve(front.points.size());
@@ -203,14 +206,18 @@ std::string frontSection(const ParetoFront& front) {
     plans.push_back(numberCell("{:.2e}", point.leastBudget) + numberCell("{:.2e}", point.error) +
                     numberCell("{:.4g}", 1e3 * point.seconds) +
                     numberCell("{:.2f}&times;", front.speedupOf(point)) +
-                    textCell(summaryOf(planAt(front, point).choices)));
+                    textCell(describeArithmetic(recipeAt(front, point).choices)));
   }
   std::vector<std::string> layers;
-  for (const auto& [site, name] : front.layers)
-    layers.push_back(textCell(site) + textCell(name) + textCell(chosen.options[layers.size()]));
+  for (const PlanLayer& layer : front.layers) {
+    const std::string& option = chosen.options[layers.size()];
+    layers.push_back(textCell(layer.site) + textCell(layer.name) + textCell(option) +
+                     textCell(option == kExactArithmetic ? whyExact(layer) : ""));
+  }
   return html + "<h3>Time against error</h3>\n" + frontChart(front) +
          table({"#From budget", "#Error", "#Kernels, ms", "#Over float32", "Plan"}, plans) +
-         "<h3>Arithmetic of each layer</h3>\n" + table({"Layer", "Task", "Arithmetic"}, layers);
+         "<h3>Arithmetic of each layer</h3>\n" +
+         table({"Layer", "Task", "Arithmetic", "Why"}, layers);
 }
 
 /// The latest front of each model, target and budget.
@@ -222,7 +229,8 @@ std::string frontSections(Database& database) {
       return other.keys == front.keys && other.target.isSameAs(front.target) &&
              other.maxError == front.maxError;
     };
-    if (std::ranges::none_of(shown, isAlike)) html += frontSection(shown.emplace_back(front));
+    if (front.hasBudget() && std::ranges::none_of(shown, isAlike))
+      html += frontSection(shown.emplace_back(front));
   }
   return html;
 }

@@ -24,10 +24,10 @@ double shareOf(const TuneStatus& status, const auto& counts) {
   return seconds / status.modelSeconds();
 }
 
-std::string gainOf(const TuneStatus& status, const std::optional<PairedTimes>& times) {
+std::string gainOf(const std::optional<PairedTimes>& times, double kernelSpeedup) {
   if (!times) {
     return fmt::format("Verdict: timed alone, the kernels are {:.2f}x as fast as untuned.",
-                       status.untunedModelSeconds() / status.modelSeconds());
+                       kernelSpeedup);
   }
   std::vector<double> ratios = times->speedups();
   std::ranges::sort(ratios);
@@ -93,9 +93,10 @@ std::string adviceOnError(const TuneStatus& status) {
 }  // namespace
 
 std::string verdictOf(const TuneStatus& status, const std::vector<Milestone>& milestones,
-                      const std::optional<PairedTimes>& times, bool canBeCheaper) {
+                      const std::optional<PairedTimes>& times, double kernelSpeedup,
+                      bool canBeCheaper) {
   std::vector<std::string> lines = heavyTasksOf(status);
-  lines.insert(lines.begin(), gainOf(status, times));
+  lines.insert(lines.begin(), gainOf(times, kernelSpeedup));
   lines.push_back(adviceOnTime(status, milestones));
   const auto hasRoofline = [](const TaskStatus& task) { return task.rooflineSeconds > 0; };
   if (canBeCheaper && std::ranges::any_of(status.tasks, hasRoofline))

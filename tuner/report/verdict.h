@@ -7,9 +7,10 @@
 namespace hone {
 
 /// What a job achieved and what could achieve more, in a few lines without a final line break.
-/// `times` are the whole model's. `canBeCheaper` says that it has layers which an error budget
-/// would give other arithmetic.
+/// `times` are the whole model's; without them it gives `kernelSpeedup`. `canBeCheaper` says that
+/// it has layers which an error budget would give other arithmetic.
 std::string verdictOf(const TuneStatus& status, const std::vector<Milestone>& milestones,
-                      const std::optional<PairedTimes>& times, bool canBeCheaper);
+                      const std::optional<PairedTimes>& times, double kernelSpeedup,
+                      bool canBeCheaper);
 
 }  // namespace hone

@@ -38,7 +38,6 @@ class RecordChecker {
   void operator()(const Seed&) {}
   void operator()(const Job&) {}
   void operator()(const ParetoFront& /*front*/) {}
-  void operator()(const Grouping& /*grouping*/) {}
 
   void note(const std::string& problem) {
     constexpr int kMostListed = 100;

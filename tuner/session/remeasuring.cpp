@@ -60,7 +60,7 @@ std::optional<PairedTimes> compareBuilds(const Session& session, Database& befor
   if (!ModelTimer::canTime(session.model(), device)) return std::nullopt;
   ModelTimer timer(worker);
   const auto buildFrom = [&](Database& database) {
-    const Session own = session.groupedAs({&database, 1});
+    const Session own = session.withRecipeFrom({&database, 1});
     return timer.build(own.model(), own.schedulesFrom({&database, 1}));
   };
   TimedBuild first = buildFrom(before);

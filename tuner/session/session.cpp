@@ -1,6 +1,8 @@
 #include "tuner/session/session.h"
 
 #include "compiler/frontend/model.h"
+#include "compiler/ops/op.h"
+#include "compiler/ops/precision.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -31,7 +33,8 @@ Session::Session(SourceModel source, const SessionOptions& options)
   config.context.observer = options.onPass;
   fused_ =
       withContext(path_, [&] { return prepareModel(std::move(source.module), std::move(config)); });
-  model_ = withChoices(fused_, defaultGrouping(fused_), options.onPass);
+  recipe_.choices = defaultGrouping(fused_);
+  model_ = withChoices(fused_, recipe_.choices, options.onPass);
   for (const Setting& codegen : model_.context.codegens) {
     const std::string name(codegen.kind().name);
     if (std::ranges::count(model_.module.modules, name, &RuntimeModule::name) > 0) continue;
@@ -42,20 +45,14 @@ Session::Session(SourceModel source, const SessionOptions& options)
   tasks_ = tasksOf(model_.module.graph);
 }
 
-Session Session::grouped(SiteChoices grouping, decltype(PassContext::observer) onPass) const {
+Session Session::following(Recipe recipe, decltype(PassContext::observer) onPass) const {
   Session other = *this;
-  other.plan_.reset();
-  if (grouping == model_.context.choices) return other;
+  other.recipe_ = std::move(recipe);
+  if (other.recipe_.choices == recipe_.choices) return other;
   other.model_ = withContext(
-      path_, [&] { return withChoices(fused_, std::move(grouping), std::move(onPass)); });
+      path_, [&] { return withChoices(fused_, other.recipe_.choices, std::move(onPass)); });
   other.tasks_ = tasksOf(other.model_.module.graph);
   return other;
-}
-
-Session Session::following(MeasuredPlan plan, decltype(PassContext::observer) onPass) const {
-  Session planned = grouped(plan.choices, std::move(onPass));
-  planned.plan_ = std::move(plan);
-  return planned;
 }
 
 Session Session::aimedAt(const Target& variant) const {
@@ -64,57 +61,54 @@ Session Session::aimedAt(const Target& variant) const {
   return other;
 }
 
-Session Session::groupedAs(std::span<Database> databases,
-                           decltype(PassContext::observer) onPass) const {
-  return grouped(findGrouping(fused_, databases), std::move(onPass));
-}
-
-Session Session::within(double maxError, std::span<Database> databases, const std::string& remedy,
-                        const Listener& listener, decltype(PassContext::observer) onPass) const {
-  checkErrorBudget(maxError, model_.context);
-  Result<MeasuredPlan> plan = attempt([&] {
-    const ParetoFront front = findFront(fused_, maxError, databases);
-    MeasuredPlan fastest = planAt(front, front.pointFor(maxError));
-    requireBuildable(fastest, fused_.module.graph);
-    if (front.maxError < maxError) {
-      listener.onNote(fmt::format(
-          "the plan was tuned for an error of {:g}; tuning for {:g} may find a faster one",
-          front.maxError, maxError));
-    }
-    return fastest;
-  });
-  require(static_cast<bool>(plan), ErrorKind::NotTuned,
-          "{}: --max-error needs a measured plan, but {}. {}", path_, plan.reason(), remedy);
-  return following(*plan, std::move(onPass));
+Session Session::withRecipeFrom(std::span<Database> databases, std::optional<double> maxError,
+                                const std::string& remedy, const Listener& listener,
+                                decltype(PassContext::observer) onPass) const {
+  if (maxError) checkErrorBudget(*maxError, model_.context);
+  Result<Recipe> recipe =
+      attempt([&] { return findRecipe(fused_, maxError, databases, listener.onNote); });
+  require(recipe || !maxError, ErrorKind::NotTuned,
+          "{}: --max-error needs a measured plan, but {}. {}", path_, recipe.reason(), remedy);
+  return following(*recipe, std::move(onPass));
 }
 
 Session Session::lockedBy(const LockFile& lock, const std::string& remedy, const Listener& listener,
                           const decltype(PassContext::observer)& onPass) const {
   lock.requireSettingsOf(fused_);
-  if (lock.plan()) {
-    Result<Session> planned = attempt([&] {
-      lock.requirePlanOf(fused_);
-      Session session = following(*lock.plan(), onPass);
-      lock.requireKernelsOf(session.tasks_);
-      return session;
-    });
-    require(static_cast<bool>(planned), ErrorKind::NotTuned, "{}: {}. {}", lock.path(),
-            planned.reason(), remedy);
-    return *planned;
-  }
-  Result<Session> regrouped = attempt([&] { return grouped(lock.grouping(), onPass); });
-  if (regrouped || lock.isOfThisRelease()) return *regrouped;
+  const bool isMeasured = lock.recipe().evidence.has_value();
+  Result<Session> locked = attempt([&] {
+    if (isMeasured) lock.requirePlanOf(fused_);
+    Session session = following(lock.recipe(), onPass);
+    if (isMeasured) lock.requireKernelsOf(session.tasks_);
+    return session;
+  });
+  require(locked || !isMeasured, ErrorKind::NotTuned, "{}: {}. {}", lock.path(), locked.reason(),
+          remedy);
+  if (locked || lock.isOfThisRelease()) return *locked;
   listener.onWarning(
-      fmt::format("{}: its grouping no longer holds: {}", lock.path(), regrouped.reason()));
+      fmt::format("{}: its grouping no longer holds: {}", lock.path(), locked.reason()));
   return *this;
 }
 
 std::string Session::noteOnArithmetic() const {
-  if (plan_) return describe(*plan_);
+  if (recipe_.evidence) return describe(recipe_);
   if (model_.context[kPrecision] == 0) return "";
+  int products = 0;
+  int narrow = 0;
+  for (const Node& call : fused_.module.graph.nodes()) {
+    if (call.kind != Node::Kind::Call) continue;
+    for (const Node& node : call.function->nodes()) {
+      products += multiplies(node) ? 1 : 0;
+      narrow += narrowFormatOf(node.attrs) ? 1 : 0;
+    }
+  }
+  const std::string precision = model_.context.wordOf(kPrecision);
+  if (narrow == 0)
+    return fmt::format("No product of this model can be made {}, so --precision changes nothing.",
+                       precision);
   return fmt::format(
-      "The products are in {}, and their error is unmeasured; hone tune --max-error measures it.",
-      model_.context.wordOf(kPrecision));
+      "{} products are in {}, and their error is unmeasured; hone tune --max-error measures it.",
+      narrow == products ? "The" : fmt::format("{} of the {}", narrow, products), precision);
 }
 
 Coverage Session::schedulesFrom(std::span<Database> databases) const {

@@ -3,8 +3,7 @@
 #include "compiler/frontend/import_options.h"
 #include "compiler/support/process.h"
 #include "tuner/apply/lock_file.h"
-#include "tuner/apply/stored_grouping.h"
-#include "tuner/apply/stored_plan.h"
+#include "tuner/apply/stored_recipe.h"
 
 // The command line and both libraries tune and compile through this folder alone, so that equal
 // settings give them equal tasks and equal packages.
@@ -42,35 +41,28 @@ class Session {
 
   const std::string& path() const { return path_; }
   const PreparedModel& model() const { return model_; }
-  /// The model without a grouping or a plan.
+  /// The model without its recipe.
   const PreparedModel& fused() const { return fused_; }
   const Target& target() const { return model_.target; }
   const std::vector<Task>& tasks() const { return tasks_; }
   double prepareSeconds() const { return prepareSeconds_; }
 
-  /// Only for a session that follows one.
-  const std::optional<MeasuredPlan>& plan() const { return plan_; }
+  /// A new session has the default grouping.
+  const Recipe& recipe() const { return recipe_; }
 
-  /// Empty if the session follows a plan of arithmetic. A new session has the default one.
-  SiteChoices grouping() const { return plan_ ? SiteChoices() : model_.context.choices; }
-
-  /// The same model under `grouping`, or under `plan`, in place of what this session has.
-  Session grouped(SiteChoices grouping, decltype(PassContext::observer) onPass = {}) const;
-  Session following(MeasuredPlan plan, decltype(PassContext::observer) onPass = {}) const;
+  /// The same model under `recipe`, in place of this session's.
+  Session following(Recipe recipe, decltype(PassContext::observer) onPass = {}) const;
 
   /// The same model, to be tuned for another of its variants.
   Session aimedAt(const Target& variant) const;
 
-  /// Under the grouping whose tasks have the most records.
-  Session groupedAs(std::span<Database> databases,
-                    decltype(PassContext::observer) onPass = {}) const;
+  /// Under the recipe that the databases have for it. If they have none for `maxError`, it fails
+  /// with the cause, and then `remedy`.
+  Session withRecipeFrom(std::span<Database> databases, std::optional<double> maxError = {},
+                         const std::string& remedy = "", const Listener& listener = {},
+                         decltype(PassContext::observer) onPass = {}) const;
 
-  /// Under the fastest stored plan that serves `maxError`. If there is none, it fails with the
-  /// cause, and then `remedy`.
-  Session within(double maxError, std::span<Database> databases, const std::string& remedy,
-                 const Listener& listener, decltype(PassContext::observer) onPass = {}) const;
-
-  /// Under the plan or the grouping of a lock. `remedy` is for a plan that cannot be built.
+  /// Under the recipe of a lock. `remedy` is for arithmetic that cannot be built.
   Session lockedBy(const LockFile& lock, const std::string& remedy, const Listener& listener,
                    const decltype(PassContext::observer)& onPass) const;
 
@@ -89,7 +81,7 @@ class Session {
   std::string path_;
   PreparedModel fused_;
   PreparedModel model_;
-  std::optional<MeasuredPlan> plan_;
+  Recipe recipe_;
   double prepareSeconds_ = 0;
   std::vector<Task> tasks_;
 };

@@ -7,14 +7,14 @@
 #include "compiler/support/wall_clock.h"
 #include "tuner/fleet/roster.h"
 #include "tuner/job/final_check.h"
-#include "tuner/job/grouping_search.h"
 #include "tuner/job/local_crew.h"
 #include "tuner/job/rounds.h"
 #include "tuner/job/usage.h"
 #include "tuner/measure/noise.h"
 #include "tuner/measure/smoke_trial.h"
+#include "tuner/recipe/recipe_search.h"
+#include "tuner/report/front_summary.h"
 #include "tuner/report/verdict.h"
-#include "tuner/session/arithmetic_job.h"
 
 namespace hone {
 namespace {
@@ -59,42 +59,49 @@ void readSampleInputs(JobSpec& spec) {
   require(spec.maxError || !module.ranges.dimensions.empty() || isDataDependent(module.graph),
           "--sample-inputs serve to measure an error, or to show common shapes; add --max-error, "
           "such as 3e-3, or give a range with --dim");
-  require(!spec.maxError || !isDataDependent(module.graph),
-          "--max-error cannot measure a model whose inputs' values decide its branches, loops or "
-          "extents; fix those with --input-value, cut them off with --output-names, or use "
-          "--precision");
   spec.samples = readSamples(spec.sampleInputs, module);
-  if (!spec.maxError) spec.request.settings += " " + hashOf(spec.samples);
+  spec.request.settings += " " + hashOf(spec.samples);
 }
 
-/// Those of the typical sample, where random ones might take other ways through the model.
-std::vector<Tensor> realInputs(const JobSpec& spec) {
-  const IrModule& module = spec.session->fused().module;
-  const auto sample = std::ranges::find(spec.samples, spec.typicalRun, &Sample::point);
-  if (sample == spec.samples.end() || !isDataDependent(module.graph)) return {};
-  std::vector<Tensor> inputs;
-  for (const int position : interfaceOf(module).inputPositions)
-    inputs.push_back(sample->inputs[position]);
-  return inputs;
+void takeErrorBudget(JobSpec& spec) {
+  if (!spec.maxError) return;
+  require(spec.session != nullptr,
+          "an error budget is for one model; tune the tasks of each in a call of its own");
+  const PreparedModel& fused = spec.session->fused();
+  checkErrorBudget(*spec.maxError, fused.context);
+  require(
+      fused.module.modules.empty(),
+      "{}: its error cannot be measured, since it calls an external library; leave out --max-error",
+      spec.session->path());
+  require(!spec.samples.empty(), "an error is measured on real inputs; give sample inputs");
+  spec.request.settings +=
+      fmt::format(" {} {}", *spec.maxError, keysOf(fused.module.graph).weights);
 }
 
-std::vector<Point> pointsOf(const std::vector<Sample>& samples) {
-  std::vector<Point> points(samples.size());
-  std::ranges::transform(samples, points.begin(), &Sample::point);
-  return points;
+/// The run at which the whole model is timed. It has real inputs where random ones might take other
+/// ways through the model.
+SampleRun runToTime(const JobSpec& spec) {
+  for (const Sample& sample : spec.samples) {
+    if (isDataDependent(spec.session->fused().module.graph) &&
+        std::ranges::count(sample, spec.typicalRun, &SampleRun::point) > 0)
+      return sample[0];
+  }
+  return {.point = spec.typicalRun};
 }
 
-/// Directs the search to the buckets that common runs take.
-void weighTasks(JobSpec& spec) {
-  if (spec.session == nullptr) return;
-  spec.options.spareWeights.merge(
-      weighBuckets(spec.tasks, spec.typicalRun, pointsOf(spec.samples)));
+std::set<std::string> workloadsOf(const std::vector<Task>& tasks) {
+  std::set<std::string> keys;
+  for (const Task& task : tasks) keys.insert(task.workload.key);
+  return keys;
 }
 
 void fillIn(JobSpec& spec) {
   readSampleInputs(spec);
-  if (spec.session != nullptr)
+  takeErrorBudget(spec);
+  if (spec.session != nullptr) {
     spec.typicalRun = typicalRun(spec.session->fused().module, pointsOf(spec.samples));
+    spec.options.spareWeights = weighBuckets(spec.tasks, spec.typicalRun, pointsOf(spec.samples));
+  }
   Budget& budget = spec.request.budget;
   if (budget.trials == 0 && budget.seconds == 0 && budget.deadline == 0)
     budget.trials = kDefaultTrials;
@@ -180,13 +187,6 @@ class JobRun {
  public:
   explicit JobRun(JobSpec& spec) : spec_(spec), runner_(spec.worker) {
     if (spec.session != nullptr && !spec.worker.command.empty()) aimAtDevice();
-    if (spec.maxError && spec.session != nullptr && !spec.session->grouping().empty()) {
-      // Errors are measured on the calls as they were fused.
-      spec.session = &ungrouped_.emplace(spec.session->grouped({}));
-      spec.tasks = spec.session->tasks();
-    }
-    if (spec.maxError) spec.request.settings += arithmetic_.emplace(spec).settings();
-    if (!arithmetic_) weighTasks(spec);
     if (spec.fleet != nullptr) {
       roster_.emplace(
           *spec.fleet,
@@ -204,7 +204,7 @@ class JobRun {
     RunningJob job(database, spec_.tasks, spec_.target, spec_.request);
     spec_.onStart(job);
     if (job.start() == RunningJob::Start::Finished) return;
-    if (!arithmetic_ || chooseArithmetic(job)) tuneAndCheck(job);
+    if (spec_.session == nullptr || spec_.tasks.empty() || chooseRecipe(job)) tuneAndCheck(job);
     job.state().finished = !spec_.options.isInterrupted();
     if (!job.state().finished) job.state().stopCause = "interrupted";
     job.save();
@@ -221,84 +221,58 @@ class JobRun {
       spec_.session = &aimed_.emplace(session.aimedAt(spec_.target));
   }
 
-  Runner* timingRunner() { return unlikeness_.empty() ? &runner_ : nullptr; }
+  RecipeRequest recipeRequest() const {
+    const Session& session = *spec_.session;
+    std::set<std::string> foreign = workloadsOf(session.tasks());
+    for (const Task& task : spec_.tasks) foreign.erase(task.workload.key);
+    return {.fused = session.fused(),
+            .maxError = spec_.maxError,
+            .samples = spec_.samples,
+            .typicalRun = spec_.typicalRun,
+            .foreignTasks = std::move(foreign),
+            .sharedGrouping = session.recipe().grouping(),
+            .isShard = spec_.isShard,
+            .worker = spec_.worker,
+            .canTime = unlikeness_.empty(),
+            .onWarning = spec_.options.onWarning};
+  }
 
   /// Returns whether it was done without an interrupt.
-  bool chooseArithmetic(RunningJob& job) try {
-    spec_.tasks = arithmetic_->begin(job, timingRunner());
-    runner_.restart();
-    weighTasks(spec_);
-    job.setTasks(spec_.tasks);
-    spec_.onTasks(spec_.tasks, "The errors are measured");
+  bool chooseRecipe(RunningJob& job) try {
+    RecipeSearch& search = search_.emplace(recipeRequest(), job);
+    search.chooseArithmetic();
+    attemptCheck(spec_, [&] {
+      if (!unlikeness_.empty()) return;
+      const PreparedModel& fused = spec_.session->fused();
+      const SampleRun run = runToTime(spec_);
+      search.chooseGrouping(check_.emplace(withChoices(fused, defaultGrouping(fused)), job, device_,
+                                           spec_.worker, spec_.session->prepareSeconds(), run.point,
+                                           run.inputs));
+    });
     return true;
   } catch (const Stopped&) {
     if (spec_.options.isInterrupted()) return false;
-    abandon(job, "the budget ended before the errors were measured; give a larger one", false);
+    abandon(
+        job,
+        "the time budget cut the measuring of errors short. What was measured is stored, so run "
+        "the same command to go on from there, or give a larger budget",
+        false);
   } catch (const WorkerUnreachable& error) {
     abandon(job, error.what(), true);
   }
 
-  void prepareCheck(RunningJob& job) {
-    if (spec_.session == nullptr || spec_.tasks.empty() || !unlikeness_.empty()) return;
-    const Session& session = *spec_.session;
-    attemptCheck(spec_, [&] {
-      check_.emplace(withChoices(session.fused(), defaultGrouping(session.fused())), job, device_,
-                     spec_.worker, session.prepareSeconds(), spec_.typicalRun, realInputs(spec_));
-    });
-  }
-
-  /// Only a job for all of one model's tasks can trade some of them for others.
-  bool mayRegroup() const {
-    const Session* session = spec_.session;
-    return session != nullptr && !arithmetic_ && !spec_.isShard && !spec_.tasks.empty() &&
-           spec_.tasks.size() == session->tasks().size() && allowsRegrouping(session->fused());
-  }
-
-  /// Replaces the job's tasks by those of the grouping that it finds, or that is stored.
-  void chooseGrouping(RunningJob& job) {
-    constexpr double kScreeningShare = 0.15;
-    constexpr int64_t kFewestTrialsPerTask = 24;
-    // The tasks of a contested option are tuned as if the model made this share of their calls.
-    constexpr double kRivalShare = 0.5;
-    const PreparedModel& fused = spec_.session->fused();
-    ModelTimer* timer = check_ ? check_->timer() : nullptr;
-    const int64_t trials = job.trialsLeft() + job.state().trials;
-    if (timer != nullptr && trials >= kFewestTrialsPerTask * count(spec_.tasks)) {
-      grouping_.emplace(fused, job, *timer, [&] { return check_.value().mustStop(); });
-      attemptCheck(spec_, [&] { grouping_->screen(kScreeningShare * job.secondsLeft()); });
-    }
-    const SiteChoices choices = grouping_ && grouping_->choice()
-                                    ? grouping_->choice()->choices
-                                    : findGrouping(fused, {&job.database(), 1});
-    std::vector<Task> rivals = grouping_ ? grouping_->rivalTasks() : std::vector<Task>();
-    if (choices == spec_.session->grouping() && rivals.empty()) return;
-    regrouped_ = spec_.session->grouped(choices);
-    spec_.tasks = regrouped_->tasks();
-    for (Task& task : rivals) {
-      spec_.options.spareWeights[task.workload.key] = kRivalShare * std::exchange(task.weight, 0);
-      spec_.tasks.push_back(std::move(task));
-    }
+  void takeTasksOfRecipe(RunningJob& job) {
+    auto [tasks, spareWeights] = search_.value().tasks();
+    const bool areOthers = workloadsOf(tasks) != workloadsOf(spec_.tasks);
+    if (!areOthers && !spec_.maxError) return;
+    spec_.tasks = std::move(tasks);
+    spec_.options.spareWeights = std::move(spareWeights);
     job.setTasks(spec_.tasks);
-    spec_.onTasks(spec_.tasks, "The groupings are timed");
-  }
-
-  void decideGrouping() {
-    attemptCheck(spec_, [&] { grouping_.value().decide(); });
-    const std::optional<Grouping>& choice = grouping_.value().choice();
-    if (!choice) return;
-    regrouped_ = spec_.session->grouped(choice->choices);
-    if (!choice->choices.empty())
-      spec_.onRemark(
-          fmt::format("The calls are regrouped: {}.", describeGrouping(choice->choices)));
-  }
-
-  const PreparedModel& tunedModel() const {
-    if (arithmetic_) return arithmetic_->planned().model();
-    return regrouped_ ? regrouped_->model() : spec_.session->model();
+    spec_.onTasks(spec_.tasks);
   }
 
   bool canBeCheaper() const {
-    if (spec_.session == nullptr || arithmetic_) return false;
+    if (spec_.session == nullptr || spec_.maxError) return false;
     const PreparedModel& fused = spec_.session->fused();
     return fused.context[kPrecision] == 0 && fused.module.modules.empty() &&
            !layersOf(fused.module.graph).empty();
@@ -316,41 +290,66 @@ class JobRun {
     return status;
   }
 
+  /// A long job pauses now and then to review its recipe, unless that would dismiss a fleet.
+  TuneStatus tune(RunningJob& job) {
+    constexpr double kShareOfPeriod = 0.9;
+    for (;;) {
+      if (search_) takeTasksOfRecipe(job);
+      const std::optional<double> period =
+          search_ && !roster_ ? search_->secondsUntilReview() : std::nullopt;
+      spec_.options.reservedSeconds = period ? job.secondsLeft() - *period
+                                             : kClosingSeconds +
+                                                   (check_ ? check_->reservedSeconds() : 0) +
+                                                   (search_ ? search_->reservedSeconds() : 0);
+      const Clock::time_point start = Clock::now();
+      TuneStatus status = searchSchedules(job);
+      if (!period || secondsSince(start) < kShareOfPeriod * *period || !status.stopCause.empty() ||
+          job.trialsLeft() <= 0 || spec_.options.isInterrupted())
+        return status;
+      attemptCheck(spec_, [&] { search_->review(false); });
+    }
+  }
+
   void tuneAndCheck(RunningJob& job) {
-    const bool choosesAgain = arithmetic_ && arithmetic_->choosesAgain();
-    prepareCheck(job);
-    if (mayRegroup()) chooseGrouping(job);
-    spec_.options.reservedSeconds = kClosingSeconds + (check_ ? check_->reservedSeconds() : 0) +
-                                    (grouping_ ? grouping_->reservedSeconds() : 0) +
-                                    (choosesAgain ? arithmetic_->reservedSeconds() : 0);
-    const TuneStatus status = searchSchedules(job);
+    const TuneStatus status = tune(job);
     spec_.onTuned(status);
     judge(status, job, spec_);
-    if (choosesAgain && !spec_.options.isInterrupted()) {
-      arithmetic_->chooseAgain(job, timingRunner());
-      runner_.restart();
-    }
-    if (arithmetic_) spec_.onFront(arithmetic_->front());
     if (!unlikeness_.empty())
       spec_.onRemark(
           fmt::format("The whole model was not timed on the driver, since {}.", unlikeness_));
-    if (grouping_ && !spec_.options.isInterrupted()) decideGrouping();
-    std::optional<PairedTimes> times;
-    if (check_ && !spec_.options.isInterrupted())
-      attemptCheck(spec_, [&] { times = check_->run(tunedModel(), spec_.onRemark); });
+    if (spec_.options.isInterrupted()) return;
+    const std::optional<PairedTimes> times = search_ ? settleRecipe() : std::nullopt;
+    if (spec_.options.isInterrupted() || status.modelSeconds() == 0) return;
+    double speedup = status.untunedModelSeconds() / status.modelSeconds();
+    if (spec_.maxError && search_) {
+      const ParetoFront& front = search_->front();
+      speedup *= front.speedupOf(front.pointFor(front.maxError));
+      spec_.onRemark(summarize(front, times ? times->speedup() : speedup));
+    }
     if (times) spec_.onModelTimes(*times);
-    if (status.modelSeconds() > 0 && !spec_.options.isInterrupted())
-      spec_.onRemark(verdictOf(status, job.state().milestones, times, canBeCheaper()));
+    spec_.onRemark(verdictOf(status, job.state().milestones, times, speedup, canBeCheaper()));
+  }
+
+  /// Returns the times of the untuned model and the tuned one, if they could be taken.
+  std::optional<PairedTimes> settleRecipe() {
+    attemptCheck(spec_, [&] { search_.value().review(true); });
+    const Recipe recipe = search_.value().recipe();
+    if (search_->front().isGroupingTimed && !recipe.grouping().empty())
+      spec_.onRemark(
+          fmt::format("The calls are regrouped: {}.", describeGrouping(recipe.grouping())));
+    std::optional<PairedTimes> times;
+    attemptCheck(spec_, [&] {
+      if (check_ && !spec_.options.isInterrupted())
+        times = check_->run(withChoices(spec_.session->fused(), recipe.choices), spec_.onRemark);
+    });
+    return times;
   }
 
   JobSpec& spec_;
   Runner runner_;
   std::optional<Session> aimed_;
-  std::optional<Session> ungrouped_;
-  std::optional<Session> regrouped_;
-  std::optional<ArithmeticJob> arithmetic_;
   std::optional<FinalCheck> check_;
-  std::optional<GroupingSearch> grouping_;
+  std::optional<RecipeSearch> search_;
   std::optional<Roster> roster_;
   Device device_;
   std::string unlikeness_;  ///< Why a fleet's driver cannot time the target's code, if it cannot.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/accuracy/samples.h"
+#include "tuner/device/samples.h"
 #include "tuner/fleet/fleet.h"
 #include "tuner/job/model_timer.h"
 #include "tuner/job/options.h"
@@ -33,10 +33,8 @@ struct JobSpec {
   /// has added anything that a finished job should go on from.
   std::function<bool()> prepareDatabase = [] { return false; };
   std::function<void(RunningJob&)> onStart = [](RunningJob&) {};
-  /// With the tasks of the plans that are tuned in place of `tasks`, and what has led to them.
-  std::function<void(const std::vector<Task>&, const std::string&)> onTasks =
-      [](const std::vector<Task>&, const std::string&) {};
-  std::function<void(const ParetoFront&)> onFront = [](const ParetoFront&) {};
+  /// With the tasks that a recipe puts in the place of `tasks`.
+  std::function<void(const std::vector<Task>&)> onTasks = [](const std::vector<Task>&) {};
   std::function<void(const TuneStatus&)> onTuned = [](const TuneStatus&) {};
   /// A sentence about the outcome.
   std::function<void(const std::string&)> onRemark = [](const std::string&) {};

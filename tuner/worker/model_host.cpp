@@ -28,6 +28,11 @@ void ModelHost::serve(const protocol::Request& request) {
     case Command::SetShapes:
       setShapes(std::istringstream(readRest()));
       break;
+    case Command::BeginSample:
+      beginSample(request.number != 0, readRest());
+      break;
+    case Command::GetSites:
+      return reply(Status::Done, {sites(), static_cast<size_t>(request.number)});
     case Command::GetResultShapes:
       return tellResultShapes(std::istringstream(readRest()));
     case Command::RunModel:
@@ -59,6 +64,16 @@ void ModelHost::create(std::istream&& words) {
       params_->path().c_str(), 0, &model));
   model_.reset(model, destroy);
   params_.reset();
+}
+
+char* ModelHost::sites() const {
+  if (!model_) throw std::runtime_error("no model is created");
+  return library_.value().find<char* (*)(void*)>(prefix_ + "internal_sites")(model_.get());
+}
+
+void ModelHost::beginSample(bool hasState, const std::string& choices) const {
+  choices.copy(sites(), choices.size());
+  if (hasState) check(library_.value().find<int (*)(void*)>(prefix_ + "reset")(model_.get()));
 }
 
 void ModelHost::setShapes(std::istream&& words) {

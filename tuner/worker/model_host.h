@@ -23,6 +23,8 @@ class ModelHost {
 
   Entry entry() const;
   void create(std::istream&& words);
+  char* sites() const;
+  void beginSample(bool hasState, const std::string& choices) const;
   void setShapes(std::istream&& words);
   void tellResultShapes(std::istream&& words) const;
   void run(std::istream&& words);

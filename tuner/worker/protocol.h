@@ -9,7 +9,7 @@
 namespace hone::protocol {
 
 constexpr std::string_view kGreeting = "hone-worker protocol ";
-constexpr std::string_view kVersion = "1";
+constexpr std::string_view kVersion = "2";
 
 enum class Command : uint8_t {
   Describe,     ///< Replies with lines: host, architecture, cores, bytes, features, and the model.
@@ -38,6 +38,10 @@ enum class Command : uint8_t {
   SetShapes,
   /// Replies with the extents of all outputs of the last run, as int64. Words: the rank of each.
   GetResultShapes,
+  /// Sets the sites of a model that evaluates recipes to the bytes. Unless `number` is 0, it resets
+  /// the model's state too.
+  BeginSample,
+  GetSites,  ///< Replies with the first `number` bytes of its sites.
 };
 
 struct Request {

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from hone._model_files import ModelFiles
 from hone._module import Module, compile
 from hone._native import ErrorKind
 from hone._package_cache import MOST_PACKAGES, stamp_of
-from hone._samples import runs_in
+from hone._samples import Samples, streams_in
 from hone._session_ranges import NodeArg, Ranges, Room, Shapes, covers, node_arg, open_axes, widened
 from hone._tuning import Duration, tune_tasks
 
@@ -142,7 +142,7 @@ class InferenceSession:
 
     def tune(
         self,
-        samples: StrPath | Iterable[Mapping[str, ArrayLike]],
+        samples: Samples,
         time_budget: Duration | None = None,
         **options: Any,
     ) -> None:
@@ -152,16 +152,18 @@ class InferenceSession:
             samples: A feed for each run, or a folder of `.npz` files.
             time_budget: As for `hone.tune_tasks`, which also gets the `options`.
         """
-        runs = runs_in(samples)
-        if not runs:
+        streams = streams_in(samples, [port.name for port in self._inputs])
+        if not streams:
             raise _native.Error("tuning needs at least one sample: a feed, as run() takes")
         if self._has_default_records:
             make_records_folder(self._database.path)
         with self._turn:
-            all_shapes = [self._shapes_of(run) for run in runs]
+            all_shapes = [self._shapes_of(run) for stream in streams for run in stream]
             build = self._build_for(all_shapes)
         if build.shapes is not None:
-            runs = [run for run, one in zip(runs, all_shapes, strict=True) if one == build.shapes]
+            streams = [
+                [run for run in runs if self._shapes_of(run) == build.shapes] for runs in streams
+            ]
         varies = any(least < most for least, most in build.ranges.values())
         with PassContext():
             tasks = extract_tasks(self._load(build), self._target)
@@ -170,7 +172,7 @@ class InferenceSession:
             self._database,
             time_budget=time_budget,
             max_error=self._max_error,
-            sample_inputs=runs if varies or self._max_error else None,
+            sample_inputs=streams if varies or self._max_error else None,
             **{"again": True, **options},
         )
         with self._turn:

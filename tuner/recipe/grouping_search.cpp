@@ -1,9 +1,7 @@
-#include "tuner/job/grouping_search.h"
+#include "tuner/recipe/grouping_search.h"
 
 #include "compiler/passes/regroup.h"
-#include "compiler/support/wall_clock.h"
-#include "tuner/apply/stored_grouping.h"
-#include "tuner/apply/stored_plan.h"
+#include "tuner/apply/recipe.h"
 
 namespace hone {
 namespace {
@@ -19,11 +17,6 @@ constexpr double kWorthwhileShare = 0.02;
 /// Timing the tuned options again may take this share of the time that is left.
 constexpr double kDecidingShare = 0.12;
 
-SiteChoices joined(SiteChoices grouping, const SiteChoices& more) {
-  grouping.insert(more.begin(), more.end());
-  return grouping;
-}
-
 }  // namespace
 
 bool GroupingSearch::Option::excludes(const Option& other) const {
@@ -31,39 +24,47 @@ bool GroupingSearch::Option::excludes(const Option& other) const {
 }
 
 std::vector<double> GroupingSearch::Rival::timesOf(const Option& option) const {
-  return build.timesOf([&](int call) { return option.calls.contains(origins[call]); });
+  return build.timesOf([&](int call) {
+    const auto origin = origins.find(build.callNodes[call]);
+    return origin != origins.end() && option.calls.contains(origin->second);
+  });
 }
 
-GroupingSearch::GroupingSearch(const PreparedModel& fused, RunningJob& job, ModelTimer& timer,
-                               std::function<bool()> mustStop)
-    : fused_(fused),
+GroupingSearch::GroupingSearch(PreparedModel ungrouped,
+                               const std::function<bool(const Graph&)>& isOwn, ParetoFront& front,
+                               RunningJob& job, ModelTimer& timer, std::function<bool()> mustStop)
+    : ungrouped_(std::move(ungrouped)),
+      front_(front),
       job_(job),
       timer_(timer),
       mustStop_(std::move(mustStop)),
-      structureKey_(structureKeyOf(fused.module.graph)) {
+      others_(front.grouping) {
+  const Graph& graph = ungrouped_.module.graph;
   std::map<std::pair<std::string, std::string>, std::set<NodeId>> places;
-  for (const Regrouping& place : regroupingsOf(fused.module.graph))
+  for (const Regrouping& place : regroupingsOf(graph))
     places[{place.site, place.option}].insert(place.calls.begin(), place.calls.end());
-  for (auto& [names, calls] : places)
+  for (auto& [names, calls] : places) {
+    if (!std::ranges::all_of(calls, [&](NodeId call) { return isOwn(*graph[call].function); }))
+      continue;
+    others_.erase(names.first);
     options_.push_back({names.first, names.second, std::move(calls)});
-  const std::vector<Grouping> stored = job.database().groupings(structureKey_);
-  if (const auto own = std::ranges::find(stored, job.state().id, &Grouping::job);
-      own != stored.end())
-    choice_ = *own;
+  }
 }
 
 GroupingSearch::Rival GroupingSearch::build(SiteChoices grouping) const {
-  PreparedModel model = fused_;
+  PreparedModel model = ungrouped_;
   model.context.choices = std::move(grouping);
-  Regrouped regrouped = regroup(fused_.module.graph, model.context);
+  Regrouped regrouped = regroup(ungrouped_.module.graph, model.context);
   model.module.graph = std::move(regrouped.graph);
+  Rival rival;
+  for (NodeId id = 0; id < model.module.graph.size(); ++id) {
+    const Node& node = model.module.graph[id];
+    if (node.kind == Node::Kind::Call && node.type.elements() > 0)
+      rival.origins.emplace(id, regrouped.origins.at(rival.origins.size()));
+  }
   const Coverage coverage =
       applyBest(tasksOf(model.module.graph), model.target, model.context, {&job_.database(), 1});
-  Rival rival{timer_.build(std::move(model), coverage)};
-  // A step, such as a routine, is timed as a call too, and has no key.
-  auto origin = regrouped.origins.begin();
-  for (const std::string& key : rival.build.callKeys)
-    rival.origins.push_back(key.empty() ? kNoNode : *origin++);
+  rival.build = timer_.build(std::move(model), coverage);
   return rival;
 }
 
@@ -102,20 +103,20 @@ std::vector<std::vector<GroupingSearch::Option*>> GroupingSearch::compatibleSets
 }
 
 void GroupingSearch::screen(double seconds) {
-  if (choice_ || options_.empty()) return;
+  if (options_.empty()) return;
   int most = kMostRivals;
   while (most > 0 && timer_.secondsFor(most + 1, most + 1) > seconds) --most;
   if (most == 0) return;
-  Rival base = build({});
+  Rival base = build(others_);
   int laps = 0;
   if (!timer_.time({&base.build}, [&] { return laps++ > 0; })) return;
   // A default option comes first, since leaving it out would undo it.
-  const SiteChoices preferred = defaultGrouping(fused_);
+  const SiteChoices preferred = defaultGrouping(ungrouped_);
   std::ranges::stable_sort(options_, std::greater(), [&](const Option& option) {
     return std::pair(contains(preferred, SiteChoices::value_type(option.site, option.name)),
                      base.timesOf(option)[0]);
   });
-  if (measure(base, {}, compatibleSets(most))) choose(median(base.build.whole));
+  if (measure(base, others_, compatibleSets(most))) choose(median(base.build.whole));
 }
 
 void GroupingSearch::choose(double modelSeconds) {
@@ -126,9 +127,10 @@ void GroupingSearch::choose(double modelSeconds) {
   }
   std::ranges::stable_sort(ranked, std::greater(), &Option::savedSeconds);
   std::vector<const Option*> taken;
-  SiteChoices choices;
-  SiteChoices contested;
-  const bool canDecideLater = decidingSeconds() <= kDecidingShare * job_.secondsLeft();
+  front_.grouping = others_;
+  front_.contested.clear();
+  front_.isGroupingTimed = true;
+  const bool canDecideLater = secondsToDecide(timer_) <= kDecidingShare * job_.secondsLeft();
   for (const Option* option : ranked) {
     const bool isFaster = option->times.isClearlyFaster();
     const bool isDecided =
@@ -139,62 +141,43 @@ void GroupingSearch::choose(double modelSeconds) {
         std::ranges::any_of(taken, [&](const Option* other) { return option->excludes(*other); }))
       continue;
     taken.push_back(option);
-    if (isFaster) choices[option->site] = option->name;
-    if (!isDecided) contested[option->site] = option->name;
+    if (isFaster) front_.grouping[option->site] = option->name;
+    if (!isDecided) front_.contested[option->site] = option->name;
   }
-  store(std::move(choices), std::move(contested));
 }
 
-SiteChoices GroupingSearch::settled() const {
-  SiteChoices grouping = choice_.value().choices;
-  for (const auto& [site, option] : choice_.value().contested) grouping.erase(site);
-  return grouping;
-}
-
-std::vector<Task> GroupingSearch::rivalTasks() const {
-  if (!choice_ || choice_->contested.empty()) return {};
-  std::set<std::string> known;
-  for (const Task& task : tasksOf(withChoices(fused_, choice_->choices).module.graph))
-    known.insert(task.workload.key);
-  std::vector<Task> rivals;
-  for (const SiteChoices& grouping : {settled(), joined(settled(), choice_->contested)}) {
-    for (Task& task : tasksOf(withChoices(fused_, grouping).module.graph)) {
-      if (known.insert(task.workload.key).second) rivals.push_back(std::move(task));
-    }
+std::vector<SiteChoices> GroupingSearch::contestants(const ParetoFront& front) {
+  SiteChoices without = front.grouping;
+  SiteChoices with = front.grouping;
+  for (const auto& [site, option] : front.contested) {
+    without.erase(site);
+    with[site] = option;
   }
-  return rivals;
+  return {without, with};
 }
 
-double GroupingSearch::decidingSeconds() const { return timer_.secondsFor(2 * kTunedBuild, 2); }
-
-double GroupingSearch::reservedSeconds() const {
-  return choice_ && !choice_->contested.empty() ? decidingSeconds() : 0;
+double GroupingSearch::secondsToDecide(const ModelTimer& timer) {
+  return timer.secondsFor(2 * kTunedBuild, 2);
 }
 
 void GroupingSearch::decide() {
-  if (!choice_ || choice_->contested.empty() || reservedSeconds() > job_.secondsLeft()) return;
+  if (front_.contested.empty() || secondsToDecide(timer_) > job_.secondsLeft()) return;
   std::vector<Option*> contested;
   for (Option& option : options_) {
-    if (contains(choice_->contested, SiteChoices::value_type(option.site, option.name)))
+    if (contains(front_.contested, SiteChoices::value_type(option.site, option.name)))
       contested.push_back(&option);
   }
-  SiteChoices choices = settled();
+  SiteChoices choices = contestants(front_)[0];
   Rival base = build(choices);
   if (!measure(base, choices, {contested})) return;
   // A close call keeps its first answer, since those tasks had more of the tuning.
   for (const Option* option : contested) {
-    const bool wasTaken = choice_->choices.contains(option->site);
+    const bool wasTaken = front_.grouping.contains(option->site);
     if (wasTaken ? option->times.speedup() > 1 : option->times.isClearlyFaster())
       choices[option->site] = option->name;
   }
-  store(std::move(choices), {});
-}
-
-void GroupingSearch::store(SiteChoices choices, SiteChoices contested) {
-  const Job& job = job_.state();
-  choice_ = {structureKey_, job.target, job.model,          job.id,
-             job.host,      unixTime(), std::move(choices), std::move(contested)};
-  job_.database().put(*choice_);
+  front_.grouping = std::move(choices);
+  front_.contested.clear();
 }
 
 }  // namespace hone

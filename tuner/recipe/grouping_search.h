@@ -11,24 +11,22 @@ namespace hone {
 /// or lose by far are decided before the tuning. Close ones are tuned both ways, and timed again.
 class GroupingSearch {
  public:
-  /// `fused` has no choices, and must outlive this object. A resumed job finds its first choice
-  /// again.
-  GroupingSearch(const PreparedModel& fused, RunningJob& job, ModelTimer& timer,
+  /// `ungrouped` has its arithmetic. Only calls that `isOwn` are regrouped. The choices go into
+  /// `front`, which comes with those of the other calls.
+  GroupingSearch(PreparedModel ungrouped, const std::function<bool(const Graph&)>& isOwn,
+                 ParetoFront& front, RunningJob& job, ModelTimer& timer,
                  std::function<bool()> mustStop);
 
-  /// Times as many options as `seconds` allow, the costliest first, and stores its choice.
+  /// Times as many options as `seconds` allow, the costliest first.
   void screen(double seconds);
-
-  /// Nothing if no option was timed.
-  const std::optional<Grouping>& choice() const { return choice_; }
-
-  /// The tasks that only the other answers to the contested options have.
-  std::vector<Task> rivalTasks() const;
-
-  double reservedSeconds() const;
 
   /// Decides the contested options with their tuned schedules, if time allows.
   void decide();
+
+  static double secondsToDecide(const ModelTimer& timer);
+
+  /// What the front has chosen without any of the contested options, and with all of them.
+  static std::vector<SiteChoices> contestants(const ParetoFront& front);
 
  private:
   /// All the places of one option of one site.
@@ -44,7 +42,7 @@ class GroupingSearch {
 
   struct Rival {
     TimedBuild build;
-    std::vector<NodeId> origins;
+    std::map<NodeId, NodeId> origins;  ///< Of its calls.
 
     std::vector<double> timesOf(const Option& option) const;
   };
@@ -54,17 +52,14 @@ class GroupingSearch {
                const std::vector<std::vector<Option*>>& sets);
   std::vector<std::vector<Option*>> compatibleSets(int most);
   void choose(double modelSeconds);
-  double decidingSeconds() const;
-  SiteChoices settled() const;
-  void store(SiteChoices choices, SiteChoices contested);
 
-  const PreparedModel& fused_;
+  PreparedModel ungrouped_;
+  ParetoFront& front_;
   RunningJob& job_;
   ModelTimer& timer_;
   std::function<bool()> mustStop_;
-  std::string structureKey_;
   std::vector<Option> options_;
-  std::optional<Grouping> choice_;
+  SiteChoices others_;  ///< The choices for the calls that are not its own.
 };
 
 }  // namespace hone
