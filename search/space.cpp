@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <set>
 
 #include "compiler/ops/op.h"
 #include "compiler/ops/shape_buckets.h"
@@ -21,22 +20,6 @@ constexpr std::array kRules{
     tileSoftmaxShares, tileReduction,   tileOutput,          placeProducers,     alignRows,
 };
 
-/// How a candidate stores its constants, but for those too small to matter.
-std::string describeWeights(const Candidate& candidate) {
-  constexpr int64_t kNegligibleBytes = 4096;
-  const Program& program = candidate.schedule.program;
-  std::set<std::string> parts;
-  for (const Buffer& buffer : candidate.kernel.buffers) {
-    if (buffer.storage != Buffer::Storage::Constant ||
-        buffer.elements * info(buffer.dtype).bytes <= kNegligibleBytes)
-      continue;
-    const int stage = candidate.kernel.arguments[buffer.location];
-    const auto [block, position, padding] = candidate.schedule.nests[stage].layout;
-    parts.insert(fmt::format("{}{} {} {}\n", print(program, stage), block, position, padding));
-  }
-  return fmt::format("{}", fmt::join(parts, ""));
-}
-
 }  // namespace
 
 std::string Candidate::codeHash() const { return stableHash(print(kernel, ModelScalars::Hidden)); }
@@ -46,30 +29,20 @@ bool Candidate::hasCode(const std::string& hash) const {
 }
 
 SearchSpace::SearchSpace(const Graph& function, Target target)
-    : SearchSpace(function, std::move(target), true) {}
-
-SearchSpace::SearchSpace(const Graph& function, Target target, bool followsLeader)
     : program_(toProgram(atItsPoint(function))),
       target_(std::move(target)),
       point_(function.point),
-      sharesWeights_(!point_.empty() || target_.sharesWeights || hasTiedWeights(function)) {
-  if (!point_.empty()) {
-    varying_ = toProgram(withUnitsFixed(function));
-    // At one point a stage may seem a constant, such as the positions of a sequence.
-    const std::vector<bool> constant = varying_->constantStages();
-    for (const int id : varying_->ancestors(varying_->output())) {
-      const int twin = program_.find((*varying_)[id].name);
-      if (twin >= 0) program_[twin].isRunTime = !constant[id] && program_[twin].isComputed();
-    }
+      encoding_(encodingOf(function)),
+      sharesPanels_(!point_.empty() || target_.sharesWeights || hasTiedWeights(function)) {
+  if (point_.empty()) return;
+  varying_ = toProgram(withUnitsFixed(function));
+  if (encoding_) ranged_ = toProgram(function);
+  // At one point a stage may seem a constant, such as the positions of a sequence.
+  const std::vector<bool> constant = varying_->constantStages();
+  for (const int id : varying_->ancestors(varying_->output())) {
+    const int twin = program_.find((*varying_)[id].name);
+    if (twin >= 0) program_[twin].isRunTime = !constant[id] && program_[twin].isComputed();
   }
-  const std::vector<int> operands = program_.operands();
-  const auto isWeight = [&](int id) { return program_[id].source == Stage::Source::Constant; };
-  if (!sharesWeights_ || !followsLeader || std::ranges::none_of(operands, isWeight)) return;
-
-  const SearchSpace leader(*bucketsOf(std::make_shared<const Graph>(function))[0], target_, false);
-  Sampler sampler;
-  Result<Candidate> led = attempt([&] { return leader.draft(sampler); });
-  if (led) leader_ = {led->trace, sampler.pins(), describeWeights(*led)};
 }
 
 Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
@@ -80,14 +53,14 @@ Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
     candidate.schedule = std::move(*hone::replay(*varying_, candidate.trace));
     candidate.kernel = std::move(*lower(candidate.schedule));
   }
-  require(!leader_ || describeWeights(candidate) == leader_->weights, ErrorKind::Unsupported,
-          "it stores the weights in another layout than its buckets and variants share");
   return candidate;
 }
 
 Candidate SearchSpace::draft(Sampler& sampler) const {
-  if (sharesWeights_) sampler.pin(leader_ ? leader_->pins : std::vector<Decision>());
   Draft draft(program_, target_, sampler);
+  draft.ranged = ranged_ ? &*ranged_ : &program_;
+  draft.encoding = encoding_;
+  draft.sharesPanels = sharesPanels_;
   if (varying_) draft.varying.emplace(*varying_);
   lookThroughBlocks(draft);
   for (; !draft.parts.empty(); draft.finishPart()) {
@@ -144,18 +117,13 @@ Result<Candidate> SearchSpace::withLessCode() const {
 
 Candidate SearchSpace::defaultCandidate(std::string* problem) const {
   Result<Candidate> preferred = sample(Sampler());
-  if (!preferred && leader_) {
-    if (Result<Candidate> followed = replay(leader_->trace)) preferred = std::move(followed);
-  }
   if (!preferred && !customs_.space) {
     if (Result<Candidate> smaller = withLessCode()) preferred = std::move(smaller);
   }
   if (problem != nullptr) *problem = preferred.reason();
   if (preferred) return std::move(*preferred);
   // Plain loops are slow, but fit any limit that the rules might exceed.
-  SearchSpace alone = *this;
-  alone.leader_.reset();
-  return std::move(*alone.replay({}));
+  return std::move(*replay({}));
 }
 
 }  // namespace hone

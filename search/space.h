@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph/graph.h"
+#include "compiler/ops/encoding.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
 #include "costmodel/features.h"
@@ -38,9 +38,7 @@ struct Customs {
 /// The schedules that the rules allow for one program on one target. Thread-safe without customs.
 ///
 /// Where extents vary, the rules and the cost model see the function at its point, and each step is
-/// applied to the function that is built too. All the buckets of a function read one copy of its
-/// weights, so they must store them as their *leader* does: the default schedule of the first. So
-/// must a target's variants, which then share all weights that their instructions let them.
+/// applied to the function that is built too.
 class SearchSpace {
  public:
   SearchSpace(Program program, Target target)
@@ -57,7 +55,6 @@ class SearchSpace {
   const Customs& customs() const { return customs_; }
 
   Result<Candidate> sample(Sampler sampler) const;
-  /// The error is Unsupported for a legal trace that stores shared weights in a way of its own.
   Result<Candidate> replay(Trace trace) const;
 
   /// What every rule prefers. A task without a record is built with this. If even a smaller form
@@ -65,13 +62,6 @@ class SearchSpace {
   Candidate defaultCandidate(std::string* problem = nullptr) const;
 
  private:
-  struct Leader {
-    Trace trace;
-    std::vector<Decision> pins;  ///< Its decisions that shape the weights.
-    std::string weights;         ///< Says how it stores them.
-  };
-
-  SearchSpace(const Graph& function, Target target, bool followsLeader);
   Candidate draft(Sampler& sampler) const;
   /// The preferred schedule with less unrolling and smaller tiles, whose tails take less code.
   Result<Candidate> withLessCode() const;
@@ -82,8 +72,9 @@ class SearchSpace {
   Target target_;
   Point point_;
   std::optional<Program> varying_;  ///< What is built, unless that is `program_`.
-  bool sharesWeights_ = false;
-  std::optional<Leader> leader_;
+  std::optional<Program> ranged_;   ///< These three are as in a Draft.
+  std::optional<Encoding> encoding_;
+  bool sharesPanels_ = false;
   Customs customs_;
 };
 

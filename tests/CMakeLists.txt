@@ -41,7 +41,8 @@ include(GoogleTest)
 gtest_discover_tests(hone-library-tests DISCOVERY_MODE PRE_TEST)
 set(slow DotProducts.* */NarrowLayers.Sampled* Chain.Sampled* EvolutionarySearch.Beats*
   *.InCEqualsTheInterpreter/* *LostNode.* FleetTuning.* Ranges.Sampled* *.RandomSteps* */hangs
-  Winograd.EqualsTheDirect* VectorAxis.AnyGives* ShortFunctions.* Strategies.AreSeeded*)
+  Winograd.EqualsTheDirect* VectorAxis.AnyGives* ShortFunctions.* Strategies.AreSeeded*
+  */Encodings.*)
 list(JOIN slow : slow)
 gtest_discover_tests(hone-tests TEST_FILTER -${slow} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 gtest_discover_tests(hone-tests TEST_FILTER ${slow} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

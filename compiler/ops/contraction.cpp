@@ -158,8 +158,8 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute, kRowsApartAttribute,
-                                       kTiedAttribute};
+constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute,    kRowsApartAttribute,
+                                       kTiedAttribute,   kStrassenAttribute, kWidenedAttribute};
 constexpr auto kConvAttributes =
     std::to_array<AttributeDef>({{"strides"},
                                  {"dilations"},
@@ -167,7 +167,8 @@ constexpr auto kConvAttributes =
                                  {"groups", AttributeDef::Form::Number},
                                  kNarrowAttribute,
                                  kWinogradAttribute,
-                                 kRowsApartAttribute});
+                                 kRowsApartAttribute,
+                                 kWidenedAttribute});
 constexpr auto kPoolAttributes =
     std::to_array<AttributeDef>({{"strides"}, {"dilations"}, {"pads"}, {"window"}});
 

@@ -259,10 +259,10 @@ bool hasPlainRows(const Dims& data, const Dims& result) {
 
 void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth) {
   const std::optional<NarrowFormat> format = narrowFormatOf(op.attrs);
-  if (op.has(kWinogradAttribute.name)) {
+  if (format && op.has(kWinogradAttribute.name)) {
     const int64_t tile = op.number(kWinogradAttribute.name);
     require(
-        format && format != NarrowFormat::UInt8 && (tile == 2 || tile == 4) &&
+        format != NarrowFormat::UInt8 && (tile == 2 || tile == 4) &&
             hasWinogradForm(op.attrs, op.shape(1)),
         "winograd is 2 or 4, on a dense 3x3 convolution with stride 1 in a signed narrow format");
   }

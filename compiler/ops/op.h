@@ -68,6 +68,11 @@ constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
 constexpr AttributeDef kRowsApartAttribute{"rows_apart", AttributeDef::Form::Mark};
 constexpr AttributeDef kApproximateAttribute{"rough", AttributeDef::Form::Mark};
 
+/// These, and `winograd` without `narrow`, set the encoding of weights that several kernels read.
+/// They change no definition, only which schedules the rules make.
+constexpr AttributeDef kStrassenAttribute{"strassen", AttributeDef::Form::Mark};
+constexpr AttributeDef kWidenedAttribute{"widened", AttributeDef::Form::Mark};
+
 /// Marks a product whose weights a gather reads too.
 constexpr AttributeDef kTiedAttribute{"tied", AttributeDef::Form::Mark};
 

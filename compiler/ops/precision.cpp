@@ -40,14 +40,17 @@ std::string arithmeticSuffix(const Node& node) {
     suffix += fmt::format(":{}", nameOf(*format));
   if (const auto tile = node.attrs.find(kWinogradAttribute.name); tile != node.attrs.end())
     suffix += fmt::format(":winograd{}", tile->second.at(0));
-  return node.attrs.contains(kMixedAttribute.name) ? suffix + ":mixed" : suffix;
+  for (const AttributeDef& mark : {kMixedAttribute, kStrassenAttribute, kWidenedAttribute})
+    suffix += node.attrs.contains(mark.name) ? fmt::format(":{}", mark.name) : "";
+  return suffix;
 }
 
 Graph withExactArithmetic(const Graph& function) {
   Graph exact;
   for (Node node : function.nodes()) {
-    for (const AttributeDef& attribute : {kNarrowAttribute, kWinogradAttribute, kMixedAttribute,
-                                          kRowsApartAttribute, kApproximateAttribute})
+    for (const AttributeDef& attribute :
+         {kNarrowAttribute, kWinogradAttribute, kMixedAttribute, kRowsApartAttribute,
+          kApproximateAttribute, kStrassenAttribute, kWidenedAttribute})
       node.attrs.erase(std::string(attribute.name));
     exact.add(std::move(node));
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/ops/control.h"
+#include "compiler/ops/encoding.h"
 #include "compiler/ops/op.h"
 #include "compiler/passes/batch_slices.h"
 #include "compiler/support/text.h"
@@ -15,7 +16,7 @@ using RegroupingKind = Regrouping::Kind;
 
 /// The words of sites and options, by kind. Groupings store them.
 constexpr std::array kKindWords{"joined",  "chained", "unchained", "split",
-                                "blocked", "merged",  "sliced"};
+                                "blocked", "merged",  "sliced",    "encoded"};
 
 /// A smaller tensor stays in the second-level cache between two calls.
 constexpr int64_t kWorthChainingBytes = int64_t{512} << 10;
@@ -115,6 +116,7 @@ class OptionFinder {
       addMerges(id);
       if (!isCall(id)) continue;
       addSplits(id);
+      addEncodings(id);
       if (!isInternal(id)) continue;
       addJoins(id);
       addBlocks(id);
@@ -140,7 +142,8 @@ class OptionFinder {
     return keys_[id];
   }
 
-  void add(RegroupingKind kind, std::vector<NodeId> calls, int64_t size = 0) {
+  void add(RegroupingKind kind, std::vector<NodeId> calls, int64_t size = 0,
+           std::string option = "") {
     constexpr size_t kDigits = 12;
     const auto isElsewhere = [&](NodeId call) { return stretches_[call] != stretches_[calls[0]]; };
     if (std::ranges::any_of(calls, isElsewhere)) return;
@@ -148,7 +151,7 @@ class OptionFinder {
     std::string keys = word;
     for (const NodeId call : calls) keys += keyOf(call);
     const std::string site = std::string(kGroupingSitePrefix) + stableHash(keys).substr(0, kDigits);
-    const std::string option = size > 0 ? word + std::to_string(size) : word;
+    if (option.empty()) option = size > 0 ? word + std::to_string(size) : word;
     std::set<NodeId>& taken = taken_[site + option];
     if (std::ranges::any_of(calls, [&](NodeId call) { return taken.contains(call); })) return;
     taken.insert(calls.begin(), calls.end());
@@ -165,6 +168,12 @@ class OptionFinder {
     };
     if (isProductOrWindow(anchorOf(function)) && std::ranges::any_of(function.nodes(), isLong))
       add(RegroupingKind::SplitEpilogue, {id});
+  }
+
+  void addEncodings(NodeId id) {
+    int number = 0;
+    for (const EncodingOption& option : encodingOptionsOf(functionOf(id)))
+      add(RegroupingKind::Encode, {id}, number++, option.name);
   }
 
   void addJoins(NodeId id) {

@@ -21,6 +21,7 @@ struct Regrouping {
     Block,          ///< The first call's result is stored in blocks of `size` columns.
     Merge,          ///< The first `size` calls are products of one input, and become one.
     Slice,          ///< A run of calls takes the batch `size` items at a time.
+    Encode,         ///< A call's weights get the one of its encodings that has the number `size`.
   };
 
   Kind kind = Kind::Join;

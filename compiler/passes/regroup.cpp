@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/ops/builder.h"
+#include "compiler/ops/encoding.h"
 #include "compiler/passes/batch_slices.h"
 #include "compiler/passes/calls.h"
 
@@ -97,7 +98,8 @@ class Regrouper {
   /// Adds the operators of a call, and returns the last. `joints` becomes of the parts of a chain.
   NodeId open(NodeId call, Values nodes, Kept joints = Kept::InPieces, int64_t slices = 1) {
     const Graph& function = *fused_[call].function;
-    const bool splits = options_.at(call)->kind == Regrouping::Kind::SplitEpilogue;
+    const Regrouping& option = *options_.at(call);
+    const bool splits = option.kind == Regrouping::Kind::SplitEpilogue;
     for (NodeId id = 0; id < function.size(); ++id) {
       const Node& node = function[id];
       if (node.kind != Node::Kind::Operator) continue;
@@ -112,7 +114,12 @@ class Regrouper {
       const bool isSliced = std::ranges::any_of(node.inputs, [&](NodeId input) {
         return graph_.shape(nodes[input]) != function.shape(input);
       });
-      nodes[id] = addOp(graph_, node.op, inputs, attrsOfSlice(node.attrs, isSliced ? slices : 1));
+      Attrs attrs = attrsOfSlice(node.attrs, isSliced ? slices : 1);
+      if (option.kind == Regrouping::Kind::Encode && multiplies(node)) {
+        const EncodingOption encoding = encodingOptionsOf(function).at(option.size);
+        attrs[encoding.attribute] = {encoding.value};
+      }
+      nodes[id] = addOp(graph_, node.op, inputs, std::move(attrs));
       if (splits && findOp(node.op).fusion == Fusion::Heavy) keep(nodes[id], Kept::Whole, call);
     }
     return nodes[function.outputs()[0].node];

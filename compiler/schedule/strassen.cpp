@@ -37,8 +37,9 @@ std::pair<Index, Index> partOf(std::span<const Index> quarters) {
 /// Translates between the indices of a product and those of its bilinear form.
 class StrassenIndices {
  public:
-  StrassenIndices(const Stage& stage, const steps::Strassen& step)
-      : stage_(stage),
+  StrassenIndices(Program& program, const Stage& stage, const steps::Strassen& step)
+      : program_(program),
+        stage_(stage),
         levels_(step.levels),
         parts_(int64_t{1} << step.levels),
         run_(step.run),
@@ -49,7 +50,7 @@ class StrassenIndices {
     terms_.back() = ceilDiv(terms_.back(), parts_);
   }
 
-  int64_t tiles() const { return elementCount(grid_); }
+  Dim tiles() const { return rowAxis_ == 0 ? ceilDiv(stage_.dim(0), parts_) : elementCount(grid_); }
   int64_t depth() const { return elementCount(terms_); }
   int64_t columns() const { return ceilDiv(stage_.type.shape.back(), parts_ * run_) * run_; }
 
@@ -89,11 +90,14 @@ class StrassenIndices {
     for (const Index& term : unflatten(depth, terms_)) point.push_back(term);
     point.back() = half * terms_.back() + point.back();
     Bounds inside;
-    for (const int axis : {rowAxis_, rowAxis_ + 1, stage_.axisCount() - 1})
-      inside.push_back({point[axis], 0, stage_.extent(axis)});
+    for (const int axis : {rowAxis_, rowAxis_ + 1, stage_.axisCount() - 1}) {
+      const bool isOwn = factor == 0 || axis != rowAxis_;
+      program_.bound(inside, point[axis], isOwn ? stage_.dim(axis) : stage_.extent(axis));
+    }
     return guard(inside, rewrite(stage_.body->args[factor], bindAxes(point)), floatLiteral(0));
   }
 
+  Program& program_;
   const Stage& stage_;
   int levels_;
   int64_t parts_;
@@ -120,16 +124,18 @@ int applyTo(const Subject& subject, const steps::Strassen& step) {
   require(isMatrixProduct(direct), "the stage is not a float32 product of two matrices");
   require(step.levels >= 1 && step.levels <= kMostStrassenLevels, "there are 1 or 2 levels");
   require(step.run >= 1 && step.run <= kLongestRun, "a run has 1 to {} columns", kLongestRun);
-  const StrassenIndices indices(direct, step);
+  for (int axis = direct.rank() == 2 ? 1 : 0; axis < direct.axisCount(); ++axis)
+    require(!direct.dim(axis).varies(), "only the rows may vary, and only as one axis; fuse them");
+  Program& program = subject.program();
+  const StrassenIndices indices(program, direct, step);
   const BilinearLevel halving{4, 4, 7, 4, strassenLeft, strassenRight, strassenResult};
   const Bilinear form{.name = direct.name,
                       .levels = std::vector(step.levels, halving),
-                      .tiles = {Dim(indices.tiles())},
+                      .tiles = {indices.tiles()},
                       .depth = indices.depth(),
                       .columns = indices.columns(),
                       .inputAt = [&](const Indices& at) { return indices.left(at); },
                       .weightAt = [&](const Indices& at) { return indices.right(at); }};
-  Program& program = subject.program();
   subject.redefine(
       {}, expandBilinear(program, form, multiplyFloats(program, direct.name), indices.result()));
   return subject.id;

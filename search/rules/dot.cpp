@@ -38,6 +38,7 @@ std::optional<DotForm> chooseForm(Draft& draft, int id, const NarrowProduct& pro
   const bool hasQuads = suitsQuads(draft.target, product, areSumsCheap);
   // Only x86 has an instruction for pairs, and so a choice.
   if (!isX86) return hasQuads ? std::optional(kSignedQuads) : std::nullopt;
+  if (draft.encoding && draft.encoding->isWidened) return kShortPairs;
   if (hasQuads && draft.chooseForWeights(id, "quads", {0, 1}, 1) != 0) return kUnsignedQuads;
   if (product.weights->type != DType::Int8) return kShortPairs;
 
@@ -45,7 +46,7 @@ std::optional<DotForm> chooseForm(Draft& draft, int id, const NarrowProduct& pro
   constexpr int64_t kFewRows = 16;
   const TensorType& type = draft.stage(id).type;
   const int64_t rows = type.elements() / std::max<int64_t>(type.shape.back(), 1);
-  const bool prefersBytes = rows <= kFewRows || draft.sharesWeights();
+  const bool prefersBytes = rows <= kFewRows || draft.sharesPanels;
   return draft.chooseForWeights(id, "byte_weights", {0, 1}, prefersBytes ? 1 : 0) != 0
              ? kPairsWithByteWeights
              : kShortPairs;

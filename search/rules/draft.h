@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ops/bilinear.h"
+#include "compiler/ops/encoding.h"
 #include "compiler/schedule/primitives.h"
 #include "compiler/schedule/trace.h"
 #include "compiler/target/target.h"
@@ -107,12 +108,13 @@ struct Draft {
                      int64_t preferred) {
     return sampler.choose(decisionName(id, what), std::move(options), preferred, true);
   }
-  /// For a decision that changes how the weights are stored.
+  /// For a decision that changes how the weights are stored, which an encoding leaves no room for.
   int64_t chooseForWeights(int id, const std::string& what, std::vector<int64_t> options,
                            int64_t preferred, bool isForm = false) {
-    return sampler.chooseForWeights(decisionName(id, what), std::move(options), preferred, isForm);
+    Sampler preferring;
+    return (encoding ? preferring : sampler)
+        .choose(decisionName(id, what), std::move(options), preferred, isForm);
   }
-  bool sharesWeights() const { return sampler.isPinned(); }
   bool flag(int id, const std::string& what, bool preferred) {
     return sampler.flag(decisionName(id, what), preferred);
   }
@@ -124,6 +126,9 @@ struct Draft {
   Schedule schedule;
   std::optional<Schedule>
       varying;  ///< The same steps on the function that is built, if it differs.
+  const Program* ranged = nullptr;  ///< The function at any size, of which this is one bucket.
+  std::optional<Encoding> encoding;
+  bool sharesPanels = false;  ///< Other kernels read the weights too, with other tiles.
   Trace trace;
   const Target& target;
   Sampler& sampler;

@@ -24,7 +24,7 @@ void blockForTile(Draft& draft, int id, int tensor, const RegisterTile& tile) {
     while (position + 1 < count(read.indices) &&
            !usesReduction(draft.stage(id), read.indices[position]))
       ++position;
-    const bool isShared = draft.sharesWeights() && draft.program().constantStages()[tensor];
+    const bool isShared = draft.sharesPanels && draft.program().constantStages()[tensor];
     draft.apply(
         steps::SetLayout{draft.nameOf(tensor),
                          {.block = isShared ? kSharedPanel : tile.width, .position = position}});

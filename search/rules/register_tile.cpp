@@ -68,7 +68,7 @@ int64_t vectorsInCache(const Stage& stage, const Target& target) {
 
 /// The most vectors in the default tile of a product.
 int64_t widestDefault(const Draft& draft, int id, const RegisterTile& axes) {
-  if (!draft.sharesWeights() || axes.rowAxis < 0 || !draft.varies(id, axes.rowAxis))
+  if (!draft.sharesPanels || axes.rowAxis < 0 || !draft.varies(id, axes.rowAxis))
     return kMostVectors;
   const Stage& stage = draft.stage(id);
   const bool isShort =
@@ -83,7 +83,7 @@ class TileRater {
       : reads_(readsOf(draft.program(), id)),
         axes_(axes),
         rowExtent_(rowExtent),
-        panelVectors_(draft.sharesWeights() ? kSharedPanel / draft.target.lanes : 1),
+        panelVectors_(draft.sharesPanels ? kSharedPanel / draft.target.lanes : 1),
         isChained_(!draft.keptOperands().empty()),
         vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
         registers_(draft.target.registers -

@@ -23,13 +23,4 @@ int64_t Sampler::choose(const std::string& name, std::vector<int64_t> options, i
   return value;
 }
 
-int64_t Sampler::chooseForWeights(const std::string& name, std::vector<int64_t> options,
-                                  int64_t preferred, bool isForm) {
-  if (!pins_) return choose(name, std::move(options), preferred, isForm);
-  const auto pinned = std::ranges::find(*pins_, name, &Decision::name);
-  if (pinned != pins_->end()) return Sampler().choose(name, std::move(options), pinned->value);
-  return pins_->emplace_back(Decision{name, Sampler().choose(name, std::move(options), preferred)})
-      .value;
-}
-
 }  // namespace hone

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,19 +34,10 @@ class Sampler {
     return choose(name, {0, 1}, preferred ? 1 : 0) != 0;
   }
 
-  /// For weights that several schedules read. From then on, chooseForWeights() has no choice: it
-  /// answers from `pins`, or else as the rule prefers.
-  void pin(std::vector<Decision> pins) { pins_ = std::move(pins); }
-  bool isPinned() const { return pins_.has_value(); }
-  std::vector<Decision> pins() const { return pins_.value_or(std::vector<Decision>()); }
-  int64_t chooseForWeights(const std::string& name, std::vector<int64_t> options, int64_t preferred,
-                           bool isForm = false);
-
   const std::vector<Choice>& choices() const { return choices_; }
 
  private:
   std::vector<Decision> fixed_;
-  std::optional<std::vector<Decision>> pins_;
   Random random_;
   double exploration_;
   std::vector<Choice> choices_;

@@ -199,7 +199,7 @@ class BilinearTiler {
     packOperands(draft_, id, tile_);
     // A block that is one panel wide reads that panel of each point in turn.
     const bool isOnePanel = column_.step == panelWidth();
-    if (areWeightsComputed() || (isOnePanel && !draft_.sharesWeights() &&
+    if (areWeightsComputed() || (isOnePanel && !draft_.sharesPanels &&
                                  draft_.schedule.nests[operand(1)].layout.block > 0)) {
       draft_.apply(steps::SetLayout{draft_.nameOf(operand(1)),
                                     {.block = tile_.width, .position = isOnePanel ? 0 : levels_}});

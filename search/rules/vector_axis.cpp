@@ -91,8 +91,8 @@ void chooseVectorAxis(Draft& draft) {
     if (isBeside && 2 * stage.extent(axis) > lanes) options.push_back(own - axis);
   }
   const bool followsOutput = stage.extent(written) >= lanes && isWindowAlong(draft, id, written);
-  const int axis = own - static_cast<int>(draft.chooseForm(id, "vector_axis", options,
-                                                           followsOutput ? own - written : 0));
+  const int axis = own - static_cast<int>(draft.chooseForWeights(
+                             id, "vector_axis", options, followsOutput ? own - written : 0, true));
   if (axis == written) return permute(draft, id, *ofOutput);
 
   // The reduction and its epilogue then run in their own order, and the output transposes them.

@@ -1,10 +1,12 @@
 """A model whose layers gain from cheaper arithmetic, and samples for it."""
 
+import json
 from pathlib import Path
 
 import numpy as np
-from conftest import floats, reference, run_package, save_model
+from conftest import HONE, floats, hone, reference, rows_of, run_package, save_model
 from onnx import helper
+from scripted_worker import runner_flags
 
 ONE_CORE = ["--target", "llvm -num-cores=1"]
 
@@ -37,3 +39,18 @@ def error_on(package, model, seed):
     """By ONNX Runtime's float32."""
     (got,), (want,) = run_package(package, sample(seed)), reference(str(model), sample(seed))
     return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
+def tune(model, database, *flags, budget=5e-2, samples="samples", byte_power=1):
+    given = ["--max-error", budget, "--sample-inputs", samples, *runner_flags(HONE, byte_power)]
+    return hone("tune", model, *ONE_CORE, *given, "--trials", 16, "-o", database, *flags).stdout
+
+
+def plan_of(model, database, budget, *flags):
+    given = ["--max-error", budget, "--tuning-records", database, "--report", "r.json"]
+    hone("compile", model, *ONE_CORE, *given, *flags)
+    return json.loads(Path("r.json").read_text())["plan"]
+
+
+def fronts_in(database):
+    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM recipes")]

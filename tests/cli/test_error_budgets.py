@@ -9,27 +9,12 @@ from pathlib import Path
 import hone as api
 import numpy as np
 import pytest
-from budgets import ONE_CORE, error_on, sample, save_network, save_samples
+from budgets import ONE_CORE, error_on, fronts_in, plan_of, sample, save_network, save_samples, tune
 from conftest import HONE, error_of, hone, hone_json, reference, rows_of, run_package, save_model
 from onnx import helper
 from scripted_worker import runner_flags
 
 UNSEEN = 100
-
-
-def tune(model, database, *flags, budget=5e-2, samples="samples", byte_power=1):
-    given = ["--max-error", budget, "--sample-inputs", samples, *runner_flags(HONE, byte_power)]
-    return hone("tune", model, *ONE_CORE, *given, "--trials", 16, "-o", database, *flags).stdout
-
-
-def plan_of(model, database, budget, *flags):
-    given = ["--max-error", budget, "--tuning-records", database, "--report", "r.json"]
-    hone("compile", model, *ONE_CORE, *given, *flags)
-    return json.loads(Path("r.json").read_text())["plan"]
-
-
-def fronts_in(database):
-    return [json.loads(state) for (state,) in rows_of(database, "SELECT state FROM recipes")]
 
 
 def set_front(database, front):

@@ -115,12 +115,9 @@ class Applier {
                       .hasHint = true};
       return true;
     }
-    // One database may well serve builds with variants and without.
-    if (cause.kind() != ErrorKind::Unsupported) {
-      coverage.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}",
-                                              database->path(), printable(record.id),
-                                              applied.task.workload.name, cause.what()));
-    }
+    coverage.warnings.push_back(fmt::format("{}: record {} of {} is passed over: {}",
+                                            database->path(), printable(record.id),
+                                            applied.task.workload.name, cause.what()));
     return applied.isExact();
   }
 

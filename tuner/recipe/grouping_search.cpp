@@ -30,8 +30,17 @@ std::vector<double> GroupingSearch::Rival::timesOf(const Option& option) const {
   });
 }
 
-GroupingSearch::GroupingSearch(PreparedModel ungrouped,
-                               const std::function<bool(const Graph&)>& isOwn, ParetoFront& front,
+std::vector<std::string> GroupingSearch::Rival::tracesOf(const Option& option) const {
+  std::vector<std::string> own;
+  for (int call = 0; call < count(build.callKeys); ++call) {
+    const std::string& key = build.callKeys[call];
+    if (!key.empty() && option.calls.contains(origins.at(build.callNodes[call])))
+      own.push_back(traces.at(key));
+  }
+  return own;
+}
+
+GroupingSearch::GroupingSearch(PreparedModel ungrouped, const Filter& isOpen, ParetoFront& front,
                                RunningJob& job, ModelTimer& timer, std::function<bool()> mustStop)
     : ungrouped_(std::move(ungrouped)),
       front_(front),
@@ -40,14 +49,19 @@ GroupingSearch::GroupingSearch(PreparedModel ungrouped,
       mustStop_(std::move(mustStop)),
       others_(front.grouping) {
   const Graph& graph = ungrouped_.module.graph;
-  std::map<std::pair<std::string, std::string>, std::set<NodeId>> places;
-  for (const Regrouping& place : regroupingsOf(graph))
-    places[{place.site, place.option}].insert(place.calls.begin(), place.calls.end());
-  for (auto& [names, calls] : places) {
-    if (!std::ranges::all_of(calls, [&](NodeId call) { return isOwn(*graph[call].function); }))
-      continue;
-    others_.erase(names.first);
-    options_.push_back({names.first, names.second, std::move(calls)});
+  std::map<std::pair<std::string, std::string>, Option> all;
+  std::set<std::string> closed;
+  for (const Regrouping& place : regroupingsOf(graph)) {
+    Option& option =
+        all.try_emplace({place.site, place.option}, place.site, place.option).first->second;
+    option.calls.insert(place.calls.begin(), place.calls.end());
+    option.isEncoding = place.kind == Regrouping::Kind::Encode;
+    if (!isOpen(place, graph)) closed.insert(place.site);
+  }
+  for (auto& [names, option] : all) {
+    if (closed.contains(option.site)) continue;
+    others_.erase(option.site);
+    options_.push_back(std::move(option));
   }
 }
 
@@ -64,6 +78,8 @@ GroupingSearch::Rival GroupingSearch::build(SiteChoices grouping) const {
   }
   const Coverage coverage =
       applyBest(tasksOf(model.module.graph), model.target, model.context, {&job_.database(), 1});
+  for (const AppliedTask& applied : coverage.tasks)
+    rival.traces[applied.task.workload.key] = print(applied.trace);
   rival.build = timer_.build(std::move(model), coverage);
   return rival;
 }
@@ -81,8 +97,12 @@ bool GroupingSearch::measure(Rival& base, const SiteChoices& grouping,
   }
   if (!timer_.time(builds, mustStop_) || mustStop_()) return false;
   for (int number = 0; number < count(sets); ++number) {
-    for (Option* option : sets[number])
-      option->times = {base.timesOf(*option), rivals[number].timesOf(*option)};
+    for (Option* option : sets[number]) {
+      // An encoding may be the one that the default has.
+      const bool isSame =
+          option->isEncoding && base.tracesOf(*option) == rivals[number].tracesOf(*option);
+      option->times = {base.timesOf(*option), (isSame ? base : rivals[number]).timesOf(*option)};
+    }
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compiler/passes/grouping_options.h"
 #include "tuner/job/model_timer.h"
 #include "tuner/job/running_job.h"
 
@@ -11,11 +12,12 @@ namespace hone {
 /// or lose by far are decided before the tuning. Close ones are tuned both ways, and timed again.
 class GroupingSearch {
  public:
-  /// `ungrouped` has its arithmetic. Only calls that `isOwn` are regrouped. The choices go into
-  /// `front`, which comes with those of the other calls.
-  GroupingSearch(PreparedModel ungrouped, const std::function<bool(const Graph&)>& isOwn,
-                 ParetoFront& front, RunningJob& job, ModelTimer& timer,
-                 std::function<bool()> mustStop);
+  using Filter = std::function<bool(const Regrouping&, const Graph& fused)>;
+
+  /// `ungrouped` has its arithmetic. Only the options that `isOpen` at all their places are tried.
+  /// The choices go into `front`, which comes with those of the other sites.
+  GroupingSearch(PreparedModel ungrouped, const Filter& isOpen, ParetoFront& front, RunningJob& job,
+                 ModelTimer& timer, std::function<bool()> mustStop);
 
   /// Times as many options as `seconds` allow, the costliest first.
   void screen(double seconds);
@@ -34,6 +36,7 @@ class GroupingSearch {
     std::string site;
     std::string name;
     std::set<NodeId> calls;
+    bool isEncoding = false;
     PairedTimes times;  ///< Of those calls, without it and with it.
 
     bool excludes(const Option& other) const;
@@ -42,8 +45,11 @@ class GroupingSearch {
 
   struct Rival {
     TimedBuild build;
-    std::map<NodeId, NodeId> origins;  ///< Of its calls.
+    std::map<NodeId, NodeId> origins;           ///< Of its calls.
+    std::map<std::string, std::string> traces;  ///< By workload.
 
+    /// Of the kernels that ran for the option's calls.
+    std::vector<std::string> tracesOf(const Option& option) const;
     std::vector<double> timesOf(const Option& option) const;
   };
 

@@ -189,12 +189,14 @@ void RecipeSearch::chooseGrouping(FinalCheck& check) {
 void RecipeSearch::searchGrouping(bool isFirst) {
   lastStored_ = Clock::now();
   if (isFirst) front_.grouping = recipe().grouping();
-  const auto isOwn = [&](const Graph& function) {
+  const auto isOpen = [&](const Regrouping& place, const Graph& fused) {
+    // An encoding that suits one size can cost another much, and only samples tell which come.
+    if (place.kind == Regrouping::Kind::Encode && request_.samples.empty()) return false;
+    // Of several jobs, the one that tunes its first call decides.
     return request_.foreignTasks.empty() ||
-           std::ranges::none_of(bucketsOf(std::make_shared<const Graph>(function)),
-                                [&](const FunctionRef& bucket) { return isForeign(*bucket); });
+           !isForeign(*bucketsOf(fused[place.calls[0]].function)[0]);
   };
-  GroupingSearch search(withChoices(request_.fused, arithmetic()), isOwn, front_, job_,
+  GroupingSearch search(withChoices(request_.fused, arithmetic()), isOpen, front_, job_,
                         *check_->timer(), [&] { return check_->mustStop(); });
   if (isFirst) search.screen(kGroupingShare * job_.secondsLeft());
   if (!isFirst) search.decide();

@@ -24,8 +24,7 @@ class RecordChecker {
     const Workload& workload = workloads_.at(record.workloadKey);
     const Result<Candidate> exact =
         attempt([&] { return *readerOf(workload, record.target).exact(trial); });
-    // Nothing stored says whether it was tuned for a variant, whose weights may lie otherwise.
-    if (exact || exact.error().kind() == ErrorKind::Unsupported) return;
+    if (exact) return;
     ++result.hints;
     // What another release wrote may well have gone out of use.
     if (trial.provenance.honeVersion == own.honeVersion &&
