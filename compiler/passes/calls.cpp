@@ -29,8 +29,8 @@ class FunctionMaker {
     const Node& node = graph_[id];
     // Scalars are not shared, so that a key does not depend on which of them happen to be equal.
     if (node.isScalar()) return function_.addConstant(node.data);
-    const bool isInside =
-        node.kind == Node::Kind::Operator && (id == root_ || kept_[id] != Kept::Whole);
+    const bool isInside = node.kind == Node::Kind::Operator && !isPlacement(node) &&
+                          (id == root_ || kept_[id] != Kept::Whole);
     Node inner{.type = node.type};
     if (isInside) {
       inner = node;

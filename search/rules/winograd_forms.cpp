@@ -12,9 +12,12 @@ constexpr double kLeastEstimatedGain = 1.5;
 /// By default, no tiles magnify rounding more than those of F(4x4, 3x3) with integer points.
 constexpr double kPreferredErrorGrowth = 31;
 /// Weights may grow by this factor by default, and by this one at all.
-constexpr int64_t kPreferredWeightGrowth = 4;
+constexpr double kPreferredWeightGrowth = 4;
 constexpr int64_t kMostWeightGrowth = 12;
 constexpr int64_t kLongestFilter = 5;
+/// A short sequence does little but read its weights, so from this many on, they grow less.
+constexpr int64_t kManyWeights = int64_t{1} << 17;
+constexpr double kGrowthOfManyWeights = 1.5;
 
 WinogradConv atTypicalSize(WinogradConv conv) {
   conv.batch = conv.batch.capacity();
@@ -32,6 +35,9 @@ class WinogradChooser {
         channels_(stage.reduction.back()),
         filters_(stage.type.shape.back()),
         direct_(atTypicalSize(direct)) {
+    if (count(direct.axes) == 1 && direct.axes[0].varyingOutputs &&
+        weightsOf(direct_) * channels_ * filters_ >= kManyWeights)
+      preferredGrowth_ = kGrowthOfManyWeights;
     std::vector<WinogradConv> all{direct_};
     for (int axis = 0; axis < count(direct_.axes); ++axis) all = withFormsOf(axis, all);
     std::ranges::copy_if(all, std::back_inserter(forms_),
@@ -104,7 +110,8 @@ class WinogradChooser {
              contains(winogradTilesFor(result), conv.axes[0].tile);
     }
     return !target_.isC() && errorGrowthOf(conv) <= kPreferredErrorGrowth &&
-           weightsOf(conv) <= kPreferredWeightGrowth * weightsOf(direct_) &&
+           static_cast<double>(weightsOf(conv)) <=
+               preferredGrowth_ * static_cast<double>(weightsOf(direct_)) &&
            kLeastEstimatedGain * costOf(conv) <= costOf(direct_);
   }
 
@@ -141,6 +148,7 @@ class WinogradChooser {
   int64_t channels_;  ///< Of one group.
   int64_t filters_;
   WinogradConv direct_;
+  double preferredGrowth_ = kPreferredWeightGrowth;
   std::vector<WinogradConv> forms_;  ///< Those that agree with the decisions so far.
   std::optional<WinogradConv> compromise_;
 };

@@ -3,6 +3,8 @@
 #include "compiler/frontend/ir_text.h"
 #include "compiler/ops/shape_buckets.h"
 #include "compiler/package/module.h"
+#include "compiler/passes/arithmetic.h"
+#include "compiler/passes/grouping_options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/files.h"
 #include "extract/tasks.h"
@@ -11,6 +13,7 @@
 #include "tests/support/graphs.h"
 #include "tests/support/kernel_checker.h"
 #include "tests/support/sequence_models.h"
+#include "tuner/apply/recipe.h"
 
 namespace hone::test {
 namespace {
@@ -162,6 +165,68 @@ TEST(Ranges, TheRulesScheduleEveryBucketForOtherCpus) {
     }
   }
   EXPECT_GT(buckets, 20);
+}
+
+/// Self-attention with several heads, whose reshapes are not plain, and a dense layer.
+IrModule attentionOf(const Dim& batch, const Dim& length) {
+  TestGraph graph;
+  const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, {batch, length, 64}));
+  graph.addInput("unused", TensorType::of(DType::Float32, {batch, 1, 1}));
+  const auto dense = [&](NodeId from) {
+    return graph.op("add",
+                    {graph.op("matmul", {from, graph.weights({64, 64})}), graph.weights({64})});
+  };
+  const auto heads = [&](const Shape& order) {
+    return graph.op("transpose", {reshape(graph, dense(x), {batch, length, 2, 32})},
+                    {{"order", order}});
+  };
+  const NodeId query = heads({0, 2, 1, 3});
+  const NodeId scores = graph.op("matmul", {query, heads({0, 2, 3, 1})});
+  const NodeId scaled =
+      graph.op("mul", {scores, graph.addConstant(Tensor::ofReals({DType::Float32, {}}, {0.02}))});
+  const NodeId shares = graph.op("softmax", {graph.op("tanh", {scaled})}, {{"axes", {3}}});
+  const NodeId attended = graph.op("matmul", {shares, heads({0, 2, 1, 3})});
+  const NodeId joined = graph.op("transpose", {attended}, {{"order", {0, 2, 1, 3}}});
+  const NodeId last = dense(reshape(graph, joined, {batch, length, 64}));
+  IrModule model{.graph = graph.returning(graph.op("gelu", {last}))};
+  for (const Dim& dim : {batch, length}) {
+    if (const std::optional<Symbol> symbol = dim.asSymbol())
+      model.ranges.dimensions.push_back({print(dim), *symbol});
+  }
+  return model;
+}
+
+TEST(Ranges, SampledRecipesEqualTheFixedModel) {
+  const IrModule fused =
+      prepare(attentionOf(Dim(Symbol{0, {1, 8}}), Dim(Symbol{1, {1, 300}})), PassContext());
+  std::set<Regrouping::Kind> kinds;
+  for (int seed = 0; seed < seedCount(4); ++seed) {
+    Random random(seed);
+    PreparedModel model{hostTarget(), PassContext(), fused};
+    SiteChoices arithmetic;
+    for (const Layer& layer : layersOf(fused.graph))
+      arithmetic[layer.site] = layer.options[random.below(count(layer.options))].name;
+    model = withChoices(model, arithmetic);
+    SiteChoices grouping;
+    for (const Regrouping& place : regroupingsOf(model.module.graph)) {
+      if (random.chance(0.6) && grouping.emplace(place.site, place.option).second)
+        kinds.insert(place.kind);
+    }
+    model = withChoices(model, grouping);
+    SCOPED_TRACE(print(model.module, Metadata::Omitted));
+    BuiltPackage built = buildModel(model,
+                                    [](const Graph& bucket, const Target& target) {
+                                      return (*SearchSpace(bucket, target).sample(Sampler())).trace;
+                                    },
+                                    {});
+    Module package(built.package);
+    for (const auto& [batch, length] : {std::pair(1, 1), {3, 1}, {1, 50}, {2, 13}}) {
+      const Graph fixed = attentionOf(batch, length).graph;
+      const std::vector<Tensor> inputs = randomInputs(fixed);
+      EXPECT_TRUE(isClose(runFenced(package, inputs, batch > 1), interpret(fixed, inputs)[0], 0.1));
+    }
+  }
+  EXPECT_GE(count(kinds), 3);
 }
 
 TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {

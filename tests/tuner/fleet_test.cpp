@@ -1,8 +1,10 @@
 #include <deque>
 #include <set>
 
+#include "compiler/passes/passes.h"
 #include "compiler/support/random.h"
 #include "tests/tuner/tuning_fixture.h"
+#include "tuner/device/deployed_model.h"
 #include "tuner/fleet/fleet_node.h"
 #include "tuner/fleet/roster.h"
 #include "tuner/fleet/shard.h"
@@ -54,7 +56,7 @@ class SimulatedFleet : public Fleet {
     if (!reply.host.empty()) {
       reply.host = host;
       if (unfit.contains(node)) reply.unfitness = "its CPU lacks everything";
-    } else if (reply.unfitness.empty() &&
+    } else if (reply.unfitness.empty() && !decodeRelayed(inbox.mapped()) &&
                !intercept(node, decodeOrder(inbox.mapped()), reply.answer)) {
       return events_.push_back({Kind::Lost, node, "unplugged"});
     }
@@ -111,6 +113,34 @@ TEST_F(FleetTuning, NodesShareOneTaskWithoutMeasuringAnythingTwice) {
   tuneOn(second, 30);
   expectDistinctTrials(90);
   EXPECT_TRUE(applied(target).isExact());
+}
+
+TEST_F(FleetTuning, TheRefereeRunsWholeModelsBeforeAndAfterASearch) {
+  SimulatedFleet fleet(2);
+  Roster roster(fleet, {target, {}, "xgb"}, options);
+  database().setHomeHost(roster.refereeHost());
+  RunningJob job(database(), tasks, target, {.budget = {.trials = 8}});
+  const WorkerOptions worker{.relay = std::bind_front(&Roster::relay, &roster)};
+  std::vector<Graph> models{denseLayer(5, 16, 8, 1), denseLayer(5, 16, 8, 2)};
+  std::vector<std::unique_ptr<DeployedModel>> deployed;
+  for (const Graph& graph : models) {
+    const PreparedModel model{target, PassContext(), prepare({graph}, PassContext())};
+    const Coverage coverage = applyBest(tasksOf(model.module.graph), target, model.context, {});
+    BuiltPackage built = buildWith(coverage, model, {});
+    deployed.push_back(deploy(built.package, worker));
+  }
+  for (int lap = 0; lap < 2; ++lap) {
+    for (int i = 0; i < count(models); ++i) {
+      const std::vector<Tensor> inputs = randomInputs(models[i], lap);
+      EXPECT_TRUE(isClose(deployed[i]->run(inputs)[0], interpret(models[i], inputs)[0]));
+      EXPECT_GT(deployed[i]->time(1, 1, true)[0].calls.at(0), 0);
+    }
+    tuneTasks(tasks, job, options, roster);
+    roster.awaitAll();
+  }
+  EXPECT_EQ(history().size(), 8);
+  roster.dismissAll();
+  EXPECT_THROW(deployed[0]->time(1, 1, false), WorkerUnreachable);
 }
 
 TEST_F(FleetTuning, OnlyTheRefereeMakesWinners) {

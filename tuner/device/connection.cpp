@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
@@ -33,6 +35,12 @@ std::string ownWorker() {
 
 }  // namespace
 
+WorkerConnection::WorkerConnection(WorkerConnection&& other) noexcept
+    : options_(std::move(other.options_)),
+      worker_(std::move(other.worker_)),
+      line_(std::exchange(other.line_, 0)),
+      device_(std::move(other.device_)) {}
+
 std::string WorkerConnection::name() const {
   return options_.command.empty() ? "hone-worker" : "the runner " + quote(options_.command);
 }
@@ -51,6 +59,11 @@ void WorkerConnection::close() {
   constexpr double kClosingSeconds = 0.1;
   if (worker_) worker_->finish(kClosingSeconds);
   worker_.reset();
+  try {
+    if (line_ > 0) options_.relay({std::exchange(line_, 0)});
+  } catch (...) {
+    return;  // The worker ends with the process that holds it.
+  }
 }
 
 void WorkerConnection::stopIfAsked() {
@@ -119,13 +132,22 @@ void WorkerConnection::awaitGreeting() {
        name());
 }
 
-void WorkerConnection::connect() try {
+void WorkerConnection::start() {
+  static std::atomic<int> lines = 0;
+  if (options_.relay) {
+    line_ = ++lines;
+    return;
+  }
   worker_ =
       options_.command.empty()
           ? std::make_unique<Process>(std::vector{ownWorker()}, Process::Stderr::Inherit)
           : std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", options_.command},
                                       Process::Stderr::Inherit, "", Process::Terminal::Shared);
   awaitGreeting();
+}
+
+void WorkerConnection::connect() try {
+  start();
   const Device found = parseDevice(exchange(Command::Describe));
   require(!device_ || (found.model == device_->model && found.features == device_->features &&
                        found.cores >= device_->cores),
@@ -141,7 +163,7 @@ void WorkerConnection::connect() try {
 /// A command that has never worked is a mistake. One that has is tried until its machine is back.
 void WorkerConnection::open() {
   constexpr double kLongestPause = 10;
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point first = Clock::now();
   for (double pause = 0.25;; pause = std::min(2 * pause, kLongestPause)) {
     const bool hasWorked = device_.has_value();
     try {
@@ -150,9 +172,9 @@ void WorkerConnection::open() {
       stopIfAsked();
       require(hasWorked, ErrorKind::System,
               "{} gave no worker ({}); check that it starts hone-worker", name(), dropped.cause);
-      if (options_.command.empty() || secondsSince(start) > options_.reconnectSeconds) {
+      if (options_.command.empty() || secondsSince(first) > options_.reconnectSeconds) {
         throw WorkerUnreachable(fmt::format("{} has not come back in {} ({}); check its machine",
-                                            name(), printDuration(secondsSince(start)),
+                                            name(), printDuration(secondsSince(first)),
                                             dropped.cause));
       }
     }
@@ -181,8 +203,12 @@ void WorkerConnection::persist(const std::function<void()>& requests) {
 
 std::string WorkerConnection::exchange(Command command, int64_t number, std::string_view payload,
                                        double limit) {
-  if (!worker_) open();
+  if (!isOpen()) open();
   limit = std::min(limit, kLongestLimit);
+  if (options_.relay) {
+    stopIfAsked();
+    return options_.relay({line_, command, number, std::string(payload), limit});
+  }
   const protocol::Request request{
       .command = command, .number = number, .size = payload.size(), .seconds = limit};
   send({reinterpret_cast<const char*>(&request), sizeof request});

@@ -30,6 +30,15 @@ class WorkerUnreachable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A request for a worker that another process holds.
+struct RelayedRequest {
+  int line = 0;                              ///< Each has a worker of its own.
+  std::optional<protocol::Command> command;  ///< Without one, the worker is dismissed.
+  int64_t number = 0;
+  std::string payload;
+  double limit = 0;
+};
+
 struct WorkerOptions {
   /// A shell command that starts a worker on its stdin and stdout; empty for hone's own.
   std::string command;
@@ -38,13 +47,17 @@ struct WorkerOptions {
   /// Once it returns true, running and later calls throw Stopped.
   std::function<bool()> mustStop = [] { return false; };
   std::function<void(const std::string&)> onWarning = [](const std::string&) {};
+  /// If set, it carries the requests in place of a command, and returns their replies.
+  std::function<std::string(RelayedRequest)> relay;
+
+  bool isLocal() const { return command.empty() && !relay; }
 };
 
 /// The line to one worker, which is started when it is first needed, and again after a failure.
 class WorkerConnection {
  public:
   explicit WorkerConnection(WorkerOptions options) : options_(std::move(options)) {}
-  WorkerConnection(WorkerConnection&&) = default;
+  WorkerConnection(WorkerConnection&& other) noexcept;
   ~WorkerConnection() { close(); }
 
   WorkerOptions& options() { return options_; }
@@ -52,7 +65,7 @@ class WorkerConnection {
   int64_t memoryCap();
 
   /// If not, the next request finds a worker that holds nothing.
-  bool isOpen() const { return worker_ != nullptr; }
+  bool isOpen() const { return worker_ != nullptr || line_ > 0; }
   void close();
 
   /// Runs `requests`, and from their start again if the connection drops.
@@ -73,6 +86,7 @@ class WorkerConnection {
   void stopIfAsked();
   [[noreturn]] void drop(Process::Io io);
   void open();
+  void start();
   void connect();
   void awaitGreeting();
   void awaitOutput(Clock::time_point deadline);
@@ -82,6 +96,7 @@ class WorkerConnection {
 
   WorkerOptions options_;
   std::unique_ptr<Process> worker_;
+  int line_ = 0;  ///< Of a relay, while it is open.
   std::optional<Device> device_;
 };
 

@@ -239,7 +239,7 @@ class RemoteModel : public DeployedModel {
 
 std::unique_ptr<DeployedModel> deploy(Package& package, WorkerOptions worker,
                                       const std::vector<Tensor>& outputs) {
-  if (worker.command.empty()) return std::make_unique<LocalModel>(package, outputs);
+  if (worker.isLocal()) return std::make_unique<LocalModel>(package, outputs);
   // The cap is for candidates. A whole model may take what it needs.
   worker.memoryBytes = INT64_MAX;
   return std::make_unique<RemoteModel>(package, std::move(worker));

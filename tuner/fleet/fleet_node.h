@@ -8,15 +8,17 @@ namespace hone {
 /// A TuningNode that takes its orders as text, from a driver in another process.
 class FleetNode {
  public:
-  /// The first message is a NodeSetup, and the others are Orders. It replies even if it fails.
+  /// The first message is a NodeSetup. It replies even if it fails.
   std::string handle(const std::string& message);
 
  private:
   NodeReply setUp(const NodeSetup& setup);
-  Answer answerTo(const std::string& message);
+  NodeReply replyTo(const std::string& message);
+  std::string relay(const RelayedRequest& request);
 
   std::optional<Runner> runner_;
   std::optional<TuningNode> node_;
+  std::map<int, WorkerConnection> lines_;
 };
 
 }  // namespace hone

@@ -79,7 +79,8 @@ HONE_MESSAGE(Demand, flops, memoryBytes, cacheBytes)
 HONE_MESSAGE(WorkerLoad, running, waiting)
 HONE_MESSAGE(Answer, failure, wasStopped, proposals, trials, adoptedId, refusals, demand, load)
 HONE_MESSAGE(Roofline, flops, memoryBytes, cacheBytes)
-HONE_MESSAGE(NodeReply, unfitness, host, roofline, answer)
+HONE_MESSAGE(NodeReply, unfitness, host, roofline, answer, relayed)
+HONE_MESSAGE(RelayedRequest, line, command, number, payload, limit)
 
 namespace {
 
@@ -106,6 +107,11 @@ std::string encode(const NodeSetup& setup) {
 std::string encode(const Order& order) { return textOf(order); }
 std::string encode(const NodeReply& reply) { return textOf(reply); }
 
+std::string encode(RelayedRequest request) {
+  request.payload = toBase64(request.payload);
+  return textOf(Message::array({request}));
+}
+
 NodeSetup decodeSetup(const std::string& text) {
   return readingJson([&] {
     const Message message = Message::parse(text);
@@ -113,6 +119,13 @@ NodeSetup decodeSetup(const std::string& text) {
     require(theirs == release(), "it has hone {}, and the driver {}", release(), theirs);
     return message.at("setup").get<NodeSetup>();
   });
+}
+
+std::optional<RelayedRequest> decodeRelayed(const std::string& text) {
+  if (!text.starts_with('[')) return std::nullopt;
+  RelayedRequest request = std::move(decode<std::array<RelayedRequest, 1>>(text)[0]);
+  request.payload = fromBase64(request.payload);
+  return request;
 }
 
 Order decodeOrder(const std::string& text) { return decode<Order>(text); }

@@ -1,5 +1,6 @@
 #include "tuner/fleet/roster.h"
 
+#include "compiler/support/base64.h"
 #include "compiler/support/machine.h"
 #include "compiler/support/text.h"
 
@@ -123,6 +124,7 @@ std::optional<Report> Roster::takeReply(int id, const std::string& text) {
   node.busySince.reset();
   if (!node.host.empty()) {
     if (reply->answer.load.running > 0) loads_[id] = reply->answer.load;
+    relayed_ = std::move(reply->relayed);
     return Report{id, std::move(reply->answer)};
   }
   node.host = reply->host;
@@ -146,6 +148,29 @@ std::optional<Report> Roster::remove(int node, const std::string& cause) {
   chooseReferee();
   if (!gone.busySince) return std::nullopt;
   return Report{.node = node, .answer = {.failure = "lost " + text}, .isNodeLost = true};
+}
+
+void Roster::awaitAll() {
+  const auto hasOrder = [](const auto& node) {
+    return node.second.busySince && !node.second.host.empty();
+  };
+  while (std::ranges::any_of(nodes_, hasOrder) && !options_.isInterrupted()) receive();
+}
+
+std::string Roster::relay(RelayedRequest request) {
+  if (options_.isInterrupted()) throw Stopped();
+  if (!referee_) throw WorkerUnreachable("every node is lost; start some again");
+  const int node = *referee_;
+  nodes_.at(node).busySince = Clock::now();
+  fleet_.send(node, encode(std::move(request)));
+  std::optional<Report> report;
+  while (!(report = receive())) {
+    if (options_.isInterrupted()) throw Stopped();
+  }
+  if (report->isNodeLost) throw WorkerUnreachable(report->answer.failure);
+  if (!report->answer.failure.empty())
+    throw KernelFailure(Outcome::Rejected, report->answer.failure);
+  return fromBase64(std::exchange(relayed_, {}));
 }
 
 void Roster::dismissAll() {

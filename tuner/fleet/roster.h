@@ -27,7 +27,13 @@ class Roster : public Crew {
   WorkerLoad load() const override;
 
   std::string refereeHost() const { return nodes_.at(referee_.value()).host; }
+
+  /// Waits for the orders that are still out, and drops their answers.
+  void awaitAll();
   void dismissAll();
+
+  /// For WorkerOptions::relay. The referee holds the workers.
+  std::string relay(RelayedRequest request);
 
  private:
   struct Node {
@@ -51,6 +57,7 @@ class Roster : public Crew {
   std::optional<int> referee_;
   std::optional<Roofline> roofline_;
   std::vector<std::string> leftOut_;
+  std::string relayed_;  ///< From the latest reply.
   bool hasStarted_ = false;
 };
 

@@ -49,11 +49,6 @@ std::vector<double> smallerBudgets(double maxError) {
   return budgets;
 }
 
-PreparedModel runnable(PreparedModel model, bool canTime) {
-  if (!canTime) model.target = parseTarget("llvm -num-cores=1");
-  return model;
-}
-
 class ArithmeticSearch {
  public:
   ArithmeticSearch(const ArithmeticRequest& request, ParetoFront& front)
@@ -61,8 +56,8 @@ class ArithmeticSearch {
         front_(front),
         layers_(layersToChoose(request.fused)),
         exact_(layers_.size()),
-        evaluator_(runnable(request.fused, request.canTime), layers_, request.samples,
-                   request.typical, request.database, request.worker) {}
+        evaluator_(request.fused, layers_, request.samples, request.typical, request.database,
+                   request.worker) {}
 
   void run() {
     runExactly();
@@ -131,9 +126,7 @@ class ArithmeticSearch {
     const auto isTimed = [](const PlanLayer& layer) { return layer.options[0].seconds > 0; };
     if (front_.isCutShort && std::ranges::any_of(front_.layers, isTimed)) return;
     const OptionTable seconds =
-        request_.canTime
-            ? timeOptions(evaluator_, layers_, samplesToTime(), kTimingShare * secondsLeft())
-            : recallOptions(request_.fused, layers_, typicalRun(), request_.database);
+        timeOptions(evaluator_, layers_, samplesToTime(), kTimingShare * secondsLeft());
     for (int layer = 0; layer < count(layers_); ++layer) {
       for (int option = 0; option < count(seconds[layer]); ++option)
         front_.layers[layer].options[option].seconds = seconds[layer][option];

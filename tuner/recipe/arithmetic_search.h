@@ -15,7 +15,6 @@ struct ArithmeticRequest {
   int typical = 0;     ///< The sample that the options are timed on.
   Database& database;  ///< Has the schedules to start from.
   WorkerOptions worker;
-  bool canTime = true;        ///< Otherwise the errors are measured in this machine's own code.
   bool needsRecords = false;  ///< An option without one is left out.
   /// How long the search should take. It uses fewer samples and finds fewer plans to keep to that.
   double seconds = HUGE_VAL;

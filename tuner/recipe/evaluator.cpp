@@ -134,8 +134,7 @@ Evaluator::Evaluator(const PreparedModel& fused, const std::vector<Layer>& layer
   for (const ExecutableCall& call : built.calls)
     origins_.push_back(
         {exposed.cuts.contains(call.node) ? -2 : call.option.site - 1, call.option.number});
-  const int copies =
-      worker.command.empty() ? static_cast<int>(usableCores() / model.target.cores) : 1;
+  const int copies = worker.isLocal() ? static_cast<int>(usableCores() / model.target.cores) : 1;
   while (width() < std::clamp(copies, 1, kMostCopies))
     copies_.push_back(deploy(built.package, worker));
 }

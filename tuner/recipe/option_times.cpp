@@ -54,22 +54,4 @@ OptionTable timeOptions(Evaluator& evaluator, const std::vector<Layer>& layers,
   return pooled(std::move(least), layers);
 }
 
-OptionTable recallOptions(const PreparedModel& fused, const std::vector<Layer>& layers,
-                          const Point& run, Database& database) {
-  constexpr double kCyclesPerSecond = 3e9;
-  OptionTable seconds;
-  for (const Layer& layer : layers) {
-    std::vector<Task> tasks;
-    for (const ArithmeticOption& option : layer.options)
-      tasks.push_back(taskAt(option.function, run));
-    const Coverage coverage = applyBest(tasks, fused.target, fused.context, {&database, 1});
-    const bool areRecorded = missesOf(coverage).empty();
-    std::vector<double>& own = seconds.emplace_back();
-    for (const AppliedTask& applied : coverage.tasks)
-      own.push_back(areRecorded ? applied.record.value().seconds
-                                : applied.estimatedCycles / kCyclesPerSecond);
-  }
-  return seconds;
-}
-
 }  // namespace hone

@@ -9,9 +9,4 @@ namespace hone {
 OptionTable timeOptions(Evaluator& evaluator, const std::vector<Layer>& layers,
                         const std::vector<int>& samples, double seconds);
 
-/// The same for a model that cannot run here: from records where all of a layer's options have one,
-/// and else from the estimate.
-OptionTable recallOptions(const PreparedModel& fused, const std::vector<Layer>& layers,
-                          const Point& run, Database& database);
-
 }  // namespace hone

@@ -134,7 +134,6 @@ void RecipeSearch::searchArithmetic(double seconds) {
                           .typical = static_cast<int>(typical - request_.samples.begin()),
                           .database = job_.database(),
                           .worker = withinBudget(request_.worker, job_),
-                          .canTime = request_.canTime,
                           .needsRecords = isLong_,
                           .seconds = seconds,
                           .store = [&] { store(); }},

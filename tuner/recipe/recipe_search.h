@@ -18,7 +18,6 @@ struct RecipeRequest {
   SiteChoices sharedGrouping;
   bool isShard = false;  ///< Another job's arithmetic may be the one that is built.
   WorkerOptions worker;
-  bool canTime = true;  ///< Whether `worker` is like the target.
   std::function<void(const std::string&)> onWarning;
 };
 

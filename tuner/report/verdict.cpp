@@ -16,12 +16,19 @@ constexpr double kNeglectedShare = 0.1;
 
 constexpr double kArithmeticShareThatPays = 0.3;
 
-double secondsOf(const TaskStatus& task) { return task.weight * task.best(); }
+/// A bucket is timed at its own size, which may be far from that of the runs.
+double secondsOf(const TaskStatus& task) {
+  return task.weight > 0 ? task.spareWeight.value_or(task.weight) * task.best() : 0;
+}
 
 double shareOf(const TuneStatus& status, const auto& counts) {
   double seconds = 0;
-  for (const TaskStatus& task : status.tasks) seconds += counts(task) ? secondsOf(task) : 0;
-  return seconds / status.modelSeconds();
+  double all = 0;
+  for (const TaskStatus& task : status.tasks) {
+    seconds += counts(task) ? secondsOf(task) : 0;
+    all += secondsOf(task);
+  }
+  return seconds / all;
 }
 
 std::string gainOf(const std::optional<PairedTimes>& times, double kernelSpeedup) {
@@ -45,11 +52,12 @@ std::string gainOf(const std::optional<PairedTimes>& times, double kernelSpeedup
 }
 
 std::vector<std::string> heavyTasksOf(const TuneStatus& status) {
-  std::vector<TaskStatus> tasks = status.tasks;
+  std::vector<std::reference_wrapper<const TaskStatus>> tasks(status.tasks.begin(),
+                                                              status.tasks.end());
   std::ranges::stable_sort(tasks, std::greater(), secondsOf);
   std::vector<std::string> lines;
   for (const TaskStatus& task : tasks) {
-    const double share = secondsOf(task) / status.modelSeconds();
+    const double share = shareOf(status, [&](const TaskStatus& one) { return &one == &task; });
     if (count(lines) == kMostHeavyTasks || (share < kHeavyShare && !lines.empty())) break;
     const std::string nearness =
         task.rooflineSeconds > 0 ? fmt::format("at {:.0f}% of its roofline, set by {}",

@@ -177,7 +177,7 @@ void attemptCheck(const JobSpec& spec, const std::function<void()>& step) {
   } catch (const Stopped&) {
     return;  // What was stored before it stands.
   } catch (const std::runtime_error& error) {
-    if (spec.worker.command.empty()) throw;
+    if (spec.worker.isLocal()) throw;
     spec.options.onWarning(fmt::format("the whole model cannot be timed: {}", error.what()));
   }
 }
@@ -193,8 +193,7 @@ class JobRun {
           NodeSetup{spec.target, spec.options.sampling, spec.tuner, spec.worker.memoryBytes},
           spec.options);
     }
-    device_ = roster_ ? thisMachine() : checkSetUp(spec, runner_);
-    if (roster_) unlikeness_ = whyUnlike(device_, spec.target);
+    device_ = roster_ ? deviceOfFleet(*roster_) : checkSetUp(spec, runner_);
   }
 
   void run() {
@@ -221,6 +220,13 @@ class JobRun {
       spec_.session = &aimed_.emplace(session.aimedAt(spec_.target));
   }
 
+  /// Whole models run on the driver if it is like the target, since they are slow to send.
+  Device deviceOfFleet(Roster& roster) {
+    if (whyUnlike(thisMachine(), spec_.target).empty()) return thisMachine();
+    spec_.worker.relay = std::bind_front(&Roster::relay, &roster);
+    return WorkerConnection(spec_.worker).device();
+  }
+
   RecipeRequest recipeRequest() const {
     const Session& session = *spec_.session;
     std::set<std::string> foreign = workloadsOf(session.tasks());
@@ -233,7 +239,6 @@ class JobRun {
             .sharedGrouping = session.recipe().grouping(),
             .isShard = spec_.isShard,
             .worker = spec_.worker,
-            .canTime = unlikeness_.empty(),
             .onWarning = spec_.options.onWarning};
   }
 
@@ -242,7 +247,6 @@ class JobRun {
     RecipeSearch& search = search_.emplace(recipeRequest(), job);
     search.chooseArithmetic();
     attemptCheck(spec_, [&] {
-      if (!unlikeness_.empty()) return;
       const PreparedModel& fused = spec_.session->fused();
       const SampleRun run = runToTime(spec_);
       search.chooseGrouping(check_.emplace(withChoices(fused, defaultGrouping(fused)), job, device_,
@@ -283,20 +287,18 @@ class JobRun {
     Crew& crew = roster_ ? static_cast<Crew&>(*roster_)
                          : local.emplace(spec_.target, spec_.options, runner_);
     TuneStatus status = tuneTasks(spec_.tasks, job, spec_.options, crew);
-    // What follows needs the cores and the memory that the nodes hold.
-    if (roster_) roster_->dismissAll();
+    if (roster_) roster_->awaitAll();
     local.reset();
     runner_.restart();
     return status;
   }
 
-  /// A long job pauses now and then to review its recipe, unless that would dismiss a fleet.
+  /// A long job pauses now and then to review its recipe.
   TuneStatus tune(RunningJob& job) {
     constexpr double kShareOfPeriod = 0.9;
     for (;;) {
       if (search_) takeTasksOfRecipe(job);
-      const std::optional<double> period =
-          search_ && !roster_ ? search_->secondsUntilReview() : std::nullopt;
+      const std::optional<double> period = search_ ? search_->secondsUntilReview() : std::nullopt;
       spec_.options.reservedSeconds = period ? job.secondsLeft() - *period
                                              : kClosingSeconds +
                                                    (check_ ? check_->reservedSeconds() : 0) +
@@ -312,11 +314,10 @@ class JobRun {
 
   void tuneAndCheck(RunningJob& job) {
     const TuneStatus status = tune(job);
+    // What follows needs the cores and the memory that the nodes hold.
+    if (roster_ && spec_.worker.isLocal()) roster_->dismissAll();
     spec_.onTuned(status);
     judge(status, job, spec_);
-    if (!unlikeness_.empty())
-      spec_.onRemark(
-          fmt::format("The whole model was not timed on the driver, since {}.", unlikeness_));
     if (spec_.options.isInterrupted()) return;
     const std::optional<PairedTimes> times = search_ ? settleRecipe() : std::nullopt;
     if (spec_.options.isInterrupted() || status.modelSeconds() == 0) return;
@@ -348,11 +349,10 @@ class JobRun {
   JobSpec& spec_;
   Runner runner_;
   std::optional<Session> aimed_;
+  std::optional<Roster> roster_;
   std::optional<FinalCheck> check_;
   std::optional<RecipeSearch> search_;
-  std::optional<Roster> roster_;
   Device device_;
-  std::string unlikeness_;  ///< Why a fleet's driver cannot time the target's code, if it cannot.
 };
 
 }  // namespace
