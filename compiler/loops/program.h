@@ -21,6 +21,9 @@ struct Stage {
   bool isKept = false;     ///< It ends one part of a chain, and is stored like a function's result.
   bool isRunTime = false;  ///< A kernel computes it, even from constants alone.
   Dims varyingReduction;   ///< Empty unless a reduction axis varies; then the extents of all.
+  /// If Winograd's tiles cover it: the span of one along each spatial axis, and then how far apart
+  /// its results lie along the last.
+  Shape tiling;
 
   int rank() const { return type.rank(); }
   int axisCount() const { return rank() + count(reduction); }

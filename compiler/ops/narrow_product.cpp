@@ -108,6 +108,22 @@ Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indic
   return product * op.program.at(softmax.scale, broadcastIndices(rows.capacities(), indices));
 }
 
+constexpr int64_t kMostTaps = 5;
+constexpr int64_t kMostPieces = 3;
+
+std::vector<WinogradAxis> tilesOf(const OpCall& op) {
+  const int64_t tile = op.number(kWinogradAttribute.name);
+  if (op.result.rank() == 4) return squareTiles(op.result.dims(), tile);
+  const Dim outputs = op.result.dim(1);
+  const int64_t window = op.shape(1)[0];
+  return {{.outputs = outputs.capacity(),
+           .window = window,
+           .dilation = op.list("dilations")[0],
+           .tile = tile,
+           .taps = ceilDiv(window, ceilDiv(window, kMostTaps)),
+           .varyingOutputs = outputs.varies() ? std::optional(outputs) : std::nullopt}};
+}
+
 /// Each point of each tile has a scale of its own.
 int defineNarrowWinograd(const OpCall& op) {
   const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
@@ -118,13 +134,15 @@ int defineNarrowWinograd(const OpCall& op) {
         multiply(op, of.shape, {of.depth}, input, columnsOf(op, of.weights, of.inWeights));
     return op.program.compute(op.name + ".rescaled", of.shape, element);
   };
-  const WinogradConv conv{.name = op.name,
-                          .data = padded,
-                          .weights = op.stages[1],
-                          .batch = op.result.dim(0),
-                          .axes = squareTiles(op.result.dims(), op.number(kWinogradAttribute.name)),
-                          .points = WinogradPoints::Balanced,
-                          .keepsGrid = op.has(kRowsApartAttribute.name)};
+  const std::vector<WinogradAxis> axes = tilesOf(op);
+  const WinogradConv conv{
+      .name = op.name,
+      .data = padded,
+      .weights = op.stages[1],
+      .batch = op.result.dim(0),
+      .axes = axes,
+      .points = axes[0].taps == 3 ? WinogradPoints::Balanced : WinogradPoints::Fitted,
+      .keepsGrid = op.has(kRowsApartAttribute.name)};
   return op.define(expandWinograd(op.program, conv, product));
 }
 
@@ -246,6 +264,10 @@ class PatchProduct {
 }  // namespace
 
 bool hasWinogradForm(const Attrs& attrs, const Shape& weights) {
+  if (count(weights) == 3) {
+    return weights[0] >= 3 && weights[0] <= kMostPieces * kMostTaps &&
+           attrs.at("strides") == Shape{1} && attrs.at("groups") == Shape{1};
+  }
   return count(weights) == 4 && weights[0] == 3 && weights[1] == 3 &&
          attrs.at("strides") == Shape{1, 1} && attrs.at("dilations") == Shape{1, 1} &&
          attrs.at("groups") == Shape{1};
@@ -261,10 +283,10 @@ void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth) {
   const std::optional<NarrowFormat> format = narrowFormatOf(op.attrs);
   if (format && op.has(kWinogradAttribute.name)) {
     const int64_t tile = op.number(kWinogradAttribute.name);
-    require(
-        format != NarrowFormat::UInt8 && (tile == 2 || tile == 4) &&
-            hasWinogradForm(op.attrs, op.shape(1)),
-        "winograd is 2 or 4, on a dense 3x3 convolution with stride 1 in a signed narrow format");
+    require(format != NarrowFormat::UInt8 && (tile == 2 || tile == 4) &&
+                hasWinogradForm(op.attrs, op.shape(1)),
+            "winograd is 2 or 4, in a signed narrow format, on a dense convolution with stride 1 "
+            "and a window of 3x3 or of 3 to 15");
   }
   require(
       !op.has(kMixedAttribute.name) || (format == NarrowFormat::Int8 &&

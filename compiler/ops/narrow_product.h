@@ -11,7 +11,8 @@ void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth);
 /// Whether the rows of a product can be numbered without a run's extents.
 bool hasPlainRows(const Dims& data, const Dims& result);
 
-/// Whether a "conv" of these attributes and weights is dense and 3x3, with stride 1.
+/// Whether a "conv" of these attributes and weights is dense with stride 1, and either 3x3 or a
+/// short window along a single axis.
 bool hasWinogradForm(const Attrs& attrs, const Shape& weights);
 
 int defineNarrowMatmul(const OpCall& op);

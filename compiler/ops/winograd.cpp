@@ -175,6 +175,8 @@ Expr expandWinograd(Program& program, const WinogradConv& conv, const Multiply& 
   const Dims shape = indices.gatheredShape();
   const int gathered =
       program.compute(conv.name + ".tiles", shape, indices.gathered(axesOf(shape)));
+  for (const WinogradAxis& axis : conv.axes) program[gathered].tiling.push_back(axis.span());
+  program[gathered].tiling.push_back(conv.axes.back().spacing());
   Bilinear form{
       .name = conv.name,
       .tiles = conv.tileAxes(),

@@ -72,8 +72,9 @@ const Node* winogradConvOf(const Graph& function) {
   const Node& weights = function[conv->inputs[1]];
   const Shape& out = conv->type.shape;
   const bool suits = hasWinogradForm(conv->attrs, weights.type.shape) && isWeight(weights) &&
-                     weights.type.shape[2] >= kFewestChannels && out[3] > 1 &&
-                     out[1] * out[2] > 1 && function.outputs()[0].shape == conv->type.dims();
+                     function.shape(conv->inputs[0]).back() >= kFewestChannels && out.back() > 1 &&
+                     elementCount(out) > out[0] * out.back() &&
+                     function.outputs()[0].shape == conv->type.dims();
   return suits ? &*conv : nullptr;
 }
 
@@ -88,7 +89,11 @@ std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
   }
   if (std::ranges::any_of(function.nodes(), std::bind_front(canBeMixed, std::cref(function))))
     found.push_back({.format = Int8, .isMixed = true});
-  if (const Node* conv = winogradConvOf(function)) {
+  const Node* conv = winogradConvOf(function);
+  if (conv != nullptr && conv->type.rank() == 3) {
+    // Along one axis, smaller tiles save too little.
+    found.push_back({Int16, 4});
+  } else if (conv != nullptr) {
     // The larger tiles magnify rounding by more than 8 bits can bear.
     found.insert(found.end(), {{Int16, 2}, {Int8, 2}, {Bfloat16, 2}});
     if (contains(winogradTilesFor(conv->type.shape), 4)) found.push_back({Int16, 4});
@@ -134,7 +139,7 @@ bool hasChosen(const Graph& function) {
 std::string preferredFor(const std::string& precision, const Layer& layer,
                          const std::vector<std::string>& options) {
   const Graph& function = *layer.options[0].function;
-  if (const Node* conv = winogradConvOf(function)) {
+  if (const Node* conv = winogradConvOf(function); conv != nullptr && conv->type.rank() == 4) {
     const int64_t tile =
         preferredWinogradTile(conv->type.shape, function.shape(conv->inputs[0]).back());
     if (precision == "int16") return Arithmetic{NarrowFormat::Int16, tile}.name();

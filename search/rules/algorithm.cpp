@@ -104,11 +104,11 @@ void chooseAlgorithm(Draft& draft) {
     // A narrow convolution's error depends on its algorithm, so that is part of its definition.
     if (const BilinearStages given(draft.program(), stage.name); given.gathered >= 0) {
       const Shape& out = stage.type.shape;
-      if (out[3] == 1 || out[1] * out[2] == 1) return;
-      // The first transform back gives `[tile..., output, point, filter]`.
-      const Stage& back = draft.stage(given.outputs[0]);
-      draft.bilinear = partOf(
-          draft, {.name = stage.name, .axes = squareTiles(out, back.extent(back.rank() - 3))});
+      if (out.back() == 1 || elementCount(out) == out[0] * out.back()) return;
+      const Shape& tiling = draft.stage(given.gathered).tiling;
+      BilinearPart& part =
+          draft.bilinear.emplace(given, Shape(out.size(), 1), count(out) - 2, tiling.back());
+      std::copy(tiling.begin(), tiling.end() - 1, part.spans.begin() + 1);
       return;
     }
     if (!isFloatProduct(stage) || !readsElementForElement(draft.program(), draft.output(), id))

@@ -34,6 +34,19 @@ Graph winogradConvolution(uint64_t seed) {
   return g.returning(g.op("gelu", {g.conv(x, random.pick<int64_t>({7, 32}), 3)}));
 }
 
+Graph soundConvolution(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t window = 3 + static_cast<int64_t>(seed * 2 % 13);
+  const int64_t dilation = random.pick<int64_t>({1, 3, 5});
+  const int64_t channels = random.pick<int64_t>({6, 16, 19});
+  const NodeId x = g.input({1 + random.below(2), 30 + random.below(20), channels});
+  const int64_t pad = window / 2 * dilation;
+  const Attrs attrs{
+      {"strides", {1}}, {"dilations", {dilation}}, {"pads", {pad, pad}}, {"groups", {1}}};
+  return g.returning(g.op("tanh", {g.op("conv", {x, g.weights({window, channels, 24})}, attrs)}));
+}
+
 Graph anyProduct(uint64_t seed) {
   Random random(seed);
   TestGraph g(seed);
@@ -125,6 +138,7 @@ TEST_P(NarrowLayers, SampledSchedulesEqualTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(Arithmetic, NarrowLayers,
                          testing::Values(LayerFamily{"convolution", anyConvolution},
                                          LayerFamily{"winograd", winogradConvolution},
+                                         LayerFamily{"sound", soundConvolution},
                                          LayerFamily{"product", anyProduct},
                                          LayerFamily{"attention", anyAttention}),
                          [](const auto& family) { return std::string(family.param.name); });

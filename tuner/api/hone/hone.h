@@ -120,7 +120,8 @@ struct TuneOptions {
   /// distance from float32, of the worst output on the worst sample.
   std::optional<double> maxError = {};
   /// A folder of real inputs, with one .npz file for each run. They measure the error, and show
-  /// which shapes are common. With them, the tasks must be of one model.
+  /// which shapes are common. With state, a folder is one stream, and so is each subfolder. With
+  /// them, the tasks must be of one model.
   std::string sampleInputs = {};
 };
 

@@ -120,6 +120,7 @@ def tune_tasks(
 
     With `max_error`, the job also chooses each layer's arithmetic, so that the outputs stay within
     that relative error on `sample_inputs`: a folder of .npz files, or one dict of arrays per run.
+    With state, a list of such dicts is one stream of runs from a reset, as is each folder.
     For a model with ranges, `sample_inputs` also show which shapes are common.
 
     `space` is a function that applies steps to a `Schedule`, and draws its decisions from it. It is
