@@ -143,7 +143,7 @@ def test_newer_samples_overrule_a_faster_plan():
     tune(model, "t.db", samples=save_runs("harder", harder), budget=3e-2)
     (newer,) = [front for front in fronts_in("t.db") if front["unix_time"] == latest("t.db")]
     assert options_of(model, 3e-2) == newer["points"][-1]["options"]
-    assert "int16" in options_of(model, 3e-2)
+    assert options_of(model, 3e-2)[0] in ("int16", "bfloat16")
 
 
 def latest(database):

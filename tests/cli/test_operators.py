@@ -282,9 +282,10 @@ def test_operator(op, operands, opset, outputs, attributes):
     assert_matches_reference(*write("m.onnx", op, operands, opset, outputs, attributes))
 
 
-def test_a_scatter_out_of_range_is_dropped():
+def test_an_unchecked_scatter_out_of_range_is_dropped():
     inputs = {"x": X, "i": np.array([[0, 3], [2**62, 0], [1, -4]]), "u": floats(3, 7)}
-    hone("compile", save_model("m.onnx", [helper.make_node("ScatterND", "xiu", "y")], inputs))
+    model = save_model("m.onnx", [helper.make_node("ScatterND", "xiu", "y")], inputs)
+    hone("compile", model, "--no-check-indices")
     np.testing.assert_array_equal(run_package("module.tar", inputs)[0], X)
 
 
@@ -294,9 +295,10 @@ def test_outputs_may_repeat_or_be_inputs():
     assert_matches_reference(save_model("m.onnx", nodes, inputs, outputs="zxy"), inputs)
 
 
-def test_an_index_out_of_range_is_clamped():
+def test_an_unchecked_index_out_of_range_is_clamped():
     inputs = {"x": X, "i": np.array([2**40, -(2**40)])}
-    hone("compile", save_model("m.onnx", [helper.make_node("Gather", "xi", "y")], inputs))
+    model = save_model("m.onnx", [helper.make_node("Gather", "xi", "y")], inputs)
+    hone("compile", model, "--no-check-indices")
     np.testing.assert_array_equal(run_package("module.tar", inputs)[0], X[[1, 0]])
 
 

@@ -49,7 +49,8 @@ def test_nothing_is_lost_or_doubled(stored, export):
         if "/" in entry.get("stop_cause", ""):
             entry["stop_cause"] = "a cause that names a path"
     recipes = [entry for entry in whole if entry.get("type") in ("front", "grouping")]
-    whole[len(whole) - len(recipes) :] = sorted(recipes, key=lambda entry: -entry["unix_time"])
+    first = whole.index(recipes[0]) if recipes else 0
+    whole[first : first + len(recipes)] = sorted(recipes, key=lambda entry: -entry["unix_time"])
     assert export_of(database) == whole
     (result,) = hone_json("db", "import", export, "-o", "imported.db")["files"]
     assert (result["skipped"], export_of("imported.db")) == ({}, whole)

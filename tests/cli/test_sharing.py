@@ -201,7 +201,7 @@ def test_a_lock_that_does_not_fit_is_an_error(cnn):
     for text, cause in {
         whole.replace('"workload": "', '"workload": "0', 1): "has no schedule for conv",
         whole.replace('"vectorize ', '"vectorise ', 1): "does not replay",
-        whole.replace('"hone_lock": 1', '"hone_lock": 2'): "upgrade hone",
+        whole.replace('"hone_lock": 2', '"hone_lock": 3'): "upgrade hone",
         whole[:200]: "damaged",
         "{}": "no lock file",
     }.items():
