@@ -32,12 +32,14 @@ Expr sizeTerm(NarrowFormat format, const Expr& element) {
 
 NarrowFactor::NarrowFactor(Program& program, NarrowFormat format, const Factor& factor)
     : program_(program), firstDepthAxis_(factor.firstDepthAxis), depthAxes_(factor.depthAxes) {
-  if (format != NarrowFormat::Bfloat16) {
+  if (factor.rounded) {
+    stages_ = *factor.rounded;
+  } else if (format != NarrowFormat::Bfloat16) {
     roundToIntegers(format, factor);
-    return;
+  } else {
+    stages_.values = program.compute(factor.name, factor.shape,
+                                     call(ScalarOp::ToBfloat, {factor.at(axesOf(factor.shape))}));
   }
-  values_ = program.compute(factor.name, factor.shape,
-                            call(ScalarOp::ToBfloat, {factor.at(axesOf(factor.shape))}));
 }
 
 Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
@@ -58,10 +60,10 @@ void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
   const auto highest = static_cast<double>(highestInteger(dtype));
   const double lowest = format == NarrowFormat::UInt8 ? 0 : -highest;
   const Dims lines = withoutDepth(factor.shape);
-  scales_ = program_.compute(factor.name + ".scale", lines,
-                             scaleFor(format, sizeOfLines(format, factor), highest));
+  stages_.scales = program_.compute(factor.name + ".scale", lines,
+                                    scaleFor(format, sizeOfLines(format, factor), highest));
   // Above zero, the inverse leaves an infinity its sign, and rounds the rest of its line to zero.
-  const Expr inverse = floatLiteral(1) / program_.at(scales_, axesOf(lines));
+  const Expr inverse = floatLiteral(1) / program_.at(stages_.scales, axesOf(lines));
   const int inverses = program_.compute(factor.name + ".inverse", lines,
                                         call(ScalarOp::Max, {inverse, floatLiteral(FLT_MIN)}));
   const Indices element = axesOf(factor.shape);
@@ -72,18 +74,18 @@ void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
     scaled = call(ScalarOp::Min,
                   {call(ScalarOp::Max, {scaled, floatLiteral(lowest)}), floatLiteral(highest)});
   }
-  values_ =
+  stages_.values =
       program_.compute(factor.name, factor.shape, cast(dtype, call(ScalarOp::Nearest, {scaled})));
 }
 
 Expr NarrowFactor::termAt(Indices indices) const {
-  const Expr value = program_.at(values_, std::move(indices));
-  return scales_ < 0 ? call(ScalarOp::FromBfloat, {value}) : cast(DType::Int32, value);
+  const Expr value = program_.at(stages_.values, std::move(indices));
+  return stages_.scales < 0 ? call(ScalarOp::FromBfloat, {value}) : cast(DType::Int32, value);
 }
 
 Expr NarrowFactor::rescale(const Expr& sum, Indices indices) const {
-  if (scales_ < 0) return sum;
-  return cast(DType::Float32, sum) * program_.at(scales_, withoutDepth(std::move(indices)));
+  if (stages_.scales < 0) return sum;
+  return cast(DType::Float32, sum) * program_.at(stages_.scales, withoutDepth(std::move(indices)));
 }
 
 }  // namespace hone

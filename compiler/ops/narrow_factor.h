@@ -10,6 +10,12 @@ namespace hone {
 
 using ElementSource = std::function<Expr(const Indices&)>;
 
+/// A factor once it is rounded.
+struct NarrowStages {
+  int values = -1;
+  int scales = -1;  ///< One for each line, and none for bfloat16.
+};
+
 /// One operand of a product. A *line* of it is the elements that one sum takes.
 struct Factor {
   std::string name;
@@ -22,6 +28,7 @@ struct Factor {
   /// Whether an infinity must keep its sign, which takes a clamp. Else it only keeps its results
   /// from being finite.
   bool keepsInfinities = true;
+  std::optional<NarrowStages> rounded;  ///< If another kernel has done that. It replaces `at`.
 };
 
 /// The size of a line is the reduction of a term for each element. For int16 it is the sum of the
@@ -33,6 +40,8 @@ Expr sizeTerm(NarrowFormat format, const Expr& element);
 class NarrowFactor {
  public:
   NarrowFactor(Program& program, NarrowFormat format, const Factor& factor);
+
+  const NarrowStages& stages() const { return stages_; }
 
   /// An element as the product takes it: an int32, or a float for bfloat16.
   Expr termAt(Indices indices) const;
@@ -53,8 +62,7 @@ class NarrowFactor {
   Program& program_;
   int firstDepthAxis_;
   int depthAxes_;
-  int values_ = -1;
-  int scales_ = -1;  ///< None for bfloat16.
+  NarrowStages stages_;
 };
 
 }  // namespace hone

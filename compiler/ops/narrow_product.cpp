@@ -1,7 +1,7 @@
 #include "compiler/ops/narrow_product.h"
 
 #include "compiler/ops/channel_mixing.h"
-#include "compiler/ops/narrow_factor.h"
+#include "compiler/ops/narrow_tensor.h"
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/softmax.h"
 #include "compiler/ops/window.h"
@@ -84,6 +84,14 @@ UsedFactor rowsOf(const OpCall& op, int stage, const Indices& indices) {
           joined(rows.of(withoutLast(indices)), {indices.back()})};
 }
 
+/// The rows of the data, if another kernel has rounded them to the product's format.
+std::optional<Factor> roundedRowsOf(const OpCall& op) {
+  const std::optional<NarrowStages> stages = narrowBehind(op.program, op.stages[0]);
+  if (!stages || op.program[stages->values].type.dtype != NarrowRows{formatOf(op)}.dtype())
+    return std::nullopt;
+  return Factor{.firstDepthAxis = op.inputs[0].rank() - 1, .rounded = stages};
+}
+
 /// The lines along the last axis but one of `stage`.
 UsedFactor columnsOf(const OpCall& op, int stage, Indices indices) {
   const Dims shape = op.program[stage].type.dims();
@@ -146,17 +154,19 @@ int defineNarrowWinograd(const OpCall& op) {
   return op.define(expandWinograd(op.program, conv, product));
 }
 
-/// Bfloat16 has no scales, so the windows can share one rounded image.
-int defineBfloatConv(const OpCall& op) {
+Factor paddedBfloats(const OpCall& op) {
+  const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
+  return {op.name + ".rows", op.program[padded].type.dims(), 0, 0, elementsOf(op.program, padded)};
+}
+
+/// The windows can share one rounded image if it has no scales, or if each is a single pixel.
+int defineOnImage(const OpCall& op, const Factor& image) {
   const Shape depth = withoutLast(op.shape(1));
   const Indices tap = axesOver(depth, op.result.rank());
   const Index filter = op.axes().back();
   Indices position = underTap(op, op.axes(), tap);
   position.back() =
       filter / (op.result.shape.back() / op.number("groups")) * depth.back() + tap.back();
-  const int padded = padSpatially(op.program, op.stages[0], op.list("pads"), floatLiteral(0));
-  const Factor image{op.name + ".rows", op.program[padded].type.dims(), 0, 0,
-                     elementsOf(op.program, padded)};
   return op.define(multiply(op, op.result.dims(), depth, {image, position},
                             columnsOf(op, op.stages[1], joined(tap, {filter}))));
 }
@@ -273,6 +283,13 @@ bool hasWinogradForm(const Attrs& attrs, const Shape& weights) {
          attrs.at("groups") == Shape{1};
 }
 
+bool sharesRoundedImage(const Attrs& attrs, const Shape& weights) {
+  if (attrs.contains(kWinogradAttribute.name)) return false;
+  return narrowFormatOf(attrs) == NarrowFormat::Bfloat16 ||
+         (elementCount(withoutLast(withoutLast(weights))) == 1 && attrs.at("groups") == Shape{1} &&
+          std::ranges::max(attrs.at("pads")) == 0);
+}
+
 bool hasPlainRows(const Dims& data, const Dims& result) {
   return std::ranges::all_of(
       std::array{withoutLast(data), withoutLast(result)},
@@ -309,9 +326,10 @@ int defineNarrowMatmul(const OpCall& op) {
   left[rank - 1] = right[rank - 2] = depth;
   const Indices inData = broadcastIndices(op.shape(0), left);
   UsedFactor weights = columnsOf(op, op.stages[1], broadcastIndices(op.shape(1), right));
-  UsedFactor data = rowsOf(op, op.stages[0], inData);
+  const std::optional<Factor> rounded = roundedRowsOf(op);
+  UsedFactor data = rounded ? UsedFactor{*rounded, inData} : rowsOf(op, op.stages[0], inData);
   if (op.has(kMixedAttribute.name)) {
-    data.factor = mixChannels(op.program, data.factor, 1.0 / kMixedChannels);
+    if (!rounded) data.factor = mixChannels(op.program, data.factor, 1.0 / kMixedChannels);
     weights.factor = mixChannels(op.program, weights.factor, 1);
   } else if (const std::optional<SoftmaxStages> softmax = softmaxBehind(op.program, op.stages[0])) {
     return op.define(multiplySoftmax(op, *softmax, inData, weights));
@@ -321,7 +339,15 @@ int defineNarrowMatmul(const OpCall& op) {
 
 int defineNarrowConv(const OpCall& op) {
   if (op.has(kWinogradAttribute.name)) return defineNarrowWinograd(op);
-  return formatOf(op) == NarrowFormat::Bfloat16 ? defineBfloatConv(op) : PatchProduct(op).define();
+  std::optional<Factor> image = roundedRowsOf(op);
+  if (image && sharesRoundedImage(op.attrs, op.shape(1))) {
+    int& values = image->rounded->values;
+    values =
+        padSpatially(op.program, values, op.list("pads"), zeroOf(op.program[values].type.dtype));
+    return defineOnImage(op, *image);
+  }
+  return formatOf(op) == NarrowFormat::Bfloat16 ? defineOnImage(op, paddedBfloats(op))
+                                                : PatchProduct(op).define();
 }
 
 }  // namespace hone

@@ -15,6 +15,9 @@ bool hasPlainRows(const Dims& data, const Dims& result);
 /// short window along a single axis.
 bool hasWinogradForm(const Attrs& attrs, const Shape& weights);
 
+/// Whether a narrow "conv" rounds each pixel once, in the same way for all windows.
+bool sharesRoundedImage(const Attrs& attrs, const Shape& weights);
+
 int defineNarrowMatmul(const OpCall& op);
 int defineNarrowConv(const OpCall& op);
 

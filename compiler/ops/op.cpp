@@ -91,7 +91,7 @@ bool OpDef::takes(std::string_view attribute) const {
 std::vector<const OpDef*> allOps() {
   std::vector<const OpDef*> ops;
   for (const auto family : {elementwiseOps(), movementOps(), reductionOps(), contractionOps(),
-                            blockProductOps(), formulaOps()}) {
+                            blockProductOps(), narrowTensorOps(), formulaOps()}) {
     for (const OpDef& op : family) ops.push_back(&op);
   }
   return ops;

@@ -101,6 +101,7 @@ std::span<const OpDef> movementOps();
 std::span<const OpDef> reductionOps();
 std::span<const OpDef> contractionOps();
 std::span<const OpDef> blockProductOps();
+std::span<const OpDef> narrowTensorOps();
 std::span<const OpDef> formulaOps();
 
 std::vector<const OpDef*> allOps();

@@ -5,14 +5,14 @@
 
 namespace hone {
 
-std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs) {
+std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs, std::string_view name) {
   using enum NarrowFormat;
-  const auto found = attrs.find(kNarrowAttribute.name);
+  const auto found = attrs.find(name);
   if (found == attrs.end()) return std::nullopt;
   for (const NarrowFormat format : {UInt8, Int8, Int16, Bfloat16}) {
     if (found->second == Shape{static_cast<int64_t>(format)}) return format;
   }
-  fail("narrow is {}, but must be 2, 3, 5 or 16", print(found->second));
+  fail("{} is {}, but must be 2, 3, 5 or 16", name, print(found->second));
 }
 
 std::string_view nameOf(NarrowFormat format) {

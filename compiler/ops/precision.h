@@ -17,7 +17,7 @@ enum class NarrowFormat : uint8_t {
 };
 
 /// Nothing without the attribute. Fails on a number that is no format.
-std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs);
+std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs, std::string_view name = "narrow");
 
 std::string_view nameOf(NarrowFormat format);
 

@@ -67,6 +67,8 @@ Graph makeCalls(const Graph& source, const std::vector<Kept>& kept, bool linkPar
       node = FunctionMaker(source, kept, linkParams).makeCall(id);
     }
     for (NodeId& input : node.inputs) input = renamed[input];
+    // The alias of a tensor that is no longer stored has no reader.
+    if (contains(node.inputs, kNoNode)) continue;
     renamed[id] = fused.add(std::move(node));
   }
   for (Output output : source.outputs()) {

@@ -5,7 +5,8 @@
 
 #include "compiler/ops/control.h"
 #include "compiler/ops/encoding.h"
-#include "compiler/ops/op.h"
+#include "compiler/ops/narrow_product.h"
+#include "compiler/ops/narrow_tensor.h"
 #include "compiler/passes/batch_slices.h"
 #include "compiler/support/text.h"
 
@@ -15,8 +16,8 @@ namespace {
 using RegroupingKind = Regrouping::Kind;
 
 /// The words of sites and options, by kind. Groupings store them.
-constexpr std::array kKindWords{"joined",  "chained", "unchained", "split",
-                                "blocked", "merged",  "sliced",    "encoded"};
+constexpr std::array kKindWords{"joined", "chained", "unchained", "split",    "blocked",
+                                "merged", "sliced",  "encoded",   "narrowed", "rounded-once"};
 
 /// A smaller tensor stays in the second-level cache between two calls.
 constexpr int64_t kWorthChainingBytes = int64_t{512} << 10;
@@ -56,6 +57,20 @@ bool isNarrow(const Graph& function) {
 /// grouping may change an error.
 bool roundsSoftmax(const Graph& producer, const Graph& product) {
   return hasOp(producer, "softmax") && isNarrow(product);
+}
+
+/// Whether it is a narrow product whose scales belong to the rows of its data, if it has any.
+bool roundsRowByRow(const Graph& function, const Node& node) {
+  if (!narrowFormatOf(node.attrs) || function.dims(node.inputs[0]).back().varies()) return false;
+  return node.op == "matmul" ||
+         (node.op == "conv" && sharesRoundedImage(node.attrs, function.shape(node.inputs[1])));
+}
+
+/// Whether it is a reshape that leaves each row whole.
+bool renumbersRows(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return node.op == "reshape" && node.type.rank() > 0 && graph[node.inputs[0]].type.rank() > 0 &&
+         graph.dims(id).back() == graph.dims(node.inputs[0]).back();
 }
 
 bool isProductOrWindow(const Node* anchor) {
@@ -117,6 +132,7 @@ class OptionFinder {
       if (!isCall(id)) continue;
       addSplits(id);
       addEncodings(id);
+      addNarrowing(id);
       if (!isInternal(id)) continue;
       addJoins(id);
       addBlocks(id);
@@ -194,11 +210,15 @@ class OptionFinder {
     const Graph& function = functionOf(reader);
     const Node* anchor = anchorOf(function);
     if (anchor == nullptr || count(function.inputs()) == 0) return false;
+    const NodeId operand = operandFor(id, reader);
+    return anchor->inputs[0] == operand && function.useCounts()[operand] == 1;
+  }
+
+  /// What stands for the tensor in the function of a call that reads it.
+  NodeId operandFor(NodeId id, NodeId reader) const {
     std::vector<NodeId> activations = graph_[reader].inputs;
     std::erase_if(activations, [&](NodeId input) { return graph_[input].isConstant(); });
-    const NodeId operand =
-        function.inputs().at(std::ranges::find(activations, id) - activations.begin());
-    return anchor->inputs[0] == operand && function.useCounts()[operand] == 1;
+    return functionOf(reader).inputs().at(std::ranges::find(activations, id) - activations.begin());
   }
 
   void addBlocks(NodeId id) {
@@ -217,6 +237,55 @@ class OptionFinder {
     std::vector<NodeId> calls{id};
     calls.insert(calls.end(), readers_[id].begin(), readers_[id].end());
     add(RegroupingKind::Block, std::move(calls), block);
+  }
+
+  struct Rounding {
+    Attrs attrs;
+    bool isOnlyUse = true;
+  };
+
+  /// How the reader's product rounds the rows of the tensor, if it does.
+  std::optional<Rounding> roundingOf(NodeId id, NodeId reader) const {
+    const Node* product = isCall(reader) ? anchorOf(functionOf(reader)) : nullptr;
+    if (product == nullptr || !roundsRowByRow(functionOf(reader), *product)) return std::nullopt;
+    const Graph& function = functionOf(reader);
+    const std::vector<int> uses = function.useCounts();
+    Rounding rounding{narrowingFor(*product)};
+    for (NodeId data = product->inputs[0];; data = function[data].inputs[0]) {
+      rounding.isOnlyUse = rounding.isOnlyUse && uses[data] == 1;
+      if (data == operandFor(id, reader)) return rounding;
+      if (!renumbersRows(function, data)) return std::nullopt;
+    }
+  }
+
+  /// A result that is also needed in float32 is rounded by a call of its own, which saves nothing
+  /// unless products share it.
+  void addNarrowing(NodeId id) {
+    std::set<NodeId> calls{id};
+    std::optional<Attrs> first;
+    bool needsFloats = false;
+    for (std::vector<NodeId> aliases{id}; !aliases.empty();) {
+      const NodeId tensor = aliases.back();
+      aliases.pop_back();
+      needsFloats = needsFloats || outputs_.contains(tensor);
+      for (const NodeId reader : readers_[tensor]) {
+        const std::optional<Rounding> rounding = roundingOf(tensor, reader);
+        if (rounding && !first) first = rounding->attrs;
+        if (rounding && first == rounding->attrs) {
+          calls.insert(reader);
+          needsFloats = needsFloats || !rounding->isOnlyUse;
+        } else if (renumbersRows(graph_, reader)) {
+          aliases.push_back(reader);
+        } else {
+          needsFloats = true;
+        }
+      }
+    }
+    const bool isAlone = !needsFloats && functionOf(id).size() < kMostChainedNodes;
+    if (count(calls) > (isAlone ? 1 : 2)) {
+      add(isAlone ? RegroupingKind::Narrow : RegroupingKind::NarrowCopy,
+          {calls.begin(), calls.end()});
+    }
   }
 
   void addMerges(NodeId id) {

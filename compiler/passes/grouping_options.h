@@ -22,6 +22,8 @@ struct Regrouping {
     Merge,          ///< The first `size` calls are products of one input, and become one.
     Slice,          ///< A run of calls takes the batch `size` items at a time.
     Encode,         ///< A call's weights get the one of its encodings that has the number `size`.
+    Narrow,         ///< The first call rounds its result for the products of the others.
+    NarrowCopy,     ///< A new call does that, since the result is needed in float32 too.
   };
 
   Kind kind = Kind::Join;

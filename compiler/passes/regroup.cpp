@@ -5,6 +5,7 @@
 
 #include "compiler/ops/builder.h"
 #include "compiler/ops/encoding.h"
+#include "compiler/ops/narrow_tensor.h"
 #include "compiler/passes/batch_slices.h"
 #include "compiler/passes/calls.h"
 
@@ -114,6 +115,8 @@ class Regrouper {
       const bool isSliced = std::ranges::any_of(node.inputs, [&](NodeId input) {
         return graph_.shape(nodes[input]) != function.shape(input);
       });
+      if (multiplies(node) && narrowed_.contains(&option))
+        inputs[0] = widen(narrowed_[&option], node, function.dims(node.inputs[0]));
       Attrs attrs = attrsOfSlice(node.attrs, isSliced ? slices : 1);
       if (option.kind == Regrouping::Kind::Encode && multiplies(node)) {
         const EncodingOption encoding = encodingOptionsOf(function).at(option.size);
@@ -133,7 +136,9 @@ class Regrouper {
     if (option.kind == Slice || values_[call] != kNoNode) return;
     const NodeId result =
         open(call, operandsOf(call), option.kind == Unchain ? Kept::Whole : Kept::InPieces);
-    if (isFirst && option.kind == Block) {
+    if (isFirst && (option.kind == Narrow || option.kind == NarrowCopy)) {
+      storeNarrow(values_[call] = result, option);
+    } else if (isFirst && option.kind == Block) {
       values_[call] = storeInBlocks(result, option.size, call);
     } else if (isFirst && option.kind == Join) {
       values_[call] = result;
@@ -153,6 +158,28 @@ class Regrouper {
     keep(stored, Kept::Whole, call);
     return addOp(graph_, "reshape", {addOp(graph_, "transpose", {stored}, swap)},
                  {{"shape", shape}});
+  }
+
+  void storeNarrow(NodeId value, const Regrouping& option) {
+    const NodeId call = option.calls[0];
+    const Node& product =
+        *std::ranges::find_if(fused_[option.calls[1]].function->nodes(), multiplies);
+    if (option.kind == Regrouping::Kind::NarrowCopy) {
+      keep(value, Kept::Whole, call);
+    } else if (narrowFormatOf(product.attrs) != NarrowFormat::Bfloat16) {
+      // A scale needs its whole row.
+      keep(value, Kept::InPieces, call);
+    }
+    narrowed_[&option] =
+        keep(addOp(graph_, "narrow", {value}, narrowingFor(product)), Kept::Whole, call);
+  }
+
+  /// The data of a product, from the tensor that holds its rows.
+  NodeId widen(NodeId stored, const Node& product, const Dims& data) {
+    Dims rows = data;
+    rows.back() = graph_.dims(stored).back();
+    if (rows != graph_.dims(stored)) stored = alias(graph_, stored, rows);
+    return addOp(graph_, "widen", {stored}, wideningFor(product, data.back().constant()));
   }
 
   void merge(const Regrouping& option) {
@@ -234,7 +261,8 @@ class Regrouper {
   const Graph& fused_;
   std::map<NodeId, const Regrouping*> options_;  ///< By the calls that they change.
   Graph graph_;
-  Values values_;  ///< What stands for each node of the fused graph.
+  Values values_;                                 ///< What stands for each node of the fused graph.
+  std::map<const Regrouping*, NodeId> narrowed_;  ///< What their products read.
   std::vector<Kept> kept_;
   std::map<NodeId, NodeId> origins_;
 };

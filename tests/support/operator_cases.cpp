@@ -22,6 +22,8 @@ class CaseMaker {
       result = g_.op(op, {cache, g_.input({small(), width})});
     } else if (op == "compute" || op == "map") {
       result = epilogue(op == "map" ? mapped() : computed());
+    } else if (op == "narrow" || op == "widen") {
+      result = roundTrip();
     } else if (def.fusion <= Fusion::Broadcast) {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {
@@ -54,6 +56,16 @@ class CaseMaker {
     const NodeId x = g_.input(extents, dtype);
     if (isFloat(dtype) || dtype == DType::Bool) return x;
     return g_.op("mul", {x, scalarOfType(g_, dtype, 0x5851f42d4c957f2d)});
+  }
+
+  /// Whole numbers up to a fixed largest one, so that none lies at the edge of a step.
+  NodeId roundTrip() {
+    const int64_t format = random_.pick<int64_t>({2, 3, 16});
+    const NodeId whole = g_.op("floor", {g_.op("mul", {g_.input(shape()), scalar(g_, 100)})});
+    const NodeId x = g_.op("pad", {whole, scalar(g_, format == 2 ? 255 : 127)},
+                           {{"before", {0, 0, 0}}, {"after", {0, 0, 1}}});
+    return g_.op("widen", {g_.op("narrow", {x}, {{"format", {format}}})},
+                 {{"format", {format}}, {"columns", {g_.shape(x).back()}}});
   }
 
   NodeId quantization(std::string_view op, const Shape& extents) {

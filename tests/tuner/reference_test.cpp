@@ -91,6 +91,24 @@ INSTANTIATE_TEST_SUITE_P(Reference, Magnifier,
                          testing::Values(std::pair("sin", 30.0F), std::pair("sin", 1e7F),
                                          std::pair("floor", 100.0F), std::pair("less", 1.0F)));
 
+TEST(Reference, NarrowRowsAreJudgedByTheFloatsThatTheyStandFor) {
+  TestGraph g;
+  const Program program =
+      toProgram(g.returning(g.op("narrow", {g.input({5, 40})}, {{"format", {3}}})));
+  const Tensor right = interpret(program, drawnOperands(program));
+  Reference reference(program, "key", kSeed);
+  const auto verdictOn = [&](int64_t byte, int flipped) {
+    std::string output(right.bytes());
+    output[byte] = static_cast<char>(output[byte] ^ flipped);
+    return reference.mismatch(output);
+  };
+  constexpr int64_t kScale = 64 + 40;
+  EXPECT_EQ(verdictOn(3, 1), "");
+  EXPECT_THAT(verdictOn(3, 8), HasSubstr("element 3 "));
+  EXPECT_EQ(verdictOn(kScale, 1), "");
+  EXPECT_THAT(verdictOn(kScale + 3, 1), HasSubstr("element 64 "));
+}
+
 TEST(Reference, OfALargeProgramAStandInCoversWhatTheSampleDoesNot) {
   TestGraph g;
   const Program program =

@@ -68,12 +68,13 @@ double workOf(const Program& program) {
   return work;
 }
 
-OutputTiles::OutputTiles(const Program& program)
+OutputTiles::OutputTiles(const Program& program, int64_t fewestElements)
     : program_(program), shape_(program[program.output()].type.shape) {
   shape_.insert(shape_.begin(), 1);
   const int64_t elements = elementCount(shape_);
   const double work = std::max(workOf(program), kTileWork);
   auto wanted = static_cast<int64_t>(std::ceil(static_cast<double>(elements) * kTileWork / work));
+  wanted = std::max(wanted, fewestElements);
   for (cutInto(wanted); size() > 1; cutInto(wanted *= 2)) {
     if (workOf(programFor(0)) * static_cast<double>(size()) <= kMostRepetition * work) return;
   }

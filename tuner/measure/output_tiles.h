@@ -10,8 +10,9 @@ double workOf(const Program& program);
 /// Cuts the output of a program into runs of consecutive elements that can be interpreted apart.
 class OutputTiles {
  public:
-  /// `program` must outlive this object.
-  explicit OutputTiles(const Program& program);
+  /// `program` must outlive this object. With the length of a row as `fewestElements`, no row is
+  /// cut.
+  explicit OutputTiles(const Program& program, int64_t fewestElements = 1);
 
   int64_t size() const;
   int64_t tileOf(int64_t element) const;

@@ -68,7 +68,8 @@ std::vector<Tensor> constantsThatMatter(const Program& program, std::vector<Tens
 Reference::Reference(const Program& program, std::string key, uint64_t seed,
                      ReferenceOptions options)
     : program_(program),
-      tiles_(program_),
+      narrowRows_(narrowRowsOf(program_, program_.output())),
+      tiles_(program_, narrowRows_ ? narrowRows_->length() : 1),
       tolerance_(toleranceFor(program_)),
       key_(std::move(key)),
       seed_(seed),
@@ -84,10 +85,15 @@ void Reference::drawOperands() {
     operands_.clear();
     for (const int id : program_.operands()) {
       const Tensor& constant = options_.constants[operands_.size()];
-      operands_.push_back(constant.defined()
-                              ? constant
-                              : scaled(Tensor::random(program_[id].type, random, lowest),
-                                       std::pow(kShrinkPerCalming, -calmings_)));
+      const auto draw = [&](const TensorType& type) {
+        return scaled(Tensor::random(type, random, lowest),
+                      std::pow(kShrinkPerCalming, -calmings_));
+      };
+      const TensorType& type = program_[id].type;
+      const std::optional<NarrowRows> rows = narrowRowsOf(program_, id);
+      operands_.push_back(constant.defined() ? constant
+                          : rows             ? rows->narrowed(draw(rows->widened(type)))
+                                             : draw(type));
     }
     interpretInAdvance();
     double sum = 0;
@@ -96,7 +102,7 @@ void Reference::drawOperands() {
     for (int64_t tile = 0; tile < tiles_.size(); ++tile) {
       for (int64_t i = tiles_.firstElementOf(tile);
            isInterpreted_[tile] && i < tiles_.firstElementOf(tile + 1); ++i) {
-        const double size = std::abs(expected_.real(i));
+        const double size = std::abs(valueAt(expected_, i));
         ++known;
         finite += std::isfinite(size) ? 1 : 0;
         sum += std::isfinite(size) ? size : 0;
@@ -178,14 +184,18 @@ std::vector<RunArgument> Reference::argumentsFor(const Candidate& candidate) {
   return arguments;
 }
 
+double Reference::valueAt(const Tensor& output, int64_t element) const {
+  return narrowRows_ ? narrowRows_->valueAt(output, element) : output.real(element);
+}
+
 bool Reference::isNear(const Tensor& output, int64_t element) const {
-  if (bytesAt(output, element) == bytesAt(expected_, element)) return true;
-  const DType dtype = output.type().dtype;
-  if (!isFloat(dtype)) return false;
-  const double got = output.real(element);
-  const double want = expected_.real(element);
-  if (!std::isfinite(want)) return std::isnan(got) && std::isnan(want);
-  return std::abs(got - want) <= tolerance_ * (std::abs(want) + typicalSize_);
+  if (!narrowRows_ && bytesAt(output, element) == bytesAt(expected_, element)) return true;
+  if (!narrowRows_ && !isFloat(output.type().dtype)) return false;
+  const double got = valueAt(output, element);
+  const double want = valueAt(expected_, element);
+  if (!std::isfinite(want)) return got == want || (std::isnan(got) && std::isnan(want));
+  const double step = narrowRows_ ? narrowRows_->stepAt(expected_, element) : 0;
+  return std::abs(got - want) <= step + tolerance_ * (std::abs(want) + typicalSize_);
 }
 
 bool Reference::isRight(const Tensor& output, int64_t element) {
@@ -195,11 +205,11 @@ bool Reference::isRight(const Tensor& output, int64_t element) {
   if (!ranges_.contains(tile)) {
     options_.beforeTile();
     const RoundingRange& range =
-        ranges_.try_emplace(tile, tiles_.programFor(tile), operands_).first->second;
+        ranges_.try_emplace(tile, tiles_.programFor(tile), operands_, narrowRows_).first->second;
     isChaotic_ = isChaotic_ || range.isChaotic(typicalSize_);
   }
   const RoundingRange& range = ranges_.at(tile);
-  const double got = output.real(element);
+  const double got = valueAt(output, element);
   if (!isChaotic_) return range.admits(element - tiles_.firstElementOf(tile), got);
   // Until the operands are calmer, nothing passes. If they cannot be, anything of the right size
   // does.
@@ -207,7 +217,7 @@ bool Reference::isRight(const Tensor& output, int64_t element) {
       std::ranges::equal(bytesAt(output, element), bytesAt(expected_, element),
                          [](char a, char b) { return a == static_cast<char>(~b); });
   return calmings_ == kMostCalmings && !isUnwritten &&
-         std::abs(got - expected_.real(element)) <= 2 * range.widest();
+         std::abs(got - valueAt(expected_, element)) <= 2 * range.widest();
 }
 
 std::string Reference::mismatch(std::string_view bytes) {
@@ -220,10 +230,10 @@ std::string Reference::mismatch(std::string_view bytes) {
     const int64_t end = tiles_.firstElementOf(tile + 1);
     for (int64_t i = tiles_.firstElementOf(tile); i < end; ++i) {
       // Outside the sample, only a NaN is suspect: that is how an unwritten element looks.
-      const bool passes = isKnown ? isNear(output, i) : !std::isnan(output.real(i));
+      const bool passes = isKnown ? isNear(output, i) : !std::isnan(valueAt(output, i));
       if (!passes && !isRight(output, i))
-        return fmt::format("element {} is {:g}, but the reference gives {:g}", i, output.real(i),
-                           expected_.real(i));
+        return fmt::format("element {} is {:g}, but the reference gives {:g}", i,
+                           valueAt(output, i), valueAt(expected_, i));
     }
   }
   if (std::exchange(awaitsStandIn_, false)) takeStandIn(output);

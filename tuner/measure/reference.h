@@ -50,12 +50,14 @@ class Reference {
   void drawOperands();
   void interpretInAdvance();
   void interpretTile(int64_t tile);
+  double valueAt(const Tensor& output, int64_t element) const;
   bool isNear(const Tensor& output, int64_t element) const;
   bool isRight(const Tensor& output, int64_t element);
   void takeStandIn(const Tensor& output);
   Tensor valueOf(const Program& program, int stage, const std::string& key);
 
   Program program_;
+  std::optional<NarrowRows> narrowRows_;  ///< Of the output.
   OutputTiles tiles_;
   double tolerance_;
   std::string key_;

@@ -28,10 +28,11 @@ std::vector<bool> stagesThatRound(const Program& program) {
 
 }  // namespace
 
-RoundingRange::RoundingRange(const Program& program, const std::vector<Tensor>& operands) {
+RoundingRange::RoundingRange(const Program& program, const std::vector<Tensor>& operands,
+                             const std::optional<NarrowRows>& narrowRows) {
   const int output = program.output();
   const int64_t elements = program[output].type.elements();
-  holdsFloats_ = isFloat(program[output].type.dtype);
+  holdsFloats_ = narrowRows || isFloat(program[output].type.dtype);
   lowest_.assign(elements, HUGE_VAL);
   highest_.assign(elements, -HUGE_VAL);
   mayBeNan_.assign(elements, false);
@@ -45,7 +46,8 @@ RoundingRange::RoundingRange(const Program& program, const std::vector<Tensor>& 
       }
       evaluateStage(program, output, values, {pair, roundings});
       for (int64_t i = 0; i < elements; ++i) {
-        const double value = values[output].real(i);
+        const double value =
+            narrowRows ? narrowRows->valueAt(values[output], i) : values[output].real(i);
         lowest_[i] = std::fmin(lowest_[i], value);
         highest_[i] = std::fmax(highest_[i], value);
         if (std::isnan(value)) mayBeNan_[i] = true;

@@ -2,14 +2,15 @@
 
 #include <vector>
 
-#include "compiler/loops/program.h"
+#include "compiler/ops/narrow_tensor.h"
 
 namespace hone {
 
 /// For each element of a program's output, what a correct kernel may give by rounding otherwise.
 class RoundingRange {
  public:
-  RoundingRange(const Program& program, const std::vector<Tensor>& operands);
+  RoundingRange(const Program& program, const std::vector<Tensor>& operands,
+                const std::optional<NarrowRows>& narrowRows);
 
   bool admits(int64_t element, double value) const;
 
