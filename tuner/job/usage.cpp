@@ -11,11 +11,16 @@ constexpr double kShareWithoutSamples = 0.5;
 /// A small bucket takes longer than its size suggests, since it reads all weights too.
 constexpr double kMostCallsPerRun = 4;
 
-/// About proportional to the work of a run.
-double sizeOf(const Dims& selectors, const Point& run) {
+double sizeOf(const Dims& shape, const Point& run) {
   double size = 1;
-  for (const Dim& selector : selectors)
-    size *= static_cast<double>(std::max<int64_t>(selector.at(run), 1));
+  for (const Dim& extent : shape) size *= static_cast<double>(std::max<int64_t>(extent.at(run), 1));
+  return size;
+}
+
+/// The largest tensor that varies, which is about proportional to the work of a run.
+double sizeOf(const Graph& function, const Point& run) {
+  double size = 1;
+  for (const Node& node : function.nodes()) size = std::max(size, sizeOf(node.type.varying, run));
   return size;
 }
 
@@ -39,15 +44,14 @@ std::map<std::string, double> weighBuckets(std::vector<Task>& tasks, const Point
   for (Task& task : tasks) {
     if (task.function->point.empty() || task.weight == 0) continue;
     const std::vector<FunctionRef> buckets = bucketsOf(task.function);
-    const Dims selectors = selectorsOf(*task.function);
     const auto serves = [&](const Point& run) {
       return buckets[nearestBucket(buckets, run)]->point == task.function->point;
     };
-    const double own = sizeOf(selectors, task.function->point);
-    double work = std::min(sizeOf(selectors, typical), kMostCallsPerRun * own) *
+    const double own = sizeOf(*task.function, task.function->point);
+    double work = std::min(sizeOf(*task.function, typical), kMostCallsPerRun * own) *
                   (samples.empty() ? kShareWithoutSamples : kShareWithSamples);
     for (const Point& run : samples.empty() ? std::vector<Point>{typical} : samples) {
-      if (serves(run)) work += sizeOf(selectors, run) / std::max(count(samples), 1);
+      if (serves(run)) work += sizeOf(*task.function, run) / std::max(count(samples), 1);
     }
     weights[task.workload.key] = task.weight * work / own;
     if (!serves(typical)) task.weight = 0;

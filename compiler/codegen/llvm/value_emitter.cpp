@@ -186,6 +186,10 @@ Value* ValueEmitter::read(int buffer, const Index& offset) {
   const Index first = atLane(offset, 0);
   Value*& loaded = known_.loads[{buffer, *lanes, first}];
   if (loaded != nullptr) return loaded;
+  if (mask_ != nullptr && *lanes > 1) {
+    llvm::Type* type = typeOf(kernel_.buffers[buffer].dtype, *lanes);
+    return loaded = readMasked(buffer, first, mask_, llvm::Constant::getNullValue(type));
+  }
   // Otherwise such a vector is put together from a load for each bit of its width.
   if (!std::has_single_bit(static_cast<uint64_t>(*lanes)) && hasMaskedLoads(buffer)) {
     llvm::Type* type = typeOf(kernel_.buffers[buffer].dtype, *lanes);
@@ -234,14 +238,24 @@ bool ValueEmitter::hasMaskedLoads(int buffer) const {
 Value* ValueEmitter::maskOf(const Bounds& bounds) {
   Value* mask = ir_.CreateVectorSplat(lane_.extent, ir_.getTrue());
   for (const Bound& bound : bounds) {
-    const auto splat = [&](Value* number) { return ir_.CreateVectorSplat(lane_.extent, number); };
+    const int64_t stride = bound.index.stride(lane_.id).value();
+    const int64_t reach = std::abs(stride) * lane_.extent + 1;
+    // Measured from the first lane and cut to the reach of the others, an edge fits few bits.
+    llvm::IntegerType* type = ir_.getIntNTy(reach <= INT32_MAX ? 32 : 64);
     std::vector<llvm::Constant*> steps;
     for (int64_t lane = 0; lane < lane_.extent; ++lane)
-      steps.push_back(ir_.getInt64(lane * bound.index.stride(lane_.id).value()));
-    Value* indices = ir_.CreateAdd(splat(index(atLane(bound.index, 0) - bound.begin)),
-                                   llvm::ConstantVector::get(steps));
-    mask = ir_.CreateAnd(mask,
-                         ir_.CreateICmpULT(indices, splat(ir_.getInt64(bound.end - bound.begin))));
+      steps.push_back(llvm::ConstantInt::getSigned(type, lane * stride));
+    const auto isBelow = [&](int64_t edge) {
+      Value* distance = index(Index(edge) - atLane(bound.index, 0));
+      distance = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, distance, ir_.getInt64(-reach));
+      distance = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, distance, ir_.getInt64(reach));
+      return ir_.CreateICmpSLT(
+          llvm::ConstantVector::get(steps),
+          ir_.CreateVectorSplat(lane_.extent, ir_.CreateTrunc(distance, type)));
+    };
+    if (bound.begin > bound.index.range().lowest)
+      mask = ir_.CreateAnd(mask, ir_.CreateNot(isBelow(bound.begin)));
+    mask = ir_.CreateAnd(mask, isBelow(bound.end));
   }
   return mask;
 }
@@ -352,11 +366,51 @@ Value* ValueEmitter::inPieces(const Expr& expr, const std::function<bool(int64_t
   return result;
 }
 
-Value* ValueEmitter::valueInBranch(const Expr& expr) {
-  Known outside = known_;
-  Value* result = widen(value(expr));
-  known_ = std::move(outside);
+Value* ValueEmitter::eitherOf(Value* condition, DType dtype,
+                              const std::function<Value*(int side)>& emit) {
+  const auto newBlock = [&] { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); };
+  const std::array branches{newBlock(), newBlock()};
+  llvm::BasicBlock* after = newBlock();
+  ir_.CreateCondBr(condition, branches[0], branches[1]);
+  llvm::PHINode* result = IrBuilder(after).CreatePHI(typeOf(dtype, lane_.extent), 2);
+  for (int side = 0; side < 2; ++side) {
+    ir_.SetInsertPoint(branches[side]);
+    Known outside = known_;
+    Value* branchValue = emit(side);
+    known_ = std::move(outside);
+    result->addIncoming(branchValue, ir_.GetInsertBlock());
+    ir_.CreateBr(after);
+  }
+  ir_.SetInsertPoint(after);
   return result;
+}
+
+/// Whether it can be evaluated for all lanes, with masks on its loads.
+bool ValueEmitter::canBeMasked(const Expr& expr) const {
+  bool can = target_.has("avx2");
+  forEachNode(expr, [&](const ExprNode& node) {
+    if (node.kind != ExprKind::Load) {
+      can = can && (node.kind == ExprKind::Apply || node.kind == ExprKind::Literal);
+      return;
+    }
+    const int64_t lanes = contiguousLanes(node.indices[0]).value_or(0);
+    const bool hasMask = info(node.type).bytes == 4 || target_.has("avx512bw");
+    can = can && (lanes == 1 || (lanes > 1 && hasMask));
+  });
+  return can;
+}
+
+/// A load that all lanes share may be out of range unless one of them passes.
+Value* ValueEmitter::masked(const Expr& guard) {
+  Value* mask = maskOf(guard->bounds);
+  Value* fill = widen(literal(*guard->args[1]));
+  return eitherOf(ir_.CreateOrReduce(mask), guard->type, [&](int side) {
+    if (side == 1) return fill;
+    mask_ = mask;
+    Value* inside = widen(value(guard->args[0]));
+    mask_ = nullptr;
+    return ir_.CreateSelect(mask, inside, fill);
+  });
 }
 
 Value* ValueEmitter::guarded(const Expr& expr) {
@@ -374,14 +428,16 @@ Value* ValueEmitter::guarded(const Expr& expr) {
     const auto stepsEvenly = [&](const Bound& bound) {
       return bound.index.stride(lane).has_value();
     };
+    if (!llvm::all_of(bounds, stepsEvenly) || outside.kind != ExprKind::Literal)
+      return inPieces(expr, startsPiece);
     // An edge that a run gives may lie at any lane, which is worth even the masks of AVX2.
     const bool isWorthMasking =
-        target_.has("avx2") && info(inside.type).bytes == 4 &&
-        llvm::any_of(bounds, [](const Bound& bound) { return bound.index.usesExtent(); });
-    if (isPadding && lanes == lane_.extent && (isWorthMasking || hasMaskedLoads(inside.tensor)) &&
-        llvm::all_of(bounds, stepsEvenly))
+        llvm::any_of(bounds, [](const Bound& bound) { return bound.index.usesExtent(); }) &&
+        canBeMasked(expr->args[0]);
+    if (lanes == lane_.extent && (isWorthMasking || hasMaskedLoads(inside.tensor)))
       return readMasked(inside.tensor, atLane(inside.indices[0], 0), maskOf(bounds),
                         widen(literal(outside)));
+    if (isWorthMasking) return masked(expr);
     return inPieces(expr, startsPiece);
   }
   Bounds uniform = bounds;
@@ -401,19 +457,7 @@ Value* ValueEmitter::guarded(const Expr& expr) {
     Value* element = address(inside.tensor, atLane(inside.indices[0], 0));
     return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), lanes);
   }
-  const auto newBlock = [&] { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); };
-  const std::array branches{newBlock(), newBlock()};
-  llvm::BasicBlock* after = newBlock();
-  ir_.CreateCondBr(holds, branches[0], branches[1]);
-  llvm::PHINode* result = IrBuilder(after).CreatePHI(typeOf(expr->type, lane_.extent), 2);
-  for (int side = 0; side < 2; ++side) {
-    ir_.SetInsertPoint(branches[side]);
-    Value* branchValue = valueInBranch(expr->args[side]);
-    result->addIncoming(branchValue, ir_.GetInsertBlock());
-    ir_.CreateBr(after);
-  }
-  ir_.SetInsertPoint(after);
-  return result;
+  return eitherOf(holds, expr->type, [&](int side) { return widen(value(expr->args[side])); });
 }
 
 Value* ValueEmitter::valueAt(const Expr& lookup, Value* position, const Expr& body) {

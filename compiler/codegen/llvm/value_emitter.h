@@ -53,7 +53,9 @@ class ValueEmitter {
   Index atLane(const Index& offset, int64_t lane) const;
 
   llvm::Value* value(const Expr& expr);
-  llvm::Value* valueInBranch(const Expr& expr);
+  /// Emits side 0 for where the condition holds, and side 1 for where it does not.
+  llvm::Value* eitherOf(llvm::Value* condition, DType dtype,
+                        const std::function<llvm::Value*(int side)>& emit);
   llvm::Value* position(const Index& at);
   llvm::Value* apply(const ExprNode& node);
   llvm::Value* read(int buffer, const Index& offset);
@@ -63,6 +65,8 @@ class ValueEmitter {
   llvm::Value* maskOf(const Bounds& bounds);
   bool hasMaskedLoads(int buffer) const;
   void forgetLoadsOf(int buffer);
+  bool canBeMasked(const Expr& expr) const;
+  llvm::Value* masked(const Expr& guard);
   llvm::Value* guarded(const Expr& expr);
   llvm::Value* lookedUp(const Expr& expr);
   llvm::Value* valueAt(const Expr& lookup, llvm::Value* position, const Expr& body);
@@ -80,6 +84,7 @@ class ValueEmitter {
   std::vector<llvm::Value*> bases_;
   std::unordered_map<int, llvm::Value*> vars_;
   Var lane_{-1, 1};
+  llvm::Value* mask_ = nullptr;  ///< The lanes that loads may touch, if not all.
   Known known_;
 };
 
