@@ -94,9 +94,9 @@ std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
     // Along one axis, smaller tiles save too little.
     found.push_back({Int16, 4});
   } else if (conv != nullptr) {
-    // The larger tiles magnify rounding by more than 8 bits can bear.
     found.insert(found.end(), {{Int16, 2}, {Int8, 2}, {Bfloat16, 2}});
-    if (contains(winogradTilesFor(conv->type.shape), 4)) found.push_back({Int16, 4});
+    if (contains(winogradTilesFor(conv->type.shape), 4))
+      found.insert(found.end(), {{Int16, 4}, {Int8, 4}});
   }
   return found;
 }

@@ -229,6 +229,45 @@ TEST(Ranges, SampledRecipesEqualTheFixedModel) {
   EXPECT_GE(count(kinds), 3);
 }
 
+/// Two products of one result. Where both extents vary, they read it through aliases.
+IrModule siblingsOf(const Dim& batch, const Dim& length, bool hasResidual) {
+  TestGraph graph;
+  const NodeId x = graph.addInput("x", TensorType::of(DType::Float32, {batch, length, 70}));
+  graph.addInput("unused", TensorType::of(DType::Float32, {batch, 1, 1}));
+  const NodeId rows = graph.op("softmax", {x}, {{"axes", {2}}});
+  const NodeId first = graph.op("matmul", {rows, graph.weights({70, 70})});
+  NodeId y = graph.op("sub", {first, graph.op("matmul", {rows, graph.weights({70, 70})})});
+  if (hasResidual) y = graph.op("add", {y, rows});
+  IrModule model{.graph = graph.returning(y)};
+  for (const Dim& dim : {batch, length}) {
+    if (const std::optional<Symbol> symbol = dim.asSymbol())
+      model.ranges.dimensions.push_back({print(dim), *symbol});
+  }
+  return model;
+}
+
+TEST(Ranges, ProductsReadANarrowTensorThroughAliases) {
+  for (const bool hasResidual : {false, true}) {
+    const IrModule model = siblingsOf(Dim(Symbol{0, {1, 4}}), Dim(Symbol{1, {1, 20}}), hasResidual);
+    PassContext context({"hone.precision=int16"});
+    for (const Regrouping& place : regroupingsOf(prepare(model, context).graph)) {
+      if (place.option == (hasResidual ? "rounded-once" : "narrowed"))
+        context.choices[place.site] = place.option;
+    }
+    const Graph built = prepare(model, context).graph;
+    const auto isNarrowCall = [](const Node& node) {
+      return node.kind == Node::Kind::Call && node.type.dtype == DType::Int16;
+    };
+    EXPECT_EQ(std::ranges::count_if(built.nodes(), isNarrowCall), 1) << print(built);
+    Module package = packageOf(model, hostTarget(), context, 0);
+    for (const auto& [batch, length] : {std::pair(1, 1), {4, 1}, {3, 17}}) {
+      const Graph fixed = siblingsOf(batch, length, hasResidual).graph;
+      const std::vector<Tensor> inputs = randomInputs(fixed);
+      EXPECT_TRUE(isClose(runFenced(package, inputs, true), interpret(fixed, inputs)[0], 1e-3));
+    }
+  }
+}
+
 TEST(Ranges, OneImageAndABatchEachGetTheirWinogradTileAlongOneAxis) {
   TestGraph graph;
   const Dims images{Dim(Symbol{0, {1, 8}}), 7, 7, 256};
