@@ -23,10 +23,12 @@ struct Arithmetic {
   std::optional<NarrowFormat> format;  ///< Without one, only the functions are approximate.
   int64_t winogradTile = 1;
   bool isMixed = false;
+  bool isForScores = false;  ///< The product of a softmax takes int16.
 
   std::string name() const {
     if (!format) return std::string(kApproximateArithmetic);
     if (isMixed) return "int8-mixed";
+    if (isForScores) return "int8-scores";
     return std::string(nameOf(*format)) +
            (winogradTile > 1 ? fmt::format("-winograd{}", winogradTile) : "");
   }
@@ -54,6 +56,13 @@ bool canBeMixed(const Graph& function, const Node& node) {
   const int64_t terms = function.shape(node.inputs[0]).back();
   return isWeight(function[node.inputs[1]]) && terms >= kFewestMixedTerms &&
          terms % kMixedChannels == 0;
+}
+
+/// Most shares of a long softmax lie below one step of a byte, which is most of attention's error.
+bool multipliesShares(const Graph& function, const Node& node) {
+  if (node.op != "matmul" || !canBeNarrow(function, node, NarrowFormat::Int16)) return false;
+  const Node& data = function[node.inputs[0]];
+  return (data.op == "keep" ? function[data.inputs[0]] : data).op == "softmax";
 }
 
 bool canBeApproximate(const Graph& function, const Node& node) {
@@ -89,6 +98,9 @@ std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
   }
   if (std::ranges::any_of(function.nodes(), std::bind_front(canBeMixed, std::cref(function))))
     found.push_back({.format = Int8, .isMixed = true});
+  if (std::ranges::count_if(function.nodes(), multiplies) > 1 &&
+      std::ranges::any_of(function.nodes(), std::bind_front(multipliesShares, std::cref(function))))
+    found.push_back({.format = Int8, .isForScores = true});
   const Node* conv = winogradConvOf(function);
   if (conv != nullptr && conv->type.rank() == 3) {
     // Along one axis, smaller tiles save too little.
@@ -110,14 +122,15 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
       node.attrs[std::string(attribute.name)] = {value};
     };
     if (canBeApproximate(function, node)) set(kApproximateAttribute, 1);
-    if (arithmetic.format && canBeNarrow(function, node, *arithmetic.format)) {
+    const std::optional<NarrowFormat> format =
+        arithmetic.isForScores && multipliesShares(function, node) ? NarrowFormat::Int16
+                                                                   : arithmetic.format;
+    if (format && canBeNarrow(function, node, *format)) {
       const bool isTransformed = arithmetic.winogradTile > 1;
       const bool isMixed = arithmetic.isMixed && canBeMixed(function, node);
-      const bool needsNoSign = arithmetic.format == NarrowFormat::Int8 && !isTransformed &&
-                               !isMixed && isNonNegative[node.inputs[0]] &&
-                               node.op != "block_matmul";
-      set(kNarrowAttribute,
-          static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *arithmetic.format));
+      const bool needsNoSign = format == NarrowFormat::Int8 && !isTransformed && !isMixed &&
+                               isNonNegative[node.inputs[0]] && node.op != "block_matmul";
+      set(kNarrowAttribute, static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *format));
       if (isTransformed) set(kWinogradAttribute, arithmetic.winogradTile);
       if (isMixed) set(kMixedAttribute, 1);
       if (!hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
