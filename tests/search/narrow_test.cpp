@@ -84,6 +84,15 @@ struct LayerCase {
     }
   }
 
+  Tensor resultOf(const std::string& name) const {
+    const auto option = std::ranges::find(options, name, &ArithmeticOption::name);
+    require(option != options.end(), "there is no option {}", name);
+    return interpret(toProgram(*option->function), operands);
+  }
+  double errorOf(const std::string& name) const {
+    return relativeError(resultOf(name), resultOf("float32"));
+  }
+
   std::vector<ArithmeticOption> options;
   std::vector<Tensor> operands;
 };
@@ -151,13 +160,29 @@ TEST(NarrowProducts, MixingHalvesTheErrorThatAnOutlierChannelCauses) {
   constexpr int kOutlier = 37;
   for (int row = 0; row < 16; ++row) layer.operands[0].data<float>()[row * 128 + kOutlier] = 50;
   std::fill_n(layer.operands[1].data<float>() + kOutlier * 32, 32, 0.01F);
-  const auto resultOf = [&](const std::string& name) {
-    const auto option = std::ranges::find(layer.options, name, &ArithmeticOption::name);
-    return interpret(toProgram(*option->function), layer.operands);
-  };
-  const Tensor exact = resultOf("float32");
-  EXPECT_LT(relativeError(resultOf("int8-mixed"), exact),
-            relativeError(resultOf("int8"), exact) / 2);
+  EXPECT_LT(layer.errorOf("int8-mixed"), layer.errorOf("int8") / 2);
+}
+
+TEST(NarrowProducts, WideSharesHalveTheErrorOfASoftmaxWithOnePeak) {
+  constexpr int kKeys = 200;
+  LayerCase layer([] {
+    TestGraph g;
+    const NodeId queries = g.input({2, 32, 16});
+    const NodeId scores = g.op("matmul", {queries, g.input({2, 16, kKeys})});
+    const NodeId shares = g.op("softmax", {scores}, {{"axes", {2}}});
+    return g.returning(g.op("matmul", {shares, g.input({2, kKeys, 24})}));
+  }());
+  // The first key takes so much attention that each other share is below one step of a byte.
+  for (Tensor& operand : layer.operands) {
+    const int64_t rows = operand.type().shape[1];
+    for (int64_t i = 0; i < operand.type().elements(); ++i) {
+      float& value = operand.data<float>()[i];
+      if (rows == 32) value = 0.5F + value / 8;
+      if (rows == 16) value = i % kKeys == 0 ? 0.9F : value / 8;
+      if (rows == kKeys) value = std::abs(value);
+    }
+  }
+  EXPECT_LT(layer.errorOf("int8-scores"), layer.errorOf("int8") / 2);
 }
 
 TEST(NarrowProducts, BfloatPairsRunWithoutTheirInstructionToo) {

@@ -236,22 +236,30 @@ bool ValueEmitter::hasMaskedLoads(int buffer) const {
 
 /// Which lanes satisfy `bounds`, whose indices must step evenly from lane to lane.
 Value* ValueEmitter::maskOf(const Bounds& bounds) {
-  Value* mask = ir_.CreateVectorSplat(lane_.extent, ir_.getTrue());
+  const auto splat = [&](Value* number) { return ir_.CreateVectorSplat(lane_.extent, number); };
+  Value* mask = splat(ir_.getTrue());
   for (const Bound& bound : bounds) {
     const int64_t stride = bound.index.stride(lane_.id).value();
     const int64_t reach = std::abs(stride) * lane_.extent + 1;
-    // Measured from the first lane and cut to the reach of the others, an edge fits few bits.
-    llvm::IntegerType* type = ir_.getIntNTy(reach <= INT32_MAX ? 32 : 64);
-    std::vector<llvm::Constant*> steps;
+    // The mask of a static edge mostly folds. That of a run's is computed, and so should be narrow.
+    const bool isNarrow = bound.index.usesExtent() && reach <= INT32_MAX;
+    llvm::IntegerType* type = ir_.getIntNTy(isNarrow ? 32 : 64);
+    std::vector<llvm::Constant*> lanes;
     for (int64_t lane = 0; lane < lane_.extent; ++lane)
-      steps.push_back(llvm::ConstantInt::getSigned(type, lane * stride));
+      lanes.push_back(llvm::ConstantInt::getSigned(type, lane * stride));
+    Value* steps = llvm::ConstantVector::get(lanes);
+    if (!isNarrow) {
+      Value* indices = ir_.CreateAdd(splat(index(atLane(bound.index, 0) - bound.begin)), steps);
+      mask = ir_.CreateAnd(
+          mask, ir_.CreateICmpULT(indices, splat(ir_.getInt64(bound.end - bound.begin))));
+      continue;
+    }
+    // Measured from the first lane and cut to the reach of the others, an edge fits few bits.
     const auto isBelow = [&](int64_t edge) {
       Value* distance = index(Index(edge) - atLane(bound.index, 0));
       distance = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, distance, ir_.getInt64(-reach));
       distance = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, distance, ir_.getInt64(reach));
-      return ir_.CreateICmpSLT(
-          llvm::ConstantVector::get(steps),
-          ir_.CreateVectorSplat(lane_.extent, ir_.CreateTrunc(distance, type)));
+      return ir_.CreateICmpSLT(steps, splat(ir_.CreateTrunc(distance, type)));
     };
     if (bound.begin > bound.index.range().lowest)
       mask = ir_.CreateAnd(mask, ir_.CreateNot(isBelow(bound.begin)));
