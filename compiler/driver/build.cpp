@@ -63,6 +63,10 @@ class KernelBuilder {
             .emplace(text, ScheduledKernel{std::move(schedule), kernel.arguments,
                                            describeKernel(kernel, target_, symbol)})
             .first->second;
+    // The C target declares its arguments `restrict`.
+    for (int i = 0; i < count(kernel.arguments) && !target_.isC(); ++i) {
+      if (canOverwrite(kernel, i)) built.overwritable.push_back(kernel.arguments[i]);
+    }
     const Graph fixed = atItsPoint(bucket);
     // The arithmetic of a bucket differs from run to run.
     infos_.push_back(

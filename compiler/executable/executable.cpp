@@ -167,6 +167,8 @@ class ExecutableMaker {
             scratchBytes, code.sharedBytes + (options_.holdsOwnScratch ? code.privateBytes : 0));
       }
     }
+    // Several options may run on the same operands.
+    if (own.site < 0) overwriteOperand(id);
     const hone_operand scratch = allocateFor(id, scratchBytes);
     for (int option = 0; option < count(own.options); ++option) {
       const auto& [choice, buckets] = choiceFor(own.options[option]);
@@ -185,6 +187,42 @@ class ExecutableMaker {
     workspace_.releaseScratch(scratch);
   }
 
+  /// The node that each input stage of a kernel reads.
+  std::map<int, NodeId> activationsOf(const Node& call, const Program& program) const {
+    std::map<int, NodeId> activations;
+    auto input = call.inputs.begin();
+    for (const int stage : program.operands()) {
+      if (program[stage].source != Stage::Source::Input) continue;
+      while (graph_[*input].isConstant()) ++input;
+      activations[stage] = *input++;
+    }
+    return activations;
+  }
+
+  /// Gives a call the place of an operand that dies with it, if all its kernels allow that. Its
+  /// stores then hit the cache lines that it has just read.
+  void overwriteOperand(NodeId id) {
+    const Node& call = graph_[id];
+    const auto isTaken = [&](NodeId owner) {
+      const auto allows = [&](const FunctionRef& bucket) {
+        const ScheduledKernel& kernel = kernelFor_(*bucket);
+        return std::ranges::all_of(activationsOf(call, kernel.schedule.program),
+                                   [&](const auto& read) {
+                                     return ownerOf(graph_, read.second) != owner ||
+                                            contains(kernel.overwritable, read.first);
+                                   });
+      };
+      return held_.contains(owner) && graph_[owner].kind == Node::Kind::Call &&
+             bytesOf(graph_[owner].type) == bytesOf(call.type) &&
+             std::ranges::all_of(choiceFor(call.function).second, allows);
+    };
+    const auto owner = std::ranges::find_if(releases_[id], isTaken);
+    if (places_[id].space != HONE_WORKSPACE || owner == releases_[id].end()) return;
+    places_[id] = places_[*owner];
+    held_.erase(*owner);
+    held_.insert(id);
+  }
+
   hone_option optionAt(int site, int number, const TensorType& result,
                        const ScheduledKernel& kernel) {
     const Dim floats = result.dtype == DType::Float32 ? result.dims().product() : 0;
@@ -201,21 +239,16 @@ class ExecutableMaker {
   ExecutableCall callOf(NodeId id, const ScheduledKernel& kernel) {
     const Node& node = graph_[id];
     const Program& program = kernel.schedule.program;
-    std::vector<NodeId> activations = node.inputs;
-    std::erase_if(activations, [&](NodeId input) { return graph_[input].isConstant(); });
+    const std::map<int, NodeId> activations = activationsOf(node, program);
     const std::vector<Tensor> operands = operandsOf(*node.function, constantsOf(graph_, node));
     std::vector<Tensor> values = bindOperands(program, operands);
-    std::vector<int> inputStages = program.operands();
-    std::erase_if(inputStages,
-                  [&](int stage) { return program[stage].source != Stage::Source::Input; });
 
     ExecutableCall call{.node = id, .kernel = numberOf(kernel.compiled)};
     for (const int stage : kernel.arguments) {
       if (stage == program.output()) {
         call.operands.push_back(places_[id]);
-      } else if (const auto input = std::ranges::find(inputStages, stage);
-                 input != inputStages.end()) {
-        call.operands.push_back(places_[activations[input - inputStages.begin()]]);
+      } else if (activations.contains(stage)) {
+        call.operands.push_back(places_[activations.at(stage)]);
       } else {
         call.operands.push_back(constants_.pack(kernel.schedule, stage, operands, values));
       }
@@ -273,7 +306,8 @@ class ExecutableMaker {
 
   /// Returns the place of the call's scratch.
   hone_operand allocateFor(NodeId id, int64_t scratchBytes) {
-    if (places_[id].space == HONE_WORKSPACE && graph_[id].type.elements() > 0)
+    if (places_[id].space == HONE_WORKSPACE && graph_[id].type.elements() > 0 &&
+        !held_.contains(id))
       allocate(id, bytesOf(graph_[id].type));
     return workspace_.allocateScratch(scratchBytes);
   }

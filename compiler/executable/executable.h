@@ -61,6 +61,7 @@ struct ScheduledKernel {
   Schedule schedule;
   std::vector<int> arguments;  ///< The stage that each argument of the code holds.
   CompiledKernel compiled;
+  std::vector<int> overwritable;  ///< The stages whose memory the output may take.
 };
 
 /// Returns one object for equal buckets of a function. The executable points into it.

@@ -35,6 +35,18 @@ void unrollInto(const Block& block, Bindings& bindings, Block& out) {
   }
 }
 
+bool isReadInPlace(const Block& block, int input, int output) {
+  return std::ranges::all_of(block, [&](const Stmt& stmt) {
+    if (stmt.kind != Stmt::Kind::Store) return isReadInPlace(stmt.body, input, output);
+    const auto isInPlace = [&](const ExprNode* read) {
+      if (read->tensor != input) return read->tensor != output;
+      return stmt.buffer == output && read->indices[0] == stmt.offset;
+    };
+    return !(stmt.buffer == output && stmt.combine) &&
+           std::ranges::all_of(loadsOf(stmt.value), isInPlace);
+  });
+}
+
 void printBlock(const Kernel& kernel, const Block& block, int depth, ModelScalars scalars,
                 std::string& text) {
   constexpr std::array kLoopWords{"for", "for", "parallel", "unrolled", "vector"};
@@ -101,6 +113,15 @@ Block unroll(const Block& block) {
   Block out;
   unrollInto(block, bindings, out);
   return out;
+}
+
+bool canOverwrite(const Kernel& kernel, int argument) {
+  const int output = static_cast<int>(kernel.arguments.size()) - 1;
+  const Buffer& input = kernel.buffers[argument];
+  return input.storage == Buffer::Storage::Input && input.dtype == kernel.buffers[output].dtype &&
+         std::ranges::all_of(kernel.phases, [&](const Block& phase) {
+           return isReadInPlace(phase, argument, output);
+         });
 }
 
 std::string print(const Kernel& kernel, ModelScalars scalars) {

@@ -76,6 +76,10 @@ int64_t unrolledSize(const Block& block);
 /// Expands the Unrolled loops and drops the conditions that this decides.
 Block unroll(const Block& block);
 
+/// Whether the output may take the memory of an argument. So it is if each element of that is read
+/// only by the one store that replaces it, as is the residual of a layer.
+bool canOverwrite(const Kernel& kernel, int argument);
+
 std::string print(const Kernel& kernel, ModelScalars scalars = ModelScalars::Shown);
 
 }  // namespace hone

@@ -109,6 +109,13 @@ int applyTo(const Subject& subject, const steps::PrefetchTile&) {
   return subject.id;
 }
 
+int applyTo(const Subject& subject, const steps::PrefetchBatch&) {
+  require(subject.stage().isComputed() && subject.stage().rank() > 2,
+          "only a computed stage of at least three axes prefetches a batch");
+  subject.nest().prefetchesBatch = true;
+  return subject.id;
+}
+
 int applyTo(const Subject& subject, const steps::PrefetchAhead& step) {
   require(subject.stage().isComputed() && !subject.stage().reduces() && step.elements > 0,
           "only an elementwise stage prefetches ahead, and by at least one element");

@@ -1,5 +1,7 @@
 #include "compiler/schedule/lower.h"
 
+#include <map>
+
 #include "compiler/schedule/long_sums.h"
 #include "compiler/schedule/loop_builder.h"
 #include "compiler/schedule/nesting.h"
@@ -214,13 +216,19 @@ class Lowering {
   Block lowerLoop(Walk& walk, int position, const Allocation& result) {
     if (position == count(walk.loops)) return lowerPoint(walk, result);
     const Loop& loop = walk.loops[position];
-    return loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), [&] {
+    const bool isBatch = walk.id == program_.output() && loop.axis == walk.stage.rank() - 3 &&
+                         loop.step == 1 &&
+                         std::ranges::any_of(nests_, &StageSchedule::prefetchesBatch);
+    Block whole = loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), [&] {
+      if (isBatch) nextBatch_ = nextReads(walk, position);
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
         Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
         if (const int64_t ahead = nests_[walk.id].prefetchAhead;
             ahead > 0 && position + 2 == count(walk.loops))
           append(block, streamPrefetches(walk, ahead));
+        if (nests_[walk.id].prefetchesBatch && loop.axis == walk.stage.rank() - 2 && loop.step == 1)
+          append(block, batchPrefetches(walk, loop.axis));
         append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
                                      : lowerFrom(walk, position + 1, result));
         return block;
@@ -241,20 +249,56 @@ class Lowering {
       privateTop_ = privateBase;
       return block;
     });
+    if (isBatch) nextBatch_.clear();
+    return whole;
   }
 
   /// Shrinks the region of each stage within this loop to what one iteration needs.
   void narrowRegions(const Walk& walk, int position) {
     for (auto id = nesting_.running().rbegin(); id != nesting_.running().rend(); ++id) {
       if (!nesting_.isWithin(*id, walk.id, position)) continue;
-      RegionFinder finder(*id, regions_[*id]);
-      for (const int reader : nesting_.readersOf(*id)) {
-        const Stage& stage = program_[reader];
-        finder.addReads(stage,
-                        reader == walk.id ? walk.ranges : withReduction(stage, regions_[reader]));
-      }
-      regions_[*id] = finder.region();
+      regions_[*id] = regionRead(*id, walk);
     }
+  }
+
+  Region regionRead(int id, const Walk& walk) const {
+    RegionFinder finder(id, regions_[id]);
+    for (const int reader : nesting_.readersOf(id)) {
+      const Stage& stage = program_[reader];
+      finder.addReads(stage,
+                      reader == walk.id ? walk.ranges : withReduction(stage, regions_[reader]));
+    }
+    return finder.region();
+  }
+
+  /// What the iteration after this one reads of each input that depends on the loop.
+  std::map<int, Region> nextReads(const Walk& walk, int position) {
+    const int var = loopBuilder_.latestVar();
+    const std::vector<Region> enclosing = regions_;
+    narrowRegions(walk, position);
+    std::map<int, Region> next;
+    for (const int id : nesting_.arguments()) {
+      if (program_[id].source != Stage::Source::Input) continue;
+      Region region = regionRead(id, walk);
+      const Indices origin = originOf(region);
+      for (Range& range : region) range.base = range.base + range.base.stride(var).value_or(0);
+      if (originOf(region) != origin) next[id] = std::move(region);
+    }
+    regions_ = enclosing;
+    return next;
+  }
+
+  Block batchPrefetches(const Walk& walk, int rowAxis) const {
+    Block block;
+    for (auto [id, region] : nextBatch_) {
+      const TensorType& type = program_[id].type;
+      const Dims dims = type.dims();
+      const auto rows = std::ranges::find(dims, walk.stage.dim(rowAxis));
+      if (rows == dims.end()) continue;
+      region[rows - dims.begin()] = walk.ranges[rowAxis];
+      append(block, prefetchTile(allocations_[id], type.dtype, axesOver(type.shape), region));
+    }
+    return block;
   }
 
   Block panelPrefetches(const Walk& walk) const {
@@ -328,8 +372,9 @@ class Lowering {
   LoopBuilder loopBuilder_;
   Kernel kernel_;
   std::vector<Allocation> allocations_;
-  std::vector<Region> regions_;  ///< What the loops entered so far need of each stage.
-  bool hasOpenVectors_ = false;  ///< Some vector loop runs along an axis that varies.
+  std::vector<Region> regions_;      ///< What the loops entered so far need of each stage.
+  std::map<int, Region> nextBatch_;  ///< What the next matrix of the output reads of each input.
+  bool hasOpenVectors_ = false;      ///< Some vector loop runs along an axis that varies.
   int64_t privateTop_ = 0;
   int64_t stackBytes_ = 0;
   int64_t stores_ = 0;

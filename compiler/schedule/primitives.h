@@ -36,6 +36,7 @@ int applyTo(const Subject& subject, const steps::SetLayout& step);
 int applyTo(const Subject& subject, const steps::Prefetch& step);
 int applyTo(const Subject& subject, const steps::PrefetchTile& step);
 int applyTo(const Subject& subject, const steps::PrefetchAhead& step);
+int applyTo(const Subject& subject, const steps::PrefetchBatch& step);
 int applyTo(const Subject& subject, const steps::Inline& step);
 int applyTo(const Subject& subject, const steps::Fuse& step);
 int applyTo(const Subject& subject, const steps::Permute& step);

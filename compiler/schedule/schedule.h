@@ -46,10 +46,11 @@ struct StageSchedule {
   std::vector<Loop> loops;  ///< Outermost first.
   Site site;
   Layout layout;
-  int prefetched = -1;          ///< An operand whose next panel a reduction fetches ahead,
-  int64_t prefetchRows = 1;     ///< spread over this many results.
-  bool prefetchesTile = false;  ///< It fetches what it will touch before its producers run.
-  int64_t prefetchAhead = 0;    ///< If positive, it fetches its inputs this many elements ahead.
+  int prefetched = -1;           ///< An operand whose next panel a reduction fetches ahead,
+  int64_t prefetchRows = 1;      ///< spread over this many results.
+  bool prefetchesTile = false;   ///< It fetches what it will touch before its producers run.
+  int64_t prefetchAhead = 0;     ///< If positive, it fetches its inputs this many elements ahead.
+  bool prefetchesBatch = false;  ///< It fetches the inputs of the next matrix, row by row.
 
   int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.
 };

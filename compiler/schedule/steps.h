@@ -145,6 +145,15 @@ struct PrefetchAhead {
   static auto fields(auto& self) { return std::tie(self.stage, self.elements); }
 };
 
+/// With each of its rows, a stage fetches that row of the inputs for the next matrix of a batch, as
+/// attention does for its next head. Rows and matrices are the axes before the last.
+struct PrefetchBatch {
+  std::string stage;
+
+  static constexpr std::string_view kName = "prefetch_batch";
+  static auto fields(auto& self) { return std::tie(self.stage); }
+};
+
 /// Substitutes a stage into its readers.
 struct Inline {
   std::string stage;
@@ -275,12 +284,11 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step =
-    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
-                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
-                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
-                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
-                 steps::Strassen, steps::Permute, steps::ShareReduction, steps::WriteBlocked,
-                 steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow>;
+using Step = std::variant<
+    steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll, steps::Peel,
+    steps::ComputeAt, steps::SetLayout, steps::Prefetch, steps::PrefetchTile, steps::Inline,
+    steps::Fuse, steps::CacheRead, steps::CacheWrite, steps::FactorReduction, steps::Winograd,
+    steps::Dot, steps::Strassen, steps::Permute, steps::ShareReduction, steps::WriteBlocked,
+    steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow, steps::PrefetchBatch>;
 
 }  // namespace hone

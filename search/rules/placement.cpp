@@ -133,6 +133,29 @@ void chooseStreams(Draft& draft) {
   }
 }
 
+/// A head of attention begins by reading short pieces of many rows, with nothing to compute. Its
+/// exponentials leave memory idle, and are slow enough that no prefetch is dropped.
+void chooseBatchPrefetch(Draft& draft, const std::vector<int>& kept) {
+  constexpr int64_t kMatricesInL2 = 4;
+  const Shape& shape = draft.stage(draft.output()).type.shape;
+  if (draft.target.isC() || draft.isNested() || count(shape) < 3 || shape.end()[-3] == 1) return;
+  int64_t bytes = 0;
+  for (const int id : draft.program().operands())
+    bytes += draft.stage(id).source == Stage::Source::Input ? draft.stage(id).type.bytes() : 0;
+  const std::vector<int> stages = draft.runningStages();
+  const auto slow = std::ranges::find_if(stages.rbegin(), stages.rend(), [&](int id) {
+    const Stage& stage = draft.stage(id);
+    return !stage.reduces() && stage.rank() == count(shape) &&
+           draft.schedule.nests[id].site.stage == draft.output() &&
+           std::ranges::any_of(
+               kept, [&](int one) { return draft.stage(one).type.shape == stage.type.shape; });
+  });
+  if (bytes <= draft.target.l2Bytes || slow == stages.rend()) return;
+  const int64_t matrices = elementCount({shape.begin(), shape.end() - 2});
+  if (draft.flag(*slow, "prefetch_batch", kMatricesInL2 * bytes <= matrices * draft.target.l2Bytes))
+    draft.apply(steps::PrefetchBatch{draft.nameOf(*slow)});
+}
+
 void computeAt(Draft& draft, int id, const Site& site) {
   if (!site.isRoot()) draft.computeAt(id, site.stage, {site.axis, site.step});
 }
@@ -184,6 +207,7 @@ void placeProducers(Draft& draft) {
   for (const int id : stages) arrangeAt(draft, id, locator.choose(id).site);
   std::ranges::for_each(last, addPart);
   chooseStreams(draft);
+  chooseBatchPrefetch(draft, kept);
 }
 
 }  // namespace hone

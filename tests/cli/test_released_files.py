@@ -25,10 +25,10 @@ pytestmark = needs_avx2
 
 DATABASES = [
     *((folder / "tuning.db", folder / "tuning.jsonl") for folder in RELEASES),
-    *((FIXTURES / f"{name}.db", FIXTURES / f"{name}.jsonl") for name in ("v1", "v3")),
+    *((FIXTURES / f"{name}.db", FIXTURES / f"{name}.jsonl") for name in ("v1", "v3", "v4")),
 ]
 each_database = pytest.mark.parametrize(
-    ("stored", "export"), DATABASES, ids=["0.1", "0.2", "v1", "v3"]
+    ("stored", "export"), DATABASES, ids=["0.1", "0.2", "v1", "v3", "v4"]
 )
 PACKAGES = {
     "release-0.1/cnn-baseline": RELEASES[0] / "cnn-baseline.tar",

@@ -53,6 +53,7 @@ Step randomStep(const Schedule& schedule, Random& random) {
       steps::SplitWindow{stage.name, axis, 2 + random.below(2)},
       steps::Permute{stage.name, axes},
       steps::PrefetchAhead{stage.name, size},
+      steps::PrefetchBatch{stage.name},
   });
 }
 
