@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from budgets import ONE_CORE
 from conftest import assert_matches_reference, floats, save_model
 from onnx.helper import make_node as node
 
 ROWS, WIDTH = 301, 200
-ONE_CORE = ["--target", "llvm -num-cores=1"]
 each_extent = pytest.mark.parametrize(
     "rows", [f"rows={ROWS}", f"rows=1..{ROWS}"], ids=["static", "ranged"]
 )

@@ -46,6 +46,17 @@ bool canChangeAt(const Bound& bound, int lane, int64_t at) {
 
 }  // namespace
 
+ValueEmitter::ValueEmitter(const Target& target, const Kernel& kernel, llvm::Function& function,
+                           IrBuilder& builder)
+    : target_(target),
+      kernel_(kernel),
+      function_(function),
+      ir_(builder),
+      bases_(kernel.buffers.size()) {
+  for (int buffer = 0; buffer < count(kernel.buffers); ++buffer)
+    isInvariant_.push_back(isReadOnly(kernel.buffers[buffer]) && !canOverwrite(kernel, buffer));
+}
+
 void ValueEmitter::inControlFlow(const std::function<void()>& emit) {
   std::erase_if(known_.loads, [&](const auto& entry) {
     return !isReadOnly(kernel_.buffers[std::get<0>(entry.first)]);
@@ -166,7 +177,7 @@ Value* ValueEmitter::readFrom(int buffer, Value* pointer, int64_t lanes) {
   const Buffer& from = kernel_.buffers[buffer];
   llvm::LoadInst* loaded =
       ir_.CreateAlignedLoad(typeOf(from.dtype, lanes), pointer, alignmentOf(from));
-  if (isReadOnly(from)) {
+  if (isInvariant_[buffer]) {
     loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
                         llvm::MDNode::get(ir_.getContext(), {}));
   }

@@ -17,12 +17,7 @@ class ValueEmitter {
  public:
   /// `function` has the signature of hone_job_function, and an entry block that stays open.
   ValueEmitter(const Target& target, const Kernel& kernel, llvm::Function& function,
-               IrBuilder& builder)
-      : target_(target),
-        kernel_(kernel),
-        function_(function),
-        ir_(builder),
-        bases_(kernel.buffers.size()) {}
+               IrBuilder& builder);
 
   void bind(int var, llvm::Value* value) { vars_[var] = value; }
   llvm::Value* index(const Index& index);
@@ -82,6 +77,7 @@ class ValueEmitter {
   llvm::Function& function_;
   IrBuilder& ir_;
   std::vector<llvm::Value*> bases_;
+  std::vector<bool> isInvariant_;  ///< Of each buffer: no store of the kernel changes its memory.
   std::unordered_map<int, llvm::Value*> vars_;
   Var lane_{-1, 1};
   llvm::Value* mask_ = nullptr;  ///< The lanes that loads may touch, if not all.
