@@ -27,6 +27,7 @@ nav:
       - shapes.md
       - control-flow.md
       - error-budgets.md
+      - language-models.md
       - jobs.md
       - records.md
       - machines.md

@@ -29,13 +29,14 @@ add_custom_command(OUTPUT ${generated}/schema_generated.h
   DEPENDS ${schema}
   VERBATIM)
 
-hone_library(hone_compiler support target loops graph ops schedule external passes frontend/compose
-  frontend frontend/onnx frontend/tflite codegen/llvm codegen/c codegen executable package driver)
+hone_library(hone_compiler support target loops graph ops rounding schedule external passes
+  frontend/compose frontend frontend/onnx frontend/tflite codegen/llvm codegen/c codegen executable package driver)
 target_sources(hone_compiler PRIVATE ${runtime_sources} ${embedded} ${generated}/schema_generated.h)
 target_include_directories(hone_compiler SYSTEM PRIVATE ${generated} ${HEADER_ONLY_DIRS})
 target_link_libraries(hone_compiler
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE hone::llvm hone::onnx hone::xxhash LibArchive::LibArchive TBB::tbb ${CMAKE_DL_LIBS})
+  PRIVATE hone::llvm hone::onnx hone::xxhash Eigen3::Eigen LibArchive::LibArchive TBB::tbb
+          ${CMAKE_DL_LIBS})
 
 # These loops touch every weight and every reference value; at -O2 GCC leaves them scalar.
 set_source_files_properties(loops/interpreter.cpp loops/evaluate.cpp

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "database/records.h"
 #include "database/sqlite.h"
@@ -118,12 +119,19 @@ class Database {
   /// The latest first. All of them, or those of one structure of model.
   std::vector<ParetoFront> fronts(const std::string& structureKey = "");
 
+  /// Stores the corrections of some weights, and returns their id.
+  std::string addRounding(std::string_view corrections);
+  bool hasRounding(const std::string& id);
+  /// Fails if they are missing or damaged.
+  std::string rounding(const std::string& id);
+
   DatabaseStats stats();
 
   /// Reads one state of the file, in bounded memory. Fails first if the file is damaged.
   void forEach(const Selection& selection, const std::function<void(const Entry&)>& visit);
 
   /// Deletes the trials that are neither revoked nor in `Selection{keep}`; returns their number.
+  /// The roundings that no plan takes go too.
   int64_t prune(int keep, bool dryRun);
 
   /// What SQLite finds wrong with the pages, the indices and the references.
@@ -140,6 +148,10 @@ class Database {
   bool store(const Seed& seed);
   bool store(const Job& job);
   bool store(const ParetoFront& front);
+  bool store(const RoundingPart& part);
+
+  std::optional<std::string> intactRounding(const std::string& id);
+  std::set<std::string> roundingsInUse();
 
   Connection connection_;
   std::string homeHost_ = Provenance::now().host;

@@ -1,14 +1,21 @@
 #include "database/entry_json.h"
 
+#include "compiler/support/base64.h"
 #include "compiler/support/text.h"
 
 namespace hone {
 namespace {
 
-constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{"workload", "trial",
-                                                                          "seed", "job", "front"};
+constexpr std::array<std::string_view, std::variant_size_v<Entry>> kTypes{
+    "workload", "trial", "seed", "job", "front", "rounding"};
 /// The type of a front without a budget.
 constexpr std::string_view kGroupingType = "grouping";
+/// Apart from other fronts, so that no reader takes its divergences for errors.
+constexpr std::string_view kDivergenceType = "divergence_front";
+
+struct Base64 {
+  std::string& bytes;
+};
 
 /// A field that is left out while it is zero or empty.
 template <class T>
@@ -111,10 +118,23 @@ void forFields(Job& job, const auto& field) {
   field("tasks", job.tasks);
 }
 
+void forFields(TokenSeconds& seconds, const auto& field) {
+  field("prompt", seconds.prompt);
+  field("step", seconds.step);
+}
+
+void forFields(RoundingPart& part, const auto& field) {
+  field("id", part.id);
+  field("part", part.number);
+  field("bytes", Base64{part.bytes});
+}
+
 void forFields(OptionMeasure& option, const auto& field) {
   field("name", option.name);
   field("seconds", option.seconds);
   field("variance", option.variance);
+  field("token_seconds", Optional{option.tokenSeconds});
+  field("rounding", Optional{option.rounding});
 }
 
 void forFields(PlanLayer& layer, const auto& field) {
@@ -130,6 +150,9 @@ void forFields(ParetoPoint& point, const auto& field) {
   field("error", point.error);
   field("least_budget", point.leastBudget);
   field("options", point.options);
+  field("agreement", Optional{point.agreement});
+  field("bytes", Optional{point.bytes});
+  field("token_seconds", Optional{point.tokenSeconds});
 }
 
 void forFields(ParetoFront& front, const auto& field) {
@@ -149,7 +172,7 @@ void forFields(ParetoFront& front, const auto& field) {
   field("contested", Optional{front.contested});
   field("grouping_timed", Optional{front.isGroupingTimed});
   field("weights_key", front.keys.weights);
-  field("max_error", front.maxError);
+  field(front.budget.isDivergence ? "max_divergence" : "max_error", front.budget.bound);
   field("samples_key", Optional{front.samplesKey});
   field("samples", front.samples);
   field("held_out", front.heldOut);
@@ -172,6 +195,8 @@ Json write(T& value) {
     return value;
   } else if constexpr (std::is_same_v<T, Outcome>) {
     return nameOf(value);
+  } else if constexpr (std::is_same_v<T, Base64>) {
+    return toBase64(value.bytes);
   } else if constexpr (std::ranges::range<T>) {
     Json list = Json::array();
     for (auto& element : value) list.push_back(write(element));
@@ -197,6 +222,8 @@ void read(const Json& json, T& value) {
     json.get_to(value);
   } else if constexpr (std::is_same_v<T, Outcome>) {
     value = parseOutcome(json.get<std::string>());
+  } else if constexpr (std::is_same_v<T, Base64>) {
+    value.bytes = fromBase64(json.get_ref<const std::string&>());
   } else if constexpr (std::ranges::range<T>) {
     for (const Json& element : json.get_ref<const Json::array_t&>())
       read(element, value.emplace_back());
@@ -215,8 +242,10 @@ void read(const Json& json, T& value) {
 
 Json toJson(const Entry& entry) {
   const ParetoFront* front = std::get_if<ParetoFront>(&entry);
-  Json json{
-      {"type", front != nullptr && !front->hasBudget() ? kGroupingType : kTypes.at(entry.index())}};
+  std::string_view type = kTypes.at(entry.index());
+  if (front != nullptr && !front->hasBudget()) type = kGroupingType;
+  if (front != nullptr && front->budget.isDivergence) type = kDivergenceType;
+  Json json{{"type", type}};
   json.update(std::visit([](auto value) { return write(value); }, entry));
   return json;
 }
@@ -229,11 +258,14 @@ Entry entryFromJson(const Json& json) {
       read(json, front);
       return front;
     }
-    const auto* found = std::ranges::find(kTypes, type);
+    const bool isDivergence = type == kDivergenceType;
+    const auto* found = std::ranges::find(kTypes, isDivergence ? "front" : type);
     require(found != kTypes.end(), "there is no type {}", quote(type));
-    Entry entry = std::array<Entry, kTypes.size()>{Workload(), Record(), Seed(), Job(),
-                                                   ParetoFront{.maxError = 1}}
-                      .at(found - kTypes.begin());
+    Entry entry =
+        std::array<Entry, kTypes.size()>{
+            Workload(),    Record(), Seed(), Job(), ParetoFront{.budget = {1, isDivergence}},
+            RoundingPart()}
+            .at(found - kTypes.begin());
     std::visit([&](auto& value) { read(json, value); }, entry);
     const ParetoFront* front = std::get_if<ParetoFront>(&entry);
     require(front == nullptr || front->isWellFormed(), "the front contradicts itself");

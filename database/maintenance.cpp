@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "compiler/support/arithmetic.h"
+#include "compiler/support/json.h"
 #include "database/database.h"
 #include "database/rows.h"
 #include "database/schema.h"
@@ -63,6 +64,11 @@ void Database::forEach(const Selection& selection, const std::function<void(cons
 
     connection_.query("SELECT * FROM seeds ORDER BY 1, 2, 3, 4, 5, 6", {},
                       [&](const SqlRow& row) { visit(rows::seedFrom(row)); });
+    for (const std::string& id : roundingsInUse()) {
+      connection_.query(
+          "SELECT part, bytes FROM roundings WHERE id = ? ORDER BY part", {id},
+          [&](const SqlRow& row) { visit(RoundingPart{id, row.integer(0), row.text(1)}); });
+    }
     for (const ParetoFront& front : fronts()) visit(front);
     if (selection.best > 0) return;
     for (const Job& job : jobs()) visit(job);
@@ -74,7 +80,13 @@ int64_t Database::prune(int keep, bool dryRun) {
       fmt::format("FROM trials WHERE revoked = '' AND NOT {}", isAmongBest(keep));
   if (dryRun) return connection_.queryInteger("SELECT count(*) " + surplus);
   const int64_t deleted = connection_.change("DELETE " + surplus, {});
-  if (deleted > 0) connection_.runScript("VACUUM");
+  int64_t unused = 0;
+  transaction([&] {
+    unused =
+        connection_.change("DELETE FROM roundings WHERE id NOT IN (SELECT value FROM json_each(?))",
+                           {printJson(roundingsInUse())});
+  });
+  if (deleted + unused > 0) connection_.runScript("VACUUM");
   return deleted;
 }
 
@@ -94,6 +106,10 @@ std::vector<std::string> Database::structuralProblems() {
     };
     noteUnread("jobs", count(jobs()));
     noteUnread("recipes", count(fronts()));
+    const auto lost = std::ranges::count_if(
+        roundingsInUse(), [&](const std::string& id) { return !hasRounding(id); });
+    if (lost > 0)
+      problems.push_back(fmt::format("{} roundings of weights are missing or damaged", lost));
   });
   return problems;
 }

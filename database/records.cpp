@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "compiler/codegen/object.h"
+#include "compiler/support/error.h"
 #include "compiler/support/machine.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
@@ -37,8 +38,38 @@ bool Provenance::isFrom(const std::string& measuringHost) const {
   return codegenVersion == kCodegenVersion && host == measuringHost;
 }
 
-const ParetoPoint& ParetoFront::pointFor(double budget) const {
-  const auto beyond = std::ranges::upper_bound(points, budget, {}, &ParetoPoint::leastBudget);
+std::optional<ErrorBudget> ErrorBudget::of(std::optional<double> maxError,
+                                           std::optional<double> maxDivergence) {
+  require(!maxError || !maxDivergence,
+          "--max-error and --max-divergence are two measures for one budget; keep one");
+  if (maxDivergence) return ErrorBudget{*maxDivergence, true};
+  return maxError ? std::optional(ErrorBudget{*maxError}) : std::nullopt;
+}
+
+std::string ErrorBudget::describe() const {
+  return fmt::format("{} {} of {:g}", isDivergence ? "a" : "an", measure(), bound);
+}
+
+std::map<std::string, std::string> ParetoFront::roundingsOf(const ParetoPoint& point) const {
+  std::map<std::string, std::string> ids;
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    for (const OptionMeasure& option : layers[layer].options) {
+      if (option.name == point.options[layer] && !option.rounding.empty())
+        ids[layers[layer].site] = option.rounding;
+    }
+  }
+  return ids;
+}
+
+void ParetoFront::forgetErrors() {
+  points.resize(1);
+  samples = 0;
+  isCutShort = true;
+  for (PlanLayer& layer : layers) layer.probes = 0;
+}
+
+const ParetoPoint& ParetoFront::pointFor(double bound) const {
+  const auto beyond = std::ranges::upper_bound(points, bound, {}, &ParetoPoint::leastBudget);
   return *std::prev(beyond);
 }
 

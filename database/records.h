@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -137,11 +138,39 @@ struct ModelKeys {
   bool operator==(const ModelKeys&) const = default;
 };
 
+/// How far a model's results may move from those of float32.
+struct ErrorBudget {
+  double bound = 0;
+  /// It bounds the mean Kullback-Leibler divergence of the first output's softmax. Otherwise it
+  /// bounds the relative L2 distance of the worst output in the worst run.
+  bool isDivergence = false;
+
+  /// Fails if there are both.
+  static std::optional<ErrorBudget> of(std::optional<double> maxError,
+                                       std::optional<double> maxDivergence);
+
+  std::string_view flag() const { return isDivergence ? "--max-divergence" : "--max-error"; }
+  std::string_view measure() const { return isDivergence ? "divergence" : "error"; }
+  /// As "an error of 0.003".
+  std::string describe() const;
+
+  bool operator==(const ErrorBudget&) const = default;
+};
+
+/// A decoder's seconds for each token of a prompt, and for each step.
+struct TokenSeconds {
+  double prompt = 0;
+  double step = 0;
+};
+
 /// What one arithmetic costs in one layer.
 struct OptionMeasure {
   std::string name;
   double seconds = 0;   ///< In one sample; 0 if it has not been timed.
-  double variance = 0;  ///< The square of the error that it alone gives the model's result.
+  double variance = 0;  ///< The square of the error that it alone gives the model's result,
+                        ///< or the divergence.
+  TokenSeconds tokenSeconds;
+  std::string rounding;  ///< The id of its weights' corrections, if samples have shaped those.
 };
 
 struct PlanLayer {
@@ -155,10 +184,13 @@ struct PlanLayer {
 /// An arithmetic for each layer, which was run on all the samples.
 struct ParetoPoint {
   double seconds = 0;  ///< The sum of its kernels.
-  double error = 0;    ///< The relative L2 distance of the worst output in the worst run.
+  double error = 0;    ///< In the measure of the front's budget.
   double leastBudget =
       0;  ///< That it serves: its error, with a margin for inputs that were not seen.
   std::vector<std::string> options;  ///< One for each layer.
+  double agreement = 0;  ///< With a divergence: the share of rows that keep their likeliest class.
+  int64_t bytes = 0;     ///< Of its weights.
+  TokenSeconds tokenSeconds;
 };
 
 /// The recipes that one job has found for a model, and what it measured to find them. A job without
@@ -178,20 +210,26 @@ struct ParetoFront {
   std::map<std::string, std::string> contested;
   bool isGroupingTimed = false;
 
-  double maxError = 0;  ///< The budget that the job had.
+  ErrorBudget budget;  ///< That the job had.
   std::string samplesKey;
   int64_t samples = 0;        ///< That the points were run on.
-  int64_t heldOut = 0;        ///< Those that had no part in the choice for any layer.
+  int64_t heldOut = 0;        ///< Those that shaped no rounding or, without one, no choice.
   int64_t probedSamples = 0;  ///< The number of the next sample to probe the layers with.
   bool isCutShort = false;    ///< It lacks the point for its own budget yet.
   std::vector<PlanLayer> layers;
   /// The exact one first. Each further one is faster, and needs a larger budget.
   std::vector<ParetoPoint> points;
 
-  bool hasBudget() const { return maxError > 0; }
+  bool hasBudget() const { return budget.bound > 0; }
 
-  /// The fastest that serves `budget`.
-  const ParetoPoint& pointFor(double budget) const;
+  /// The fastest that serves `bound`.
+  const ParetoPoint& pointFor(double bound) const;
+
+  /// The ids of the roundings that a point takes, by site.
+  std::map<std::string, std::string> roundingsOf(const ParetoPoint& point) const;
+
+  /// For when what an option computes has changed.
+  void forgetErrors();
 
   double speedupOf(const ParetoPoint& point) const { return points[0].seconds / point.seconds; }
 
@@ -199,7 +237,14 @@ struct ParetoFront {
   bool isWellFormed() const;
 };
 
+/// A piece of the corrections by which some weights are rounded; see rounding/error_feedback.h.
+struct RoundingPart {
+  std::string id;  ///< A hash of all the pieces.
+  int64_t number = 0;
+  std::string bytes;
+};
+
 /// Whatever a database holds. A workload comes before its records.
-using Entry = std::variant<Workload, Record, Seed, Job, ParetoFront>;
+using Entry = std::variant<Workload, Record, Seed, Job, ParetoFront, RoundingPart>;
 
 }  // namespace hone

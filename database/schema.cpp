@@ -96,7 +96,13 @@ CREATE TABLE jobs (
   structure_key TEXT NOT NULL,
   state TEXT NOT NULL
 );INSERT INTO recipes SELECT * FROM fronts UNION ALL SELECT * FROM groupings
-;DROP TABLE fronts;DROP TABLE groupings)"};
+;DROP TABLE fronts;DROP TABLE groupings)",
+                                 R"(CREATE TABLE roundings (
+  id TEXT NOT NULL,
+  part INTEGER NOT NULL,
+  bytes BLOB NOT NULL,
+  PRIMARY KEY (id, part)
+))"};
 
 constexpr std::string_view kSqliteMagic("SQLite format 3\0", 16);
 constexpr const char* kForeign =

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -13,15 +14,19 @@ struct sqlite3_stmt;
 
 namespace hone {
 
-using SqlValue = std::variant<std::monostate, int64_t, double, std::string>;
+struct SqlBlob {
+  std::string_view bytes;
+};
+
+using SqlValue = std::variant<std::monostate, int64_t, double, std::string, SqlBlob>;
 
 class SqlRow {
  public:
   explicit SqlRow(sqlite3_stmt* statement) : statement_(statement) {}
 
   int64_t integer(int column) const;
-  double real(int column) const;  ///< 0 for an infinity.
-  std::string text(int column) const;
+  double real(int column) const;       ///< 0 for an infinity.
+  std::string text(int column) const;  ///< Or the bytes of a blob.
 
  private:
   sqlite3_stmt* statement_;

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 # A file may include its own folder and those before it.
 LAYERS = """
     compiler/runtime compiler/runtime/glibc compiler/support/hone compiler/support compiler/target
-    compiler/loops compiler/graph compiler/ops compiler/schedule compiler/external compiler/passes
+    compiler/loops compiler/graph compiler/ops compiler/rounding compiler/schedule
+    compiler/external compiler/passes
     compiler/frontend/compose compiler/frontend compiler/frontend/onnx compiler/frontend/tflite
     compiler/codegen/llvm compiler/codegen/c compiler/codegen
     compiler/executable compiler/package compiler/driver

@@ -1,7 +1,7 @@
 hone_library(hone_tuner device measure apply task job recipe fleet report session)
 target_link_libraries(hone_tuner
   PUBLIC hone_compiler hone_extract hone_database hone_costmodel hone_search
-  PRIVATE TBB::tbb)
+  PRIVATE Eigen3::Eigen TBB::tbb)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(hone ${cli_sources})

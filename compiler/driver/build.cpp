@@ -173,7 +173,8 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
           {std::string(RuntimeModule::kHost),
            target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
            target.isC() ? kernelSource(executable) : ""},
-          executable.calls};
+          executable.calls,
+          executable.constantBytes};
 }
 
 }  // namespace hone

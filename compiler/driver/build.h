@@ -24,6 +24,7 @@ struct BuiltPackage {
   Package package;
   RuntimeModule host;                 ///< hone's own kernels.
   std::vector<ExecutableCall> calls;  ///< Of the first variant, as in the manifest.
+  int64_t constantBytes = 0;
 };
 
 /// Fails unless `name` can stand in the C names of a library.

@@ -11,6 +11,7 @@
 #include "compiler/ops/routines.h"
 #include "compiler/schedule/stored_constants.h"
 #include "compiler/support/error.h"
+#include "compiler/support/paged_storage.h"
 
 namespace hone {
 namespace {
@@ -48,6 +49,7 @@ class ConstantPacker {
     if (isNew) {
       evaluateStage(schedule.program, stage, values);
       place->second = writer_.add(storedForm(schedule.program, stage, layout, values[stage]));
+      pageOut();
     }
     return {HONE_CONSTANT, static_cast<size_t>(place->second)};
   }
@@ -86,6 +88,7 @@ class ExecutableMaker {
     std::vector<int> firstCalls;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       firstCalls.push_back(count(executable_.calls));
+      options_.instrumentation.onNode(id);
       addNode(id);
       for (const NodeId owner : releases_[id]) {
         if (held_.contains(owner)) workspace_.release(places_[owner]);
@@ -158,10 +161,10 @@ class ExecutableMaker {
 
   void addCall(NodeId id) {
     const std::map<NodeId, Switch>& switches = options_.instrumentation.switches;
-    const Switch own = switches.contains(id) ? switches.at(id) : Switch{-1, {graph_[id].function}};
+    const Switch own = switches.contains(id) ? switches.at(id) : Switch{-1, {graph_[id]}};
     int64_t scratchBytes = 0;
-    for (const FunctionRef& function : own.options) {
-      for (const FunctionRef& bucket : choiceFor(function).second) {
+    for (const Node& option : own.options) {
+      for (const FunctionRef& bucket : choiceFor(option.function).second) {
         const CompiledKernel& code = kernelFor_(*bucket).compiled;
         scratchBytes = std::max(
             scratchBytes, code.sharedBytes + (options_.holdsOwnScratch ? code.privateBytes : 0));
@@ -171,10 +174,10 @@ class ExecutableMaker {
     if (own.site < 0) overwriteOperand(id);
     const hone_operand scratch = allocateFor(id, scratchBytes);
     for (int option = 0; option < count(own.options); ++option) {
-      const auto& [choice, buckets] = choiceFor(own.options[option]);
+      const auto& [choice, buckets] = choiceFor(own.options[option].function);
       for (int bucket = 0; bucket < count(buckets); ++bucket) {
         const ScheduledKernel& kernel = kernelFor_(*buckets[bucket]);
-        ExecutableCall call = callOf(id, kernel);
+        ExecutableCall call = callOf(id, own.options[option], kernel);
         call.scratch = scratch;
         call.own = static_cast<int64_t>(scratch.at) + kernel.compiled.sharedBytes;
         call.choice = choice;
@@ -236,8 +239,7 @@ class ExecutableMaker {
     return number->second;
   }
 
-  ExecutableCall callOf(NodeId id, const ScheduledKernel& kernel) {
-    const Node& node = graph_[id];
+  ExecutableCall callOf(NodeId id, const Node& node, const ScheduledKernel& kernel) {
     const Program& program = kernel.schedule.program;
     const std::map<int, NodeId> activations = activationsOf(node, program);
     const std::vector<Tensor> operands = operandsOf(*node.function, constantsOf(graph_, node));

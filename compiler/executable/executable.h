@@ -72,16 +72,17 @@ struct VariantKernels {
   KernelSource kernelFor;
 };
 
-/// The functions of which a run takes one for a call; see runtime/sites.h.
+/// The calls of which a run takes one in the place of a call; see runtime/sites.h.
 struct Switch {
-  int site = 0;  ///< From 0 on. Calls may share one.
-  std::vector<FunctionRef> options;
+  int site = 0;               ///< From 0 on. Calls may share one.
+  std::vector<Node> options;  ///< They may read further constants and caches, but nothing else.
 };
 
 /// What sets apart a package that is built to be measured.
 struct Instrumentation {
   std::vector<Point> runs;  ///< Unless it is empty, only these are fast, and the build is quicker.
   std::map<NodeId, Switch> switches;
+  std::function<void(NodeId)> onNode = [](NodeId) {};  ///< Called before each is built.
 };
 
 struct ExecutableOptions {

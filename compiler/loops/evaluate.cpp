@@ -78,7 +78,6 @@ uint64_t applyToIntegers(ScalarOp op, Signature types, Integer a, Integer b) {
       return (a * b + (1 << 30)) >> 31;
     case DotPairs:
     case DotQuads:
-    case DotNibbles:
       return dot(types, op == DotPairs ? 2 : 4, a, b);
     case Abs:
       return std::max<Integer>(a, 0) == a ? x : -x;

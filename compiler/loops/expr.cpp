@@ -21,7 +21,6 @@ DType resultType(ScalarOp op, DType lastOperand) {
       return DType::Bool;
     case ScalarOp::DotPairs:
     case ScalarOp::DotQuads:
-    case ScalarOp::DotNibbles:
     case ScalarOp::Nearest:
       return DType::Int32;
     case ScalarOp::ToBfloat:

@@ -30,7 +30,6 @@ constexpr auto kInfos = std::to_array<ScalarOpInfo>({
     {"mul_high", 8},
     {"dot_pairs"},
     {"dot_quads"},
-    {"dot_nibbles"},
     {"dot_bfloats"},
     {"nearest"},
     {"to_bfloat", 4},

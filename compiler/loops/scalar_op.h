@@ -28,7 +28,6 @@ enum class ScalarOp : uint8_t {
   MulHigh,     ///< `(a * b + 2^30) >> 31` on int32: the product of two fixed-point numbers.
   DotPairs,    ///< The int32 sum of the products of the signed halves of two words.
   DotQuads,    ///< The same for quarters, which are unsigned in an unsigned word.
-  DotNibbles,  ///< DotQuads, where no quarter of the first word exceeds 15.
   DotBfloats,  ///< The float32 sum of the products of the halves of two words, as bfloat16.
   Nearest,   ///< The int32 that is nearest to a float32 below 2^22 in size. Of another, any int32.
   ToBfloat,  ///< The uint16 that holds the bfloat16 nearest to a float32.
@@ -78,8 +77,7 @@ inline std::string_view nameOf(ScalarOp op) { return info(op).name; }
 inline bool isCostly(ScalarOp op) { return info(op).instructions >= 8; }
 
 inline bool isDot(ScalarOp op) {
-  return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads || op == ScalarOp::DotNibbles ||
-         op == ScalarOp::DotBfloats;
+  return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads || op == ScalarOp::DotBfloats;
 }
 
 }  // namespace hone

@@ -1,8 +1,10 @@
 // The product of float32 rows with weights of a few bits, which have a scale for each block of
-// terms.
+// terms, and the lookup of single columns of such weights.
 #include <array>
 
+#include "compiler/ops/block_codes.h"
 #include "compiler/ops/block_weights.h"
+#include "compiler/ops/column_lookup.h"
 #include "compiler/ops/narrow_factor.h"
 #include "compiler/ops/precision.h"
 #include "compiler/support/error.h"
@@ -10,114 +12,197 @@
 namespace hone {
 namespace {
 
-enum BlockOperand : uint8_t { kRows, kWords, kScales, kZeros };
+enum BlockOperand : uint8_t { kRows, kWords, kScales, kZeros, kExperts };
 
+constexpr AttributeDef kBitsAttribute{"bits", AttributeDef::Form::Number};
 constexpr AttributeDef kRoundedAttribute{"rounded", AttributeDef::Form::Mark};
-constexpr int64_t kBytesPerWord = 4;
-/// The terms whose products of bytes and nibbles an int16 can sum.
+/// The terms of a row that share a scale. An int16 can sum that many products of bytes and nibbles.
 constexpr int64_t kLongestRoundedRun = 32;
+/// A row in int16 is multiplied as two bytes, of which the second has this many bits.
+constexpr int64_t kLowDigitBits = 7;
 
-/// A model asks for that with one attribute, and a recipe with the other.
-bool roundsRows(const OpTypes& op) {
-  return op.has(kRoundedAttribute.name) || op.has(kNarrowAttribute.name);
-}
-
-int64_t numbersPerWord(const OpTypes& op) { return 32 / op.number("bits"); }
-int64_t blockOf(const OpTypes& op) { return op.shape(kRows)[1] / op.shape(kScales)[0]; }
-
-/// Takes rows `[row, depth]`, uint32 words `[depth / numbers per word, column]`, scales
-/// `[block, column]` and uint8 zero points, which are one scalar or like the scales.
-TensorType inferBlockMatmul(const OpTypes& op) {
-  const int64_t bits = op.number("bits");
-  require(bits == 4 || (bits == 8 && !roundsRows(op)), "bits is 4, or 8 if it is not rounded");
-  require(narrowFormatOf(op.attrs).value_or(NarrowFormat::Int8) == NarrowFormat::Int8,
-          "blocks of weights take rows in int8 alone");
-  const TensorType& rows = op.inputs[kRows];
-  const TensorType& scales = op.inputs[kScales];
-  const bool areMatrices = rows.rank() == 2 && scales.rank() == 2 && scales.elements() > 0 &&
-                           !rows.dim(1).varies() && !scales.varies();
-  const bool fits =
-      areMatrices && rows.dtype == DType::Float32 && scales.dtype == DType::Float32 &&
-      rows.shape[1] % scales.shape[0] == 0 && isPackableBlock(blockOf(op)) &&
-      op.inputs[kWords] ==
-          TensorType{DType::UInt32, {rows.shape[1] / numbersPerWord(op), scales.shape[1]}} &&
-      (op.inputs[kZeros] == TensorType{DType::UInt8, {}} ||
-       op.inputs[kZeros] == scales.as(DType::UInt8));
-  require(fits, "rows {}, words {}, scales {} and zeros {} do not fit", print(rows),
-          print(op.inputs[kWords]), print(scales), print(op.inputs[kZeros]));
-  return TensorType::of(DType::Float32, {rows.dim(0), scales.shape[1]});
-}
-
-Expr zeroAt(const OpCall& op, const Index& block, const Index& column) {
-  return cast(DType::Int32, op.broadcastAt(kZeros, {block, column}));
-}
-
-Expr bitsOf(const Expr& word, const Expr& shift, int64_t mask) {
-  return call(ScalarOp::And,
-              {call(ScalarOp::ShiftRight, {word, shift}), integerLiteral(DType::UInt32, mask)});
-}
-
-int defineExactly(const OpCall& op) {
-  const int64_t perWord = numbersPerWord(op);
-  const int64_t bits = op.number("bits");
-  const Shape depth{op.shape(kScales)[0], blockOf(op) / perWord, perWord};
-  const Indices term = axesOver(depth, 2);
-  const Index column = op.axes()[1];
-  const Index word = term[0] * depth[1] + term[1];
-  const Index shift = term[2] % kBytesPerWord * 8 + term[2] / kBytesPerWord * bits;
-  const Expr number = bitsOf(op.at(kWords, {word, column}),
-                             cast(DType::UInt32, valueOfIndex(shift)), (1 << bits) - 1);
-  const Expr centred = cast(DType::Int32, number) - zeroAt(op, term[0], column);
-  const Expr weight = cast(DType::Float32, centred) * op.at(kScales, {term[0], column});
-  return op.program.reduce(op.name, op.result.dims(), ScalarOp::Add, depth,
-                           op.at(kRows, {op.axes()[0], word * perWord + term[2]}) * weight);
-}
-
-/// Rounds each run of a row to bytes with a scale of its own. One term of the sum is a whole run.
-int defineRounded(const OpCall& op) {
-  Program& program = op.program;
-  const int64_t length = std::min(blockOf(op), kLongestRoundedRun);
-  const Dims runs{op.dims(kRows)[0], op.shape(kRows)[1] / length};
-  const auto inRuns = [&](const Indices& at) {
-    return op.at(kRows, {at[0], at[1] * length + at[2]});
+/// Returns the depth. Of several experts, each operand has a further first axis.
+int64_t checkBlocks(int64_t bits, const TensorType& words, const TensorType& scales,
+                    const TensorType& zeros, int rank) {
+  require(bits >= 2 && bits <= 8, "bits is {}, but must be from 2 to 8", bits);
+  const auto requireFit = [&](bool fits) {
+    require(fits, "words {}, scales {} and zeros {} do not fit", print(words), print(scales),
+            print(zeros));
   };
-  const NarrowFactor bytes(program, NarrowFormat::Int8,
-                           {op.name + ".rows", {runs[0], runs[1], length}, 2, 1, inRuns});
-
-  const Dims quads{runs[0], runs[1], length / kBytesPerWord};
-  Indices source = axesOf(quads);
-  const Var part = program.newLookupVar(kBytesPerWord);
-  source[2] = source[2] * kBytesPerWord + part;
-  const int words = program.compute(
-      op.name + ".words", quads, pack(DType::Int32, part, cast(DType::Int8, bytes.termAt(source))));
-  const int sums = program.reduce(op.name + ".sums", runs, ScalarOp::Add, {length},
-                                  bytes.termAt(axesOf({runs[0], runs[1], length})));
-
-  const Index row = op.axes()[0];
-  const Index column = op.axes()[1];
-  const Index run = Var{2, runs[1].constant()};
-  const Index block = run / (blockOf(op) / length);
-  constexpr int64_t kLowNibbles = 0x0f0f0f0f;
-  Expr dots;
-  for (int64_t quad = 0; quad < quads[2]; ++quad) {
-    const Expr word = op.at(kWords, {run * (length / numbersPerWord(op)) + quad / 2, column});
-    const Expr nibbles = bitsOf(word, integerLiteral(DType::UInt32, quad % 2 * 4), kLowNibbles);
-    const Expr dot = call(ScalarOp::DotNibbles, {nibbles, program.at(words, {row, run, quad})});
-    dots = dots ? dots + dot : dot;
-  }
-  const Expr centred = dots - zeroAt(op, block, column) * program.at(sums, {row, run});
-  return program.reduce(op.name, op.result.dims(), ScalarOp::Add, {runs[1]},
-                        bytes.rescale(centred, {row, run, 0}) * op.at(kScales, {block, column}));
+  requireFit(words.rank() == rank && scales.rank() == rank && words.elements() > 0 &&
+             scales.elements() > 0 && !scales.varies());
+  const int64_t block = words.shape[rank - 2] * 32 / bits / scales.shape[rank - 2];
+  Shape shape = scales.shape;
+  shape[rank - 2] *= wordsFor(block, bits);
+  requireFit(isPackableBlock(block) && block >= termsPerGroup(bits) &&
+             words == TensorType{DType::UInt32, shape} &&
+             (scales.dtype == DType::Float32 || scales.dtype == DType::Int8) &&
+             (zeros == TensorType{DType::UInt8, {}} || zeros == scales.as(DType::UInt8)));
+  return block * scales.shape[rank - 2];
 }
+
+/// What the rows are rounded to, if anything. A model asks for that with one attribute, and a
+/// recipe with the others.
+std::optional<NarrowFormat> formatOfRows(const OpTypes& op) {
+  if (op.has(kSingleRowAttribute.name) && op.dims(kRows)[0] == 1) return NarrowFormat::Int16;
+  return op.has(kRoundedAttribute.name) ? NarrowFormat::Int8 : narrowFormatOf(op.attrs);
+}
+
+/// Takes rows `[row, depth]`, uint32 words `[word, column]`, float32 or int8 scales
+/// `[block, column]`, and uint8 zero points, which are one scalar or like the scales. A fifth
+/// operand has the number of each row's expert.
+TensorType inferBlockMatmul(const OpTypes& op) {
+  const bool hasExperts = count(op.inputs) == kExperts + 1;
+  require(hasExperts || count(op.inputs) == kExperts, "block_matmul cannot take {} operands",
+          op.inputs.size());
+  const NarrowFormat format = narrowFormatOf(op.attrs).value_or(NarrowFormat::Int8);
+  require(format == NarrowFormat::Int8 || format == NarrowFormat::Int16,
+          "blocks of weights take rows in int8 or int16");
+  const int64_t depth = checkBlocks(op.number("bits"), op.inputs[kWords], op.inputs[kScales],
+                                    op.inputs[kZeros], hasExperts ? 3 : 2);
+  const TensorType& rows = op.inputs[kRows];
+  require(rows.rank() == 2 && rows.dtype == DType::Float32 && rows.dim(1) == depth,
+          "rows {} do not fit weights of {} terms", print(rows), depth);
+  if (hasExperts) checkExperts(rows, op.inputs[kExperts]);
+  return TensorType::of(DType::Float32, {rows.dim(0), op.shape(kScales).back()});
+}
+
+class BlockProduct {
+ public:
+  explicit BlockProduct(const OpCall& op)
+      : op_(op),
+        program_(op.program),
+        bits_(op.number("bits")),
+        blocks_(op.shape(kScales).end()[-2]),
+        block_(op.shape(kRows)[1] / blocks_),
+        row_(op.axes()[0]) {}
+
+  int defineExactly() const {
+    const int64_t group = termsPerGroup(bits_);
+    const Shape depth{blocks_, block_ / group, group};
+    const Indices term = axesOver(depth, 2);
+    const Index first = (term[0] * depth[1] + term[1]) * group;
+    const Expr code = codeAt(wordsFrom(first), bits_, term[2]);
+    const Expr centred = cast(DType::Int32, code) - zeroAt(term[0]);
+    return program_.reduce(op_.name, op_.result.dims(), ScalarOp::Add, depth,
+                           op_.at(kRows, {row_, first + term[2]}) *
+                               (cast(DType::Float32, centred) * scaleAt(term[0])));
+  }
+
+  /// Rounds each run of a row with a scale of its own. One term of the sum is a whole run.
+  int defineRounded(bool hasTwoDigits) const {
+    const int64_t length = std::min(block_, kLongestRoundedRun);
+    const Dims runs{op_.dims(kRows)[0], op_.shape(kRows)[1] / length};
+    const Dims terms{runs[0], runs[1], length};
+    Factor factor{op_.name + ".rows", terms, 2, 1, [&](const Indices& at) {
+                    return op_.at(kRows, {at[0], at[1] * length + at[2]});
+                  }};
+    factor.extraBits = hasTwoDigits ? kLowDigitBits : 0;
+    const NarrowFactor rounded(program_, NarrowFormat::Int8, factor);
+    const int sums = program_.reduce(op_.name + ".sums", runs, ScalarOp::Add, {length},
+                                     rounded.termAt(axesOf(terms)));
+
+    const Index run = Var{2, runs[1].constant()};
+    const Index block = run / (block_ / length);
+    const auto addDots = [&](Expr sum, const std::string& name, const auto& digitOf) {
+      const Dims quads{runs[0], runs[1], length / kTermsPerQuad};
+      Indices source = axesOf(quads);
+      const Var part = program_.newLookupVar(kTermsPerQuad);
+      source[2] = source[2] * kTermsPerQuad + part;
+      const int digits = program_.compute(
+          name, quads,
+          pack(DType::Int32, part, cast(DType::Int8, digitOf(rounded.termAt(source)))));
+      for (int64_t quad = 0; quad < quads[2].constant(); ++quad) {
+        sum = sum + call(ScalarOp::DotQuads, {codesOfQuad(wordsFrom(run * length), bits_, quad),
+                                              program_.at(digits, {row_, run, quad})});
+      }
+      return sum;
+    };
+    const auto integer = [](int64_t value) { return integerLiteral(DType::Int32, value); };
+    const auto shifted = [&](ScalarOp shift, const Expr& value) {
+      return call(shift, {value, integer(kLowDigitBits)});
+    };
+    const auto high = [&](const Expr& term) { return shifted(ScalarOp::ShiftRight, term); };
+    const auto low = [&](const Expr& term) {
+      return hasTwoDigits ? call(ScalarOp::And, {term, integer((1 << kLowDigitBits) - 1)}) : term;
+    };
+    Expr sum = addDots(offsetAt(sums, run, block), op_.name + ".words", low);
+    if (hasTwoDigits)
+      sum = sum + shifted(ScalarOp::ShiftLeft, addDots(integer(0), op_.name + ".high", high));
+    return program_.reduce(op_.name, op_.result.dims(), ScalarOp::Add, {runs[1]},
+                           cast(DType::Float32, sum) * scaleAt(block) *
+                               program_.at(rounded.stages().scales, {row_, run}));
+  }
+
+ private:
+  /// Of the result's column, and of its row's expert.
+  Expr weightAt(BlockOperand operand, const Index& position) const {
+    const Index column = op_.axes()[1];
+    if (op_.shape(operand).empty()) return op_.at(operand, {});
+    if (count(op_.inputs) == kExperts) return op_.at(operand, {position, column});
+    return ofExpert(op_, operand, op_.at(kExperts, {row_}), {position, column});
+  }
+
+  WordSource wordsFrom(const Index& term) const {
+    const int64_t group = termsPerGroup(bits_);
+    return [this, first = term / group * wordsFor(group, bits_)](const Index& word) {
+      return weightAt(kWords, first + word);
+    };
+  }
+
+  Expr zeroAt(const Index& block) const { return cast(DType::Int32, weightAt(kZeros, block)); }
+  Expr scaleAt(const Index& block) const { return cast(DType::Float32, weightAt(kScales, block)); }
+
+  /// What the zero point takes off the products of a run. If there is only one, all columns share
+  /// it.
+  Expr offsetAt(int sums, const Index& run, const Index& block) const {
+    const Expr factor = zeroOf(DType::Int32) - zeroAt(block);
+    if (!op_.shape(kZeros).empty()) return factor * program_.at(sums, {row_, run});
+    Stage& stage = program_[sums];
+    stage.body = stage.body * factor;
+    return program_.at(sums, {row_, run});
+  }
+
+  const OpCall& op_;
+  Program& program_;
+  int64_t bits_;
+  int64_t blocks_;
+  int64_t block_;
+  Index row_;
+};
 
 int defineBlockMatmul(const OpCall& op) {
-  return roundsRows(op) ? defineRounded(op) : defineExactly(op);
+  const std::optional<NarrowFormat> format = formatOfRows(op);
+  const BlockProduct product(op);
+  return format ? product.defineRounded(format == NarrowFormat::Int16) : product.defineExactly();
 }
 
-constexpr std::array kBlockAttributes{AttributeDef{"bits", AttributeDef::Form::Number},
-                                      kRoundedAttribute, kNarrowAttribute};
+/// Takes the words, the indices of some columns, the scales and the zero points.
+TensorType inferGatherBlocks(const OpTypes& op) {
+  const int64_t depth =
+      checkBlocks(op.number("bits"), op.inputs[0], op.inputs[kScales], op.inputs[kZeros], 2);
+  return typeOfColumns(DType::Float32, op.inputs[1], depth);
+}
+
+int defineGatherBlocks(const OpCall& op) {
+  const int64_t bits = op.number("bits");
+  const Index term = op.axes().back();
+  const Index block = term / (op.result.shape.back() / op.shape(kScales)[0]);
+  ColumnLookup column(op);
+  const Expr code = codeAt([&](const Index& word) { return column.at(0, word); }, bits, term);
+  const Expr zero = op.shape(kZeros).empty() ? op.at(kZeros, {}) : column.at(kZeros, block);
+  const Expr centred = cast(DType::Int32, code) - cast(DType::Int32, zero);
+  return column.define(cast(DType::Float32, centred) *
+                       cast(DType::Float32, column.at(kScales, block)));
+}
+
+constexpr std::array kBlockAttributes{kBitsAttribute, kRoundedAttribute, kNarrowAttribute,
+                                      kSingleRowAttribute, kTiedAttribute};
+constexpr std::array kGatherBlocksAttributes{kBitsAttribute};
 constexpr std::array kBlockOps{
-    OpDef{"block_matmul", Fusion::Heavy, 4, inferBlockMatmul, defineBlockMatmul, kBlockAttributes}};
+    OpDef{"block_matmul", Fusion::Heavy, 0, inferBlockMatmul, defineBlockMatmul, kBlockAttributes},
+    OpDef{"gather_blocks", Fusion::Injective, 4, inferGatherBlocks, defineGatherBlocks,
+          kGatherBlocksAttributes}};
 
 }  // namespace
 

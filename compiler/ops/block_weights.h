@@ -1,7 +1,4 @@
-// Weights of four or eight bits with a scale for each block, packed so that they stay that small.
-//
-// A word holds the numbers of consecutive terms. Of eight nibbles, the first four are the low
-// halves of its bytes, so that one mask turns either half into four bytes in order.
+// Weights of a few bits with a scale for each block, as a model's file brings them.
 #pragma once
 
 #include "compiler/ops/value.h"
@@ -22,6 +19,10 @@ bool isPackableBlock(int64_t block);
 /// `x` times the weights, whose lines are the result's columns. If it `mayRound`, and the numbers
 /// have four bits, each block of a row is rounded to bytes first.
 Value multiplyByBlocks(const Value& x, const BlockWeights& weights, bool mayRound);
+
+/// The lines are those of `experts` matrices. Each row of `x` takes the one that `chosen` gives.
+Value multiplyByExpertBlocks(const Value& x, const BlockWeights& weights, int64_t experts,
+                             const Value& chosen);
 
 /// The lines at `indices`, as float32.
 Value gatherFromBlocks(const BlockWeights& weights, const Value& indices);

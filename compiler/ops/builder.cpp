@@ -121,7 +121,7 @@ Tensor ConstantValues::valueOf(NodeId id) {
     }
     if (pending.back() != top) continue;
     if (!values_.contains(top)) {
-      values_[top] = node.isConstant() ? node.data : evaluateNode(node, operands);
+      values_[top] = node.isConstant() ? node.data : evaluateNode(node, operands).pageable();
     }
     pending.pop_back();
   }

@@ -56,8 +56,9 @@ Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
 }
 
 void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
-  const auto dtype = static_cast<DType>(format);
-  const auto highest = static_cast<double>(highestInteger(dtype));
+  const DType dtype = factor.extraBits > 0 ? DType::Int16 : static_cast<DType>(format);
+  const auto highest =
+      static_cast<double>(highestInteger(static_cast<DType>(format)) << factor.extraBits);
   const double lowest = format == NarrowFormat::UInt8 ? 0 : -highest;
   const Dims lines = withoutDepth(factor.shape);
   stages_.scales = program_.compute(factor.name + ".scale", lines,

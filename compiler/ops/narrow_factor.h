@@ -29,6 +29,7 @@ struct Factor {
   /// from being finite.
   bool keepsInfinities = true;
   std::optional<NarrowStages> rounded;  ///< If another kernel has done that. It replaces `at`.
+  int64_t extraBits = 0;  ///< By which the steps of int8 are finer. It is then stored as int16.
 };
 
 /// The size of a line is the reduction of a term for each element. For int16 it is the sum of the

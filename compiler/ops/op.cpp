@@ -90,8 +90,9 @@ bool OpDef::takes(std::string_view attribute) const {
 
 std::vector<const OpDef*> allOps() {
   std::vector<const OpDef*> ops;
-  for (const auto family : {elementwiseOps(), movementOps(), reductionOps(), contractionOps(),
-                            blockProductOps(), narrowTensorOps(), formulaOps()}) {
+  for (const auto family :
+       {elementwiseOps(), movementOps(), reductionOps(), contractionOps(), blockProductOps(),
+        columnLookupOps(), narrowTensorOps(), formulaOps()}) {
     for (const OpDef& op : family) ops.push_back(&op);
   }
   return ops;
@@ -118,7 +119,8 @@ bool hasTiedWeights(const Graph& function) {
 }
 
 bool multiplies(const Node& node) {
-  return node.op == "conv" || node.op == "matmul" || node.op == "block_matmul";
+  return node.op == "conv" || node.op == "matmul" || node.op == "block_matmul" ||
+         node.op == "expert_matmul";
 }
 
 bool isElementwise(const Node& node) {

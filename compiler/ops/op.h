@@ -66,6 +66,8 @@ constexpr AttributeDef kWinogradAttribute{"winograd", AttributeDef::Form::Option
 constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
 /// The rows of a narrow product keep their axes, which no one number could stand for as they vary.
 constexpr AttributeDef kRowsApartAttribute{"rows_apart", AttributeDef::Form::Mark};
+/// Where a product of blocks has just one row, that is in int16 whatever `narrow` says.
+constexpr AttributeDef kSingleRowAttribute{"single_row_int16", AttributeDef::Form::Mark};
 constexpr AttributeDef kApproximateAttribute{"rough", AttributeDef::Form::Mark};
 
 /// These, and `winograd` without `narrow`, set the encoding of weights that several kernels read.
@@ -101,6 +103,7 @@ std::span<const OpDef> movementOps();
 std::span<const OpDef> reductionOps();
 std::span<const OpDef> contractionOps();
 std::span<const OpDef> blockProductOps();
+std::span<const OpDef> columnLookupOps();
 std::span<const OpDef> narrowTensorOps();
 std::span<const OpDef> formulaOps();
 

@@ -36,8 +36,10 @@ bool isNarrowed(const Program& program) {
 
 std::string arithmeticSuffix(const Node& node) {
   std::string suffix = node.attrs.contains(kApproximateAttribute.name) ? ":rough" : "";
-  if (const std::optional<NarrowFormat> format = narrowFormatOf(node.attrs))
+  if (const std::optional<NarrowFormat> format = narrowFormatOf(node.attrs)) {
+    if (node.op == "block_matmul") suffix += fmt::format(":w{}", node.attrs.at("bits")[0]);
     suffix += fmt::format(":{}", nameOf(*format));
+  }
   if (const auto tile = node.attrs.find(kWinogradAttribute.name); tile != node.attrs.end())
     suffix += fmt::format(":winograd{}", tile->second.at(0));
   for (const AttributeDef& mark : {kMixedAttribute, kStrassenAttribute, kWidenedAttribute})
@@ -50,7 +52,7 @@ Graph withExactArithmetic(const Graph& function) {
   for (Node node : function.nodes()) {
     for (const AttributeDef& attribute :
          {kNarrowAttribute, kWinogradAttribute, kMixedAttribute, kRowsApartAttribute,
-          kApproximateAttribute, kStrassenAttribute, kWidenedAttribute})
+          kSingleRowAttribute, kApproximateAttribute, kStrassenAttribute, kWidenedAttribute})
       node.attrs.erase(std::string(attribute.name));
     exact.add(std::move(node));
   }

@@ -30,11 +30,6 @@ bool isProductOfSymbols(const Dim& dim) {
          });
 }
 
-bool canBeUnit(const Dim& selector) {
-  return isProductOfSymbols(selector) && selector.range().lowest <= 1 &&
-         selector.range().highest > 1;
-}
-
 double ratioOf(int64_t a, int64_t b) {
   return static_cast<double>(std::max<int64_t>({a, b, 1})) /
          static_cast<double>(std::max<int64_t>(std::min(a, b), 1));
@@ -157,6 +152,11 @@ const Ladder& ladderFor(const Graph& function, int selectors) {
 }
 
 }  // namespace
+
+bool canBeUnit(const Dim& selector) {
+  return isProductOfSymbols(selector) && selector.range().lowest <= 1 &&
+         selector.range().highest > 1;
+}
 
 Dims selectorsOf(const Graph& function) {
   Dims selectors;

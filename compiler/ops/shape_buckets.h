@@ -18,6 +18,9 @@ std::vector<FunctionRef> bucketsFor(const FunctionRef& function, const std::vect
 /// The extents by which runs of a function are told apart.
 Dims selectorsOf(const Graph& function);
 
+/// Whether the runs in which this extent is 1 get buckets of their own.
+bool canBeUnit(const Dim& selector);
+
 /// The symbols that a bucket takes to be 1. It serves only the runs in which they are.
 std::vector<Symbol> unitsOf(const Graph& bucket);
 

@@ -213,6 +213,17 @@ std::map<std::string, Tensor> readSample(const std::string& path,
   });
 }
 
+std::vector<std::string> arrayNamesIn(const std::string& path) {
+  requireFile(path);
+  std::vector<std::string> names;
+  if (lowerCase(path).ends_with(kSuffix)) return names;
+  withContext(path, [&] {
+    for (ArchiveReader archive(path, ArchiveFormat::Zip); archive.next();)
+      names.push_back(arrayNameIn(archive));
+  });
+  return names;
+}
+
 void writeNpz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays) {
   replaceFile(path, [&](const std::string& partial) {
     withContext(path, [&] {

@@ -21,6 +21,9 @@ std::map<std::string, Tensor> readNpz(const std::string& path,
 std::map<std::string, Tensor> readSample(const std::string& path,
                                          const std::map<std::string, TensorType>& expected);
 
+/// Of the arrays in a sample. None for an .npy file.
+std::vector<std::string> arrayNamesIn(const std::string& path);
+
 void writeNpz(const std::string& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
 
 }  // namespace hone

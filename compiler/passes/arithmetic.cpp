@@ -1,6 +1,7 @@
 #include "compiler/passes/arithmetic.h"
 
 #include <functional>
+#include <set>
 
 #include "compiler/ops/channel_mixing.h"
 #include "compiler/ops/narrow_product.h"
@@ -8,6 +9,7 @@
 #include "compiler/ops/winograd.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/signs.h"
+#include "compiler/passes/weight_blocks.h"
 
 namespace hone {
 namespace {
@@ -24,9 +26,13 @@ struct Arithmetic {
   int64_t winogradTile = 1;
   bool isMixed = false;
   bool isForScores = false;  ///< The product of a softmax takes int16.
+  int64_t weightBits = 0;
+  DType cacheType = DType::Float32;
 
   std::string name() const {
+    if (cacheType != DType::Float32) return fmt::format("cache-{}", info(cacheType).name);
     if (!format) return std::string(kApproximateArithmetic);
+    if (weightBits > 0) return fmt::format("w{}-{}", weightBits, nameOf(*format));
     if (isMixed) return "int8-mixed";
     if (isForScores) return "int8-scores";
     return std::string(nameOf(*format)) +
@@ -36,7 +42,7 @@ struct Arithmetic {
 
 bool canBeNarrow(const Graph& function, const Node& node, NarrowFormat format) {
   if (node.op == "block_matmul")
-    return format == NarrowFormat::Int8 && node.attrs == Attrs{{"bits", {4}}};
+    return format != NarrowFormat::Bfloat16 && !node.attrs.contains("rounded");
   const bool isProduct = node.op == "conv" || node.op == "matmul";
   if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2) return false;
   const Shape& weights = function.shape(node.inputs[1]);
@@ -133,14 +139,16 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
       set(kNarrowAttribute, static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *format));
       if (isTransformed) set(kWinogradAttribute, arithmetic.winogradTile);
       if (isMixed) set(kMixedAttribute, 1);
-      if (!hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
+      if (node.op != "block_matmul" &&
+          !hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
         set(kRowsApartAttribute, 1);
     }
     changed.add(std::move(node));
   }
   changed.point = function.point;
   changed.addOutput(function.outputs()[0]);
-  return {arithmetic.name(), std::make_shared<const Graph>(std::move(changed))};
+  return {arithmetic.name(), std::make_shared<const Graph>(std::move(changed)),
+          arithmetic.weightBits, arithmetic.cacheType};
 }
 
 bool hasChosen(const Graph& function) {
@@ -159,6 +167,8 @@ std::string preferredFor(const std::string& precision, const Layer& layer,
     if (precision == "bfloat16")
       return Arithmetic{NarrowFormat::Bfloat16, std::min<int64_t>(tile, 2)}.name();
   }
+  if (precision == "int8" && !layer.lookups.empty())
+    return Arithmetic{.format = NarrowFormat::Int8, .weightBits = kRoundedBits[0]}.name();
   return contains(options, precision) ? precision : std::string(kExactArithmetic);
 }
 
@@ -173,12 +183,42 @@ std::vector<bool> neededNodes(const Graph& fused) {
   return isNeeded;
 }
 
+/// Adds the arithmetics on weights in blocks, if the layer's can be rounded to those.
+void offerBlocks(const Graph& fused, Layer& layer, std::vector<Arithmetic>& arithmetics) {
+  const Node& call = fused[layer.call];
+  const Node* product = roundableProductOf(*call.function);
+  if (product == nullptr || !canBeNarrow(*call.function, *product, NarrowFormat::Int8)) return;
+  layer.weights = constantIn(fused, call, product->inputs[1]);
+  for (NodeId id = 0; id < fused.size() && hasTiedWeights(*call.function); ++id) {
+    // A call follows the choice of one site at most.
+    if (looksUpColumnsOf(fused, fused[id], layer.weights) &&
+        arithmeticsFor(*fused[id].function).empty())
+      layer.lookups.push_back(id);
+  }
+  // A lookup cannot read those bytes, so the table would be stored twice.
+  if (!layer.lookups.empty())
+    std::erase_if(arithmetics,
+                  [](const Arithmetic& one) { return one.format == NarrowFormat::Int8; });
+  for (const int64_t bits : kRoundedBits) {
+    for (const NarrowFormat format : {NarrowFormat::Int16, NarrowFormat::Int8})
+      arithmetics.push_back({.format = format, .weightBits = bits});
+  }
+}
+
+/// Of several products of one table, the first decides how its lookups read it.
+void keepFirstOwners(std::vector<Layer>& layers) {
+  std::set<NodeId> owned;
+  for (Layer& layer : layers)
+    std::erase_if(layer.lookups, [&](NodeId lookup) { return !owned.insert(lookup).second; });
+}
+
 }  // namespace
 
 std::vector<Layer> layersOf(const Graph& fused) {
   const std::vector<std::vector<bool>> signs = nonNegativeNodes(fused);
   // A recipe must name the same layers with checks and without.
   const std::vector<bool> isNeeded = neededNodes(fused);
+  const std::vector<int> uses = fused.useCounts();
   std::vector<Layer> layers;
   int calls = 0;
   for (NodeId id = 0; id < fused.size(); ++id) {
@@ -187,28 +227,65 @@ std::vector<Layer> layersOf(const Graph& fused) {
     Layer layer{
         id, fmt::format("call{}", calls++), {{std::string(kExactArithmetic), node.function}}};
     if (hasChosen(*node.function)) continue;
-    for (const Arithmetic& arithmetic : arithmeticsFor(*node.function))
+    std::vector<Arithmetic> arithmetics = arithmeticsFor(*node.function);
+    offerBlocks(fused, layer, arithmetics);
+    for (const DType dtype : cacheTypesFor(fused, uses, id))
+      arithmetics.push_back({.cacheType = dtype});
+    for (const Arithmetic& arithmetic : arithmetics)
       layer.options.push_back(optionFor(*node.function, signs[id], arithmetic));
     if (count(layer.options) > 1) layers.push_back(std::move(layer));
   }
+  keepFirstOwners(layers);
   return layers;
 }
 
-Graph chooseArithmetic(const Graph& graph, const PassContext& context) {
+Node OptionCalls::onStoredOperands(const Node& call, const Layer& layer,
+                                   const ArithmeticOption& option) {
+  if (option.cacheType != DType::Float32) return caches.reading(call, option.cacheType);
+  const int64_t bits = option.weightBits;
+  if (bits == 0) return call;
+  const auto [entry, isNew] = rounded_.try_emplace({layer.site, bits});
+  if (isNew) {
+    entry->second = context_.rounder
+                        ? context_.rounder(layer.site, option.name, layer.weights, bits)
+                        : roundWeights(layer.weights, bits, "");
+  }
+  return withBlockWeights(graph_, call, layer.weights, entry->second, bits);
+}
+
+void chooseArithmetic(IrModule& fused, const PassContext& context) {
   const std::string precision = context.wordOf(kPrecision);
-  if (context.choices.empty() && precision == kExactArithmetic) return graph;
-  std::map<NodeId, std::shared_ptr<const Graph>> chosen;
-  for (const Layer& layer : layersOf(graph)) {
+  if (context.choices.empty() && precision == kExactArithmetic) return;
+  const Graph source = std::exchange(fused.graph, {});
+  const std::vector<Layer> layers = layersOf(source);
+  std::map<NodeId, std::pair<const Layer*, const ArithmeticOption*>> chosen;
+  for (const Layer& layer : layers) {
     std::vector<std::string> names(layer.options.size());
     std::ranges::transform(layer.options, names.begin(), &ArithmeticOption::name);
     const std::string name =
         context.choose(layer.site, names, preferredFor(precision, layer, names));
-    chosen[layer.call] = std::ranges::find(layer.options, name, &ArithmeticOption::name)->function;
+    chosen[layer.call] = {&layer,
+                          &*std::ranges::find(layer.options, name, &ArithmeticOption::name)};
+    for (const NodeId lookup : layer.lookups) chosen[lookup] = chosen[layer.call];
   }
-  return rewriteGraph(graph, [&](Graph& rewritten, Node node, NodeId original) {
-    if (chosen.contains(original)) node.function = chosen.at(original);
-    return rewritten.add(std::move(node));
-  });
+  OptionCalls calls(fused, context);
+  std::vector<NodeId> ids;
+  for (Node node : source.nodes()) {
+    for (NodeId& input : node.inputs) input = ids[input];
+    if (const auto choice = chosen.find(count(ids)); choice != chosen.end()) {
+      const auto [layer, option] = choice->second;
+      if (layer->call == choice->first) node.function = option->function;
+      node = calls.onStoredOperands(node, *layer, *option);
+    }
+    ids.push_back(fused.graph.add(std::move(node)));
+  }
+  for (Output output : source.outputs()) {
+    output.node = ids[output.node];
+    fused.graph.addOutput(std::move(output));
+  }
+  calls.caches.addStates();
+  calls.caches.dropOriginals();
+  fused.graph = removeDeadNodes(fused.graph);
 }
 
 }  // namespace hone

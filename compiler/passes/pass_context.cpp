@@ -9,8 +9,8 @@
 namespace hone {
 namespace {
 
-constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize, kCheckIndices,
-                              kPrecision};
+constexpr std::array kOptions{kFuseMaxDepth, kFuseLinkParams, kDisableVectorize,
+                              kCheckIndices, kPrecision,      kLastLogits};
 
 const PassOption& findOption(const std::string& name) {
   std::vector<std::string> names;

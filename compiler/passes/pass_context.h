@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/graph/ir_module.h"
+#include "compiler/rounding/rounded_weights.h"
 
 namespace hone {
 
@@ -47,6 +48,10 @@ inline constexpr PassOption kPrecision{
     .help = "the arithmetic of all products, as --precision gives it",
     .words = "float32 int16 int8 bfloat16"};
 
+inline constexpr PassOption kLastLogits{
+    .name = "hone.last_logits",
+    .help = "compute the first output for its last position alone; --last-logits sets 1"};
+
 std::span<const PassOption> passOptions();
 
 /// The choices for one model: an option for each site at which a pass offers several. A site that
@@ -78,6 +83,10 @@ class PassContext {
   std::vector<std::string> disabledPasses;
   std::vector<Setting> codegens;
   SiteChoices choices;
+  /// Gives the weights of a site in blocks. Without it, each takes its nearest code.
+  std::function<RoundedWeights(const std::string& site, const std::string& option,
+                               const Tensor& weights, int64_t bits)>
+      rounder;
   /// Called before and after each pass that runs.
   std::function<void(std::string_view pass, bool isAfter, const IrModule&)> observer;
 

@@ -20,7 +20,8 @@ std::span<const Pass> passes();
 IrModule prepare(IrModule module, const PassContext& context);
 Graph prepare(Graph graph, const PassContext& context);
 
-/// What prepare() gives under `context`, from what it gave under the same without choices.
+/// Follows the choices of `context`, on what prepare() gave under the same without them. Only here
+/// does --last-logits apply, so that errors are measured at every position.
 IrModule applyChoices(IrModule prepared, const PassContext& context);
 
 /// Removes the checks of indices, unless the context asks for them.
@@ -35,6 +36,9 @@ Graph keepWeightsNarrow(const Graph& graph, const PassContext& context);
 
 /// Where a product's weights are the transpose of a gather's table, has both read the same bytes.
 Graph tieWeights(const Graph& graph, const PassContext& context);
+
+/// Makes the query heads that share a key head the rows of one product.
+Graph groupHeads(const Graph& graph, const PassContext& context);
 
 /// Replaces operators of constants by their values. A broadcast stays, since it is free to read.
 Graph foldConstants(const Graph& graph, const PassContext& context);
@@ -57,6 +61,6 @@ Graph propagateLayout(const Graph& graph, const PassContext& context);
 Graph fuseOps(const Graph& graph, const PassContext& context);
 
 /// Gives each call the arithmetic that the plan or the precision of the context asks for.
-Graph chooseArithmetic(const Graph& graph, const PassContext& context);
+void chooseArithmetic(IrModule& fused, const PassContext& context);
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 #include "compiler/graph/interface.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/index_check.h"
+#include "compiler/passes/last_logits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/regroup.h"
 
@@ -47,14 +48,16 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"FoldConstant", 0, onGraph<foldConstants>},
     {"FoldScaleAxis", 3, onGraph<foldBatchNorm>},
     {"FoldConstant", 0, onGraph<foldConstants>},
+    {"GroupHeads", 2, onGraph<groupHeads>},
     {"TieWeights", 1, onGraph<tieWeights>},
     {"FuseOps", Pass::kAlways, fuseModule},
-    {"ChooseArithmetic", Pass::kAlways, onGraph<chooseArithmetic>},
+    {"ChooseArithmetic", Pass::kAlways, chooseArithmetic},
+    {"KeepLastLogits", Pass::kAlways, keepLastLogits},
     {"Regroup", Pass::kAlways, regroupCalls},
 });
 
 /// The last passes are those that follow the context's choices.
-constexpr size_t kChoosingPasses = 2;
+constexpr size_t kChoosingPasses = 3;
 
 void runObserved(const Pass& pass, IrModule& module, const PassContext& context) {
   if (context.observer) context.observer(pass.name, false, module);
@@ -72,7 +75,7 @@ IrModule prepare(IrModule module, const PassContext& context) {
   for (const Pass& pass : kPasses) {
     if (pass.level != Pass::kAlways && (isFused || !context.enables(pass.name, pass.level)))
       continue;
-    runObserved(pass, module, context);
+    if (pass.run != keepLastLogits) runObserved(pass, module, context);
   }
   return module;
 }

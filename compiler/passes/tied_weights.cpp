@@ -2,7 +2,6 @@
 #include <set>
 
 #include "compiler/ops/op.h"
-#include "compiler/ops/value.h"
 #include "compiler/passes/passes.h"
 
 namespace hone {
@@ -31,63 +30,47 @@ bool areTransposes(const Node& table, const Node& weights) {
   return true;
 }
 
-/// The table in the order in which a product stores its transpose, as one list.
-Value inPanels(const Value& table) {
-  const int64_t panels = ceilDiv(table.extent(0), kSharedPanel);
-  const Value padded = table.pad(0, 0, panels * kSharedPanel - table.extent(0), table.like(0));
-  const Value list = padded.reshape({panels, kSharedPanel, -1}).transpose({0, 2, 1}).reshape({-1});
-  return table.builder().constant(list.tensor());
+bool readsSameWeights(const Graph& graph, const Node& lookup, const Node& product) {
+  const Node& table = graph[lookup.inputs[0]];
+  const Node& weights = graph[product.inputs[1]];
+  if (lookup.op == "gather_blocks") {
+    return product.op == "block_matmul" && table.isConstant() && weights.isConstant() &&
+           table.type == weights.type && table.data.bytes() == weights.data.bytes();
+  }
+  return product.op == "matmul" && product.type.dtype == DType::Float32 && isLargeMatrix(weights) &&
+         areTransposes(table, weights);
 }
 
-Value gatherRows(const Value& panels, const Shape& table, const Value& indices) {
-  const auto rows = static_cast<double>(table[0]);
-  const Value given = indices.cast(DType::Int64).unsqueeze(indices.rank());
-  const Value row = clamp(select(less(given, 0), given + rows, given), 0, rows - 1);
-  const Value panel = row / kSharedPanel;
-  const Value first = row + panel * static_cast<double>((table[1] - 1) * kSharedPanel);
-  Shape steps = axisRange(0, table[1]);
-  for (int64_t& step : steps) step *= kSharedPanel;
-  return panels.gather(0, first + panels.builder().integers(steps));
+bool looksUpTable(const Graph& graph, const Node& node) {
+  return node.op == "gather_blocks" || (node.op == "gather" && node.attrs.at("axis")[0] == 0 &&
+                                        isLargeMatrix(graph[node.inputs[0]]));
 }
 
 }  // namespace
 
 Graph tieWeights(const Graph& graph, const PassContext& /*context*/) {
-  const auto tableOf = [&](const Node& node) {
-    const bool looksUp = node.op == "gather" && node.attrs.at("axis")[0] == 0;
-    return looksUp && isLargeMatrix(graph[node.inputs[0]]) ? node.inputs[0] : kNoNode;
-  };
-  const auto weightsOf = [&](const Node& node) {
-    const bool isDense = node.op == "matmul" && node.type.dtype == DType::Float32;
-    return isDense && isLargeMatrix(graph[node.inputs[1]]) ? node.inputs[1] : kNoNode;
-  };
+  std::map<NodeId, NodeId> weightsOfTable;
   std::set<NodeId> tables;
-  std::set<NodeId> matrices;
-  for (const Node& node : graph.nodes()) {
-    if (tableOf(node) != kNoNode) tables.insert(tableOf(node));
-    if (weightsOf(node) != kNoNode) matrices.insert(weightsOf(node));
-  }
-  std::map<NodeId, Value> tiedTables;
-  std::set<NodeId> tiedMatrices;
-  for (const NodeId table : tables) {
-    for (const NodeId matrix : matrices) {
-      if (!areTransposes(graph[table], graph[matrix])) continue;
-      tiedTables.try_emplace(table);
-      tiedMatrices.insert(matrix);
+  std::set<NodeId> tiedWeights;
+  for (const Node& lookup : graph.nodes()) {
+    if (!looksUpTable(graph, lookup) || !tables.insert(lookup.inputs[0]).second) continue;
+    for (const Node& product : graph.nodes()) {
+      if (!multiplies(product) || tiedWeights.contains(product.inputs[1]) ||
+          !readsSameWeights(graph, lookup, product))
+        continue;
+      weightsOfTable.try_emplace(lookup.inputs[0], product.inputs[1]);
+      tiedWeights.insert(product.inputs[1]);
     }
   }
-  if (tiedTables.empty()) return graph;
-
-  std::optional<Builder> builder;
+  if (tiedWeights.empty()) return graph;
   return rewriteGraph(graph, [&](Graph& tied, Node node, NodeId original) {
-    if (!builder) builder.emplace(tied);
-    if (tiedMatrices.contains(weightsOf(graph[original])))
+    const std::vector<NodeId>& operands = graph[original].inputs;
+    if (multiplies(node) && tiedWeights.contains(operands[1]))
       node.attrs[std::string(kTiedAttribute.name)] = {1};
-    const auto panels = tiedTables.find(tableOf(graph[original]));
-    if (panels == tiedTables.end()) return tied.add(std::move(node));
-    const Value table = (*builder)[node.inputs[0]];
-    if (!panels->second) panels->second = inPanels(table);
-    return gatherRows(panels->second, Shape(table.shape()), (*builder)[node.inputs[1]]).id();
+    if (node.op != "gather" || !looksUpTable(tied, node) || !weightsOfTable.contains(operands[0]))
+      return tied.add(std::move(node));
+    const NodeId weights = tied.addConstant(graph[weightsOfTable.at(operands[0])].data);
+    return addOp(tied, "gather_columns", {weights, node.inputs[1]});
   });
 }
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-  HONE_MOST_OPTIONS = 15,
+  HONE_MOST_OPTIONS = 23,
   /* The run goes on with the result of option 0, and compares all others with that. */
   HONE_EVERY_OPTION = -1
 };

@@ -223,7 +223,7 @@ class Lowering {
       if (isBatch) nextBatch_ = nextReads(walk, position);
       const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
       const auto rest = [&] {
-        Block block = position == walk.lastRolled ? panelPrefetches(walk) : Block();
+        Block block = operandPrefetches(walk, position);
         if (const int64_t ahead = nests_[walk.id].prefetchAhead;
             ahead > 0 && position + 2 == count(walk.loops))
           append(block, streamPrefetches(walk, ahead));
@@ -301,10 +301,20 @@ class Lowering {
     return block;
   }
 
-  Block panelPrefetches(const Walk& walk) const {
+  Block operandPrefetches(const Walk& walk, int position) {
     const StageSchedule& nest = nests_[walk.id];
     if (nest.prefetched < 0) return {};
     const Allocation& from = allocations_[nest.prefetched];
+    if (program_[nest.prefetched].source == Stage::Source::Input) {
+      const auto isRolled = [](const Loop& loop) {
+        return loop.kind != LoopKind::Unrolled && loop.kind != LoopKind::Vector;
+      };
+      const std::span rest = std::span(walk.loops).subspan(position);
+      if (!isRolled(rest[0]) || std::ranges::any_of(rest.subspan(1), isRolled)) return {};
+      return prefetchLaterRows(program_, walk.stage, nest.prefetched, from, walk.ranges,
+                               nest.prefetchRows);
+    }
+    if (position != walk.lastRolled) return {};
     require(from.layout.block > 0 && nests_[nest.prefetched].site.isRoot(),
             "only an operand or a root stage with a blocked layout can be prefetched");
     return prefetchNextPanel(program_, walk.stage, nest.prefetched, from, walk.pass, walk.ranges,

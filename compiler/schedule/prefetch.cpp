@@ -9,6 +9,8 @@ namespace hone {
 namespace {
 
 constexpr int64_t kMostLines = 64;
+/// About what memory delivers while it answers one request, with room to spare.
+constexpr int64_t kLeadBytes = 16 << 10;
 
 bool isDirect(const Indices& indices) {
   return std::ranges::all_of(indices, [](const Index& index) { return !index.isIndirect(); });
@@ -67,8 +69,13 @@ Block prefetchNextPanel(Program& program, const Stage& stage, int operand, const
     tileRows *= pass[axis].extent;
     if (stage.extent(axis) > 1) allRows.push_back(stage.dim(axis));
   }
+  // A term of a product of blocks is a run, which takes several words.
+  const int64_t perTerm =
+      count(stage.reduction) == 1 && count(read.indices) == 2
+          ? std::max<int64_t>(read.indices[0].stride(stage.rank()).value_or(1), 1)
+          : 1;
   const auto depthOf = [&](const Region& region) {
-    return elementCount(extentsOf({region.begin() + stage.rank(), region.end()}));
+    return perTerm * elementCount(extentsOf({region.begin() + stage.rank(), region.end()}));
   };
   // A tile that is wider than a panel reads several, and the next tile's follow those.
   const int64_t panels =
@@ -76,7 +83,11 @@ Block prefetchNextPanel(Program& program, const Stage& stage, int operand, const
   const int64_t width = std::max<int64_t>(panels, 1) * from.layout.block;
   const Index start = offsetAt(from, read.indices, originOf(pass));
   const Index progress = offsetAt(from, read.indices, originOf(ranges)) - start;
-  const Index next = start + elementCount(stage.reduction) * width;
+  // Where one tile is all that reads a panel of words, the next panel is too near.
+  const int64_t panel = perTerm * elementCount(stage.reduction) * width;
+  const bool isStream = perTerm > 1 && rows <= tileRows;
+  const Index next =
+      start + (isStream ? roundUp(kLeadBytes / info(read.type).bytes, panel) : panel);
   const int64_t perLine = kCacheLineBytes / info(read.type).bytes;
   const auto shareOf = [&](double parts) {
     return std::min(parts * static_cast<double>(tileRows) / static_cast<double>(rows), 1.0);
@@ -106,6 +117,21 @@ Block prefetchNextPanel(Program& program, const Stage& stage, int operand, const
   for (int64_t line = 0; line < linesFor(shareOf(1)); ++line)
     block.push_back(prefetchOf(from, ahead + line * perLine));
   return block;
+}
+
+Block prefetchLaterRows(Program& program, const Stage& stage, int operand, const Allocation& from,
+                        const Region& ranges, int64_t rows) {
+  const TensorType type = program[operand].type;
+  require(type.rank() > 1, "an input needs rows to be prefetched");
+  RegionFinder finder(operand, wholeRegion(type.dims()));
+  finder.addReads(stage, ranges);
+  Region region = finder.region();
+  region[0].base = region[0].base + rows;
+  // Beyond the end of a cache no page is present, which makes a prefetch slow.
+  Stmt guarded{.kind = Stmt::Kind::If,
+               .body = prefetchTile(from, type.dtype, axesOver(type.shape), region)};
+  program.bound(guarded.bounds, region[0].base, type.dim(0));
+  return guarded.body.empty() ? Block() : Block{std::move(guarded)};
 }
 
 Block prefetchTile(const Allocation& from, DType dtype, const Indices& indices,

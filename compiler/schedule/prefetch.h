@@ -12,6 +12,11 @@ namespace hone {
 Block prefetchNextPanel(Program& program, const Stage& stage, int operand, const Allocation& from,
                         const Region& pass, const Region& ranges, int64_t rows);
 
+/// Prefetches of what `stage` will read of its input `operand` when it has gone `rows` further
+/// along that input's first axis than `ranges` are, as attention walks a cache.
+Block prefetchLaterRows(Program& program, const Stage& stage, int operand, const Allocation& from,
+                        const Region& ranges, int64_t rows);
+
 /// Prefetches of the cache lines that hold `indices` while a stage's axes run over `ranges`.
 /// None if they are too many, or the read is indirect.
 Block prefetchTile(const Allocation& from, DType dtype, const Indices& indices,

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "compiler/support/error.h"
+#include "compiler/support/paged_storage.h"
 #include "compiler/support/random.h"
 #include "compiler/support/text.h"
 
@@ -158,6 +159,12 @@ Tensor Tensor::start(Shape shape) const {
   Tensor part = *this;
   part.type_ = {type_.dtype, std::move(shape)};
   return part;
+}
+
+Tensor Tensor::pageable() const {
+  Tensor kept = *this;
+  kept.storage_ = hone::pageable(storage_, type_.bytes());
+  return kept;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {

@@ -139,6 +139,8 @@ class Tensor {
   Tensor reshaped(Shape shape) const;
   /// As many of the first elements as `shape` holds, in the same storage.
   Tensor start(Shape shape) const;
+  /// For values that are kept long and never written again; see paged_storage.h.
+  Tensor pageable() const;
 
   template <class T>
   T* data() const {

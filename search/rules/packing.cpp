@@ -61,13 +61,22 @@ void blockPackedWeights(Draft& draft, int id, const RegisterTile& tile) {
   for (const int tensor : tensors) blockForTile(draft, id, tensor, tile);
 }
 
+/// Whether each row takes one of several matrices of weights.
+bool readsExperts(const Stage& stage, const std::vector<Read>& reads) {
+  return std::ranges::any_of(reads, [&](const Read& read) {
+    return count(read.indices) == 3 && read.indices[0].isIndirect() &&
+           usesReduction(stage, read.indices[1]);
+  });
+}
+
 }  // namespace
 
 void packOperands(Draft& draft, int id, const RegisterTile& tile) {
   const std::vector<Read> reads = readsOf(draft.program(), id);
   const std::vector<bool> constant = draft.program().constantStages();
   const Stage stage = draft.stage(id);
-  if (unpacksWeights(stage)) return blockPackedWeights(draft, id, tile);
+  if (unpacksWeights(stage) || readsExperts(stage, reads))
+    return blockPackedWeights(draft, id, tile);
   if (reads.size() != 2) return;
   for (int number = 0; number < count(reads); ++number) {
     const Read& read = reads[number];
@@ -108,15 +117,43 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
   }
 }
 
+void chooseCachePrefetch(Draft& draft, int id) {
+  constexpr int64_t kFewestRows = 96;
+  constexpr int64_t kMostReuse = 8;
+  constexpr int64_t kRowsAhead = 64;
+  if (!draft.varying || draft.target.isC() || !draft.stage(id).reduces()) return;
+  const Stage& stage = draft.stage(id);
+  const int64_t terms = stage.type.elements() * elementCount(stage.reduction);
+  for (const Read& read : readsOf(draft.program(), id)) {
+    const Stage& operand = draft.stage(read.tensor);
+    // Attention takes a part of each row at a time, which the hardware does not follow.
+    const bool isCache = operand.source == Stage::Source::Input && operand.rank() > 2 &&
+                         !read.conditional && draft.varies(read.tensor, 0) &&
+                         operand.extent(0) >= kFewestRows && !read.indices[0].uses(0);
+    if (!isCache || terms > kMostReuse * operand.type.elements() ||
+        !draft.flag(id, "prefetch_cache", true))
+      continue;
+    const int64_t rows =
+        draft.choose(id, "rows_ahead", {kRowsAhead / 2, kRowsAhead, 2 * kRowsAhead}, kRowsAhead);
+    draft.apply(steps::Prefetch{draft.nameOf(id), draft.nameOf(read.tensor), rows});
+    return;
+  }
+}
+
 void choosePrefetch(Draft& draft, int id, int64_t rows) {
-  // The pace of a prefetch is that of one element for each term.
-  if (!boundsOf(draft.stage(id)).empty() || unpacksWeights(draft.stage(id))) return;
+  const Stage& stage = draft.stage(id);
+  const bool isPacked = unpacksWeights(stage);
+  // The pace of a prefetch is that of whole elements for each term.
+  if (!boundsOf(stage).empty() || (isPacked && count(stage.reduction) > 1) ||
+      readsExperts(stage, readsOf(draft.program(), id)))
+    return;
   const std::vector<bool> constant = draft.program().constantStages();
   for (const int operand : draft.program().producersOf(id)) {
     const bool isInPanels = constant[operand] && draft.schedule.nests[operand].layout.block > 0;
     if (!isInPanels || draft.stage(operand).type.bytes() <= draft.target.l1Bytes) continue;
-    // A single row does nothing but stream, which the hardware follows best by itself.
-    if (draft.flag(id, "prefetch", rows > 1))
+    if (isPacked && draft.stage(operand).type.dtype != DType::UInt32) continue;
+    // A single row of floats does nothing but stream, which the hardware follows best by itself.
+    if (draft.flag(id, "prefetch", rows > 1 || isPacked))
       draft.apply(steps::Prefetch{draft.nameOf(id), draft.nameOf(operand), rows});
   }
 }

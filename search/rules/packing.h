@@ -12,4 +12,7 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile);
 /// `rows` results use one panel before any uses the next. Call it after the stage is arranged.
 void choosePrefetch(Draft& draft, int id, int64_t rows);
 
+/// Chooses whether a reduction that walks a cache, and does little with each row, fetches it ahead.
+void chooseCachePrefetch(Draft& draft, int id);
+
 }  // namespace hone

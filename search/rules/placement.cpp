@@ -3,6 +3,7 @@
 #include "compiler/ops/precision.h"
 #include "search/rules/blocks.h"
 #include "search/rules/location.h"
+#include "search/rules/packing.h"
 #include "search/rules/reads.h"
 #include "search/rules/rules.h"
 #include "search/rules/transposing.h"
@@ -11,6 +12,7 @@ namespace hone {
 namespace {
 
 constexpr int kMostPeeledLoops = 2;
+constexpr int64_t kLongestUnrolledKey = 16;
 
 /// The vectors that one iteration takes by default. A reduction needs more, to hide the latency of
 /// its additions.
@@ -25,13 +27,15 @@ int64_t preferredVectors(const Draft& draft, const Stage& stage, int axis) {
   return isTailSlow && isNarrowed(draft.program()) ? kReductionVectors / 2 : kReductionVectors;
 }
 
+bool holdsPartialResults(const Draft& draft, int id) {
+  return std::ranges::any_of(draft.program().consumersOf(id),
+                             [&](int reader) { return draft.laneReductions.contains(reader); });
+}
+
 /// The elements along `axis` that one iteration computes.
 int64_t chooseVectorWidth(Draft& draft, int id, int axis) {
   const Stage& stage = draft.stage(id);
-  const bool holdsPartialResults =
-      std::ranges::any_of(draft.program().consumersOf(id),
-                          [&](int reader) { return draft.laneReductions.contains(reader); });
-  if (holdsPartialResults) return stage.extent(axis);
+  if (holdsPartialResults(draft, id)) return stage.extent(axis);
   const int64_t lanes = draft.target.lanes;
   const bool isBlocked = draft.schedule.nests[id].layout.block > 0;
   if (isBlocked || stage.extent(axis) < 2 * lanes) return lanes;
@@ -51,6 +55,31 @@ bool rereadsRows(const Stage& stage, int rowAxis) {
   });
 }
 
+/// Of the scores of a decoder's step, or of their partial sums: the axis of the query heads that
+/// share a key. Else -1.
+int sharingHeadsOf(const Draft& draft, int id) {
+  constexpr int64_t kMostHeads = 8;
+  const Stage& stage = draft.stage(id);
+  if (!holdsPartialResults(draft, id)) {
+    for (const int producer : draft.program().producersOf(id)) {
+      const bool leadsThere = draft.laneReductions.contains(id) ||
+                              (draft.laneReductions.contains(producer) &&
+                               readsElementForElement(draft.program(), id, producer));
+      if (leadsThere) return sharingHeadsOf(draft, producer);
+    }
+    return -1;
+  }
+  // The last axes are the one query, the keys and the lanes.
+  const int heads = stage.rank() - 4;
+  const auto isSharedKey = [&](const Read& read) {
+    return read.uses(heads + 2) && !read.uses(heads);
+  };
+  const bool shares = heads >= 0 && stage.extent(heads) > 1 && stage.extent(heads) <= kMostHeads &&
+                      !draft.varies(id, heads) && stage.extent(heads + 1) == 1 &&
+                      std::ranges::any_of(readsOf(draft.program(), id), isSharedKey);
+  return shares ? heads : -1;
+}
+
 /// Loops that walk a stage in memory order with a vector innermost.
 std::vector<Loop> vectorLoops(Draft& draft, int id) {
   if (const int axis = readingAxisOf(draft, id); axis >= 0 && draft.flag(id, "transposes", true))
@@ -67,7 +96,14 @@ std::vector<Loop> vectorLoops(Draft& draft, int id) {
   };
   // Built from the inside out, since peeling pays most in the innermost loops.
   if (vectorAxis >= 0) loops.push_back({vectorAxis, 1, LoopKind::Vector});
-  for (int axis = stage.axisCount() - 1; axis >= stage.rank() && !acrossLanes; --axis) add(axis, 1);
+  // One load of a key serves all its heads.
+  const int heads = sharingHeadsOf(draft, id);
+  if (heads >= 0) loops.push_back({heads, 1, LoopKind::Unrolled});
+  for (int axis = stage.axisCount() - 1; axis >= stage.rank() && !acrossLanes; --axis) {
+    add(axis, 1);
+    if (heads >= 0 && stage.extent(axis) <= kLongestUnrolledKey && !draft.varies(id, axis))
+      loops.back().kind = LoopKind::Unrolled;
+  }
   // Rows that are computed together share their loads.
   const int rowAxis = vectorAxis - 1;
   const int64_t rows = layout.block == 0 && rereadsRows(stage, rowAxis)
@@ -76,7 +112,7 @@ std::vector<Loop> vectorLoops(Draft& draft, int id) {
   if (rows > 1) loops.push_back({rowAxis, 1, LoopKind::Unrolled});
   if (vectorAxis >= 0 && !acrossLanes) add(vectorAxis, chooseVectorWidth(draft, id, vectorAxis));
   for (int axis = stage.rank() - 1; axis >= 0; --axis) {
-    if (axis != vectorAxis) add(axis, axis == rowAxis ? rows : 1);
+    if (axis != vectorAxis && axis != heads) add(axis, axis == rowAxis ? rows : 1);
     if (layout.block > 0 && axis == layout.position)
       loops.push_back({stage.rank() - 1, layout.block});
   }
@@ -179,6 +215,7 @@ void arrangeAt(Draft& draft, int id, Site site) {
     draft.arrange(id, vectorLoops(draft, id));
   }
   computeAt(draft, id, site);
+  if (holdsPartialResults(draft, id)) chooseCachePrefetch(draft, id);
 }
 
 void placeProducers(Draft& draft) {

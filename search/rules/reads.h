@@ -40,6 +40,11 @@ int64_t divisorOf(const std::vector<Read>& reads, int axis);
 /// Whether it sums products with weights that it shifts out of words first.
 bool unpacksWeights(const Stage& stage);
 
+/// Whether each of its terms is then the dot product of a whole run.
+inline bool multipliesRuns(const Stage& stage) {
+  return unpacksWeights(stage) && uses(stage.body, ScalarOp::DotQuads);
+}
+
 /// The last spatial axis with more than one element, or -1.
 int vectorAxisOf(const Stage& stage);
 

@@ -32,6 +32,13 @@ constexpr int64_t kVectorsOnLargeImage = 2;
 constexpr int64_t kShortRangeRows = 24;
 constexpr int64_t kPanelsOnShortRange = 2;
 
+/// The registers that hold the codes of one vector of a run, and those that its sums and masks
+/// need.
+constexpr int64_t kRegistersPerRun = 8;
+constexpr int64_t kRegistersBesideRuns = 8;
+constexpr int64_t kFewestRowsOfRuns = 4;
+constexpr int64_t kBestRowsOfRuns = 12;
+
 /// A reduction axis up to this long is a window, and is unrolled whole or not at all.
 constexpr int64_t kWidestWindow = 7;
 /// By default, both axes of a window are unrolled if it has up to this many terms.
@@ -190,8 +197,7 @@ int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost) {
   const Stage& stage = draft.stage(id);
   const int64_t length = stage.extent(innermost);
   // One term is a whole run of products already, or else the shifts of a word must be constants.
-  if (uses(stage.body, ScalarOp::DotNibbles))
-    return draft.choose(id, "unroll", {1, kShallowUnroll}, 1);
+  if (multipliesRuns(stage)) return draft.choose(id, "unroll", {1, kShallowUnroll}, 1);
   if (unpacksWeights(stage)) return length;
   if (length > kWidestWindow) {
     return draft.choose(id, "unroll", {1, kShallowUnroll, kDeepUnroll},
@@ -236,8 +242,19 @@ int rowAxisOf(const Program& program, int id) {
 RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
   RegisterTile tile{rowAxisOf(draft.program(), id), vectorAxisOf(draft.stage(id))};
   const TileRater rater(draft, id, tile, rowExtent);
-  const int64_t vectors = draft.choose(id, "vectors", rater.vectorOptions(), rater.bestVectors());
-  tile.rows = draft.choose(id, "rows", rater.rowOptions(vectors), rater.bestRows(vectors));
+  // Unpacked codes fill many registers, so a tile of runs is narrow, and its rows share the
+  // unpacking.
+  const bool isOfRuns = multipliesRuns(draft.stage(id));
+  const int64_t panel = std::max<int64_t>(kSharedPanel / draft.target.lanes, 1);
+  const int64_t vectors = draft.choose(id, "vectors", rater.vectorOptions(),
+                                       !isOfRuns        ? rater.bestVectors()
+                                       : rowExtent == 1 ? panel
+                                                        : 1);
+  const int64_t rowsOfRuns =
+      std::max(draft.target.registers - kRegistersPerRun - kRegistersBesideRuns, kFewestRowsOfRuns);
+  tile.rows =
+      draft.choose(id, "rows", rater.rowOptions(vectors),
+                   isOfRuns ? std::min(rowsOfRuns, kBestRowsOfRuns) : rater.bestRows(vectors));
   tile.broadcasts = rater.broadcasts();
   tile.lanes = draft.target.lanes;
   tile.width = vectors * tile.lanes;

@@ -24,6 +24,7 @@ struct Uses {
   bool indirect = false;
   bool inReduction = false;
   bool inRounding = false;  ///< Of the operand of a narrow product.
+  bool inBlocks = false;    ///< By a product of weights in blocks.
   bool inWindow = false;    ///< A reduction reads other elements for each of its results.
   bool broadcast = false;   ///< A reduction reads one element for a whole vector of results.
 };
@@ -69,6 +70,7 @@ Uses usesOf(const Draft& draft, int id) {
     uses.inRounding = uses.inRounding || narrows(stage.body);
     if (!stage.reduces()) continue;
     uses.inReduction = true;
+    uses.inBlocks = uses.inBlocks || multipliesRuns(stage);
     for (const Read& read : readsOf(draft.program(), reader)) {
       if (read.tensor != id) continue;
       uses.broadcast =
@@ -112,7 +114,7 @@ bool shouldInline(Draft& draft, int id) {
   const bool isGuarded = !boundsOf(stage).empty();
   const Uses uses = usesOf(draft, id);
   if (wouldBloatCode(uses, isGuarded)) return false;
-  if (isCostly(stage)) return uses.count <= 1;
+  if (isCostly(stage) || uses.inBlocks) return uses.count <= 1;
   // A gather may take its lanes one by one, and would then do the same to this arithmetic.
   if (uses.indirect && uses.count > 1 && stage.body->kind == ExprKind::Apply) return false;
   // Windows that are rounded one by one read several pixels as one vector, which a test would cut.
@@ -128,7 +130,10 @@ bool shouldInline(Draft& draft, int id) {
 }
 
 /// Other constant stages are computed at compile time, and stored.
-bool needsNoTable(const Stage& constant) {
+bool needsNoTable(const Draft& draft, int id) {
+  const Stage& constant = draft.stage(id);
+  // The panels of a tied table are the bytes that its product reads.
+  if (constant.body->kind == ExprKind::Load && usesOf(draft, id).indirect) return false;
   return constant.body->kind == ExprKind::Load || loadsOf(constant.body).empty();
 }
 
@@ -176,7 +181,8 @@ void inlineCheapStages(Draft& draft) {
     const Stage& stage = draft.stage(id);
     if (!stage.isComputed() || stage.reduces() || id == draft.output()) continue;
     if (isTransform(draft, id)) continue;
-    if (constant[id] ? needsNoTable(stage) : feedsTransform(draft, id) || shouldInline(draft, id))
+    if (constant[id] ? needsNoTable(draft, id)
+                     : feedsTransform(draft, id) || shouldInline(draft, id))
       draft.apply(steps::Inline{stage.name});
   }
 }

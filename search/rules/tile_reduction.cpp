@@ -72,6 +72,7 @@ class ReductionTiler {
       if (!depthBlocks.empty()) draft_.depthLoop = {id_, depthBlocks[0].axis, depthBlocks[0].step};
     }
     choosePrefetch(draft_, id_, columnsFirst_ ? rowsIn(blocks) : tile_.rows);
+    chooseCachePrefetch(draft_, id_);
   }
 
  private:

@@ -45,6 +45,33 @@ std::optional<ErrorKind> kindOf(const std::function<void()>& call) {
   return std::nullopt;
 }
 
+TEST_F(Library, GeneratesUntilAStopToken) {
+  // The logits after a token are highest for the next number.
+  std::ofstream(folder + "/counter.relay") << R"(#[hone-ir 1]
+dim n0 = 1..8 'n'
+graph {
+  %0: int64[n0] = input 'tokens'
+  %1: float32[n0] = cast(%0, to=[1])
+  %2: float32[n0,1] = reshape(%1, shape=[n0,1])
+  %3: int64[] = scalar -1
+  %4: int64[16] = iota(%3, shape=[16], start=[0])
+  %5: float32[16] = cast(%4, to=[1])
+  %6: float32[n0,16] = sub(%2, %5)
+  %7: float32[n0,16] = abs(%6)
+  %8: float32[] = scalar -1
+  %9: float32[n0,16] = mul(%7, %8)
+  output 'logits' [n0,16] = %9
+}
+)";
+  const hone::Module module = hone::compile(hone::load(folder + "/counter.relay"));
+  const std::array<int64_t, 2> prompt{9, 2};
+  const hone::Generation generation = module.generate(prompt, {.stopTokens = {6}});
+  std::vector<int64_t> text;
+  while (const std::optional<int64_t> token = generation.next()) text.push_back(*token);
+  EXPECT_THAT(text, ElementsAre(3, 4, 5));
+  EXPECT_EQ(kindOf([&] { module.generate(std::vector<int64_t>(9)); }), ErrorKind::BadShape);
+}
+
 TEST_F(Library, TunesMergesCompilesSavesAndRuns) {
   const hone::Model model = squaresOfUpToFour();
   const hone::BuildOptions build{.target = "llvm -num-cores=1"};

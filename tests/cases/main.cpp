@@ -119,6 +119,7 @@ std::string runPass(std::string_view name, const std::string& modulePath, Argume
   IrModule after = before;
   const PassContext context = parseContext(options, before.graph);
   pass->run(after, context);
+  if (context[kLastLogits] != 0) return print(after);
   checkSameResults(before.graph, after.graph,
                    context[kPrecision] == 0 ? kExactTolerance : kNarrowTolerance);
   return print(after);

@@ -80,7 +80,11 @@ def test_the_guide_to_operators_of_ones_own(new_environment):
 GREEDY_IN_PYTORCH = """
 from transformers import pipeline
 generate = pipeline("text-generation", "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
-print(generate("The capital of France is", max_new_tokens=16, do_sample=False)[0]["generated_text"])
+chat = []
+for question in ("What is the capital of France?", "And of Italy?"):
+    chat.append({"role": "user", "content": question})
+    chat = generate(chat, max_new_tokens=100, do_sample=False)[0]["generated_text"]
+    print(chat[-1]["content"])
 """
 
 
@@ -89,7 +93,7 @@ def test_the_guide_to_a_decoder(new_environment):
     follow("guides/decoder.md")
     wanted = subprocess.check_output(["venv/bin/python", "-c", GREEDY_IN_PYTORCH], text=True)
     assert "Paris" in wanted
-    assert Path("text.txt").read_text().removesuffix("\n").startswith(wanted.removesuffix("\n"))
+    assert Path("text.txt").read_text() == wanted
 
 
 def test_the_site_builds_with_sound_links_and_the_docstrings(tmp_path):

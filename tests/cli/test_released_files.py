@@ -23,12 +23,13 @@ from sequences import WIDTH, decode
 
 pytestmark = needs_avx2
 
+SCHEMAS = ("v1", "v3", "v4", "v5")
 DATABASES = [
     *((folder / "tuning.db", folder / "tuning.jsonl") for folder in RELEASES),
-    *((FIXTURES / f"{name}.db", FIXTURES / f"{name}.jsonl") for name in ("v1", "v3", "v4")),
+    *((FIXTURES / f"{name}.db", FIXTURES / f"{name}.jsonl") for name in SCHEMAS),
 ]
 each_database = pytest.mark.parametrize(
-    ("stored", "export"), DATABASES, ids=["0.1", "0.2", "v1", "v3", "v4"]
+    ("stored", "export"), DATABASES, ids=["0.1", "0.2", *SCHEMAS]
 )
 PACKAGES = {
     "release-0.1/cnn-baseline": RELEASES[0] / "cnn-baseline.tar",
@@ -48,7 +49,9 @@ def test_nothing_is_lost_or_doubled(stored, export):
             entry["model"] = Path(entry["model"]).name
         if "/" in entry.get("stop_cause", ""):
             entry["stop_cause"] = "a cause that names a path"
-    recipes = [entry for entry in whole if entry.get("type") in ("front", "grouping")]
+    recipes = [
+        entry for entry in whole if entry.get("type") in ("front", "divergence_front", "grouping")
+    ]
     first = whole.index(recipes[0]) if recipes else 0
     whole[first : first + len(recipes)] = sorted(recipes, key=lambda entry: -entry["unix_time"])
     assert export_of(database) == whole

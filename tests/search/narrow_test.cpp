@@ -118,7 +118,8 @@ TEST_P(NarrowLayers, EveryOptionIsNearFloat32ButNotEqual) {
     const LayerCase layer(GetParam().make(seed));
     const Tensor exact = interpret(toProgram(*layer.options[0].function), layer.operands);
     ASSERT_GE(layer.options.size(), 4U);
-    for (const auto& [name, function] : std::span(layer.options).subspan(1)) {
+    for (const auto& [name, function, weightBits, cacheType] :
+         std::span(layer.options).subspan(1)) {
       const double error = relativeError(interpret(toProgram(*function), layer.operands), exact);
       EXPECT_GT(error, 0) << print(*function);
       EXPECT_LT(error, expectedErrorOf(name)) << print(*function);
@@ -131,7 +132,8 @@ TEST_P(NarrowLayers, SampledSchedulesEqualTheInterpreter) {
     const LayerCase layer(GetParam().make(seed));
     Target target = seed == 5 ? parseTarget("c -num-cores=1") : hostTarget(1 + seed % 2);
     if (!target.isC()) target.lanes = 4 << seed % 3;
-    for (const auto& [name, function] : std::span(layer.options).subspan(1)) {
+    for (const auto& [name, function, weightBits, cacheType] :
+         std::span(layer.options).subspan(1)) {
       const SearchSpace space(toProgram(*function), target);
       const Tensor want = interpret(space.program(), layer.operands);
       Result<Candidate> sampled = space.sample(Sampler({}, seed, seed % 3 / 2.0));

@@ -24,6 +24,13 @@ class CaseMaker {
       result = epilogue(op == "map" ? mapped() : computed());
     } else if (op == "narrow" || op == "widen") {
       result = roundTrip();
+    } else if (op == "gather_blocks" || op == "gather_columns") {
+      result = columnLookup(op);
+    } else if (op == "expert_matmul") {
+      const Shape weights{small(), large(), large()};
+      const int64_t rows = small();
+      result = epilogue(g_.op(
+          op, {g_.input({rows, weights[1]}), g_.weights(weights), g_.input({rows}, DType::Int64)}));
     } else if (def.fusion <= Fusion::Broadcast) {
       result = elementwise(def);
     } else if (def.fusion == Fusion::Injective) {
@@ -187,24 +194,50 @@ class CaseMaker {
     return g_.op("compute", {g_.input({extents[0], depth}), operand({depth, extents[1]})}, attrs);
   }
 
+  NodeId randomBits(DType dtype, const Shape& extents, uint64_t mask) {
+    Shape values(elementCount(extents));
+    for (int64_t& value : values) value = static_cast<int64_t>(random_.next() & mask);
+    return g_.addConstant(Tensor::ofIntegers({dtype, extents}, values));
+  }
+
+  struct Blocks {
+    int64_t bits = 0;
+    int64_t depth = 0;
+    NodeId words = kNoNode;
+    NodeId scales = kNoNode;
+    NodeId zeros = kNoNode;
+  };
+
+  Blocks blocks(const Shape& experts) {
+    const int64_t bits = random_.pick<int64_t>({2, 3, 4, 4, 5, 6, 8});
+    const int64_t block =
+        random_.pick<int64_t>(bits % 4 == 0 ? Shape{8, 16, 32, 64} : Shape{32, 64});
+    Shape scales = experts;
+    scales.insert(scales.end(), {small(), large()});
+    Shape words = scales;
+    words.end()[-2] *= block * bits / 32;
+    return {bits, scales.end()[-2] * block, randomBits(DType::UInt32, words, UINT32_MAX),
+            random_.chance(0.5) ? g_.weights(scales) : randomBits(DType::Int8, scales, UINT8_MAX),
+            randomBits(DType::UInt8, random_.chance(0.5) ? scales : Shape(), (1 << bits) - 1)};
+  }
+
   NodeId blockMatmul() {
-    const int64_t bits = random_.pick<int64_t>({4, 4, 8});
-    const Shape blocks{small(), large()};
-    const int64_t depth = blocks[0] * random_.pick<int64_t>({8, 16, 32, 64});
-    const auto integers = [&](DType dtype, const Shape& extents, uint64_t mask) {
-      Shape values(elementCount(extents));
-      for (int64_t& value : values) value = static_cast<int64_t>(random_.next() & mask);
-      return g_.addConstant(Tensor::ofIntegers({dtype, extents}, values));
-    };
+    const bool hasExperts = random_.chance(0.25);
+    const auto [bits, depth, words, scales, zeros] = blocks(hasExperts ? Shape{small()} : Shape());
     Attrs attrs{{"bits", {bits}}};
-    if (bits == 4 && random_.chance(0.5)) attrs["rounded"] = {1};
+    if (random_.chance(0.7)) attrs["narrow"] = {random_.pick<int64_t>({3, 5})};
+    const int64_t rows = large();
     // Whole multiples of one step leave no rounding near a tie.
-    const NodeId signs = g_.op("round_even", {g_.input({large(), depth})});
-    return g_.op(
-        "block_matmul",
-        {signs, integers(DType::UInt32, {depth * bits / 32, blocks[1]}, UINT32_MAX),
-         g_.weights(blocks), integers(DType::UInt8, random_.chance(0.5) ? blocks : Shape(), 15)},
-        attrs);
+    std::vector operands{g_.op("round_even", {g_.input({rows, depth})}), words, scales, zeros};
+    if (hasExperts) operands.push_back(g_.input({rows}, DType::Int64));
+    return g_.op("block_matmul", operands, attrs);
+  }
+
+  NodeId columnLookup(std::string_view op) {
+    const NodeId indices = g_.input({small(), small()}, DType::Int64);
+    if (op == "gather_columns") return g_.op(op, {operand({large(), large()}), indices});
+    const auto [bits, depth, words, scales, zeros] = blocks({});
+    return g_.op(op, {words, indices, scales, zeros}, {{"bits", {bits}}});
   }
 
   NodeId window(std::string_view op) {

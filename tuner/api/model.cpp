@@ -22,6 +22,7 @@ BuildRequest requestFrom(const BuildOptions& options) {
       .compiler = options.crossCompiler};
   for (const auto& [name, value] : options.passConfig)
     request.passConfig.push_back(fmt::format("{}={}", name, value));
+  if (options.lastLogits) request.passConfig.push_back(fmt::format("{}=1", kLastLogits.name));
   return request;
 }
 

@@ -1,28 +1,8 @@
-#include "compiler/package/module.h"
-
-#include <mutex>
-
+#include "tuner/api/module_state.h"
 #include "tuner/api/state.h"
 #include "tuner/session/outputs.h"
 
 namespace hone::v1 {
-
-struct Module::State {
-  Package package;
-  std::vector<std::string> modelFiles;
-  std::mutex mutex;
-  /// Loaded at the first run, so that a module for another machine can still be saved.
-  std::optional<hone::Module> loaded;
-
-  /// One caller at a time.
-  template <class Action>
-  auto use(const Action& action) {
-    require(!package.manifest.libraryHash.empty(),
-            "this module is code to build into firmware; save it, or compile for this machine");
-    const std::lock_guard lock(mutex);
-    return action(loaded ? *loaded : loaded.emplace(package));
-  }
-};
 
 namespace {
 
@@ -52,12 +32,14 @@ Module compileCustom(const Model& model, const BuildOptions& build, const Compil
                      const std::map<std::string, std::string>& traces, const Hooks& hooks) {
   checkModuleName(options.moduleName);
   std::vector<hone::Database> databases = openDatabases(pathsOf(options.databases));
+  const std::optional<ErrorBudget> budget =
+      ErrorBudget::of(options.maxError, options.maxDivergence);
   const Session opened = openSession(model, build, hooks);
   const Session session = opened.withRecipeFrom(
-      databases, options.maxError, "Tune its tasks with this error and with sample inputs",
+      databases, budget, "Tune its tasks with this budget and with sample inputs",
       listenerFor(hooks));
   if (const std::string sentence = session.noteOnArithmetic(); !sentence.empty())
-    callIfSet(options.maxError ? hooks.onNote : hooks.onWarning, sentence);
+    callIfSet(budget ? hooks.onNote : hooks.onWarning, sentence);
   Coverage coverage = session.schedulesFrom(databases);
   imposeTraces(coverage, traces, session.target());
   if (options.requireTuned) requireFullCoverage(coverage, "Tune the model's tasks again");
@@ -81,7 +63,7 @@ Shapes Module::runShaped(const Shapes& inputShapes, std::span<const void* const>
   require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
           "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
           manifest.outputs.size(), inputs.size(), outputs.size());
-  return state->use([&](hone::Module& module) {
+  return state->change([&](hone::Module& module) {
     module.run(inputShapes, inputs.data(), outputs.data());
     return module.resultShapes();
   });
@@ -91,10 +73,10 @@ Shapes Module::outputShapes(const Shapes& inputShapes) const {
   return state->use([&](hone::Module& module) { return module.outputShapes(inputShapes); });
 }
 
-void Module::reset() const { state->use(std::mem_fn(&hone::Module::reset)); }
+void Module::reset() const { state->change(std::mem_fn(&hone::Module::reset)); }
 
 void Module::truncate(std::int64_t length) const {
-  state->use([&](hone::Module& module) { module.truncate(length); });
+  state->change([&](hone::Module& module) { module.truncate(length); });
 }
 
 std::string Module::variant() const { return state->use(std::mem_fn(&hone::Module::variant)); }
@@ -102,7 +84,7 @@ std::string Module::variant() const { return state->use(std::mem_fn(&hone::Modul
 void handOverState(const Module& from, const Module& to) {
   if (from.state->package.manifest.states.empty()) return;
   from.state->use([&](const hone::Module& old) {
-    to.state->use([&](const hone::Module& next) { next.takeStateFrom(old); });
+    to.state->change([&](const hone::Module& next) { next.takeStateFrom(old); });
   });
 }
 

@@ -95,6 +95,7 @@ void connect(JobSpec& spec, Shield& shield, const TuneOptions& options, const Ho
   spec.onRemark = [&](const std::string& text) {
     shield.call([&] { callIfSet(hooks.onNote, text); });
   };
+  spec.onProgress = spec.onRemark;
   spec.onModelTimes = [say = spec.onRemark](const PairedTimes& times) {
     say(fmt::format("The whole model takes {:.3f} ms untuned, and {:.3f} ms tuned.",
                     1e3 * median(times.before), 1e3 * median(times.after)));
@@ -167,7 +168,7 @@ void tuneCustom(const std::vector<Task>& tasks, const Database& database,
   // An empty share of some tasks still leaves a database to merge.
   if (tasks.empty()) return void(hone::Database(database.path(), hone::Database::Mode::Write));
   JobSpec spec = specFor(tasks);
-  spec.maxError = options.maxError;
+  spec.errorBudget = ErrorBudget::of(options.maxError, options.maxDivergence);
   spec.sampleInputs = options.sampleInputs;
   spec.database = database.path();
   spec.request.budget = {options.trials, options.seconds};

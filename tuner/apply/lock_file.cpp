@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "compiler/codegen/object.h"
+#include "compiler/support/base64.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/difference.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr const char* kMark = "hone_lock";
 constexpr int kVersion = 2;
-constexpr uintmax_t kMostBytes = uintmax_t{256} << 20;
+constexpr uintmax_t kMostBytes = uintmax_t{4} << 30;
 
 Trial recordFrom(const Json& json) {
   return {.id = json.at("id"),
@@ -23,21 +24,34 @@ Trial recordFrom(const Json& json) {
 }
 
 Recipe recipeFrom(const Json& json) {
-  if (!json.contains("error")) return {json.at("choices")};
+  const bool isDivergence = json.contains("divergence");
+  if (!isDivergence && !json.contains("error")) return {json.at("choices")};
   return {json.at("choices"), Evidence{{json.at("structure_key"), json.at("weights_key")},
-                                       json.at("error"),
+                                       json.at(isDivergence ? "divergence" : "error"),
                                        json.at("least_budget"),
                                        json.at("samples"),
-                                       json.at("speedup")}};
+                                       json.at("speedup"),
+                                       isDivergence}};
+}
+
+/// Of the roundings with their sites, which a plan's error depends on as it does on the weights.
+std::string keyOfRoundings(const Recipe& recipe) {
+  std::string hashes;
+  for (const auto& [site, bytes] : recipe.roundings) hashes += site + stableHash(bytes);
+  return stableHash(hashes);
 }
 
 }  // namespace
 
 Json toJson(const Recipe& recipe) {
   if (!recipe.evidence) return {{"choices", recipe.choices}};
-  const auto& [keys, error, leastBudget, samples, speedup] = *recipe.evidence;
-  return {{"structure_key", keys.structure}, {"weights_key", keys.weights}, {"error", error},
-          {"least_budget", leastBudget},     {"samples", samples},          {"speedup", speedup},
+  const auto& [keys, error, leastBudget, samples, speedup, isDivergence] = *recipe.evidence;
+  return {{"structure_key", keys.structure},
+          {"weights_key", keys.weights},
+          {isDivergence ? "divergence" : "error", error},
+          {"least_budget", leastBudget},
+          {"samples", samples},
+          {"speedup", speedup},
           {"choices", recipe.choices}};
 }
 
@@ -78,7 +92,9 @@ std::string LockFile::print(const Coverage& coverage, const PreparedModel& model
   for (int i = 1; i < count(model.variants); ++i)
     lock["variants"].push_back(hone::print(model.variants[i]));
   lock["recipe"] = toJson(recipe);
+  if (!recipe.roundings.empty()) lock["roundings_key"] = keyOfRoundings(recipe);
   lock["tasks"] = tasks;
+  for (const auto& [site, bytes] : recipe.roundings) lock["roundings"][site] = toBase64(bytes);
   return printJson(lock, true) + "\n";
 }
 
@@ -96,7 +112,7 @@ LockFile::LockFile(std::string path) : path_(std::move(path)) {
   requireFile(path_);
   require(
       !std::filesystem::is_regular_file(path_) || std::filesystem::file_size(path_) <= kMostBytes,
-      "{}: a lock file has at most 256 MiB; name one that --write-lock wrote", path_);
+      "{}: a lock file has at most 4 GiB; name one that --write-lock wrote", path_);
   const std::string text = readFile(path_);
   Result<Json> json = attempt([&] { return parseJson(text); });
   require(!json || !json->contains(kMark) || !json->at(kMark).is_number() ||
@@ -127,6 +143,10 @@ void LockFile::read(const Json& json) {
   // Version 1 has either a plan or a grouping in place of the recipe.
   const Json grouping{{"choices", json.value("grouping", SiteChoices())}};
   recipe_ = recipeFrom(json.value("recipe", json.value("plan", grouping)));
+  for (const auto& [site, text] : json.value("roundings", std::map<std::string, std::string>()))
+    recipe_.roundings[site] = fromBase64(text);
+  require(json.value("roundings_key", keyOfRoundings({})) == keyOfRoundings(recipe_),
+          "the rounding of its weights has changed");
   for (const Json& task : json.at("tasks")) {
     const std::string status = task.at("status");
     const auto* match = std::ranges::find(kMatchNames, status);

@@ -1,10 +1,12 @@
 #include "tuner/apply/recipe.h"
 
+#include "compiler/graph/interface.h"
 #include "compiler/ops/index_check.h"
 #include "compiler/passes/arithmetic.h"
 #include "compiler/passes/grouping_options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
+#include "compiler/support/paged_storage.h"
 #include "compiler/support/text.h"
 
 namespace hone {
@@ -12,8 +14,10 @@ namespace {
 
 void hashConstants(const Graph& graph, std::string& hashes) {
   for (const Node& node : graph.nodes()) {
-    if (node.isConstant()) hashes += stableHash(node.data.bytes());
     if (node.function) hashConstants(*node.function, hashes);
+    if (!node.isConstant()) continue;
+    hashes += stableHash(node.data.bytes());
+    pageOut();
   }
 }
 
@@ -51,9 +55,10 @@ ModelKeys keysOf(const Graph& fused) {
 std::string structureKeyOf(const Graph& fused) { return stableHash(print(withoutChecks(fused))); }
 
 Recipe recipeAt(const ParetoFront& front, const ParetoPoint& point) {
-  Recipe recipe{
-      {},
-      Evidence{front.keys, point.error, point.leastBudget, front.samples, front.speedupOf(point)}};
+  const int64_t samples = front.roundingsOf(point).empty() ? front.samples : front.heldOut;
+  Recipe recipe{{},
+                Evidence{front.keys, point.error, point.leastBudget, samples,
+                         front.speedupOf(point), front.budget.isDivergence}};
   for (int layer = 0; layer < count(front.layers); ++layer)
     recipe.choices[front.layers[layer].site] = point.options[layer];
   return recipe;
@@ -72,11 +77,20 @@ void requireBuildable(const Recipe& recipe, const Graph& fused) {
   }
 }
 
-void checkErrorBudget(double maxError, const PassContext& context) {
-  require(maxError > 0 && maxError < 1,
-          "--max-error is {}; give a relative error above 0 and below 1, such as 3e-3", maxError);
-  require(context[kPrecision] == 0,
-          "--max-error chooses the arithmetic of each layer, which --precision fixes; keep one");
+void checkErrorBudget(const ErrorBudget& budget, const PreparedModel& model) {
+  require(budget.bound > 0 && budget.bound < 1, "{} is {}; give {} above 0 and below 1, such as {}",
+          budget.flag(), budget.bound, budget.isDivergence ? "nats" : "a relative error",
+          budget.isDivergence ? "0.02" : "3e-3");
+  require(model.context[kPrecision] == 0,
+          "{} chooses the arithmetic of each layer, which --precision fixes; keep one",
+          budget.flag());
+  if (!budget.isDivergence) return;
+  const std::vector<NamedType> outputs = interfaceOf(model.module).outputs;
+  require(
+      !outputs.empty() && isFloat(outputs[0].type.dtype) && outputs[0].type.rank() > 0 &&
+          outputs[0].type.shape.back() > 1,
+      "--max-divergence takes the first output for logits, with the classes along its last axis, "
+      "and this model's is not such; put them first with --output-names, or use --max-error");
 }
 
 bool allowsRegrouping(const PreparedModel& model) {
@@ -90,12 +104,25 @@ SiteChoices defaultGrouping(const PreparedModel& ungrouped) {
 
 PreparedModel withChoices(PreparedModel fused, SiteChoices choices,
                           decltype(PassContext::observer) onPass) {
-  if (choices.empty()) return fused;
+  if (choices.empty() && fused.context[kLastLogits] == 0) return fused;
   fused.context.choices = std::move(choices);
   PassContext context = fused.context;
   context.observer = std::move(onPass);
   fused.module = applyChoices(std::move(fused.module), context);
   return fused;
+}
+
+PreparedModel withRecipe(PreparedModel fused, const Recipe& recipe,
+                         decltype(PassContext::observer) onPass) {
+  fused.context.rounder = [&](const std::string& site, const std::string&, const Tensor& weights,
+                              int64_t bits) {
+    const auto found = recipe.roundings.find(site);
+    return roundWeights(weights, bits,
+                        found == recipe.roundings.end() ? std::string_view() : found->second);
+  };
+  PreparedModel model = withChoices(std::move(fused), recipe.choices, std::move(onPass));
+  model.context.rounder = nullptr;
+  return model;
 }
 
 std::string describeArithmetic(const SiteChoices& arithmetic) {
@@ -108,7 +135,8 @@ std::string describeGrouping(const SiteChoices& grouping) {
 }
 
 std::string describe(const Recipe& recipe) {
-  return fmt::format("The plan has an error of {:.2g} on {} samples: {}.",
+  return fmt::format("The plan has {} of {:.2g} on {} samples: {}.",
+                     recipe.evidence.value().isDivergence ? "a divergence" : "an error",
                      recipe.evidence.value().error, recipe.evidence->samples,
                      describeArithmetic(recipe.arithmetic()));
 }

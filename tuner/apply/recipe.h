@@ -13,12 +13,15 @@ struct Evidence {
   double error = 0;
   double leastBudget = 0;
   int64_t samples = 0;
-  double speedup = 1;  ///< Of its kernels over those of float32, where it was measured.
+  double speedup = 1;         ///< Of its kernels over those of float32, where it was measured.
+  bool isDivergence = false;  ///< The measure of its error and its budget.
 };
 
 struct Recipe {
   SiteChoices choices;
   std::optional<Evidence> evidence;  ///< Without any, it only groups.
+  /// By site, the corrections of weights that samples have helped to round.
+  std::map<std::string, std::string> roundings;
 
   SiteChoices arithmetic() const;
   SiteChoices grouping() const;
@@ -27,14 +30,14 @@ struct Recipe {
 ModelKeys keysOf(const Graph& fused);
 std::string structureKeyOf(const Graph& fused);
 
-/// The arithmetic of a point.
+/// The arithmetic of a point, without its roundings.
 Recipe recipeAt(const ParetoFront& front, const ParetoPoint& point);
 
 /// Fails unless each layer can have just the arithmetic that was measured.
 void requireBuildable(const Recipe& recipe, const Graph& fused);
 
-/// Fails unless a budget of errors can be `maxError`, under the precision that `context` has.
-void checkErrorBudget(double maxError, const PassContext& context);
+/// Fails unless the model can have this budget.
+void checkErrorBudget(const ErrorBudget& budget, const PreparedModel& model);
 
 /// Whether the options of the passes let a grouping be chosen.
 bool allowsRegrouping(const PreparedModel& model);
@@ -44,6 +47,9 @@ SiteChoices defaultGrouping(const PreparedModel& ungrouped);
 
 PreparedModel withChoices(PreparedModel fused, SiteChoices choices,
                           decltype(PassContext::observer) onPass = {});
+
+PreparedModel withRecipe(PreparedModel fused, const Recipe& recipe,
+                         decltype(PassContext::observer) onPass = {});
 
 /// As "30 layers in int16, 2 in int8".
 std::string describeArithmetic(const SiteChoices& arithmetic);

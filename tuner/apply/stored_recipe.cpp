@@ -22,13 +22,19 @@ bool wasTimedFor(const ParetoFront& front, const Target& target) {
 }
 
 /// Those that were measured on the samples of the latest job that proved anything.
-std::vector<ParetoFront> latestEvidence(const PreparedModel& fused, std::span<Database> databases) {
+std::vector<ParetoFront> latestEvidence(const PreparedModel& fused, const ErrorBudget& budget,
+                                        std::span<Database> databases) {
   require(!databases.empty(), "no --tuning-records were given");
   const std::string where = databases.size() == 1 ? databases[0].path() : "each database";
   const ModelKeys keys = keysOf(fused.module.graph);
   std::vector<ParetoFront> fronts = frontsIn(databases, keys.structure);
   std::erase_if(fronts, std::not_fn(&ParetoFront::hasBudget));
   require(!fronts.empty(), "{} has no plan for this model with these flags", where);
+  const std::string_view otherFlag = fronts[0].budget.flag();
+  std::erase_if(fronts, [&](const ParetoFront& front) {
+    return front.budget.isDivergence != budget.isDivergence;
+  });
+  require(!fronts.empty(), "the plans in {} are for {}", where, otherFlag);
   std::erase_if(fronts, [&](const ParetoFront& front) { return front.keys != keys; });
   require(!fronts.empty(),
           "the plan in {} is for other weights. Its schedules still apply, but the error must be "
@@ -45,15 +51,27 @@ std::vector<ParetoFront> latestEvidence(const PreparedModel& fused, std::span<Da
   return fronts;
 }
 
-Recipe findArithmetic(const PreparedModel& fused, double maxError, std::span<Database> databases,
+/// Any of the databases may have it, since its id is a hash.
+std::string findRounding(const std::string& id, std::span<Database> databases) {
+  for (Database& database : databases.first(databases.size() - 1)) {
+    if (database.hasRounding(id)) return database.rounding(id);
+  }
+  return databases.back().rounding(id);
+}
+
+Recipe findArithmetic(const PreparedModel& fused, const ErrorBudget& budget,
+                      std::span<Database> databases,
                       const std::function<void(const std::string&)>& onNote) {
-  const std::vector<ParetoFront> fronts = latestEvidence(fused, databases);
+  const std::vector<ParetoFront> fronts = latestEvidence(fused, budget, databases);
   const ParetoFront& front = *std::ranges::max_element(fronts, {}, [&](const ParetoFront& one) {
     return std::tuple(wasTimedFor(one, fused.target), !one.isCutShort,
-                      std::min(one.maxError, maxError));
+                      std::min(one.budget.bound, budget.bound));
   });
-  Recipe recipe = recipeAt(front, front.pointFor(maxError));
+  const ParetoPoint& point = front.pointFor(budget.bound);
+  Recipe recipe = recipeAt(front, point);
   requireBuildable(recipe, fused.module.graph);
+  for (const auto& [site, id] : front.roundingsOf(point))
+    recipe.roundings[site] = findRounding(id, databases);
   if (!wasTimedFor(front, fused.target)) {
     onNote(fmt::format(
         "the plan's error holds for this target, but its times are from {} with {} cores; tuning "
@@ -61,10 +79,9 @@ Recipe findArithmetic(const PreparedModel& fused, double maxError, std::span<Dat
         quote(front.target.cpu), front.target.cores));
   }
   if (front.isCutShort) onNote("the plan's job was cut short; run it again for a faster plan");
-  if (front.maxError < maxError) {
-    onNote(fmt::format(
-        "the plan was tuned for an error of {:g}; tuning for {:g} may find a faster one",
-        front.maxError, maxError));
+  if (front.budget.bound < budget.bound) {
+    onNote(fmt::format("the plan was tuned for {}; tuning for {:g} may find a faster one",
+                       front.budget.describe(), budget.bound));
   }
   return recipe;
 }
@@ -135,10 +152,10 @@ SiteChoices findGrouping(const PreparedModel& ungrouped, const std::string& stru
   return best;
 }
 
-Recipe findRecipe(const PreparedModel& fused, std::optional<double> maxError,
+Recipe findRecipe(const PreparedModel& fused, const std::optional<ErrorBudget>& budget,
                   std::span<Database> databases,
                   const std::function<void(const std::string&)>& onNote) {
-  Recipe recipe = maxError ? findArithmetic(fused, *maxError, databases, onNote) : Recipe();
+  Recipe recipe = budget ? findArithmetic(fused, *budget, databases, onNote) : Recipe();
   recipe.choices.merge(findGrouping(withChoices(fused, recipe.choices),
                                     structureKeyOf(fused.module.graph), databases));
   return recipe;

@@ -8,9 +8,9 @@
 
 namespace hone {
 
-/// The fastest arithmetic that the latest evidence shows to be within `maxError`, if there is a
-/// budget, and then findGrouping(). Fails with why there is no evidence.
-Recipe findRecipe(const PreparedModel& fused, std::optional<double> maxError,
+/// The fastest arithmetic that the latest evidence shows to be within the budget, if there is
+/// one, and then findGrouping(). Fails with why there is no evidence.
+Recipe findRecipe(const PreparedModel& fused, const std::optional<ErrorBudget>& budget,
                   std::span<Database> databases,
                   const std::function<void(const std::string&)>& onNote);
 

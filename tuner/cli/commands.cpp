@@ -33,12 +33,12 @@ void note(const std::string& message) {
   std::fputs(("hone: note: " + message + "\n").c_str(), stderr);
 }
 
-std::string commandToTune(const ModelFlags& flags, std::optional<double> maxError,
+std::string commandToTune(const ModelFlags& flags, const std::optional<ErrorBudget>& budget,
                           const std::string& database) {
   const bool impliesRuntime = flags.build.format == "mlf" && !flags.build.runtime;
   return fmt::format(
       "hone tune {}{}{} -o {}", flags.shellWords, impliesRuntime ? " --runtime crt" : "",
-      maxError ? fmt::format(" --max-error {} --sample-inputs FOLDER", *maxError) : "",
+      budget ? fmt::format(" {} {} --sample-inputs FOLDER", budget->flag(), budget->bound) : "",
       shellWord(database));
 }
 

@@ -45,7 +45,7 @@ Session openSession(const ModelFlags& flags, const std::vector<std::string>& out
                     decltype(PassContext::observer) onPass = {});
 
 /// The command that tunes this model, under an error budget if there is one.
-std::string commandToTune(const ModelFlags& flags, std::optional<double> maxError,
+std::string commandToTune(const ModelFlags& flags, const std::optional<ErrorBudget>& budget,
                           const std::string& database);
 
 void warn(const std::string& message);
@@ -59,6 +59,13 @@ bool isInterrupted();
 void printImport(const ImportResult& result, std::FILE* stream);
 void printModelTimes(const PairedTimes& times, const std::string& before, const std::string& after);
 
+struct BudgetFlags {
+  std::optional<double> maxError;
+  std::optional<double> maxDivergence;
+
+  std::optional<ErrorBudget> get() const { return ErrorBudget::of(maxError, maxDivergence); }
+};
+
 struct TuneFlags {
   ModelFlags model;
   std::string database;
@@ -67,7 +74,7 @@ struct TuneFlags {
   double seconds = 0;
   std::string until;
   bool again = false;
-  std::optional<double> maxError;
+  BudgetFlags budget;
   std::string sampleInputs;
   double timeout = 10;
   int number = 0;
@@ -98,7 +105,7 @@ struct CompileFlags {
   std::string lock;
   std::string lockToWrite;
   bool requireTuned = false;
-  std::optional<double> maxError;
+  BudgetFlags budget;
   std::string report;
   std::string moduleName = "default";
   std::vector<std::string> dumps;

@@ -20,17 +20,17 @@ std::string commandForMisses(const Coverage& coverage, const CompileFlags& flags
   const std::vector<int> misses = missesOf(coverage);
   const bool hasVariants = !coverage.tasks[0].cpu.empty();
   ModelFlags model = flags.model;
-  if (!flags.maxError && !hasVariants && misses.size() < coverage.tasks.size()) {
+  if (!flags.budget.get() && !hasVariants && misses.size() < coverage.tasks.size()) {
     Shape numbers(misses.begin(), misses.end());
     std::ranges::sort(numbers);
     model.shellWords += " --tasks " + join(numbers, ",");
   }
   // An equal job may have finished, and would then measure nothing.
   const bool again =
-      flags.maxError ||
+      flags.budget.get() ||
       std::ranges::any_of(coverage.tasks, [](const AppliedTask& one) { return one.miss.hasHint; });
-  return commandToTune(model, flags.maxError, databaseToTune(flags)) + (again ? " --again" : "") +
-         (hasVariants ? "  # on a machine of each variant" : "");
+  return commandToTune(model, flags.budget.get(), databaseToTune(flags)) +
+         (again ? " --again" : "") + (hasVariants ? "  # on a machine of each variant" : "");
 }
 
 /// The least budget of two digits that a plan serves.
@@ -45,14 +45,15 @@ double roundBudgetOf(const Evidence& plan) {
 std::string commandsForLock(const CompileFlags& flags, const LockFile& lock) {
   ModelFlags model = flags.model;
   model.shellWords += lock.flagsBeyond(model.build);
-  const std::optional<double> maxError = lock.recipe().evidence && !flags.maxError
-                                             ? roundBudgetOf(*lock.recipe().evidence)
-                                             : flags.maxError;
+  std::optional<ErrorBudget> budget = flags.budget.get();
+  if (const std::optional<Evidence>& plan = lock.recipe().evidence; plan && !budget)
+    budget = {roundBudgetOf(*plan), plan->isDivergence};
   const std::string database = databaseToTune(flags);
   return fmt::format(
       "To write it anew, run: {} --again && hone compile {}{} --tuning-records {} --write-lock {}",
-      commandToTune(model, maxError, database), model.shellWords,
-      maxError ? fmt::format(" --max-error {}", *maxError) : "", database, shellWord(flags.lock));
+      commandToTune(model, budget, database), model.shellWords,
+      budget ? fmt::format(" {} {}", budget->flag(), budget->bound) : "", database,
+      shellWord(flags.lock));
 }
 
 void printMisses(const Coverage& coverage, const CompileFlags& flags) {
@@ -157,8 +158,8 @@ Session openWithRecords(const CompileFlags& flags, std::span<Database> databases
                         const std::vector<std::string>& outputs) {
   const Session session = openSession(flags.model, outputs, PassPrinter(flags));
   const std::string remedy =
-      "Run: " + commandToTune(flags.model, flags.maxError, databaseToTune(flags)) + " --again";
-  return session.withRecipeFrom(databases, flags.maxError, remedy, {warn, note},
+      "Run: " + commandToTune(flags.model, flags.budget.get(), databaseToTune(flags)) + " --again";
+  return session.withRecipeFrom(databases, flags.budget.get(), remedy, {warn, note},
                                 PassPrinter(flags));
 }
 
@@ -169,13 +170,14 @@ Session openLocked(const CompileFlags& flags, const LockFile& lock,
   Session session =
       openSession(model, outputs, PassPrinter(flags))
           .lockedBy(lock, commandsForLock(flags, lock), {warn, note}, PassPrinter(flags));
-  if (flags.maxError) {
-    checkErrorBudget(*flags.maxError, session.model().context);
+  if (const std::optional<ErrorBudget> budget = flags.budget.get()) {
+    checkErrorBudget(*budget, session.fused());
     const std::optional<Evidence>& evidence = lock.recipe().evidence;
-    require(evidence && evidence->leastBudget <= *flags.maxError, ErrorKind::NotTuned,
-            "{}: it has no plan within an error of {}; leave out --max-error, or write the lock "
-            "again with it",
-            flags.lock, *flags.maxError);
+    require(evidence && evidence->isDivergence == budget->isDivergence &&
+                evidence->leastBudget <= budget->bound,
+            ErrorKind::NotTuned,
+            "{}: it has no plan within {}; leave out {}, or write the lock again with it",
+            flags.lock, budget->describe(), budget->flag());
   }
   return session;
 }

@@ -6,6 +6,7 @@
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/cli/commands.h"
+#include "tuner/cli/decoder_flags.h"
 
 namespace hone::cli {
 namespace {
@@ -85,6 +86,8 @@ void inspect(const InspectFlags& flags) {
   fmt::print("Operators:\n");
   for (const auto& [type, use] : summary.operators)
     fmt::print("{:8} {}{}\n", use.uses, printable(type), use.supported ? "" : " (unsupported)");
+  if (const std::string words = flagsOfDecoder(summary); !words.empty())
+    fmt::print("It is a decoder. To tune or compile it, give:\n  {}\n", words);
   Result<Model> model = attempt([&] { return importModel(std::move(*file), options); });
   if (!model) return fmt::print("It does not import: {}\n", model.reason());
   for (const std::string& warning : model->warnings) warn(flags.model.path + ": " + warning);

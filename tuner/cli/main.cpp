@@ -66,11 +66,15 @@ void addPlacementFlags(CLI::App& command, TuneFlags& flags) {
       ->capture_default_str();
 }
 
-void addMaxError(CLI::App& command, std::optional<double>& maxError) {
+void addBudgetFlags(CLI::App& command, BudgetFlags& budget) {
   command
-      .add_option("--max-error", maxError,
+      .add_option("--max-error", budget.maxError,
                   "Use cheaper arithmetic, up to this relative error of the outputs, such as 3e-3")
       ->type_name("ERROR");
+  command
+      .add_option("--max-divergence", budget.maxDivergence,
+                  "The same for logits, up to this mean KL divergence in nats, such as 0.02")
+      ->type_name("NATS");
 }
 
 void addMeasuringFlags(CLI::App& command, TuneFlags& flags) {
@@ -125,7 +129,7 @@ void addTune(CLI::App& app, TuneFlags& flags, std::string& config) {
       .add_option("--tuning-records", flags.records,
                   "A database, TVM log or MetaSchedule folder to start from; repeatable")
       ->allow_extra_args(false);
-  addMaxError(command, flags.maxError);
+  addBudgetFlags(command, flags.budget);
   command
       .add_option("--sample-inputs", flags.sampleInputs,
                   "Real inputs, one .npz for each run: to measure that error on, and to show which "
@@ -172,7 +176,7 @@ void addCompile(CLI::App& app, CompileFlags& flags, std::string& config) {
   command.add_option("--lock", flags.lock, "Build from a lock file instead of databases")
       ->excludes(records);
   command.add_flag("--require-tuned", flags.requireTuned, "Fail unless every task has a record");
-  addMaxError(command, flags.maxError);
+  addBudgetFlags(command, flags.budget);
   command.add_option("--report", flags.report, "Write what each task was built with, as JSON");
   command.add_option("--module-name", flags.moduleName, "The NAME in hone_NAME_run")
       ->capture_default_str();

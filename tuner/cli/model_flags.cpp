@@ -277,6 +277,14 @@ void addModelFlags(CLI::App& command, ModelFlags& flags, std::string& config,
           "End a run with an error at a bad index, length or divisor (on by default)")
       ->group(kModelGroup);
   command
+      .add_flag_function(
+          "--last-logits",
+          [&build](int64_t sign) {
+            build.passConfig.push_back(fmt::format("{}={:d}", kLastLogits.name, sign > 0));
+          },
+          "Compute the first output for its last position alone")
+      ->group(kModelGroup);
+  command
       .add_option_function<std::string>(
           "--precision",
           [&build](const std::string& word) {

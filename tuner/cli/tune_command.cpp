@@ -68,26 +68,27 @@ void announce(RunningJob& job) {
   }
 }
 
-std::optional<double> maxErrorOf(const TuneFlags& flags) {
-  if (!flags.maxError) return std::nullopt;
+std::optional<ErrorBudget> errorBudgetOf(const TuneFlags& flags) {
+  const std::optional<ErrorBudget> budget = flags.budget.get();
+  if (!budget) return std::nullopt;
   require(!flags.sampleInputs.empty() || flags.tasks == "list",
-          "--max-error is measured on real inputs. Save one .npz for each run in a folder, with "
+          "{} is measured on real inputs. Save one .npz for each run in a folder, with "
           "numpy.savez(FILE, **inputs), and run: {}",
-          commandToTune(flags.model, flags.maxError, flags.database));
-  return flags.maxError;
+          budget->flag(), commandToTune(flags.model, budget, flags.database));
+  return budget;
 }
 
 /// Task numbers are those that compile gives with this database, which may hold a grouping.
 Session openForTuning(const TuneFlags& flags) {
   Session session = openSession(flags.model, {flags.database});
-  if (flags.maxError || flags.tasks == "all" || !isSqliteFile(flags.database)) return session;
+  if (flags.budget.get() || flags.tasks == "all" || !isSqliteFile(flags.database)) return session;
   Database database(flags.database, Database::Mode::Read);
   return session.withRecipeFrom({&database, 1});
 }
 
 JobSpec specFrom(const TuneFlags& flags) {
   return {
-      .maxError = maxErrorOf(flags),
+      .errorBudget = errorBudgetOf(flags),
       .sampleInputs = flags.sampleInputs,
       .isShard = parseShard(flags.shard).value_or(Shard()).count > 1,
       .database = flags.database,
@@ -104,6 +105,7 @@ JobSpec specFrom(const TuneFlags& flags) {
       .worker = {flags.runner, flags.workerMemory},
       .prepareDatabase = [&] { return importGivenRecords(flags); },
       .onStart = announce,
+      .onProgress = [](const std::string& stage) { fmt::print(stderr, "{}\n", stage); },
       .onRemark = [](const std::string& sentence) { fmt::print("{}\n", sentence); },
       .onModelTimes = [](const PairedTimes& times) { printModelTimes(times, "untuned", "tuned"); }};
 }

@@ -113,6 +113,19 @@ ReferenceRun referenceFor(const VerifyFlags& flags, const Manifest& manifest,
   return runInterpreter(flags, manifest, request.inputs, request.outputs, isCut);
 }
 
+/// The reference's logits for the last position alone, if those are all that the package gives.
+Tensor lastLogitsOf(const Tensor& wanted, const Shape& given) {
+  Shape last = wanted.type().shape;
+  if (count(last) < 3 || wanted.type().elements() == 0) return wanted;
+  const int64_t positions = std::exchange(last.end()[-2], 1);
+  if (last != given) return wanted;
+  const int64_t row = last.back() * info(wanted.type().dtype).bytes;
+  std::string bytes;
+  for (int64_t end = positions * row; end <= wanted.type().bytes(); end += positions * row)
+    bytes += wanted.bytes().substr(end - row, row);
+  return {{wanted.type().dtype, last}, bytes};
+}
+
 struct Deviation {
   double relative = 0;  ///< The L2 distance, over the reference's L2 norm.
   double largest = 0;
@@ -140,7 +153,9 @@ void verify(const VerifyFlags& flags) {
   module->clearSeed();
   const auto [inputs, outputs] =
       runOnInputs(*module, flags.package, flags.inputs, {"plausible", false});
-  const ReferenceRun reference = referenceFor(flags, manifest, inputs);
+  ReferenceRun reference = referenceFor(flags, manifest, inputs);
+  if (!outputs.empty())
+    reference.outputs[0] = lastLogitsOf(reference.outputs[0], outputs[0].type().shape);
 
   fmt::print("Reference: {}\n{:>10} {:>10}  output\n", reference.engine, "error", "largest");
   std::vector<std::string> failures;

@@ -12,13 +12,6 @@ namespace {
 
 using protocol::Command;
 
-void addRun(std::vector<Tensor> outputs, std::span<const double> callSeconds, Playback& playback) {
-  playback.outputs.push_back(std::move(outputs));
-  playback.callSeconds.resize(callSeconds.size());
-  std::ranges::transform(playback.callSeconds, callSeconds, playback.callSeconds.begin(),
-                         std::plus());
-}
-
 class LocalModel : public DeployedModel {
  public:
   LocalModel(Package& package, const std::vector<Tensor>& outputs) : module_(package) {
@@ -32,7 +25,7 @@ class LocalModel : public DeployedModel {
     return runAfresh(nullptr);
   }
 
-  Playback play(const Sample& sample, const std::vector<hone_site>& sites) override {
+  Playback play(std::span<const SampleRun> sample, const std::vector<hone_site>& sites) override {
     module_.reset();
     std::ranges::copy(sites, module_.sites());
     Playback playback;
@@ -41,7 +34,8 @@ class LocalModel : public DeployedModel {
       std::vector<Tensor> outputs =
           withContext(run.file, [&] { return module_.run(run.inputs, &seconds); });
       for (Tensor& output : outputs) output = Tensor(output.type(), output.bytes());
-      addRun(std::move(outputs), seconds, playback);
+      playback.outputs.push_back(std::move(outputs));
+      playback.callSeconds.push_back(std::move(seconds));
     }
     playback.sites.assign(module_.sites(), module_.sites() + sites.size());
     return playback;
@@ -104,7 +98,7 @@ class RemoteModel : public DeployedModel {
     return outputs;
   }
 
-  Playback play(const Sample& sample, const std::vector<hone_site>& sites) override {
+  Playback play(std::span<const SampleRun> sample, const std::vector<hone_site>& sites) override {
     const std::string_view choices(reinterpret_cast<const char*>(sites.data()),
                                    std::span(sites).size_bytes());
     aimAt(sample[0].inputs, sample[0].point);
@@ -116,8 +110,8 @@ class RemoteModel : public DeployedModel {
       for (const SampleRun& run : sample) {
         aimAt(run.inputs, run.point);
         sendInputs(false);
-        const RunTime time = timeRuns(1, 1, true)[0];
-        addRun(fetchOutputs(), time.calls, playback);
+        playback.callSeconds.push_back(timeRuns(1, 1, true)[0].calls);
+        playback.outputs.push_back(fetchOutputs());
       }
       connection_.exchange(Command::GetSites, std::ssize(choices))
           .copy(reinterpret_cast<char*>(playback.sites.data()), choices.size());

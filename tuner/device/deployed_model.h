@@ -15,7 +15,7 @@ struct RunTime {
 /// What the runs of a sample gave.
 struct Playback {
   std::vector<std::vector<Tensor>> outputs;  ///< Of each run.
-  std::vector<double> callSeconds;           ///< Of all runs together.
+  std::vector<std::vector<double>> callSeconds;
   std::vector<hone_site> sites;
 };
 
@@ -31,7 +31,7 @@ class DeployedModel {
   virtual std::vector<Tensor> run(const std::vector<Tensor>& inputs) = 0;
 
   /// For a package that evaluates recipes.
-  virtual Playback play(const Sample& sample, const std::vector<hone_site>& sites) = 0;
+  virtual Playback play(std::span<const SampleRun> sample, const std::vector<hone_site>& sites) = 0;
 
   /// Operators without a seed then draw what the interpreter draws, unless a runner has them.
   virtual void clearSeed() {}

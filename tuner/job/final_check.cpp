@@ -156,7 +156,9 @@ std::optional<PairedTimes> FinalCheck::run(const PreparedModel& model, const Say
     // The first is tried even if it may not fit, since the job has nothing else to do.
     for (int done = 0; untuned_ && done < kMostComparisons && (done == 0 || hasTimeFor(1, 1));
          ++done) {
-      if (!holdContests(model, done == 0 ? kMostRunnersUp : 0, say)) break;
+      if (!holdContests(model, done == 0 ? std::min(kMostRunnersUp, timer_.mostBuilds - 1) : 0,
+                        say))
+        break;
       obstacle_ = "No time was left to time the whole model again.";
     }
   } catch (const Stopped&) {

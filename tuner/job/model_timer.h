@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <functional>
 
 #include "tuner/apply/apply_best.h"
@@ -62,6 +63,8 @@ class ModelTimer {
 
   /// About how long it takes to make some builds and to time some, by those made so far.
   double secondsFor(int built, int timed) const;
+
+  int mostBuilds = INT_MAX;  ///< That there is memory for, beside the untuned one.
 
  private:
   WorkerOptions worker_;

@@ -169,7 +169,7 @@ void bindModels(nb::module_& module) {
   });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
-                    std::vector<std::string>, std::string>());
+                    std::vector<std::string>, std::string, bool>());
   nb::class_<Task>(module, "Task")
       .def_prop_ro("name", &Task::name)
       .def_prop_ro("workload_key", &Task::workloadKey)
@@ -202,22 +202,24 @@ void bindTuning(nb::module_& module) {
       "tune_tasks",
       [](const std::vector<Task>& tasks, const Database& database, double seconds, int64_t trials,
          uint64_t seed, bool again, const std::string& runner, const Callback& callback,
-         std::optional<double> maxError, const nb::bytes& sampleInputs, nb::handle fleet,
-         bool usesBudget, const Extensions& extensions) {
+         std::optional<double> maxError, std::optional<double> maxDivergence,
+         const nb::bytes& sampleInputs, nb::handle fleet, bool usesBudget,
+         const Extensions& extensions) {
         const auto onProgress = [&](const Progress& now) {
           callback(now.seconds, now.trials, now.task, now.modelSeconds, now.untunedSeconds);
         };
         PythonFleet adapter(fleet);
         Fleet* chosen = fleet.is_none() ? nullptr : &adapter;
-        const TuneOptions options{seconds,    trials,   seed,
-                                  again,      runner,   onProgress,
-                                  usesBudget, maxError, pathFrom(sampleInputs)};
+        const TuneOptions options{seconds,      trials,   seed,
+                                  again,        runner,   onProgress,
+                                  usesBudget,   maxError, pathFrom(sampleInputs),
+                                  maxDivergence};
         const nb::gil_scoped_release unlock;
         tuneCustom(tasks, database, options, extensions, chosen, pythonHooks());
       },
       "tasks"_a, "database"_a, "seconds"_a, "trials"_a, "seed"_a, "again"_a, "runner"_a,
-      "callback"_a, "max_error"_a.none(), "sample_inputs"_a, "fleet"_a.none(), "use_budget"_a,
-      "extensions"_a);
+      "callback"_a, "max_error"_a.none(), "max_divergence"_a.none(), "sample_inputs"_a,
+      "fleet"_a.none(), "use_budget"_a, "extensions"_a);
   nb::class_<FleetNode>(module, "FleetNode")
       .def(nb::init())
       .def("handle", &FleetNode::handle, Unlocked());
@@ -234,7 +236,17 @@ std::vector<std::tuple<nb::str, std::string, Shape>> rowsOf(
 void bindModules(nb::module_& module) {
   using Input = nb::ndarray<nb::numpy, nb::ro, nb::c_contig>;
   using Output = nb::ndarray<nb::numpy, nb::c_contig>;
+  nb::class_<Generation>(module, "Generation").def("next", &Generation::next, Unlocked());
   nb::class_<Module>(module, "Module")
+      .def(
+          "generate",
+          [](const Module& self, const Shape& tokens, std::optional<int64_t> maxTokens,
+             std::optional<double> temperature, int64_t topK, double topP,
+             std::optional<uint64_t> seed, const Shape& stopTokens) {
+            return self.generate(tokens, {maxTokens, temperature, topK, topP, seed, stopTokens});
+          },
+          "tokens"_a, "max_tokens"_a.none(), "temperature"_a.none(), "top_k"_a, "top_p"_a,
+          "seed"_a.none(), "stop_tokens"_a)
       .def("inputs", [](const Module& self) { return rowsOf(self.inputs()); })
       .def("outputs", [](const Module& self) { return rowsOf(self.outputs()); })
       .def("run",
@@ -261,12 +273,13 @@ void bindModules(nb::module_& module) {
       "compile",
       [](const Model& source, const BuildOptions& build, const std::vector<Database>& databases,
          bool requireTuned, const std::string& name, std::optional<double> maxError,
-         const std::map<std::string, std::string>& traces) {
-        return compileCustom(source, build, {databases, requireTuned, name, maxError}, traces,
+         std::optional<double> maxDivergence, const std::map<std::string, std::string>& traces) {
+        return compileCustom(source, build,
+                             {databases, requireTuned, name, maxError, maxDivergence}, traces,
                              pythonHooks());
       },
       "model"_a, "build"_a, "databases"_a, "require_tuned"_a, "name"_a, "max_error"_a.none(),
-      "traces"_a, Unlocked());
+      "max_divergence"_a.none(), "traces"_a, Unlocked());
   module.def("load_module", [](const nb::bytes& path) {
     const std::string text = pathFrom(path);
     const nb::gil_scoped_release unlock;

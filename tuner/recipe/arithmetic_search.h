@@ -6,11 +6,13 @@
 #include "tuner/apply/apply_best.h"
 #include "tuner/device/connection.h"
 #include "tuner/device/samples.h"
+#include "tuner/recipe/progress.h"
 
 namespace hone {
 
 struct ArithmeticRequest {
   const PreparedModel& fused;
+  const std::vector<Layer>& layers;
   const std::vector<Sample>& samples;
   int typical = 0;     ///< The sample that the options are timed on.
   Database& database;  ///< Has the schedules to start from.
@@ -19,13 +21,8 @@ struct ArithmeticRequest {
   /// How long the search should take. It uses fewer samples and finds fewer plans to keep to that.
   double seconds = HUGE_VAL;
   std::function<void()> store;  ///< Called whenever the front has gained something.
+  Progress& progress;
 };
-
-/// The layers of a model, with those options that its target has a use for.
-std::vector<Layer> layersToChoose(const PreparedModel& fused);
-
-/// What a front knows of those before anything is measured.
-std::vector<PlanLayer> unmeasuredLayers(const PreparedModel& fused);
 
 /// Goes on from what `front` holds. It measures the time and the error of each option, and runs the
 /// best plans for the front's budget and for smaller ones on the samples.

@@ -4,76 +4,20 @@
 
 #include <atomic>
 #include <cmath>
-#include <set>
+#include <ranges>
 #include <thread>
 
-#include "compiler/ops/op.h"
-#include "compiler/passes/decisions.h"
+#include "compiler/passes/last_logits.h"
 #include "compiler/support/machine.h"
+#include "compiler/support/paged_storage.h"
 #include "compiler/support/relative_error.h"
-#include "tuner/job/model_timer.h"
+#include "tuner/recipe/switched_model.h"
 
 namespace hone {
 namespace {
 
 /// Each has a workspace of its own.
 constexpr int kMostCopies = 16;
-
-/// `function` as far as its node `result`. It still takes all its operands.
-FunctionRef cutAt(const Graph& function, NodeId result) {
-  Graph cut;
-  for (const Node& node : function.nodes()) cut.add(node);
-  // A stage that only passes its operand on would be no result of a kernel.
-  cut.addOutput("", addOp(cut, "copy", {result}));
-  return std::make_shared<const Graph>(std::move(cut));
-}
-
-/// A graph in which floats that a call keeps to itself have calls of their own, where their error
-/// counts: as an output, or as that of a layer whose result is no float32.
-struct Exposed {
-  Graph graph;
-  std::map<NodeId, Switch> switches;
-  std::set<NodeId> cuts;
-};
-
-Exposed exposeFloats(const IrModule& fused, const std::vector<Layer>& layers) {
-  std::map<NodeId, Switch> switches;
-  for (int layer = 0; layer < count(layers); ++layer) {
-    Switch& own = switches[layers[layer].call] = {layer};
-    for (const ArithmeticOption& option : layers[layer].options)
-      own.options.push_back(option.function);
-  }
-  std::map<NodeId, std::vector<NodeId>> counted = floatsBehindIntegers(fused);
-  Exposed exposed;
-  std::vector<NodeId> copies;
-  std::vector<NodeId> moreOutputs;
-  for (Node node : fused.graph.nodes()) {
-    const NodeId id = count(copies);
-    for (NodeId& input : node.inputs) input = copies[input];
-    copies.push_back(exposed.graph.add(node));
-    const bool isLayer = switches.contains(id);
-    if (isLayer) exposed.switches[copies[id]] = switches[id];
-    std::set<NodeId> floats(counted[id].begin(), counted[id].end());
-    if (isLayer && node.type.dtype != DType::Float32)
-      std::ranges::copy(lastFloatsIn(*node.function), std::inserter(floats, floats.end()));
-    for (const NodeId inner : floats) {
-      Node cut = node;
-      cut.function = cutAt(*node.function, inner);
-      cut.type = (*node.function)[inner].type;
-      const NodeId added = *exposed.cuts.insert(exposed.graph.add(std::move(cut))).first;
-      if (contains(counted[id], inner)) moreOutputs.push_back(added);
-      if (!isLayer) continue;
-      for (FunctionRef& option : (exposed.switches[added] = switches[id]).options)
-        option = cutAt(*option, inner);
-    }
-  }
-  for (Output output : fused.graph.outputs()) {
-    output.node = copies[output.node];
-    exposed.graph.addOutput(std::move(output));
-  }
-  for (const NodeId output : moreOutputs) exposed.graph.addOutput("floats", output);
-  return exposed;
-}
 
 std::vector<Task> tasksToBuild(const Graph& graph, const Instrumentation& instrumentation) {
   std::map<std::string, FunctionRef> functions;
@@ -83,7 +27,8 @@ std::vector<Task> tasksToBuild(const Graph& graph, const Instrumentation& instru
   for (const Node& node : graph.nodes()) {
     if (node.kind == Node::Kind::Call && node.type.elements() > 0) add(node.function);
   }
-  for (const auto& [call, own] : instrumentation.switches) std::ranges::for_each(own.options, add);
+  for (const auto& [call, own] : instrumentation.switches)
+    std::ranges::for_each(own.options, add, &Node::function);
   std::vector<Task> tasks;
   for (const auto& [key, function] : functions) {
     for (const FunctionRef& bucket : bucketsFor(function, instrumentation.runs))
@@ -110,33 +55,100 @@ double worstError(const std::vector<Tensor>& got, const std::vector<Tensor>& wan
 
 }  // namespace
 
+std::span<const SampleRun> probedRunsOf(const Sample& sample) {
+  return std::span(sample).first(sample[0].tokens > 1 ? 1 : sample.size());
+}
+
+std::vector<Point> runsToBuildFor(const Sample& sample) {
+  const bool hasOpening = count(sample) > 1 && sample[0].tokens < sample[1].tokens;
+  return pointsOf({{sample.begin() + (hasOpening ? 1 : 0), sample.end()}});
+}
+
 Task taskAt(const FunctionRef& function, const Point& run) {
   const FunctionRef bucket = bucketsFor(function, {run}).back();
   return {bucket, workloadOf(*bucket)};
 }
 
-Evaluator::Evaluator(const PreparedModel& fused, const std::vector<Layer>& layers,
-                     const std::vector<Sample>& samples, int typical, Database& database,
-                     WorkerOptions worker)
-    : samples_(samples), mustStop_(worker.mustStop), exactOutputs_(samples.size()) {
-  for (const Layer& layer : layers) zeros_.emplace_back(layer.options.size());
-  Exposed exposed = exposeFloats(fused.module, layers);
-  PreparedModel model = withFixedSeeds(fused);
-  model.module.graph = std::move(exposed.graph);
-  model.module.executor = model.module.runtime = std::nullopt;
-  model.variants.clear();
-  const PackageOptions options{.instrumentation = {pointsOf({samples[typical]}), exposed.switches}};
-  const Coverage coverage = applyBest(tasksToBuild(model.module.graph, options.instrumentation),
+BuiltPackage buildToMeasure(const PreparedModel& model, const Instrumentation& instrumentation,
+                            Database& database, const std::function<bool()>& mustStop) {
+  const Coverage coverage = applyBest(tasksToBuild(model.module.graph, instrumentation),
                                       model.target, model.context, {&database, 1});
-  BuiltPackage built = buildWith(coverage, model, options, [&] {
-    if (mustStop_()) throw Stopped();
+  return buildWith(coverage, model, {.instrumentation = instrumentation}, [&] {
+    if (mustStop()) throw Stopped();
   });
-  for (const ExecutableCall& call : built.calls)
-    origins_.push_back(
-        {exposed.cuts.contains(call.node) ? -2 : call.option.site - 1, call.option.number});
-  const int copies = worker.isLocal() ? static_cast<int>(usableCores() / model.target.cores) : 1;
+}
+
+double Observation::variance() const {
+  return errors.empty() ? divergence.mean() : std::pow(std::ranges::max(errors), 2);
+}
+
+BuiltPackage Evaluator::build(const ArithmeticRequest& request) {
+  const PreparedModel& fused = request.fused;
+  const std::vector<Layer>& layers = request.layers;
+  const Sample& typical = samples_[request.typical];
+  const auto reportOn = [&](const Graph& graph) {
+    return [&](NodeId node) {
+      if (mustStop_()) throw Stopped();
+      progress_.at(node, graph.size());
+    };
+  };
+  progress_.begin("Preparing every option of every layer");
+  const SwitchedModel switched(fused, layers, reportOn(fused.module.graph));
+  progress_.begin("Building them");
+  BuiltPackage built = buildToMeasure(
+      switched.model,
+      {runsToBuildFor(typical), switched.switches, reportOn(switched.model.module.graph)},
+      request.database, mustStop_);
+  for (const Layer& layer : layers) {
+    std::ranges::transform(switched.switches.at(switched.copies[layer.call]).options,
+                           std::back_inserter(functions_.emplace_back()), &Node::function);
+  }
+  const std::set<NodeId> real(switched.copies.begin(), switched.copies.end());
+  std::set<NodeId> forLastPosition;
+  if (fused.context[kLastLogits] != 0 && std::ranges::any_of(typical, &SampleRun::isStep)) {
+    for (const NodeId call : callsForLastLogits(fused.module))
+      forLastPosition.insert(switched.copies[call]);
+  }
+  constantEdges_ = {built.constantBytes};
+  for (const ExecutableCall& call : built.calls) {
+    Origin& origin = origins_.emplace_back(Origin{call.option.site - 1, call.option.number,
+                                                  real.contains(call.node),
+                                                  !forLastPosition.contains(call.node)});
+    for (const hone_operand& operand : call.operands) {
+      if (operand.space == HONE_CONSTANT)
+        origin.constants.push_back(static_cast<int64_t>(operand.at));
+    }
+    constantEdges_.insert(origin.constants.begin(), origin.constants.end());
+  }
+  return built;
+}
+
+int64_t Evaluator::bytesOf(const Picks& picks) const {
+  std::set<int64_t> offsets;
+  for (const Origin& origin : origins_) {
+    if (origin.isReal && (origin.layer < 0 || picks[origin.layer] == origin.option))
+      offsets.insert(origin.constants.begin(), origin.constants.end());
+  }
+  int64_t bytes = 0;
+  for (const int64_t offset : offsets) {
+    const auto end = constantEdges_.upper_bound(offset);
+    bytes += end == constantEdges_.end() ? 0 : *end - offset;
+  }
+  return bytes;
+}
+
+Evaluator::Evaluator(const ArithmeticRequest& request, bool measuresDivergence)
+    : samples_(request.samples),
+      measuresDivergence_(measuresDivergence),
+      mustStop_(request.worker.mustStop),
+      progress_(request.progress),
+      exactOutputs_(samples_.size()) {
+  for (const Layer& layer : request.layers) zeros_.emplace_back(layer.options.size());
+  BuiltPackage built = build(request);
+  const int copies =
+      request.worker.isLocal() ? static_cast<int>(usableCores() / request.fused.target.cores) : 1;
   while (width() < std::clamp(copies, 1, kMostCopies))
-    copies_.push_back(deploy(built.package, worker));
+    copies_.push_back(deploy(built.package, request.worker));
 }
 
 std::vector<Observation> Evaluator::observe(const std::vector<Experiment>& experiments) {
@@ -146,7 +158,10 @@ std::vector<Observation> Evaluator::observe(const std::vector<Experiment>& exper
   const auto work = [&](int copy) {
     for (int i = next++; i < count(experiments); i = next++) {
       if (tbb::is_current_task_group_canceling()) return;
-      if (std::this_thread::get_id() == caller && mustStop_()) throw Stopped();
+      if (std::this_thread::get_id() == caller) {
+        if (mustStop_()) throw Stopped();
+        progress_.at(i, count(experiments));
+      }
       observations[i] = observe(experiments[i], *copies_[copy]);
     }
   };
@@ -157,23 +172,38 @@ std::vector<Observation> Evaluator::observe(const std::vector<Experiment>& exper
 Observation Evaluator::observe(const Experiment& experiment, DeployedModel& copy) {
   std::vector<hone_site> sites;
   for (const int pick : experiment.picks) sites.push_back({.option = pick});
-  Playback playback = copy.play(samples_[experiment.sample], sites);
-  Observation seen{.seconds = zeros_, .localVariances = zeros_};
-  for (int call = 0; call < count(origins_); ++call) {
-    const auto [layer, option] = origins_[call];
-    if (layer == -1) seen.otherSeconds += playback.callSeconds[call];
-    if (layer >= 0) seen.seconds[layer][option] += playback.callSeconds[call];
+  std::span<const SampleRun> runs = samples_[experiment.sample];
+  if (experiment.isProbe) runs = probedRunsOf(samples_[experiment.sample]);
+  Playback playback = copy.play(runs, sites);
+  Observation seen{.steps = {zeros_}, .runs = {zeros_}, .localVariances = zeros_};
+  for (int run = 0; run < count(runs); ++run) {
+    CallTimes& times = runs[run].isStep() ? seen.steps : seen.runs;
+    for (int call = 0; call < count(origins_); ++call) {
+      const Origin& origin = origins_[call];
+      if (!origin.isReal || (!origin.takesPrompts && !runs[run].isStep())) continue;
+      (origin.layer < 0 ? times.others : times.options[origin.layer][origin.option]) +=
+          playback.callSeconds[run][call];
+    }
   }
   for (int layer = 0; layer < count(sites); ++layer) {
     std::vector<double>& own = seen.localVariances[layer];
     std::copy_n(playback.sites[layer].squared_errors, own.size(), own.begin());
   }
   std::vector<std::vector<Tensor>>& exact = exactOutputs_[experiment.sample];
-  for (int run = 0; run < count(exact); ++run)
-    seen.errors.push_back(worstError(playback.outputs[run], exact[run]));
+  for (std::vector<Tensor>& outputs : playback.outputs) {
+    if (measuresDivergence_) outputs.resize(1);
+  }
+  for (int run = 0; run < std::min(count(exact), count(runs)); ++run) {
+    if (measuresDivergence_) seen.divergence.add(playback.outputs[run][0], exact[run][0]);
+    if (!measuresDivergence_) seen.errors.push_back(worstError(playback.outputs[run], exact[run]));
+  }
   for (const std::vector<Tensor>& outputs : playback.outputs)
     seen.hasNumbers = seen.hasNumbers || std::ranges::any_of(outputs, hasNumbers);
-  if (exact.empty() && experiment.picks == Picks(sites.size())) exact = std::move(playback.outputs);
+  if (exact.empty() && !experiment.isProbe && experiment.picks == Picks(sites.size())) {
+    exact = std::move(playback.outputs);
+    for (Tensor& output : exact | std::views::join) output = output.pageable();
+  }
+  pageOut();
   return seen;
 }
 

@@ -124,7 +124,7 @@ std::vector<std::vector<GroupingSearch::Option*>> GroupingSearch::compatibleSets
 
 void GroupingSearch::screen(double seconds) {
   if (options_.empty()) return;
-  int most = kMostRivals;
+  int most = std::min(kMostRivals, timer_.mostBuilds - 1);
   while (most > 0 && timer_.secondsFor(most + 1, most + 1) > seconds) --most;
   if (most == 0) return;
   Rival base = build(others_);

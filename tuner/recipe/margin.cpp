@@ -41,8 +41,8 @@ std::vector<double> errorsOfPieces(const std::vector<std::vector<double>>& error
 }
 
 /// By Wallace's approximation, which errs upwards where there are few degrees of freedom.
-double studentQuantile(double freedom) {
-  return std::sqrt(freedom * std::expm1(kQuantile * kQuantile / (freedom - 0.5)));
+double studentQuantile(double normal, double freedom) {
+  return std::sqrt(freedom * std::expm1(normal * normal / (freedom - 0.5)));
 }
 
 }  // namespace
@@ -59,8 +59,32 @@ double leastBudgetFor(const std::vector<std::vector<double>>& errors) {
   for (const double one : logs) squares += (one - mean) * (one - mean);
   const double freedom = kPriorSamples + pieces - 1;
   // The upper end of a prediction interval for one further error.
-  const double reach = studentQuantile(freedom) * std::sqrt(squares / freedom * (1 + 1 / pieces));
+  const double reach =
+      studentQuantile(kQuantile, freedom) * std::sqrt(squares / freedom * (1 + 1 / pieces));
   return std::max(kScheduleMargin * worst, std::exp(mean + reach) / kUnseenAllowance);
+}
+
+double leastDivergenceFor(const std::vector<Divergence>& samples) {
+  constexpr double kQuantileOfMean = 1.96;
+  // Over their mean, the divergences of single rows spread about this far, and those of whole texts
+  // at least this far.
+  constexpr double kDeviationOfRows = 2;
+  constexpr double kDeviationOfTexts = 0.1;
+  Divergence all;
+  for (const Divergence& sample : samples) all.add(sample);
+  const double mean = all.mean();
+  if (mean == 0 || !std::isfinite(mean)) return mean;
+  const double number = count(samples);
+  const double rows = static_cast<double>(all.rows) / number;
+  double squares = kPriorSamples * mean * mean *
+                   (std::pow(kDeviationOfTexts, 2) + std::pow(kDeviationOfRows, 2) / rows);
+  for (const Divergence& sample : samples)
+    squares += std::pow((sample.sum - mean * static_cast<double>(sample.rows)) / rows, 2);
+  const double freedom = kPriorSamples + number - 1;
+  const double reach =
+      studentQuantile(kQuantileOfMean, freedom) * std::sqrt(squares / freedom / number);
+  // Most of a mean comes from a few rows, and samples that lack those understate the spread too.
+  return std::max(kScheduleMargin * mean, mean + reach + reach * reach / mean / 2);
 }
 
 }  // namespace hone

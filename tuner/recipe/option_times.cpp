@@ -13,6 +13,7 @@ OptionTable pooled(OptionTable seconds, const std::vector<Layer>& layers) {
   std::map<std::string, std::vector<double>> sums;
   for (int layer = 0; layer < count(layers); ++layer) {
     keys.push_back(workloadKeyOf(*layers[layer].options.back().function));
+    for (const ArithmeticOption& option : layers[layer].options) keys.back() += option.name;
     std::vector<double>& sum = sums.try_emplace(keys.back(), seconds[layer].size()).first->second;
     std::ranges::transform(sum, seconds[layer], sum.begin(), std::plus());
   }
@@ -26,32 +27,37 @@ OptionTable pooled(OptionTable seconds, const std::vector<Layer>& layers) {
 
 }  // namespace
 
-OptionTable timeOptions(Evaluator& evaluator, const std::vector<Layer>& layers,
+OptionTimes timeOptions(Evaluator& evaluator, const std::vector<Layer>& layers,
                         const std::vector<int>& samples, double seconds) {
   constexpr int kFewestLaps = 2;
   constexpr int kMostLaps = 9;
   const Clock::time_point start = Clock::now();
-  OptionTable least;
+  OptionTimes least;
   int turns = 0;
   for (const Layer& layer : layers) {
-    least.emplace_back(layer.options.size(), HUGE_VAL);
+    least.runs.emplace_back(layer.options.size(), HUGE_VAL);
     turns = std::max(turns, count(layer.options));
   }
+  least.steps = least.runs;
   for (int turn = 0; turn < kMostLaps * turns; ++turn) {
     if (turn >= kFewestLaps * turns && secondsSince(start) > seconds) break;
     Picks picks;
     for (const Layer& layer : layers) picks.push_back(turn % count(layer.options));
-    std::vector<double> means(layers.size());
-    for (const int sample : samples) {
-      const OptionTable seen = evaluator.observe({{sample, picks}})[0].seconds;
-      for (int layer = 0; layer < count(layers); ++layer)
-        means[layer] += seen[layer][picks[layer]] / count(samples);
-    }
+    std::vector<Observation> seen;
+    for (const int sample : samples) seen.push_back(evaluator.observe({{sample, picks}})[0]);
     // Load on the machine only ever adds time.
-    for (int layer = 0; layer < count(layers); ++layer)
-      least[layer][picks[layer]] = std::min(least[layer][picks[layer]], means[layer]);
+    const auto keepLeast = [&](OptionTable& table, CallTimes Observation::* times) {
+      for (int layer = 0; layer < count(layers); ++layer) {
+        double mean = 0;
+        for (const Observation& one : seen)
+          mean += (one.*times).options[layer][picks[layer]] / count(seen);
+        table[layer][picks[layer]] = std::min(table[layer][picks[layer]], mean);
+      }
+    };
+    keepLeast(least.steps, &Observation::steps);
+    keepLeast(least.runs, &Observation::runs);
   }
-  return pooled(std::move(least), layers);
+  return {pooled(std::move(least.steps), layers), pooled(std::move(least.runs), layers)};
 }
 
 }  // namespace hone

@@ -4,15 +4,19 @@
 #include "compiler/ops/shape_buckets.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/apply/stored_recipe.h"
+#include "tuner/job/memory_limit.h"
 #include "tuner/job/usage.h"
 #include "tuner/recipe/arithmetic_search.h"
+#include "tuner/recipe/calibration.h"
 #include "tuner/recipe/grouping_search.h"
+#include "tuner/recipe/offered_options.h"
 
 namespace hone {
 namespace {
 
 /// Of the time that is left.
 constexpr double kArithmeticShare = 0.3;
+constexpr double kArithmeticShareWithBlocks = 0.6;
 constexpr double kGroupingShare = 0.15;
 constexpr double kReviewShare = 0.1;
 
@@ -46,9 +50,9 @@ bool hasOptionsOf(const ParetoFront& stored, const ParetoFront& front) {
 }
 
 /// Whether tuning could make the option worth its error.
-bool isPromising(const OptionMeasure& option, const PlanLayer& layer, double maxError) {
+bool isPromising(const OptionMeasure& option, const PlanLayer& layer, const ErrorBudget& budget) {
   constexpr double kHopedGain = 1.4;
-  return option.variance <= maxError * maxError &&
+  return option.variance <= std::pow(budget.bound, budget.isDivergence ? 1 : 2) &&
          std::ranges::none_of(layer.options, [&](const OptionMeasure& other) {
            return other.variance <= option.variance && kHopedGain * other.seconds < option.seconds;
          });
@@ -62,7 +66,7 @@ RecipeSearch::RecipeSearch(RecipeRequest request, RunningJob& job)
   const std::vector<ParetoFront> stored = job.database().fronts(front_.keys.structure);
   const auto continues = [&](const ParetoFront& one) {
     return one.keys == front_.keys && one.samplesKey == front_.samplesKey &&
-           hasOptionsOf(one, front_);
+           one.budget.isDivergence == front_.budget.isDivergence && hasOptionsOf(one, front_);
   };
   const auto own = std::ranges::find(stored, front_.job, &ParetoFront::job);
   if (own != stored.end() && continues(*own)) {
@@ -76,7 +80,7 @@ RecipeSearch::RecipeSearch(RecipeRequest request, RunningJob& job)
   front_.layers = earlier->layers;
   front_.points = earlier->points;
   std::erase_if(front_.points,
-                [&](const ParetoPoint& point) { return point.leastBudget > front_.maxError; });
+                [&](const ParetoPoint& point) { return point.leastBudget > front_.budget.bound; });
   front_.samples = earlier->samples;
   front_.probedSamples = earlier->probedSamples;
   // A finished job may have tuned its kernels since it timed them.
@@ -89,17 +93,20 @@ RecipeSearch::RecipeSearch(RecipeRequest request, RunningJob& job)
 void RecipeSearch::startFront() {
   const Job& job = job_.state();
   const Graph& graph = request_.fused.module.graph;
-  front_ = {.keys = request_.maxError ? keysOf(graph) : ModelKeys{structureKeyOf(graph)},
+  front_ = {.keys = request_.budget ? keysOf(graph) : ModelKeys{structureKeyOf(graph)},
             .target = job.target,
             .model = job.model,
             .job = job.id,
             .host = job.host,
             .unixTime = unixTime()};
-  if (!request_.maxError) return;
-  front_.maxError = *request_.maxError;
+  if (!request_.budget) return;
+  request_.fused.context.rounder = rounderFor(front_, job_.database());
+  layers_ = layersToChoose(request_.fused, request_.samples, request_.typicalRun, *request_.budget,
+                           job_.spentSeconds() + job_.secondsLeft());
+  front_.budget = *request_.budget;
   front_.samplesKey = hashOf(request_.samples);
   front_.isCutShort = true;
-  front_.layers = unmeasuredLayers(request_.fused);
+  front_.layers = unmeasuredLayers(request_.fused, layers_);
   front_.points = {
       {.seconds = 1, .options = std::vector(front_.layers.size(), std::string(kExactArithmetic))}};
 }
@@ -112,9 +119,12 @@ void RecipeSearch::store() {
 
 void RecipeSearch::chooseArithmetic() {
   if (!front_.hasBudget()) return;
-  if (!hasArithmetic_) searchArithmetic(kArithmeticShare * job_.secondsLeft());
+  const double share = offersBlocks(layers_) ? kArithmeticShareWithBlocks : kArithmeticShare;
+  if (!hasArithmetic_) searchArithmetic(share * job_.secondsLeft());
   warnOfWeakEvidence();
-  isLong_ = !request_.isShard && job_.secondsLeft() > kSearchesInLongJob * arithmeticSeconds_ &&
+  // A review would load the options beside the untuned model.
+  isLong_ = !request_.isShard && !isLargeModel(request_.fused.module.graph) &&
+            job_.secondsLeft() > kSearchesInLongJob * arithmeticSeconds_ &&
             job_.trialsLeft() > kTrialsPerTaskInLongJob * count(tasks(true).tasks);
 }
 
@@ -129,14 +139,17 @@ void RecipeSearch::searchArithmetic(double seconds) {
   const auto typical = std::ranges::find_if(request_.samples, [&](const Sample& sample) {
     return std::ranges::count(sample, request_.typicalRun, &SampleRun::point) > 0;
   });
+  Progress progress(request_.onProgress);
   hone::searchArithmetic({.fused = request_.fused,
+                          .layers = layers_,
                           .samples = request_.samples,
                           .typical = static_cast<int>(typical - request_.samples.begin()),
                           .database = job_.database(),
                           .worker = withinBudget(request_.worker, job_),
                           .needsRecords = isLong_,
                           .seconds = seconds,
-                          .store = [&] { store(); }},
+                          .store = [&] { store(); },
+                          .progress = progress},
                          front_);
   arithmeticSeconds_ = secondsSince(start);
 }
@@ -148,13 +161,14 @@ void RecipeSearch::warnOfWeakEvidence() const {
   };
   const int64_t runs = count(pointsOf(request_.samples)) * front_.samples / count(request_.samples);
   if (front_.layers.empty())
-    return request_.onWarning(
-        "the model has no float32 product or function to make cheaper, so --max-error changes "
-        "nothing");
+    return request_.onWarning(fmt::format(
+        "the model has no float32 product or function to make cheaper, so {} changes nothing",
+        front_.budget.flag()));
   if (std::ranges::none_of(front_.layers, isOpen))
     return request_.onWarning(
-        "every layer decides a branch, an extent or an index, so --max-error changes nothing; cut "
-        "those off with --output-names");
+        fmt::format("every layer decides a branch, an extent or an index, so {} changes nothing; "
+                    "cut those off with --output-names",
+                    front_.budget.flag()));
   if (front_.samples == 0)
     return request_.onWarning(
         "the samples give nothing but zeros, infinities and NaNs, which show no error, so every "
@@ -226,7 +240,7 @@ std::optional<double> RecipeSearch::secondsUntilReview() const {
 }
 
 SiteChoices RecipeSearch::arithmetic() const {
-  return front_.hasBudget() ? recipeAt(front_, front_.pointFor(front_.maxError)).choices
+  return front_.hasBudget() ? recipeAt(front_, front_.pointFor(front_.budget.bound)).choices
                             : SiteChoices();
 }
 
@@ -249,7 +263,7 @@ std::vector<SiteChoices> RecipeSearch::rivalArithmetics() const {
   std::map<std::string, SiteChoices> byName;
   for (const PlanLayer& layer : front_.layers) {
     for (const OptionMeasure& option : layer.options) {
-      if (request_.isShard || isPromising(option, layer, front_.maxError))
+      if (request_.isShard || isPromising(option, layer, front_.budget))
         byName[option.name][layer.site] = option.name;
     }
   }

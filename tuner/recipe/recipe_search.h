@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compiler/passes/arithmetic.h"
 #include "tuner/apply/recipe.h"
 #include "tuner/device/samples.h"
 #include "tuner/job/final_check.h"
@@ -9,8 +10,8 @@
 namespace hone {
 
 struct RecipeRequest {
-  const PreparedModel& fused;
-  std::optional<double> maxError;
+  PreparedModel fused;
+  std::optional<ErrorBudget> budget;
   const std::vector<Sample>& samples;
   Point typicalRun;
   /// The workloads of the model that other jobs tune, and the grouping that all those are of.
@@ -19,6 +20,7 @@ struct RecipeRequest {
   bool isShard = false;  ///< Another job's arithmetic may be the one that is built.
   WorkerOptions worker;
   std::function<void(const std::string&)> onWarning;
+  std::function<void(const std::string&)> onProgress;
 };
 
 /// The tasks of a recipe, and with a weight of 0 those of its rivals.
@@ -50,6 +52,8 @@ class RecipeSearch {
 
   const ParetoFront& front() const { return front_; }
   Recipe recipe() const;
+  /// The model under that recipe.
+  PreparedModel model() const { return withChoices(request_.fused, recipe().choices); }
   RecipeTasks tasks() const { return tasks(isLong_); }
 
  private:
@@ -68,6 +72,7 @@ class RecipeSearch {
   RecipeRequest request_;
   RunningJob& job_;
   FinalCheck* check_ = nullptr;  ///< Null unless groupings can be timed.
+  std::vector<Layer> layers_;
   ParetoFront front_;
   bool hasArithmetic_ = false;
   bool isLong_ =

@@ -32,12 +32,11 @@ std::vector<Neighbours> probeGroups(Evaluator& evaluator, int sample, const Opti
   while (!next.empty()) {
     std::vector<Experiment> experiments;
     for (const Neighbours& group : next) {
-      Picks& picks = experiments.emplace_back(Experiment{sample, Picks(local.size())}).picks;
+      Picks& picks = experiments.emplace_back(Experiment{sample, Picks(local.size()), true}).picks;
       for (const int layer : group.layers) picks[layer] = coarsestOf(local[layer]);
     }
     const std::vector<Observation> seen = evaluator.observe(experiments);
-    for (int i = 0; i < count(next); ++i)
-      probed.push_back({next[i].layers, std::pow(std::ranges::max(seen[i].errors), 2)});
+    for (int i = 0; i < count(next); ++i) probed.push_back({next[i].layers, seen[i].variance()});
     runs -= count(std::exchange(next, {}));
     std::ranges::stable_sort(probed, {}, [](const Neighbours& group) {
       return count(group.layers) > 1 ? group.variance : 0;
@@ -53,14 +52,18 @@ std::vector<Neighbours> probeGroups(Evaluator& evaluator, int sample, const Opti
 
 }  // namespace
 
-OptionTable variancesOn(Evaluator& evaluator, int sample, int layers,
+OptionTable variancesOn(Evaluator& evaluator, int sample, const std::vector<PlanLayer>& layers,
                         const std::vector<int>& chosen, int runs) {
-  Picks picks(layers);
+  Picks picks(layers.size());
   for (const int layer : chosen) picks[layer] = HONE_EVERY_OPTION;
-  const OptionTable local = evaluator.observe({{sample, picks}})[0].localVariances;
+  const OptionTable local = evaluator.observe({{sample, picks, true}})[0].localVariances;
   std::vector<int> erring = chosen;
   std::erase_if(erring, [&](int layer) { return coarsestOf(local[layer]) == 0; });
-  OptionTable variances(layers);
+  // An error that is added to a residual looks small, so those of unlike layers do not compare.
+  std::map<std::string, int> firstOfKind;
+  for (const int layer : erring) firstOfKind.try_emplace(layers[layer].name, layer);
+  std::ranges::stable_sort(erring, {}, [&](int layer) { return firstOfKind[layers[layer].name]; });
+  OptionTable variances(layers.size());
   for (const auto& [neighbours, variance] : probeGroups(evaluator, sample, local, erring, runs)) {
     if (variance == 0) continue;
     double injected = 0;

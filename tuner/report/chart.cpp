@@ -32,17 +32,17 @@ Scale Scale::ofIntegers(double first, double last) {
 
 double Chart::x(double value) const { return kLeft + (kRight - kLeft) * across.shareOf(value); }
 
-double Chart::y(double ms) const { return kBottom - (kBottom - kTop) * milliseconds.shareOf(ms); }
+double Chart::y(double value) const { return kBottom - (kBottom - kTop) * up.shareOf(value); }
 
 std::string Chart::draw(const std::string& title, const std::string& axisName,
                         const std::function<std::string(double)>& tickText,
                         const std::string& shapes) const {
   std::string svg = fmt::format(R"(<svg viewBox="0 0 900 266" role="img" aria-label="{}">)", title);
-  for (int tick = 0; tick <= milliseconds.steps; ++tick) {
-    const double ms = milliseconds.valueAt(tick);
+  for (int tick = 0; tick <= up.steps; ++tick) {
+    const double value = up.valueAt(tick);
     svg += fmt::format(R"(<path class="grid" d="M{0} {2:.1f}H{1}"/>)"
                        R"(<text x="{3}" y="{2:.1f}" dy="4" text-anchor="end">{4:.4g}</text>)",
-                       kLeft, kRight, y(ms), kLeft - 8, ms);
+                       kLeft, kRight, y(value), kLeft - 8, value);
   }
   for (int tick = 0; tick <= across.steps; ++tick) {
     svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)",
@@ -50,8 +50,8 @@ std::string Chart::draw(const std::string& title, const std::string& axisName,
   }
   svg += fmt::format(
       R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)"
-      R"svg(<text transform="translate(12 {}) rotate(-90)" text-anchor="middle">sum of kernels, ms</text>)svg",
-      (kLeft + kRight) / 2, kBottom + 42, axisName, (kTop + kBottom) / 2);
+      R"svg(<text transform="translate(12 {}) rotate(-90)" text-anchor="middle">{}</text>)svg",
+      (kLeft + kRight) / 2, kBottom + 42, axisName, (kTop + kBottom) / 2, quantity);
   return svg + shapes + "</svg>\n";
 }
 

@@ -20,13 +20,14 @@ struct Scale {
   int steps = 1;
 };
 
-/// The frame of a plot of the sum of a model's kernels, in milliseconds.
+/// The frame of a plot.
 struct Chart {
   Scale across;
-  Scale milliseconds;
+  Scale up;
+  std::string quantity = "sum of kernels, ms";
 
   double x(double value) const;
-  double y(double ms) const;
+  double y(double value) const;
 
   /// An SVG of the axes around `shapes`.
   std::string draw(const std::string& title, const std::string& axisName,

@@ -14,4 +14,10 @@ std::string summarize(const ParetoFront& front, double speedup);
 /// Why a layer is in float32 under the front's own budget.
 std::string whyExact(const PlanLayer& layer);
 
+inline double megabytesOf(const ParetoPoint& point) {
+  return 1e-6 * static_cast<double>(point.bytes);
+}
+/// 0 for what has not been timed.
+inline double perSecond(double seconds) { return seconds > 0 ? 1 / seconds : 0; }
+
 }  // namespace hone

@@ -191,11 +191,11 @@ std::string section(Overview overview, const std::string& anchor, const std::str
 }
 
 std::string frontSection(const ParetoFront& front) {
-  const ParetoPoint& chosen = front.pointFor(front.maxError);
+  const ParetoPoint& chosen = front.pointFor(front.budget.bound);
   std::string html = fmt::format(
-      "<h2>{} on {}, within an error of {:g}</h2>\n<p>{} Of the samples, {} were held out of the "
+      "<h2>{} on {}, within {}</h2>\n<p>{} Of the samples, {} were held out of the "
       "choice. It was measured on {} at {}.</p>\n",
-      escaped(front.model), escaped(describe(front.target)), front.maxError,
+      escaped(front.model), escaped(describe(front.target)), front.budget.describe(),
       escaped(describe(recipeAt(front, chosen))), front.heldOut, escaped(front.host),
       printTime(front.unixTime));
   if (front.isCutShort) html += "<p class=\"warning\">Its job was cut short.</p>\n";
@@ -204,6 +204,7 @@ std::string frontSection(const ParetoFront& front) {
   plans.reserve(front.points.size());
   for (const ParetoPoint& point : front.points) {
     plans.push_back(numberCell("{:.2e}", point.leastBudget) + numberCell("{:.2e}", point.error) +
+                    numberCell("{:.1f}", megabytesOf(point)) +
                     numberCell("{:.4g}", 1e3 * point.seconds) +
                     numberCell("{:.2f}&times;", front.speedupOf(point)) +
                     textCell(describeArithmetic(recipeAt(front, point).choices)));
@@ -214,8 +215,10 @@ std::string frontSection(const ParetoFront& front) {
     layers.push_back(textCell(layer.site) + textCell(layer.name) + textCell(option) +
                      textCell(option == kExactArithmetic ? whyExact(layer) : ""));
   }
-  return html + "<h3>Time against error</h3>\n" + frontChart(front) +
-         table({"#From budget", "#Error", "#Kernels, ms", "#Over float32", "Plan"}, plans) +
+  return html + "<h3>What each budget gives</h3>\n" + frontChart(front) +
+         table({"#From budget", front.budget.isDivergence ? "#Divergence" : "#Error", "#MB",
+                "#Kernels, ms", "#Over float32", "Plan"},
+               plans) +
          "<h3>Arithmetic of each layer</h3>\n" +
          table({"Layer", "Task", "Arithmetic", "Why"}, layers);
 }
@@ -227,7 +230,7 @@ std::string frontSections(Database& database) {
   for (const ParetoFront& front : database.fronts()) {
     const auto isAlike = [&](const ParetoFront& other) {
       return other.keys == front.keys && other.target.isSameAs(front.target) &&
-             other.maxError == front.maxError;
+             other.budget == front.budget;
     };
     if (front.hasBudget() && std::ranges::none_of(shown, isAlike))
       html += frontSection(shown.emplace_back(front));

@@ -35,6 +35,7 @@ class RecordChecker {
   }
 
   void operator()(const Seed&) {}
+  void operator()(const RoundingPart& /*part*/) const {}
   void operator()(const Job&) {}
   void operator()(const ParetoFront& /*front*/) {}
 

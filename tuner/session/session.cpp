@@ -34,7 +34,7 @@ Session::Session(SourceModel source, const SessionOptions& options)
   fused_ =
       withContext(path_, [&] { return prepareModel(std::move(source.module), std::move(config)); });
   recipe_.choices = defaultGrouping(fused_);
-  model_ = withChoices(fused_, recipe_.choices, options.onPass);
+  model_ = withContext(path_, [&] { return withRecipe(fused_, recipe_, options.onPass); });
   for (const Setting& codegen : model_.context.codegens) {
     const std::string name(codegen.kind().name);
     if (std::ranges::count(model_.module.modules, name, &RuntimeModule::name) > 0) continue;
@@ -49,8 +49,8 @@ Session Session::following(Recipe recipe, decltype(PassContext::observer) onPass
   Session other = *this;
   other.recipe_ = std::move(recipe);
   if (other.recipe_.choices == recipe_.choices) return other;
-  other.model_ = withContext(
-      path_, [&] { return withChoices(fused_, other.recipe_.choices, std::move(onPass)); });
+  other.model_ =
+      withContext(path_, [&] { return withRecipe(fused_, other.recipe_, std::move(onPass)); });
   other.tasks_ = tasksOf(other.model_.module.graph);
   return other;
 }
@@ -61,14 +61,15 @@ Session Session::aimedAt(const Target& variant) const {
   return other;
 }
 
-Session Session::withRecipeFrom(std::span<Database> databases, std::optional<double> maxError,
-                                const std::string& remedy, const Listener& listener,
+Session Session::withRecipeFrom(std::span<Database> databases,
+                                const std::optional<ErrorBudget>& budget, const std::string& remedy,
+                                const Listener& listener,
                                 decltype(PassContext::observer) onPass) const {
-  if (maxError) checkErrorBudget(*maxError, model_.context);
+  if (budget) checkErrorBudget(*budget, fused_);
   Result<Recipe> recipe =
-      attempt([&] { return findRecipe(fused_, maxError, databases, listener.onNote); });
-  require(recipe || !maxError, ErrorKind::NotTuned,
-          "{}: --max-error needs a measured plan, but {}. {}", path_, recipe.reason(), remedy);
+      attempt([&] { return findRecipe(fused_, budget, databases, listener.onNote); });
+  require(recipe || !budget, ErrorKind::NotTuned, "{}: {} needs a measured plan, but {}. {}", path_,
+          budget.value_or(ErrorBudget()).flag(), recipe.reason(), remedy);
   return following(*recipe, std::move(onPass));
 }
 

@@ -56,9 +56,10 @@ class Session {
   /// The same model, to be tuned for another of its variants.
   Session aimedAt(const Target& variant) const;
 
-  /// Under the recipe that the databases have for it. If they have none for `maxError`, it fails
+  /// Under the recipe that the databases have for it. If they have none for `budget`, it fails
   /// with the cause, and then `remedy`.
-  Session withRecipeFrom(std::span<Database> databases, std::optional<double> maxError = {},
+  Session withRecipeFrom(std::span<Database> databases,
+                         const std::optional<ErrorBudget>& budget = {},
                          const std::string& remedy = "", const Listener& listener = {},
                          decltype(PassContext::observer) onPass = {}) const;
 

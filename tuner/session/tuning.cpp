@@ -8,6 +8,7 @@
 #include "tuner/fleet/roster.h"
 #include "tuner/job/final_check.h"
 #include "tuner/job/local_crew.h"
+#include "tuner/job/memory_limit.h"
 #include "tuner/job/rounds.h"
 #include "tuner/job/usage.h"
 #include "tuner/measure/noise.h"
@@ -46,7 +47,7 @@ void limitReferences(JobSpec& spec) {
   if (budget.seconds == 0 && budget.deadline == 0) return;
   const double seconds = std::min(budget.seconds > 0 ? budget.seconds : HUGE_VAL,
                                   budget.deadline > 0 ? budget.deadline - unixTime() : HUGE_VAL);
-  const int tasks = count(spec.tasks) * (spec.maxError ? kOptionsPerTask : 1);
+  const int tasks = count(spec.tasks) * (spec.errorBudget ? kOptionsPerTask : 1);
   spec.options.sampling.referenceWork =
       kShareOfBudget * std::max(seconds, 0.0) * kStepsPerSecond / std::max(tasks, 1);
 }
@@ -56,7 +57,7 @@ void readSampleInputs(JobSpec& spec) {
   require(spec.session != nullptr,
           "sample inputs are for one model; tune the tasks of each in a call of its own");
   const IrModule& module = spec.session->fused().module;
-  require(spec.maxError || !module.ranges.dimensions.empty() || isDataDependent(module.graph),
+  require(spec.errorBudget || !module.ranges.dimensions.empty() || isDataDependent(module.graph),
           "--sample-inputs serve to measure an error, or to show common shapes; add --max-error, "
           "such as 3e-3, or give a range with --dim");
   spec.samples = readSamples(spec.sampleInputs, module);
@@ -64,18 +65,18 @@ void readSampleInputs(JobSpec& spec) {
 }
 
 void takeErrorBudget(JobSpec& spec) {
-  if (!spec.maxError) return;
+  if (!spec.errorBudget) return;
   require(spec.session != nullptr,
           "an error budget is for one model; tune the tasks of each in a call of its own");
   const PreparedModel& fused = spec.session->fused();
-  checkErrorBudget(*spec.maxError, fused.context);
-  require(
-      fused.module.modules.empty(),
-      "{}: its error cannot be measured, since it calls an external library; leave out --max-error",
-      spec.session->path());
+  checkErrorBudget(*spec.errorBudget, fused);
+  require(fused.module.modules.empty(),
+          "{}: its error cannot be measured, since it calls an external library; leave out {}",
+          spec.session->path(), spec.errorBudget->flag());
   require(!spec.samples.empty(), "an error is measured on real inputs; give sample inputs");
-  spec.request.settings +=
-      fmt::format(" {} {}", *spec.maxError, keysOf(fused.module.graph).weights);
+  spec.request.settings += fmt::format(" {}{} {}", spec.errorBudget->bound,
+                                       spec.errorBudget->isDivergence ? " nats" : "",
+                                       keysOf(fused.module.graph).weights);
 }
 
 /// The run at which the whole model is timed. It has real inputs where random ones might take other
@@ -232,27 +233,35 @@ class JobRun {
     std::set<std::string> foreign = workloadsOf(session.tasks());
     for (const Task& task : spec_.tasks) foreign.erase(task.workload.key);
     return {.fused = session.fused(),
-            .maxError = spec_.maxError,
+            .budget = spec_.errorBudget,
             .samples = spec_.samples,
             .typicalRun = spec_.typicalRun,
             .foreignTasks = std::move(foreign),
             .sharedGrouping = session.recipe().grouping(),
             .isShard = spec_.isShard,
             .worker = spec_.worker,
-            .onWarning = spec_.options.onWarning};
+            .onWarning = spec_.options.onWarning,
+            .onProgress = spec_.onProgress};
+  }
+
+  void chooseGrouping(RecipeSearch& search, RunningJob& job) {
+    const PreparedModel& fused = spec_.session->fused();
+    const int mostBuilds = buildsBeside(fused.module.graph, search.model().module.graph);
+    if (mostBuilds == 0)
+      return spec_.onRemark("The whole model is not timed, since that would load it twice.");
+    const SampleRun run = runToTime(spec_);
+    FinalCheck& check =
+        check_.emplace(withChoices(fused, defaultGrouping(fused)), job, device_, spec_.worker,
+                       spec_.session->prepareSeconds(), run.point, run.inputs);
+    if (check.timer() != nullptr) check.timer()->mostBuilds = mostBuilds;
+    search.chooseGrouping(check);
   }
 
   /// Returns whether it was done without an interrupt.
   bool chooseRecipe(RunningJob& job) try {
     RecipeSearch& search = search_.emplace(recipeRequest(), job);
     search.chooseArithmetic();
-    attemptCheck(spec_, [&] {
-      const PreparedModel& fused = spec_.session->fused();
-      const SampleRun run = runToTime(spec_);
-      search.chooseGrouping(check_.emplace(withChoices(fused, defaultGrouping(fused)), job, device_,
-                                           spec_.worker, spec_.session->prepareSeconds(), run.point,
-                                           run.inputs));
-    });
+    attemptCheck(spec_, [&] { chooseGrouping(search, job); });
     return true;
   } catch (const Stopped&) {
     if (spec_.options.isInterrupted()) return false;
@@ -268,7 +277,7 @@ class JobRun {
   void takeTasksOfRecipe(RunningJob& job) {
     auto [tasks, spareWeights] = search_.value().tasks();
     const bool areOthers = workloadsOf(tasks) != workloadsOf(spec_.tasks);
-    if (!areOthers && !spec_.maxError) return;
+    if (!areOthers && !spec_.errorBudget) return;
     spec_.tasks = std::move(tasks);
     spec_.options.spareWeights = std::move(spareWeights);
     job.setTasks(spec_.tasks);
@@ -276,7 +285,7 @@ class JobRun {
   }
 
   bool canBeCheaper() const {
-    if (spec_.session == nullptr || spec_.maxError) return false;
+    if (spec_.session == nullptr || spec_.errorBudget) return false;
     const PreparedModel& fused = spec_.session->fused();
     return fused.context[kPrecision] == 0 && fused.module.modules.empty() &&
            !layersOf(fused.module.graph).empty();
@@ -322,9 +331,9 @@ class JobRun {
     const std::optional<PairedTimes> times = search_ ? settleRecipe() : std::nullopt;
     if (spec_.options.isInterrupted() || status.modelSeconds() == 0) return;
     double speedup = status.untunedModelSeconds() / status.modelSeconds();
-    if (spec_.maxError && search_) {
+    if (spec_.errorBudget && search_) {
       const ParetoFront& front = search_->front();
-      speedup *= front.speedupOf(front.pointFor(front.maxError));
+      speedup *= front.speedupOf(front.pointFor(front.budget.bound));
       spec_.onRemark(summarize(front, times ? times->speedup() : speedup));
     }
     if (times) spec_.onModelTimes(*times);
@@ -341,7 +350,7 @@ class JobRun {
     std::optional<PairedTimes> times;
     attemptCheck(spec_, [&] {
       if (check_ && !spec_.options.isInterrupted())
-        times = check_->run(withChoices(spec_.session->fused(), recipe.choices), spec_.onRemark);
+        times = check_->run(search_->model(), spec_.onRemark);
     });
     return times;
   }

@@ -17,7 +17,7 @@ struct JobSpec {
   const Session* session = nullptr;
 
   /// With one, a job also chooses the arithmetic of each layer. It needs `session`, and samples.
-  std::optional<double> maxError;
+  std::optional<ErrorBudget> errorBudget;
   std::string sampleInputs;     ///< A folder with one .npz file for each run.
   std::vector<Sample> samples;  ///< The job fills in these two.
   Point typicalRun;
@@ -33,6 +33,8 @@ struct JobSpec {
   /// has added anything that a finished job should go on from.
   std::function<bool()> prepareDatabase = [] { return false; };
   std::function<void(RunningJob&)> onStart = [](RunningJob&) {};
+  /// With what the search for a recipe is at.
+  std::function<void(const std::string&)> onProgress = [](const std::string&) {};
   /// With the tasks that a recipe puts in the place of `tasks`.
   std::function<void(const std::vector<Task>&)> onTasks = [](const std::vector<Task>&) {};
   std::function<void(const TuneStatus&)> onTuned = [](const TuneStatus&) {};

@@ -1,7 +1,11 @@
 #include "compiler/codegen/llvm/dot_product.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/KnownBits.h>
+
+#include <span>
 
 namespace hone {
 namespace {
@@ -25,9 +29,6 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotQuads, DType::UInt32, 8},
     {"x86.avx512bf16.dpbf16ps.512", kBfloatFeature, ScalarOp::DotBfloats, DType::Int32, 16},
     {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotQuads, DType::Int32, 4},
-    {"x86.avx512.vpdpbusd.512", "avx512vnni", ScalarOp::DotNibbles, DType::UInt32, 16},
-    {"x86.avx512.vpdpbusd.256", "avxvnni", ScalarOp::DotNibbles, DType::UInt32, 8},
-    {"aarch64.neon.sdot.v4i32.v16i8", "dotprod", ScalarOp::DotNibbles, DType::UInt32, 4},
 });
 
 /// Where there is no instruction for quads: one that gives the int16 sums of pairs of bytes, and
@@ -54,8 +55,9 @@ Value* callIntrinsic(IrBuilder& builder, const char* name, llvm::Type* result,
   return builder.CreateCall(callee, operands);
 }
 
-/// Eight such sums of pairs cannot overflow an int16, so they are widened only once.
-Value* sumInShorts(IrBuilder& builder, const PairInstructions& pairs, const DotOperands& operands) {
+/// For sums of pairs that together fit an int16, so that they are widened only once.
+Value* sumInShorts(IrBuilder& builder, const PairInstructions& pairs,
+                   std::span<const DotOperands::value_type> operands) {
   auto* bytes = llvm::FixedVectorType::get(builder.getInt8Ty(), 4 * pairs.lanes);
   auto* shorts = llvm::FixedVectorType::get(builder.getInt16Ty(), 2 * pairs.lanes);
   Value* sum = llvm::Constant::getNullValue(shorts);
@@ -69,22 +71,28 @@ Value* sumInShorts(IrBuilder& builder, const PairInstructions& pairs, const DotO
 }
 
 /// The narrowest one that covers `lanes`, or else the widest.
-const Instruction* findInstruction(const Target& target, const ExprNode& node, int lanes) {
+const Instruction* findInstruction(const Target& target, ScalarOp op, DType first, int lanes) {
   const Instruction* found = nullptr;
   for (const Instruction& one : kInstructions) {
-    const bool suits =
-        one.op == node.op && one.first == node.args[0]->type && target.has(one.feature);
+    const bool suits = one.op == op && one.first == first && target.has(one.feature);
     if (suits && (found == nullptr || one.lanes >= lanes)) found = &one;
   }
   return found;
 }
 
+/// A bound of the unsigned bytes of the first operands, from the masks that they have passed.
+int64_t largestByteOf(const IrBuilder& builder, const DotOperands& operands) {
+  const llvm::DataLayout& layout = builder.GetInsertBlock()->getModule()->getDataLayout();
+  uint64_t bits = 0;
+  for (const auto& [bytes, other] : operands)
+    bits |= llvm::computeKnownBits(bytes, layout).getMaxValue().getZExtValue();
+  return static_cast<uint8_t>(bits | bits >> 8 | bits >> 16 | bits >> 24);
+}
+
 class DotEmitter {
  public:
   DotEmitter(IrBuilder& builder, const ExprNode& node)
-      : ir_(builder),
-        node_(node),
-        parts_(node.op == ScalarOp::DotQuads || node.op == ScalarOp::DotNibbles ? 4 : 2) {}
+      : ir_(builder), node_(node), parts_(node.op == ScalarOp::DotQuads ? 4 : 2) {}
 
   Value* plainly(Value* sum, Value* a, Value* b) {
     if (node_.op == ScalarOp::DotBfloats) return plainlyOnBfloats(sum, a, b);
@@ -171,26 +179,46 @@ Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node, V
     return builder.CreateExtractElement(emitter.plainly(single(sum), single(a), single(b)),
                                         uint64_t{0});
   }
-  const Instruction* instruction =
-      findInstruction(target, node, static_cast<int>(vector->getNumElements()));
+  const Instruction* instruction = findInstruction(target, node.op, node.args[0]->type,
+                                                   static_cast<int>(vector->getNumElements()));
   return instruction != nullptr ? emitter.with(*instruction, sum, a, b)
                                 : emitter.plainly(sum, a, b);
 }
 
-Value* emitNibbleDots(IrBuilder& builder, const Target& target, const ExprNode& node,
-                      const DotOperands& operands) {
-  constexpr size_t kMostInShorts = 8;
-  llvm::Type* type = operands[0].first->getType();
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+Value* emitUnsignedDots(IrBuilder& builder, const Target& target, const ExprNode& node, Value* sum,
+                        const DotOperands& operands) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(sum->getType());
   const int lanes = vector != nullptr ? static_cast<int>(vector->getNumElements()) : 1;
-  if (findInstruction(target, node, lanes) == nullptr && operands.size() <= kMostInShorts) {
-    for (const PairInstructions& pairs : kPairInstructions) {
-      if (pairs.lanes == lanes && target.has(pairs.feature))
-        return sumInShorts(builder, pairs, operands);
-    }
+  const Instruction* onSigned = findInstruction(target, node.op, DType::Int32, lanes);
+  const auto* pairs = std::ranges::find_if(kPairInstructions, [&](const PairInstructions& one) {
+    return one.lanes == lanes && target.has(one.feature);
+  });
+  if (lanes == 1 || findInstruction(target, node.op, DType::UInt32, lanes) != nullptr ||
+      (onSigned == nullptr && pairs == kPairInstructions.end())) {
+    for (const auto& [a, b] : operands) sum = emitDot(builder, target, node, sum, a, b);
+    return sum;
   }
-  Value* sum = llvm::Constant::getNullValue(type);
-  for (const auto& [a, b] : operands) sum = emitDot(builder, target, node, sum, a, b);
+  // The other instructions take bytes below 128 alone. Larger ones go in halves.
+  const int64_t largest = largestByteOf(builder, operands);
+  if (largest > INT8_MAX) {
+    const auto ofNibbles = [&](int shift, Value* start) {
+      DotOperands halves = operands;
+      for (auto& [a, b] : halves) a = builder.CreateAnd(builder.CreateLShr(a, shift), 0x0f0f0f0f);
+      return emitUnsignedDots(builder, target, node, start, halves);
+    };
+    Value* high = builder.CreateShl(ofNibbles(4, llvm::Constant::getNullValue(sum->getType())), 4);
+    return builder.CreateAdd(ofNibbles(0, sum), high);
+  }
+  if (onSigned != nullptr) {
+    for (const auto& [a, b] : operands) sum = DotEmitter(builder, node).with(*onSigned, sum, a, b);
+    return sum;
+  }
+  const size_t together = INT16_MAX / (2 * -INT8_MIN * std::max<int64_t>(largest, 1));
+  for (std::span rest = operands; !rest.empty();) {
+    const std::span some = rest.first(std::min(together, rest.size()));
+    sum = builder.CreateAdd(sum, sumInShorts(builder, *pairs, some));
+    rest = rest.subspan(some.size());
+  }
   return sum;
 }
 

@@ -12,8 +12,8 @@ llvm::Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& n
 
 using DotOperands = std::vector<std::pair<llvm::Value*, llvm::Value*>>;
 
-/// The sum of several DotNibbles, of which `node` is one.
-llvm::Value* emitNibbleDots(IrBuilder& builder, const Target& target, const ExprNode& node,
-                            const DotOperands& operands);
+/// `sum` plus several DotQuads whose first words are unsigned, and of which `node` is one.
+llvm::Value* emitUnsignedDots(IrBuilder& builder, const Target& target, const ExprNode& node,
+                              llvm::Value* sum, const DotOperands& operands);
 
 }  // namespace hone

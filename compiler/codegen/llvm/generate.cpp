@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 
+#include "compiler/codegen/llvm/base_pointers.h"
 #include "compiler/codegen/llvm/phase_emitter.h"
 #include "compiler/codegen/llvm/shuffles.h"
 #include "compiler/support/error.h"
@@ -71,7 +72,11 @@ std::string generateWithLlvm(const Kernel& kernel, const Target& target,
                                                  LLVMDisposePassBuilderOptions);
   invariant(LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get()) == nullptr,
             "LLVM rejects the pass list");
-  for (llvm::Function& function : module) widenAcrossBlocks(function);
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    widenAcrossBlocks(function);
+    shareBasePointers(function);
+  }
   if (form == LlvmOutput::Text)
     return Owned<char*>(LLVMPrintModuleToString(llvm::wrap(&module)), LLVMDisposeMessage).get();
 

@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <set>
+
 #include "compiler/codegen/llvm/interleave.h"
 #include "compiler/codegen/llvm/value_emitter.h"
 
@@ -23,6 +25,20 @@ bool isLongChain(const Stmt& stmt, int buffer) {
     independent = independent && node.kind != ExprKind::Guard && node.tensor != buffer;
   });
   return costly && independent;
+}
+
+/// How many of the first vector loops of `block` each add a chain of dot products to another total.
+int chainsOfDots(std::span<const Stmt> block) {
+  std::set<Index> totals;
+  for (const Stmt& loop : block) {
+    if (loop.kind != Stmt::Kind::For || loop.loop != LoopKind::Vector) break;
+    const Stmt& store = loop.body.at(0);
+    if (uses(store.value, ExprKind::Guard) || !store.combine || !isFloat(store.value->type) ||
+        store.buffer != block[0].body[0].buffer || !uses(store.value, ScalarOp::DotQuads) ||
+        !totals.insert(store.offset.substitute({{loop.var.id, 0}})).second)
+      break;
+  }
+  return count(totals);
 }
 
 /// How many of the first vector loops of `block` store a tile by its columns: each scatters its
@@ -157,7 +173,7 @@ class PhaseEmitter {
       return columns;
     }
     const int buffer = block[first].body.at(0).buffer;
-    int chains = 0;
+    int chains = chainsOfDots(rest);
     while (first + chains < count(block) && isLongChain(block[first + chains], buffer)) ++chains;
     const int taken =
         chains == 0 ? 1 : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));

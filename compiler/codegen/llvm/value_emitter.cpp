@@ -333,28 +333,30 @@ Value* ValueEmitter::position(const Index& at) {
   return positions;
 }
 
-/// Null unless `node` only adds up dot products of nibbles.
-Value* ValueEmitter::nibbleDots(const ExprNode& node) {
+/// Null unless `node` adds dot products of unsigned bytes to a sum, one after the other.
+Value* ValueEmitter::unsignedDots(const ExprNode& node) {
   const auto is = [](const ExprNode& one, ScalarOp op) {
     return one.kind == ExprKind::Apply && one.op == op;
   };
-  std::vector<const ExprNode*> dots;
-  const ExprNode* rest = &node;
-  for (; is(*rest, ScalarOp::Add) && is(*rest->args[1], ScalarOp::DotNibbles);
-       rest = rest->args[0].get())
-    dots.insert(dots.begin(), rest->args[1].get());
-  if (!is(*rest, ScalarOp::DotNibbles)) return nullptr;
-  dots.insert(dots.begin(), rest);
+  const auto addsDot = [&](const ExprNode& one) {
+    return is(one, ScalarOp::Add) && is(*one.args[1], ScalarOp::DotQuads) &&
+           one.args[1]->args[0]->type == DType::UInt32;
+  };
+  std::vector<const ExprNode*> sums;
+  for (const ExprNode* rest = &node; addsDot(*rest); rest = rest->args[0].get())
+    sums.insert(sums.begin(), rest);
+  if (sums.empty()) return nullptr;
+  Value* start = widen(value(sums[0]->args[0]));
   DotOperands operands;
-  for (const ExprNode* one : dots) {
-    Value* nibbles = widen(value(one->args[0]));
-    operands.emplace_back(nibbles, widen(value(one->args[1])));
+  for (const ExprNode* sum : sums) {
+    Value* bytes = widen(value(sum->args[1]->args[0]));
+    operands.emplace_back(bytes, widen(value(sum->args[1]->args[1])));
   }
-  return emitNibbleDots(ir_, target_, *rest, operands);
+  return emitUnsignedDots(ir_, target_, *node.args[1], start, operands);
 }
 
 Value* ValueEmitter::apply(const ExprNode& node) {
-  if (Value* sum = nibbleDots(node)) return sum;
+  if (Value* sum = unsignedDots(node)) return sum;
   if (isDot(node.op)) return dot(node, literal(*zeroOf(node.type)));
   llvm::SmallVector<Value*, 3> args;
   for (const Expr& arg : node.args) args.push_back(value(arg));

@@ -66,7 +66,7 @@ class ValueEmitter {
   llvm::Value* lookedUp(const Expr& expr);
   llvm::Value* valueAt(const Expr& lookup, llvm::Value* position, const Expr& body);
   llvm::Value* packed(const ExprNode& node);
-  llvm::Value* nibbleDots(const ExprNode& node);
+  llvm::Value* unsignedDots(const ExprNode& node);
   llvm::Value* dot(const ExprNode& node, llvm::Value* sum);
   llvm::Value* valueOver(Var lane, const Expr& expr);
   llvm::Value* inPieces(const Expr& expr, const std::function<bool(int64_t)>& startsPiece);

@@ -1,29 +1,12 @@
 // ONNX Runtime's weights of a few bits, with a scale for each block of them.
 
+#include "compiler/frontend/onnx/block_quantized.h"
+
 #include "compiler/frontend/onnx/node.h"
 #include "compiler/ops/block_weights.h"
 
 namespace hone {
 namespace {
-
-/// The numbers that the bytes along the last axis hold, the lowest bits first.
-Value unpackedBits(const Value& bytes, int64_t bits) {
-  require(bits == 2 || bits == 4 || bits == 8, "bits is {}, but must be 2, 4 or 8", bits);
-  require(bytes.dtype() == DType::UInt8 && bytes.rank() > 0,
-          "packed numbers must be a list of uint8, not {}", print(bytes.node().type));
-  if (bits == 8) return bytes;
-  Dims shape = bytes.dims();
-  shape.back() = shape.back() * (8 / bits);
-  if (bits == 4 && bytes.isKnown()) {
-    checkShape(shape.capacities());
-    return bytes.builder().constant(
-        Tensor::ofNibbles({DType::UInt8, shape.capacities()}, bytes.tensor().bytes()));
-  }
-  const Value shifts = bytes.builder().iota(8 / bits, DType::UInt8) * static_cast<double>(bits);
-  const Value numbers =
-      binary("and", binary("shift_right", bytes.unsqueeze(-1), shifts), (1 << bits) - 1);
-  return numbers.reshape(shape);
-}
 
 int64_t blockSizeOf(OnnxNode& node, int64_t fallback) {
   const int64_t block = node.integer("block_size", fallback);
@@ -77,6 +60,41 @@ Value convertMatMulNBits(OnnxNode& node) {
   return node.has(kBias) ? product + node[kBias] : product;
 }
 
+/// What the 16 codes of bitsandbytes stand for: its FP4, or the quantiles of a normal distribution
+/// that QLoRA calls NF4.
+std::vector<float> codebookOf(bool isNormal) {
+  if (isNormal) {
+    return {-1.0F,        -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F,
+            -0.09105004F, 0.0F,         0.07958030F,  0.16093020F,  0.24611230F,  0.33791524F,
+            0.44070983F,  0.56261700F,  0.72295684F,  1.0F};
+  }
+  std::vector<float> values;
+  for (const float sign : {1.0F, -1.0F}) {
+    for (const float twelfths : {0.0F, 0.0625F, 8.0F, 12.0F, 4.0F, 6.0F, 2.0F, 3.0F})
+      values.push_back(sign * twelfths / 12);
+  }
+  return values;
+}
+
+/// Its steps are uneven, so no product of integers serves it, and the weights become floats.
+Value convertMatMulBnb4(OnnxNode& node) {
+  const auto depth = node.required<int64_t>("K");
+  const auto columns = node.required<int64_t>("N");
+  checkShape({depth, columns});
+  const int64_t block = blockSizeOf(node, 0);
+  const Value codebook =
+      node.builder.constant(Tensor::ofFloats({16}, codebookOf(node.flag("quant_type"))));
+  node.ignore("training_mode");
+  // The high half of a byte comes first.
+  const Value codes = unpackedBits(node[1].reshape({-1, 1}), 4).reversed(1).reshape({-1});
+  const Value values = codebook.gather(0, codes.slice(0, 0, depth * columns).cast(DType::Int32));
+  const Value scales = node[2].reshape({-1}).stretch(0, block).slice(0, 0, depth * columns);
+  const Value lines = (values * scales).reshape({columns, depth});
+  const Value y = node[0].withRank(2).op(
+      "matmul", {node.flag("transB", true) ? lines.transpose({1, 0}) : lines});
+  return node[0].rank() == 1 ? y.squeeze(0) : y;
+}
+
 Value convertGatherBlockQuantized(OnnxNode& node) {
   const int64_t bits = node.integer("bits", 4);
   const int64_t block = blockSizeOf(node, 128);
@@ -102,9 +120,28 @@ Value convertGatherBlockQuantized(OnnxNode& node) {
 
 }  // namespace
 
+Value unpackedBits(const Value& bytes, int64_t bits) {
+  require(bits == 2 || bits == 4 || bits == 8, "bits is {}, but must be 2, 4 or 8", bits);
+  require(bytes.dtype() == DType::UInt8 && bytes.rank() > 0,
+          "packed numbers must be a list of uint8, not {}", print(bytes.node().type));
+  if (bits == 8) return bytes;
+  Dims shape = bytes.dims();
+  shape.back() = shape.back() * (8 / bits);
+  if (bits == 4 && bytes.isKnown()) {
+    checkShape(shape.capacities());
+    return bytes.builder().constant(
+        Tensor::ofNibbles({DType::UInt8, shape.capacities()}, bytes.tensor().bytes()));
+  }
+  const Value shifts = bytes.builder().iota(8 / bits, DType::UInt8) * static_cast<double>(bits);
+  const Value numbers =
+      binary("and", binary("shift_right", bytes.unsqueeze(-1), shifts), (1 << bits) - 1);
+  return numbers.reshape(shape);
+}
+
 OnnxConverters onnxBlockQuantizedConverters() {
   return {
       {"com.microsoft.GatherBlockQuantized", convertGatherBlockQuantized},
+      {"com.microsoft.MatMulBnb4", convertMatMulBnb4},
       {"com.microsoft.MatMulNBits", convertMatMulNBits},
   };
 }

@@ -27,6 +27,7 @@ const ConverterRegistry<OnnxConverters>& registry() {
       {"Detection", onnxDetectionConverters()},
       {"Quantized", onnxQuantizedConverters()},
       {"Quantized in blocks", onnxBlockQuantizedConverters()},
+      {"Mixtures of experts", onnxExpertConverters()},
       {"Fused by ONNX Runtime", onnxFusedConverters()},
       {"Attention of ONNX Runtime", onnxFusedAttentionConverters()},
   }};

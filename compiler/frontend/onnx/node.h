@@ -144,6 +144,7 @@ OnnxConverters onnxQuantizedConverters();
 OnnxConverters onnxFusedConverters();
 OnnxConverters onnxFusedAttentionConverters();
 OnnxConverters onnxBlockQuantizedConverters();
+OnnxConverters onnxExpertConverters();
 
 /// Null if the operator is not supported.
 const OnnxConverter* findOnnxConverter(std::string_view type);

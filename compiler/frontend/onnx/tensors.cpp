@@ -124,16 +124,17 @@ Tensor OnnxTensorReader::read(const onnx::TensorProto& proto) {
     checkShape(shape);
     const Tensor pairs = readStored(proto, {DType::UInt8, {ceilDiv(elementCount(shape), 2)}});
     return Tensor::ofNibbles({proto.data_type() == kInt4 ? DType::Int8 : DType::UInt8, shape},
-                             pairs.bytes());
+                             pairs.bytes())
+        .pageable();
   }
   const std::optional<DType> bits = bitsOfNarrowFloat(proto.data_type());
   const TensorType type{bits ? *bits : onnxDType(proto.data_type()), shape};
   checkShape(type.shape);
   Tensor tensor = readStored(proto, type);
-  if (bits) return widenNarrowFloats(tensor, proto.data_type());
+  if (bits) return widenNarrowFloats(tensor, proto.data_type()).pageable();
   for (int64_t i = 0; type.dtype == DType::Bool && i < type.elements(); ++i)
     tensor.data<uint8_t>()[i] = tensor.integer(i) != 0 ? 1 : 0;
-  return tensor;
+  return tensor.pageable();
 }
 
 }  // namespace hone

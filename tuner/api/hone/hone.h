@@ -65,6 +65,7 @@ struct BuildOptions {
   std::map<std::string, std::string> passConfig = {};
   std::vector<std::string> disabledPasses = {};
   std::string crossCompiler = {};
+  bool lastLogits = false;
 };
 
 /// One distinct fused function of a model, for one target.
@@ -123,6 +124,9 @@ struct TuneOptions {
   /// which shapes are common. With state, a folder is one stream, and so is each subfolder. With
   /// them, the tasks must be of one model.
   std::string sampleInputs = {};
+  /// A budget in place of `maxError`: the mean Kullback-Leibler divergence from float32, in nats,
+  /// of the softmax over the first output's last axis.
+  std::optional<double> maxDivergence = {};
 };
 
 /// The tasks may be of several models, but must have one target. An equal call resumes the job.
@@ -136,6 +140,27 @@ struct TensorInfo {
 };
 
 using Shapes = std::vector<std::vector<std::int64_t>>;
+
+struct GenerateOptions {
+  std::optional<std::int64_t> maxTokens = {};  ///< Without it, a text ends where the cache is full.
+  /// 0 takes the likeliest token. So does leaving it out, unless one of the next two is set.
+  std::optional<double> temperature = {};
+  std::int64_t topK = 0;  ///< Draws among this many of the likeliest tokens; 0 for all.
+  double topP = 1;        ///< Of those, among the fewest that have this share of the probability.
+  std::optional<std::uint64_t> seed = {};
+  std::vector<std::int64_t> stopTokens = {};  ///< Each ends the text, and is left out of it.
+};
+
+/// The tokens that follow a prompt, each computed when it is asked for.
+class Generation {
+ public:
+  /// Nothing at the end.
+  std::optional<std::int64_t> next() const;
+
+  struct State;
+  explicit Generation(std::shared_ptr<State> state) : state(std::move(state)) {}
+  std::shared_ptr<State> state;
+};
 
 /// A compiled model.
 class Module {
@@ -158,6 +183,11 @@ class Module {
   void reset() const;
   void truncate(std::int64_t length) const;
 
+  /// For a language model. `tokens` are the whole text so far, and replace what the state held.
+  /// Their start is not computed again if an earlier Generation has left it in the cache.
+  Generation generate(std::span<const std::int64_t> tokens,
+                      const GenerateOptions& options = {}) const;
+
   /// The CPU whose code runs here. Empty if the target had no variants.
   std::string variant() const;
 
@@ -173,7 +203,8 @@ struct CompileOptions {
   std::vector<Database> databases = {};  ///< For each task, the first with a record wins.
   bool requireTuned = false;
   std::string moduleName = "default";
-  std::optional<double> maxError = {};  ///< Takes the fastest measured plan that keeps to it.
+  std::optional<double> maxError = {};       ///< Takes the fastest measured plan that keeps to it.
+  std::optional<double> maxDivergence = {};  ///< The same for the other kind of budget.
 };
 
 Module compile(const Model& model, const BuildOptions& build = {},

@@ -144,6 +144,7 @@ def build_options(
     cross_compiler: StrPath | None,
     precision: Precision | None,
     check_indices: bool,
+    last_logits: bool = False,
 ) -> _native.BuildOptions:
     def text(setting: Setting | None) -> str:
         return json.dumps(dict(setting)) if isinstance(setting, Mapping) else setting or ""
@@ -162,6 +163,7 @@ def build_options(
         config,
         context._disabled,
         os.fspath(cross_compiler or ""),
+        bool(last_logits),
     )
 
 
@@ -211,7 +213,10 @@ def extract_tasks(
     cross_compiler: StrPath | None = None,
     precision: Precision | None = None,
     check_indices: bool = True,
+    last_logits: bool = False,
 ) -> list[Task]:
     """The tasks that compile() would build under the current PassContext."""
-    options = build_options(target, executor, runtime, cross_compiler, precision, check_indices)
+    options = build_options(
+        target, executor, runtime, cross_compiler, precision, check_indices, last_logits
+    )
     return [Task(handle) for handle in _native.extract_tasks(model_handle(model), options)]

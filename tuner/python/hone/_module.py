@@ -1,8 +1,9 @@
 from __future__ import annotations
 
+import operator
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,44 @@ class Module:
                 output.resize(shape, refcheck=False)
         return outputs
 
+    def generate(
+        self,
+        tokens: Iterable[int],
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        stop_tokens: Iterable[int] = (),
+    ) -> Iterator[int]:
+        """The ids of the tokens that a language model writes after `tokens`, as they come.
+
+        `tokens` are the whole text so far. What an earlier call has left of their start in the
+        cache is not computed again. The text ends before one of `stop_tokens`, or after
+        `max_tokens`; without that limit, where the cache is full.
+
+        Each token is the likeliest, unless `temperature`, `top_k` or `top_p` is given. Then it is
+        drawn from the `top_k` likeliest, and of those from the fewest that hold `top_p` of the
+        probability.
+        """
+        generation = self._handle.generate(
+            [operator.index(token) for token in tokens],
+            max_tokens,
+            temperature,
+            top_k,
+            top_p,
+            None if seed is None else seed % 2**64,
+            [operator.index(token) for token in stop_tokens],
+        )
+
+        def step() -> int | None:
+            with self._turn:
+                token: int | None = generation.next()
+            return token
+
+        return iter(step, None)
+
     def reset(self) -> None:
         """Gives the state its first values again."""
         with self._turn:
@@ -121,16 +160,20 @@ def compile(
     cross_compiler: StrPath | None = None,
     module_name: str = "default",
     check_indices: bool = True,
+    last_logits: bool = False,
     max_error: float | None = None,
+    max_divergence: float | None = None,
     precision: Precision | None = None,
     schedules: Iterable[Schedule] = (),
 ) -> Module:
     """Builds with the best records, under the current PassContext.
 
     Of several databases, the first with a record of a task wins. A bad index, length or
-    divisor makes a run raise an error, unless `check_indices` is off.
+    divisor makes a run raise an error, unless `check_indices` is off. With `last_logits`, the first
+    output is computed for its last position alone.
 
     `max_error` takes the fastest plan within that error, of those that tuning with one has stored.
+    `max_divergence` does the same for the divergence of logits.
     `precision` rounds the operands of all products instead, and its error is unmeasured.
 
     The tasks of `schedules` are built with those, in place of any record.
@@ -139,11 +182,14 @@ def compile(
     return Module(
         _native.compile(
             model_handle(model),
-            build_options(target, executor, runtime, cross_compiler, precision, check_indices),
+            build_options(
+                target, executor, runtime, cross_compiler, precision, check_indices, last_logits
+            ),
             [Database(path)._handle for path in paths],
             bool(require_tuned),
             module_name,
             max_error,
+            max_divergence,
             {schedule._workload_key: schedule.trace for schedule in schedules},
         )
     )

@@ -46,6 +46,7 @@ def run_job(
     again: bool,
     callback: Callback | None,
     max_error: float | None,
+    max_divergence: float | None,
     sample_inputs: Samples | None,
     use_budget: bool,
     runner: str = "",
@@ -61,8 +62,9 @@ def run_job(
         handles.append(task._handle)
     if trials is not None and trials < 1:
         raise _native.Error(f"trials is {trials}; give at least 1, or None")
-    if max_error is not None and sample_inputs is None:
-        raise _native.Error("max_error is measured on sample_inputs; give both, or neither")
+    for name, bound in (("max_error", max_error), ("max_divergence", max_divergence)):
+        if bound is not None and sample_inputs is None:
+            raise _native.Error(f"{name} is measured on sample_inputs; give both, or neither")
     seconds = _seconds_in(time_budget)
     result = Database(database)
     extensions = extend(tasks)
@@ -85,6 +87,7 @@ def run_job(
             runner,
             report,
             max_error,
+            max_divergence,
             samples,
             fleet,
             bool(use_budget),
@@ -104,6 +107,7 @@ def tune_tasks(
     runner: str | None = None,
     callback: Callback | None = None,
     max_error: float | None = None,
+    max_divergence: float | None = None,
     sample_inputs: Samples | None = None,
     use_budget: bool = False,
     space: Space | None = None,
@@ -122,6 +126,8 @@ def tune_tasks(
     that relative error on `sample_inputs`: a folder of .npz files, or one dict of arrays per run.
     With state, a list of such dicts is one stream of runs from a reset, as is each folder.
     For a model with ranges, `sample_inputs` also show which shapes are common.
+    `max_divergence` is a budget in place of `max_error`: it bounds the mean KL divergence, in nats,
+    of the softmax over the first output's last axis. A decoder's samples are prompts.
 
     `space` is a function that applies steps to a `Schedule`, and draws its decisions from it. It is
     searched in place of the built-in rules, or beside them with `builtin_rules`. A schedule on
@@ -138,6 +144,7 @@ def tune_tasks(
         again,
         callback,
         max_error,
+        max_divergence,
         sample_inputs,
         # The default schedule may leave nothing to gain, but a space is there to be tried.
         use_budget or space is not None,

@@ -34,6 +34,7 @@ def tune(
     again: bool = False,
     callback: _tuning.Callback | None = None,
     max_error: float | None = None,
+    max_divergence: float | None = None,
     sample_inputs: Samples | None = None,
     use_budget: bool = False,
 ) -> Database:
@@ -53,6 +54,7 @@ def tune(
         again,
         callback,
         max_error,
+        max_divergence,
         sample_inputs,
         use_budget,
         open_fleet=lambda cores: _open_fleet(address, cores, actors_per_node),
