@@ -1,4 +1,4 @@
-"""llama.cpp, built from the source inside llama-cpp-python. Its wheels are for no particular CPU."""
+"""llama.cpp, built from the source inside llama-cpp-python. A wheel is not built for this CPU."""
 
 import json
 import os

@@ -9,6 +9,7 @@ import os
 import resource
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -49,9 +50,9 @@ class DecoderWriter:
         uniform = self.random.random((rows, columns), np.float32)
         return self.constant((uniform - 0.5) * np.float32(deviation * 12**0.5))
 
-    def add(self, kind: str, *inputs: str, **attributes: float) -> str:
+    def add(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"v{len(self.graph.node)}"
-        self.graph.node.append(helper.make_node(kind, inputs, [name], None, None, **attributes))
+        self.graph.node.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
     def dense(self, rows: str, terms: int, columns: int) -> str:

@@ -184,7 +184,7 @@ def test_a_job_that_was_cut_short_says_so_and_the_next_goes_on():
 
 def test_the_summary_and_the_verdict_give_one_speed_up():
     lines = tune(save_network(), "t.db", samples=save_samples()).splitlines()
-    gain = [line.split()[2] for line in lines if "x  #" in line][-1]
+    gain = [line.split()[-2] for line in lines if "x  #" in line][-1]
     assert gain != "1.00x"
     assert gain in next(line for line in lines if line.startswith("Verdict"))
 

@@ -60,8 +60,8 @@ def unseen_divergence(module):
 
 
 def everywhere(option):
-    layers = front_in()["layers"]
-    sites = [x["site"] for x in layers if any(one["name"] == option for one in x["options"])]
+    layers, kind = front_in()["layers"], option[0]
+    sites = [x["site"] for x in layers if x["options"][-1]["name"].startswith(kind)]
     assert sites
     return lm.lock_with(dict.fromkeys(sites, option))
 

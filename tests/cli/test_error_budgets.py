@@ -70,7 +70,8 @@ def test_the_summary_and_the_report_show_the_choices_and_the_front(summary):
         assert [layer["site"], option] in [line.split()[:2] for line in summary.splitlines()]
         assert f"<td>{layer['name']}</td><td>{option}</td>" in page
     assert summary.count("x  #") == len(front["points"])
-    assert page.count("<circle") == len(front["points"]) - 1
+    # One plot has the times, and one the sizes.
+    assert page.count("<circle") == 2 * (len(front["points"]) - 1)
 
 
 def test_the_same_command_is_the_same_job_until_its_samples_change(summary):

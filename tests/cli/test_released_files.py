@@ -71,8 +71,9 @@ def test_reading_finds_everything_and_changes_nothing(stored, export):
     winners = sorted(one["id"] for one in trials if one["confirmed"] and not one["revoked"])
     stats = hone_json("db", "stats", database)
     assert stats["outcomes"] == Counter(trial["outcome"] for trial in trials)
-    for kind in ("workload", "seed", "job", "front"):
+    for kind in ("workload", "seed", "job"):
         assert stats[f"{kind}s"] == len(of_type(kind, entries))
+    assert stats["fronts"] == len(of_type("front", entries) + of_type("divergence_front", entries))
     check = hone_json("db", "check", database)
     assert (check["problems"], check["trials"], check["winners"]) == ([], len(trials), len(winners))
     listed = hone_json("db", "list", database, "--best", 100)["records"]

@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kMostRowsForBlocks = 16;
 /// Unless such products hold this share of a model's weights, their blocks do not repay the search.
 constexpr double kLeastShareForBlocks = 0.25;
+/// Fewer bytes stay in a core's caches as int8.
+constexpr double kLeastBytesForBlocks = 2 << 20;
 
 /// To build and time all options in blocks takes about a minute, so a shorter job than this has
 /// few.
@@ -28,7 +30,8 @@ bool waitsForWeights(const Layer& layer, const Point& run) {
          roundableProductOf(*layer.options[0].function)->type.dim(0).at(run) <= kMostRowsForBlocks;
 }
 
-bool areBlocksWorthwhile(const Graph& fused, const std::vector<Layer>& layers, const Point& run) {
+bool areBlocksWorthwhile(const Graph& fused, const std::vector<Layer>& layers, const Point& run,
+                         double leastBytes) {
   double all = 0;
   for (const Node& node : fused.nodes()) {
     if (node.kind != Node::Kind::Call) continue;
@@ -38,7 +41,7 @@ bool areBlocksWorthwhile(const Graph& fused, const std::vector<Layer>& layers, c
   double waiting = 0;
   for (const Layer& layer : layers)
     waiting += waitsForWeights(layer, run) ? static_cast<double>(layer.weights.type().bytes()) : 0;
-  return waiting >= kLeastShareForBlocks * all;
+  return waiting >= std::max(kLeastShareForBlocks * all, leastBytes);
 }
 
 /// Blocks of 8 bits are as small as int8, and err far less. Only a tight bound of the relative
@@ -67,10 +70,12 @@ std::vector<Layer> layersToChoose(const PreparedModel& fused, const std::vector<
                                   double jobSeconds) {
   std::vector<Layer> layers = layersOf(fused.module.graph);
   const std::map<NodeId, std::string_view> deciding = decidingCalls(fused.module);
-  const bool takesBlocks = areBlocksWorthwhile(fused.module.graph, layers, typicalRun);
   const bool hasSteps = std::ranges::any_of(samples, [](const Sample& sample) {
     return std::ranges::any_of(sample, &SampleRun::isStep);
   });
+  const bool takesBlocks =
+      areBlocksWorthwhile(fused.module.graph, layers, typicalRun,
+                          hasSteps || budget.isDivergence ? 0 : kLeastBytesForBlocks);
   const bool isLarge = isLargeModel(fused.module.graph);
   const auto decides = [&](NodeId call) { return deciding.contains(call); };
   for (Layer& layer : layers) {
