@@ -116,7 +116,9 @@ Block unroll(const Block& block) {
 }
 
 bool canOverwrite(const Kernel& kernel, int argument) {
-  const int output = static_cast<int>(kernel.arguments.size()) - 1;
+  const auto output = static_cast<int>(
+      std::ranges::find(kernel.buffers, Buffer::Storage::Output, &Buffer::storage) -
+      kernel.buffers.begin());
   const Buffer& input = kernel.buffers[argument];
   return input.storage == Buffer::Storage::Input && input.dtype == kernel.buffers[output].dtype &&
          std::ranges::all_of(kernel.phases, [&](const Block& phase) {
