@@ -20,6 +20,7 @@ nav:
       - commands.md
       - python.md
       - api.md
+      - sessions.md
       - packages.md
       - configuration.md
       - models.md

@@ -82,11 +82,11 @@ void featureExtraction(benchmark::State& state, const SearchSpace& space) {
 /// What it costs to hand a phase to the threads and to wait for them, between two kernels.
 void forkAndJoin(benchmark::State& state) {
   const int threads = usableCores();
-  const std::unique_ptr<hone_pool, void (*)(hone_pool*)> pool(hone_pool_create(threads, 0),
-                                                              hone_pool_destroy);
+  const std::unique_ptr<hone_team, void (*)(hone_team*)> team(hone_form_team(threads, 0),
+                                                              hone_disband_team);
   const hone_phase nothing{[](void* const*, char*, char*, int64_t) {}, int64_t{8} * threads};
   for ([[maybe_unused]] auto iteration : state)
-    hone_pool_run(pool.get(), &nothing, nullptr, nullptr);
+    hone_run_phase(team.get(), &nothing, nullptr, nullptr);
 }
 
 void bestRecordLookup(benchmark::State& state) {

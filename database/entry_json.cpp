@@ -100,6 +100,7 @@ void forFields(Job& job, const auto& field) {
   field("id", job.id);
   field("key", job.key);
   field("model", job.model);
+  field("extents", Optional{job.extents});
   field("host", job.host);
   field("target", job.target);
   field("budget", job.budget);

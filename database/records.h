@@ -110,6 +110,7 @@ struct Job {
   std::string id;
   std::string key;  ///< Equal for the jobs of equal commands.
   std::string model;
+  std::string extents;  ///< As JSON, the shapes and ranges that the model was read with.
   std::string host;
   Target target;
   std::vector<JobTask> tasks;

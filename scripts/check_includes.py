@@ -17,7 +17,7 @@ LAYERS = """
     extract database costmodel
     search/rules search search/strategies search/graph
     tuner/worker tuner/device tuner/measure tuner/apply tuner/task tuner/job tuner/recipe
-    tuner/fleet tuner/report tuner/session
+    tuner/fleet tuner/report tuner/session tuner/engine
     tuner/api/hone tuner/api tuner/cli tuner/python
 """.split()  # noqa: SIM905
 TOP_FOLDERS = {layer.split("/")[0] for layer in LAYERS}

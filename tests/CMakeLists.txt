@@ -32,6 +32,7 @@ if(NOT CMAKE_C_FLAGS_DEBUG MATCHES -fsanitize)
   add_executable(hone-pool-races races/pool_races.cpp ${PROJECT_SOURCE_DIR}/compiler/runtime/pool.c)
   target_link_libraries(hone-pool-races PRIVATE GTest::gtest_main Threads::Threads)
   target_compile_options(hone-pool-races PRIVATE -fsanitize=thread -g1)
+  target_compile_definitions(hone-pool-races PRIVATE HONE_VISIT_QUEUE=countQueueVisit)
   target_link_options(hone-pool-races PRIVATE -fsanitize=thread)
   # GCC's sanitizer cannot start where the kernel randomizes addresses as widely as new ones do.
   add_test(NAME PoolRaces COMMAND setarch -R $<TARGET_FILE:hone-pool-races>)

@@ -1,4 +1,4 @@
-hone_library(hone_tuner device measure apply task job recipe fleet report session)
+hone_library(hone_tuner device measure apply task job recipe fleet report session engine)
 target_link_libraries(hone_tuner
   PUBLIC hone_compiler hone_extract hone_database hone_costmodel hone_search
   PRIVATE Eigen3::Eigen TBB::tbb)

@@ -32,9 +32,22 @@ CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const 
 
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name) {
   CompiledKernel compiled = describeKernel(kernel, target, name);
-  compiled.object = target.isC() ? compileC(compiled.source, target)
-                                 : generateWithLlvm(kernel, target, phaseSymbols(kernel, name),
-                                                    LlvmOutput::Object);
+  compiled.object =
+      target.isC()
+          ? compileC(compiled.source, target)
+          : LlvmKernel(kernel, target).generate(phaseSymbols(kernel, name), LlvmOutput::Object);
+  return compiled;
+}
+
+CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& prefix,
+                             const KernelCache& cache) {
+  LlvmKernel code(kernel, target);
+  const std::string key = cacheKeyOf(prefix + " " + code.fingerprint());
+  const std::string name = prefix + "kernel" + key;
+  CompiledKernel compiled = describeKernel(kernel, target, name);
+  compiled.object = cache.get(key, [&] {
+    return std::move(code).generate(phaseSymbols(kernel, name), LlvmOutput::Object);
+  });
   return compiled;
 }
 
@@ -46,12 +59,13 @@ CompiledKernel atPoint(CompiledKernel kernel, const Point& point) {
 
 std::string llvmTextOf(const Kernel& kernel, const Target& target) {
   require(!target.isC(), "--dump-code: the c target has no LLVM IR; ask for c");
-  return generateWithLlvm(kernel, target, phaseSymbols(kernel, "kernel"), LlvmOutput::Text);
+  return LlvmKernel(kernel, target).generate(phaseSymbols(kernel, "kernel"), LlvmOutput::Text);
 }
 
 std::string assemblyOf(const Kernel& kernel, const Target& target) {
   if (!target.isC())
-    return generateWithLlvm(kernel, target, phaseSymbols(kernel, "kernel"), LlvmOutput::Assembly);
+    return LlvmKernel(kernel, target)
+        .generate(phaseSymbols(kernel, "kernel"), LlvmOutput::Assembly);
   require(!target.isBareMetal || !target.compiler.empty(),
           "--dump-code: assembly for {} needs a --cross-compiler; or ask for c", target.cpu);
   return compileC(cSourceOf(kernel, "kernel"), target, true);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/codegen/kernel_cache.h"
 #include "compiler/loops/kernel.h"
 #include "compiler/target/target.h"
 
@@ -29,6 +30,10 @@ struct CompiledKernel {
 
 /// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.
 CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& name);
+
+/// The same for LLVM, unless the cache has that code. Symbols are `prefix` and a hash of the code.
+CompiledKernel compileKernel(const Kernel& kernel, const Target& target, const std::string& prefix,
+                             const KernelCache& cache);
 
 /// With the numbers of one run in place of its formulas.
 CompiledKernel atPoint(CompiledKernel kernel, const Point& point);

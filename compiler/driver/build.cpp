@@ -19,8 +19,9 @@ namespace {
 /// Builds each distinct function of a model once, and numbers them as they are asked for.
 class KernelBuilder {
  public:
-  KernelBuilder(const Target& target, const TraceSource& traceFor, std::string prefix)
-      : target_(target), traceFor_(traceFor), prefix_(std::move(prefix)) {}
+  KernelBuilder(const Target& target, const TraceSource& traceFor, std::string prefix,
+                const KernelCache* cache)
+      : target_(target), traceFor_(traceFor), prefix_(std::move(prefix)), cache_(cache) {}
 
   /// The object may be left to finish().
   const ScheduledKernel& build(const Graph& bucket) {
@@ -40,7 +41,8 @@ class KernelBuilder {
   /// Generates the code that is pending, on all cores.
   void finish() {
     tbb::parallel_for_each(pending_, [&](const Pending& one) {
-      *one.code = compileKernel(one.kernel, target_, one.symbol);
+      *one.code = cache_ != nullptr ? compileKernel(one.kernel, target_, prefix_, *cache_)
+                                    : compileKernel(one.kernel, target_, one.symbol);
     });
     pending_.clear();
   }
@@ -79,6 +81,7 @@ class KernelBuilder {
   const Target& target_;
   const TraceSource& traceFor_;
   std::string prefix_;
+  const KernelCache* cache_;
   std::map<std::string, ScheduledKernel> kernels_;
   std::map<std::string, const ScheduledKernel*> byBucket_;
   std::vector<CallInfo> infos_;
@@ -121,7 +124,7 @@ void checkModuleName(const std::string& name) {
       isCName(name) && name.size() <= kLongest,
       "--module-name: {} cannot be part of a C name; use up to {} letters, digits and underscores",
       quote(name), kLongest);
-  require(!contains(split("executor feature pool static", " "), name),
+  require(!contains(split("executor feature static", " "), name),
           "--module-name: the runtime's own functions start with hone_{}_; choose another name",
           name);
 }
@@ -135,15 +138,19 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
   Manifest manifest = describeInterface(model, options);
   const std::string prefix = symbolPrefix(options.moduleName);
 
+  const bool isShared = options.format == PackageFormat::SharedLibrary;
+  const bool isStatic = manifest.runtime == "crt" || manifest.executor == "aot";
+  std::optional<KernelCache> cache;
+  if (options.cache && !isStatic && !target.isC()) cache.emplace(*options.cache);
   std::deque<KernelBuilder> builders;
   std::vector<VariantKernels> variants;
   for (const Target& variant : targets) {
     builders.emplace_back(
         variant, traceFor,
-        builders.empty() ? prefix : fmt::format("{}variant{}_", prefix, builders.size()));
+        builders.empty() ? prefix : fmt::format("{}variant{}_", prefix, builders.size()),
+        cache ? &*cache : nullptr);
     variants.push_back({variant, std::bind_front(&KernelBuilder::build, &builders.back())});
   }
-  const bool isStatic = manifest.runtime == "crt" || manifest.executor == "aot";
   const std::shared_ptr<const UnnamedFile> params = UnnamedFile::inTempFolder();
   const std::vector<Executable> executables =
       makeExecutables(model.module, variants,
@@ -161,7 +168,6 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
                                                    : CallInfo{nameOfExternal(node)});
   }
 
-  const bool isShared = options.format == PackageFormat::SharedLibrary;
   for (KernelBuilder& builder : builders) {
     if (isShared || !target.isC()) builder.finish();
   }
@@ -174,7 +180,8 @@ BuiltPackage buildModel(const PreparedModel& model, const TraceSource& traceFor,
            target.isC() ? RuntimeModule::kCSource : RuntimeModule::kLlvm,
            target.isC() ? kernelSource(executable) : ""},
           executable.calls,
-          executable.constantBytes};
+          executable.constantBytes,
+          executable.constants};
 }
 
 }  // namespace hone

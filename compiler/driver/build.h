@@ -7,6 +7,7 @@
 #include "compiler/executable/executable.h"
 #include "compiler/package/package.h"
 #include "compiler/schedule/trace.h"
+#include "compiler/support/cache.h"
 
 namespace hone {
 
@@ -18,6 +19,7 @@ struct PackageOptions {
   PackageFormat format = PackageFormat::SharedLibrary;
   std::string tasks = "[]";  ///< For the manifest.
   Instrumentation instrumentation;
+  std::optional<Cache> cache;  ///< For the kernels that LLVM makes for executor graph.
 };
 
 struct BuiltPackage {
@@ -25,6 +27,7 @@ struct BuiltPackage {
   RuntimeModule host;                 ///< hone's own kernels.
   std::vector<ExecutableCall> calls;  ///< Of the first variant, as in the manifest.
   int64_t constantBytes = 0;
+  std::vector<StoredConstant> constants;
 };
 
 /// Fails unless `name` can stand in the C names of a library.

@@ -15,6 +15,7 @@ int64_t ConstantWriter::add(const Tensor& tensor) {
     const size_t at = HONE_PARAMS_HEADER_BYTES + size_;
     file_.write(at, bytes);
     file_.write(at + bytes.size(), std::string(padded - bytes.size(), '\0'));
+    if (padded > 0) stored_.push_back({entry->first, size_, std::ssize(bytes)});
     size_ += padded;
     hashes_ += entry->first;
   }

@@ -98,6 +98,7 @@ class ExecutableMaker {
     for (const auto& [from, to] : jumpsOf(graph_))
       executable_.calls[firstCalls[from]].jump = firstCalls[to + 1];
     executable_.workspaceBytes = workspace_.finish();
+    executable_.workspaceEnd = workspace_.end();
     return std::move(executable_);
   }
 
@@ -344,6 +345,7 @@ std::vector<Executable> makeExecutables(const IrModule& module,
   const uint64_t checksum = checksumOfParams(options.params);
   for (Executable& executable : executables) {
     executable.constantBytes = writer.size();
+    executable.constants = writer.stored();
     executable.paramsHeader = header;
     executable.paramsChecksum = checksum;
   }

@@ -46,7 +46,9 @@ struct Executable {
   std::vector<std::optional<Symbol>> checkpoints;  ///< What each sets, unless it is a branch.
   std::vector<std::string> features;               ///< That a CPU needs to run it.
   int64_t workspaceBytes = 0;
+  int workspaceEnd = 0;  ///< As in a hone_executable.
   int64_t constantBytes = 0;
+  std::vector<StoredConstant> constants;
   std::string paramsHeader;
   uint64_t paramsChecksum = 0;  ///< Of the header and the constants.
   int64_t workspaceAlignment = 0;

@@ -26,6 +26,8 @@ class Workspace {
 
   /// Returns the most bytes that any run needs.
   int64_t finish();
+  /// The value that holds where the slots end. It is 0 for fixed extents.
+  int end() const { return end_; }
 
  private:
   struct Slot {
@@ -39,7 +41,7 @@ class Workspace {
   RunValues* values_;
   std::vector<Slot> slots_;
   int64_t scratchBytes_ = 0;
-  int end_ = 0;  ///< The value that holds where the slots end, once scratch needs it.
+  int end_ = 0;
 };
 
 }  // namespace hone

@@ -94,6 +94,10 @@ void startTranslation(Builder& builder, const std::vector<Dimension>& dimensions
           kMaxElements, bound);
   builder.ranges.dimensions = dimensions;
   builder.maxExtent = options.maxExtent;
+  for (const Dimension& dimension : dimensions) {
+    if (options.example.contains(dimension.name))
+      builder.example[dimension.symbol.id] = options.example.at(dimension.name);
+  }
 }
 
 Model finishTranslation(Builder& builder, std::vector<State> states) {

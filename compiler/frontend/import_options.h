@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "compiler/frontend/custom_operators.h"
 #include "compiler/frontend/input_shapes.h"
 #include "compiler/graph/ranges.h"
@@ -23,6 +25,10 @@ struct ImportOptions {
   /// If there are any, the paths to read in place of all files. A data file goes by its location in
   /// the model, and the model's own file by an empty one.
   std::map<std::string, std::string> copies;
+  /// Each is `INPUT[AXIS]`, and loses the model's name for it. They also give an input its rank.
+  std::set<std::string> detachedAxes;
+  /// The dimensions in one likely run. They decide where ranges leave a choice between two graphs.
+  std::map<std::string, int64_t> example;
 };
 
 /// Parses flags like `NAME=4` and `NAME=1..512`.

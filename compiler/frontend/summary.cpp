@@ -41,4 +41,10 @@ void ModelSummary::requireSupported() const {
           "unsupported operators: {}; export the model without them", join(entries, ", "));
 }
 
+const ModelSummary::Port* portNamed(const std::vector<ModelSummary::Port>& ports,
+                                    std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &ModelSummary::Port::name);
+  return found == ports.end() ? nullptr : &*found;
+}
+
 }  // namespace hone

@@ -30,6 +30,16 @@ struct ModelSummary {
     std::vector<std::string> firstNodes;
   };
 
+  struct Metadata {
+    std::string producer;
+    std::string graphName;
+    std::string domain;
+    std::string description;
+    std::string graphDescription;
+    int64_t version = 0;
+    std::map<std::string, std::string> properties;
+  };
+
   void addUse(const std::string& type, bool supported, const std::string& node);
   /// Counts these operators as supported.
   void admit(const CustomOperators& custom);
@@ -41,7 +51,12 @@ struct ModelSummary {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::map<std::string, Operator> operators;
+  Metadata metadata;
 };
+
+/// Null if there is none.
+const ModelSummary::Port* portNamed(const std::vector<ModelSummary::Port>& ports,
+                                    std::string_view name);
 
 /// The operators of one kind that a front end converts.
 struct OperatorFamily {

@@ -46,7 +46,8 @@ struct State {
   hone_state_role role = HONE_DATA;
 };
 
-/// The name of the state whose role is HONE_SEED.
+/// The names of the states whose roles are HONE_RUN_COUNT and HONE_SEED.
+constexpr const char* kRunCountState = "runs of random numbers";
 constexpr const char* kSeedState = "seed of random numbers";
 
 }  // namespace hone

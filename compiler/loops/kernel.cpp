@@ -28,7 +28,8 @@ void unrollInto(const Block& block, Bindings& bindings, Block& out) {
               .buffer = stmt.buffer,
               .offset = stmt.offset.substitute(bindings),
               .value = stmt.value ? rewrite(stmt.value, bindings) : nullptr,
-              .combine = stmt.combine};
+              .combine = stmt.combine,
+              .isWithinRange = stmt.isWithinRange};
     if (stmt.limit) copy.limit = stmt.limit->substitute(bindings);
     unrollInto(stmt.body, bindings, copy.body);
     out.push_back(std::move(copy));

@@ -32,6 +32,7 @@ struct Stmt {
   std::optional<ScalarOp> combine;
   /// A Serial or Parallel loop ends here, which is at most the extent of its variable.
   std::optional<Index> limit;
+  bool isWithinRange = false;  ///< A Let needs no clamping.
 };
 
 using Block = std::vector<Stmt>;

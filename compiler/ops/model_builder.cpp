@@ -47,6 +47,13 @@ void Builder::add(Requirement requirement) {
     ranges.requirements.push_back(std::move(requirement));
 }
 
+bool Builder::isLikelyAtMost(const Dim& lesser, const Dim& greater) const {
+  const Dim excess = (lesser - greater).substitute([&](const Symbol& symbol) {
+    return example.contains(symbol.id) ? Dim(example.at(symbol.id)) : Dim(symbol);
+  });
+  return isAtMost(excess, 0);
+}
+
 void Builder::requireAtMost(const Dim& lesser, const Dim& greater) {
   if (isAtMost(lesser, greater)) return;
   require(!isAtMost(greater + 1, lesser), "it needs {} to be at most {}, which no run gives",

@@ -44,6 +44,7 @@ Shape rungsOf(const Dim& selector, const Ladder& ladder) {
   for (; count(rungs) < ladder.rungs && (rungs.empty() || highest >= 2 * rungs.back());
        rung *= ladder.factor)
     rungs.push_back(std::clamp(rung, lowest, highest));
+  if (count(rungs) > 1 && rungs[1] < 2 * rungs[0]) rungs.erase(rungs.begin());
   if (canBeUnit(selector)) rungs.push_back(1);
   return rungs;
 }
@@ -145,10 +146,34 @@ class PointFinder {
   Dims slacks_;  ///< These must not be negative.
 };
 
+/// How many of the axes vary that a window slides along.
+int64_t varyingSidesOf(const Graph& function) {
+  int64_t most = 0;
+  for (const Node& node : function.nodes()) {
+    if (node.attrs.contains("dilations") && node.type.varies())
+      most = std::max(most, std::count_if(node.type.varying.begin() + 1, node.type.varying.end(),
+                                          std::mem_fn(&Dim::varies)));
+  }
+  return most;
+}
+
+/// The sides of images grow together, so only the least and the greatest points of both are kept.
+void dropOblongs(std::vector<Shape>& targets) {
+  const Shape first = targets.front();
+  Shape greatest = first;
+  for (const Shape& target : targets)
+    std::ranges::transform(greatest, target, greatest.begin(), std::ranges::max);
+  std::erase_if(targets, [&](const Shape& target) {
+    return !contains(target, 1) && target != first && target != greatest;
+  });
+}
+
 const Ladder& ladderFor(const Graph& function, int selectors) {
   if (selectors >= kMostSelectors) return kSingleRung;
-  return selectors == 1 && std::ranges::any_of(function.nodes(), multiplies) ? kFineLadder
-                                                                             : kCoarseLadder;
+  // A signal is seldom as short as a few tokens are.
+  const bool isOfRows = selectors == 1 && varyingSidesOf(function) == 0;
+  return isOfRows && std::ranges::any_of(function.nodes(), multiplies) ? kFineLadder
+                                                                       : kCoarseLadder;
 }
 
 }  // namespace
@@ -192,6 +217,7 @@ std::vector<FunctionRef> bucketsOf(const FunctionRef& function) {
     }
     targets = std::move(longer);
   }
+  if (varyingSidesOf(*function) > 1) dropOblongs(targets);
   const PointFinder finder(*function);
   std::vector<FunctionRef> buckets;
   std::vector<Shape> taken;

@@ -102,6 +102,8 @@ class Builder {
   /// What the ranges do not prove is left for each run to check. What they refute is an Error.
   void requireAtMost(const Dim& lesser, const Dim& greater);
   void requireEqual(const Dim& a, const Dim& b);
+  /// Whether the ranges prove that, or else the example shows it.
+  bool isLikelyAtMost(const Dim& lesser, const Dim& greater) const;
 
   /// Adds the Check of a model's own indices, unless they are known to be in range.
   void checkIndices(Value indices, const Dims& extents, Negatives negatives = Negatives::FromEnd);
@@ -148,6 +150,7 @@ class Builder {
   ShapeFormulas formulas;
   Ranges ranges;  ///< Starts with the dimensions of the inputs.
   std::optional<int64_t> maxExtent;
+  std::map<int, int64_t> example;  ///< By symbol, the dimensions of a likely run, if one is known.
   std::vector<std::string> warnings;
   /// Is told of each equality that the formulas do not show.
   std::function<void(const Dim&, const Dim&)> onEquality;

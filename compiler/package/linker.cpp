@@ -85,7 +85,7 @@ std::string linkModel(const std::string& folder, const std::vector<std::string>&
   writeFile(
       folder + "/exports",
       "{ global: hone_*_create; hone_*_run; hone_*_destroy; hone_*_error; hone_*_internal_profile;"
-      " hone_*_internal_create; hone_*_internal_state; hone_*_internal_sites;"
+      " hone_*_internal_open; hone_*_internal_state; hone_*_internal_sites;"
       " hone_*_run_shaped; hone_*_output_shapes; hone_*_internal_profile_shaped; hone_*_reset;"
       " hone_*_result_shapes; hone_*_truncate; hone_*_variant; hone_*_verify; hone_*_invoke; "
       "tvmgen_*_run; "

@@ -80,6 +80,7 @@ std::string print(const Manifest& manifest) {
                                   {"measured", isDataDependent}});
   if (!manifest.states.empty()) json["states"] = manifest.states;
   if (!manifest.variants.empty()) json["variants"] = manifest.variants;
+  if (!manifest.model.empty()) json["model"] = parseJson(manifest.model);
   return printJson(json, true) + "\n";
 }
 
@@ -108,7 +109,8 @@ Manifest parseManifest(std::string_view text) try {
                     .workspaceBytes = json.at("workspace_bytes"),
                     .libraryHash = json.at("library_hash"),
                     .paramsChecksum = json.value("params_checksum", ""),
-                    .tasks = printJson(json.value("tasks", Json::array()))};
+                    .tasks = printJson(json.value("tasks", Json::array())),
+                    .model = json.contains("model") ? printJson(json.at("model")) : ""};
   for (const Json& call : json.at("calls"))
     manifest.calls.push_back({call.at("name"), call.at("flops")});
   return manifest;

@@ -30,7 +30,14 @@ struct Manifest {
   std::string libraryHash;
   std::string paramsChecksum;  ///< Empty in a package that has none.
   std::string tasks = "[]";    ///< As JSON, what the maker of the package says of its schedules.
+  std::string model;           ///< As JSON, what its model's file declares, if a session saved it.
 
+  /// Whether it has other states than those of random numbers.
+  bool keepsTensors() const {
+    return std::ranges::any_of(states, [](const std::string& name) {
+      return name != kRunCountState && name != kSeedState;
+    });
+  }
   bool hasDataDependentExtents() const {
     return !dimensions.empty() && dimensions.back().isDataDependent;
   }

@@ -15,12 +15,12 @@ constexpr const char* kEntryPoints = R"(
 #include "mod.h"
 int hone_{name}_create(const char* params_path, int threads, hone_{name}_model** out) {{
   hone_executor* executor = 0;
-  const int status = hone_executor_create(&executable{best}, (hone_params_source){{params_path, 0, 0}}, threads, out ? &executor : 0);
+  const int status = hone_executor_create(&executable{best}, params_path, 0, threads, out ? &executor : 0);
   if (out) *out = (hone_{name}_model*)executor;
   return status;
 }}
-int hone_{name}_internal_create(const char* verified_params, size_t bytes, hone_executor** out) {{
-  return hone_executor_create(&executable{best}, (hone_params_source){{0, verified_params, bytes}}, 0, out);
+int hone_{name}_internal_open(const hone_host* host, hone_executor** out) {{
+  return hone_executor_create(&executable{best}, 0, host, 0, out);
 }}
 char* hone_{name}_internal_state(void* model, int number, size_t* bytes) {{ return hone_executor_state(model, number, bytes); }}
 hone_site* hone_{name}_internal_sites(void* model) {{ return hone_executor_sites(model); }}
@@ -169,7 +169,7 @@ class ExecutableTables {
                            kernel.phases.size(), place, dispatch);
       ownBytes = std::max(ownBytes, kernel.privateBytes);
     }
-    fields_ += fmt::format(".site_count = {}, ", sites);
+    fields_ += fmt::format(".site_count = {}, .operand_count = {}, ", sites, firstOperand);
     addTable("hone_call", "calls", calls);
     addTable("hone_operand", "operands", operands);
     addTable("hone_operand", "buffers", fmt::format("{}", fmt::join(buffers, "")));
@@ -209,9 +209,9 @@ class ExecutableTables {
     text_ += resolverSource(number_, executable_, manifest_.dimensions);
     fields_ += fmt::format(
         ".resolve = resolve{0}, .pass = pass{0}, .value_count = {1}, .dimension_count = {2}, "
-        ".output_count = {3}, ",
+        ".output_count = {3}, .workspace_end = {4}, ",
         number_, executable_.values.list.size() + manifest_.dimensions.size(),
-        manifest_.dimensions.size(), manifest_.outputs.size());
+        manifest_.dimensions.size(), manifest_.outputs.size(), executable_.workspaceEnd);
   }
 
   const Executable& executable_;

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "compiler/runtime/executor.h"
 #include "compiler/runtime/status.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -25,6 +26,13 @@ std::shared_ptr<void> openLibrary(PackageMember& library, const std::string& tri
   const std::string cause = dlerror();
   fail(ErrorKind::WrongCpu, "cannot load mod.so, which is built for {} ({})", quote(triple),
        cause.substr(cause.starts_with(path) ? path.size() + 2 : 0));
+}
+
+/// An empty constant has no place of its own, and nothing reads it.
+const char* locateConstant(const void* pieces, size_t offset) {
+  const auto& places = static_cast<const ScatteredConstants*>(pieces)->places;
+  const auto found = places.find(offset);
+  return found == places.end() ? "" : found->second;
 }
 
 }  // namespace
@@ -66,15 +74,23 @@ void Module::check(int status) const {
               static_cast<ErrorKind>(hone_error_kind(status)));
 }
 
-void* Module::create(PackageMember& params) {
+void* Module::create(Package& package) {
   void* model = nullptr;
-  if (const auto borrowing = findEntry<int(const char*, size_t, void**)>("internal_create")) {
-    params_ = params.inSharedMemory();
-    check(borrowing(params_.get(), params.size(), &model));
-  } else {
-    const std::string path = params.inFile(UnnamedFile::inTempFolder)->path();
+  const auto open = findEntry<int(const hone_host*, void**)>("internal_open");
+  if (open == nullptr) {
+    const std::string path = package["mod.params"].inFile(UnnamedFile::inTempFolder)->path();
     check(entry<int(const char*, int, void**)>("create")(path.c_str(), 0, &model));
+    return model;
   }
+  hone_host host{
+      .locate = locateConstant, .pieces = package.constants.get(), .pool = &hone_own_pool};
+  params_ = package.constants;
+  if (!params_) {
+    params_ = package["mod.params"].inSharedMemory();
+    host.params = static_cast<const char*>(params_.get());
+    host.bytes = package["mod.params"].size();
+  }
+  check(open(&host, &model));
   return model;
 }
 
@@ -82,7 +98,7 @@ Module::Module(Package& package)
     : manifest_(package.manifest), library_(openLibrary(package.library(), manifest_.triple)) {
   run_ = entry<int(void*, const void* const*, void* const*, double*)>("internal_profile");
   const auto destroy = entry<void(void*)>("destroy");
-  model_.reset(create(package["mod.params"]), destroy);
+  model_.reset(create(package), destroy);
   if (!manifest_.dimensions.empty())
     runShaped_ = entry<std::remove_pointer_t<decltype(runShaped_)>>("internal_profile_shaped");
   outputs_.resize(manifest_.outputs.size());

@@ -15,7 +15,8 @@ std::vector<Shape> shapesOf(const std::vector<Tensor>& tensors);
 /// Checks all but the extents that vary, which are the package's own to judge.
 void requireInputsOf(const Manifest& manifest, const std::vector<Tensor>& inputs);
 
-/// A compiled model, loaded into this process through its C interface.
+/// A compiled model, loaded into this process through its C interface. It serves one caller at a
+/// time.
 class Module {
  public:
   /// It moves the package's members to where a run needs them, and holds on to them there.
@@ -55,14 +56,14 @@ class Module {
   Function* findEntry(std::string_view name) const;
   template <class Function>
   Function* entry(std::string_view name) const;
-  void* create(PackageMember& params);
+  void* create(Package& package);
   void check(int status) const;
   std::vector<Shape> shapesFrom(const std::function<int(int64_t* const*)>& fill) const;
   std::vector<const int64_t*> pointersTo(const std::vector<Shape>& shapes) const;
 
   Manifest manifest_;
   std::shared_ptr<void> library_;
-  std::shared_ptr<const char> params_;
+  std::shared_ptr<const void> params_;
   std::shared_ptr<void> model_;
   int (*run_)(void*, const void* const*, void* const*, double*) = nullptr;
   int (*runShaped_)(void*, const int64_t* const*, const void* const*, void* const*,

@@ -24,19 +24,6 @@ PackageMember readMember(ArchiveReader& archive, std::string name) {
   return {std::move(name), std::move(bytes)};
 }
 
-Package readMembers(const std::string& path, std::span<const std::string_view> names) {
-  Package package;
-  for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
-    const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
-    if (!contains(names, name)) continue;
-    // As tar does, a later file takes the place of an earlier one.
-    std::erase_if(package.members, [&](const PackageMember& one) { return one.name() == name; });
-    package.members.push_back(readMember(archive, name));
-  }
-  package.manifest = parseManifest(package["mod.json"].read());
-  return package;
-}
-
 std::string checksumOf(PackageMember& params) {
   const char* data = params.inSharedMemory().get();
   return fmt::format("{:016x}", hone_params_sum(data, data + HONE_PARAMS_HEADER_BYTES,
@@ -66,17 +53,32 @@ bool isPackage(const std::string& path) {
   return magic == "ustar";
 }
 
+void writeMembers(const Package& package, const std::string& path) {
+  ArchiveWriter archive(path, ArchiveFormat::Tar);
+  for (const PackageMember& member : package.members) {
+    archive.beginFile(member.name(), member.size());
+    member.forEachChunk(std::bind_front(&ArchiveWriter::write, &archive));
+  }
+  archive.finish();
+}
+
 void writePackage(const Package& package, const std::string& path) {
   replaceFile(path, [&](const std::string& partial) {
-    withContext(path, [&] {
-      ArchiveWriter archive(partial, ArchiveFormat::Tar);
-      for (const PackageMember& member : package.members) {
-        archive.beginFile(member.name(), member.size());
-        member.forEachChunk(std::bind_front(&ArchiveWriter::write, &archive));
-      }
-      archive.finish();
-    });
+    withContext(path, [&] { writeMembers(package, partial); });
   });
+}
+
+Package readMembers(const std::string& path, std::span<const std::string_view> names) {
+  Package package;
+  for (ArchiveReader archive(path, ArchiveFormat::Tar); archive.next();) {
+    const std::string name = archive.name().substr(archive.name().starts_with("./") ? 2 : 0);
+    if (!contains(names, name)) continue;
+    // As tar does, a later file takes the place of an earlier one.
+    std::erase_if(package.members, [&](const PackageMember& one) { return one.name() == name; });
+    package.members.push_back(readMember(archive, name));
+  }
+  package.manifest = parseManifest(package["mod.json"].read());
+  return package;
 }
 
 Package readPackage(const std::string& path) {

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "compiler/codegen/c/runtime_sources.h"
 #include "compiler/package/linker.h"
@@ -119,8 +120,13 @@ std::vector<PackageMember> sharedLibraryMembers(const PackageParts& model) {
     writeFile(folder / sources.back(), externalSource(external, manifest));
   }
   std::vector<std::string_view> objects;
-  for (const Executable& variant : executables)
-    std::ranges::transform(variant.kernels, std::back_inserter(objects), &CompiledKernel::object);
+  // Kernels that come to the same code have the same symbols.
+  std::set<std::string_view> symbols;
+  for (const Executable& variant : executables) {
+    for (const CompiledKernel* kernel : variant.kernels) {
+      if (symbols.insert(kernel->phases.at(0).symbol).second) objects.push_back(kernel->object);
+    }
+  }
   std::string library =
       linkModel(folder.path(), sources, objects, target, !isStatic, hasRoutines(executable));
   if (manifest.linkParams) fillLinkedConstants(library, model);

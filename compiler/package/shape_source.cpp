@@ -230,15 +230,22 @@ std::string resolverSource(int number, const Executable& executable,
   });
   std::string atStart;
   std::map<int, std::string> bySymbol;
+  std::map<std::string, int> choices;  // Many functions choose among their buckets alike.
   for (const int position : order) {
     const RunValue& value = executable.values.list[position];
     const int symbol = lastSymbolOf(value);
     const bool waits = symbol >= 0 && dimensions[symbol].isDataDependent;
-    (waits ? bySymbol[symbol] : atStart) += std::visit(
-        [&](const auto& one) {
-          return statementsFor(one, position, executable.workspaceAlignment);
-        },
-        value);
+    const auto statementsAt = [&](int place) {
+      return std::visit(
+          [&](const auto& one) { return statementsFor(one, place, executable.workspaceAlignment); },
+          value);
+    };
+    const int first = std::holds_alternative<BucketChoice>(value)
+                          ? choices.try_emplace(statementsAt(0), position).first->second
+                          : position;
+    (waits ? bySymbol[symbol] : atStart) +=
+        first == position ? statementsAt(position)
+                          : fmt::format("  values[{}] = values[{}];\n", position, first);
     // Until then it has its bound, which is what a caller needs to know of an output.
     if (const Dim* dim = std::get_if<Dim>(&value); dim != nullptr && waits)
       atStart += statementsFor(Dim(dim->capacity()), position, executable.workspaceAlignment);

@@ -10,8 +10,10 @@
 
 struct hone_executor {
   const hone_executable* executable;
-  hone_pool* pool;
-  const char* constants;
+  hone_host host;
+  hone_team* team;
+  const char* constants; /* NULL if they lie in pieces. */
+  const char** places;   /* Of each operand that is a constant. */
   hone_mapping params, workspace, states, caches;
   char *state, *next_state;
   void** args;
@@ -19,7 +21,8 @@ struct hone_executor {
   int64_t* held;
   hone_site* sites;
   hone_exact_result exact;
-  int has_result; /* The values are those of a run that has ended well. */
+  size_t usual_bytes, touched_bytes; /* Of the workspace: the most of late, and the most at all. */
+  int has_result;                    /* The values are those of a run that has ended well. */
 };
 
 static size_t read_stream(void* file, char* into, size_t size) {
@@ -44,24 +47,31 @@ static int read_params(const hone_executable* executable, const char* path, hone
   return status;
 }
 
-static int load_constants(hone_executor* executor, hone_params_source params) {
+static int borrow_constants(hone_executor* executor) {
   const hone_executable* executable = executor->executable;
-  executor->constants = executable->linked_constants;
-  if (params.verified) {
-    if (executor->constants) return HONE_OK;
-    executor->constants = params.verified + HONE_PARAMS_HEADER_BYTES;
-    return params.bytes < HONE_PARAMS_HEADER_BYTES + executable->constant_bytes
-               ? HONE_PARAMS_SHORT
-               : check_header(executable, params.verified);
-  }
+  const hone_host* host = &executor->host;
+  if (executor->constants || !host->params) return HONE_OK;
+  executor->constants = host->params + HONE_PARAMS_HEADER_BYTES;
+  return host->bytes < HONE_PARAMS_HEADER_BYTES + executable->constant_bytes
+             ? HONE_PARAMS_SHORT
+             : check_header(executable, host->params);
+}
+
+static int load_constants(hone_executor* executor, const char* path) {
+  const hone_executable* executable = executor->executable;
   if (!executor->constants) {
-    const int status = read_params(executable, params.path, &executor->params);
+    const int status = read_params(executable, path, &executor->params);
     if (status != HONE_OK) return status;
     executor->constants = executor->params.data + HONE_PARAMS_HEADER_BYTES;
   }
   const uint64_t sum =
       hone_params_sum(executable->params_header, executor->constants, executable->constant_bytes);
   return sum == executable->params_checksum ? HONE_OK : HONE_PARAMS_DAMAGED;
+}
+
+static const char* constant_at(const hone_executor* executor, size_t offset) {
+  return executor->constants ? executor->constants + offset
+                             : executor->host.locate(executor->host.pieces, offset);
 }
 
 static int allocate_memory(hone_executor* executor, int threads) {
@@ -73,11 +83,17 @@ static int allocate_memory(hone_executor* executor, int threads) {
   executor->values = calloc((size_t)executable->value_count + 1, sizeof(int64_t));
   executor->held = calloc((size_t)executable->dimension_count + 1, sizeof(int64_t));
   executor->sites = calloc((size_t)executable->site_count + 1, sizeof(hone_site));
-  executor->pool = hone_pool_create(threads ? threads : executable->cores, executable->own_bytes);
+  executor->places = calloc((size_t)executable->operand_count + 1, sizeof(char*));
+  executor->team =
+      executor->host.pool->create(threads ? threads : executable->cores, executable->own_bytes);
   if (!executor->workspace.data || !executor->states.data || !executor->caches.data ||
       !executor->args || !executor->values || !executor->held || !executor->sites ||
-      !executor->pool)
+      !executor->places || !executor->team)
     return HONE_NO_MEMORY;
+  for (int i = 0; i < executable->operand_count; ++i) {
+    if (executable->operands[i].space == HONE_CONSTANT)
+      executor->places[i] = constant_at(executor, executable->operands[i].at);
+  }
   executor->state = executor->states.data;
   executor->next_state = executor->states.data + executable->state_bytes;
   for (int i = 0; i < executable->state_count; ++i) {
@@ -88,8 +104,8 @@ static int allocate_memory(hone_executor* executor, int threads) {
   return hone_executor_reset(executor);
 }
 
-int hone_executor_create(const hone_executable* executable, hone_params_source params, int threads,
-                         hone_executor** out) {
+int hone_executor_create(const hone_executable* executable, const char* path, const hone_host* host,
+                         int threads, hone_executor** out) {
   if (!out) return HONE_BAD_ARGUMENT;
   *out = NULL;
   if (threads < 0) return HONE_BAD_ARGUMENT;
@@ -100,7 +116,9 @@ int hone_executor_create(const hone_executable* executable, hone_params_source p
   hone_executor* executor = calloc(1, sizeof *executor);
   if (!executor) return HONE_NO_MEMORY;
   executor->executable = executable;
-  status = load_constants(executor, params);
+  executor->host = host ? *host : (hone_host){.pool = &hone_own_pool};
+  executor->constants = executable->linked_constants;
+  status = host ? borrow_constants(executor) : load_constants(executor, path);
   if (status == HONE_OK) status = allocate_memory(executor, threads);
   if (status == HONE_OK) {
     *out = executor;
@@ -110,8 +128,9 @@ int hone_executor_create(const hone_executable* executable, hone_params_source p
   return status;
 }
 
-static const void* address_of(const hone_executor* executor, hone_operand operand,
-                              const void* const* inputs, void* const* outputs) {
+static const void* address_of(const hone_executor* executor, int number, const void* const* inputs,
+                              void* const* outputs) {
+  const hone_operand operand = executor->executable->operands[number];
   const size_t offset = operand.at + (size_t)executor->values[operand.shift];
   switch (operand.space) {
     case HONE_INPUT:
@@ -119,7 +138,7 @@ static const void* address_of(const hone_executor* executor, hone_operand operan
     case HONE_OUTPUT:
       return outputs[operand.at];
     case HONE_CONSTANT:
-      return executor->constants + offset;
+      return executor->places[number];
     case HONE_STATE:
       return executor->state + offset;
     case HONE_NEXT_STATE:
@@ -163,7 +182,7 @@ static int run_call(hone_executor* executor, const hone_call* call) {
   for (int i = 0; i < call->phase_count; ++i) {
     hone_phase phase = call->phases[i];
     if (call->jobs) phase.jobs = executor->values[call->jobs + i];
-    if (phase.jobs > 0) hone_pool_run(executor->pool, &phase, executor->args, scratch);
+    if (phase.jobs > 0) executor->host.pool->run(executor->team, &phase, executor->args, scratch);
   }
   return HONE_OK;
 }
@@ -175,13 +194,9 @@ static int compare_option(hone_executor* executor, hone_site* site, const hone_o
                              &executor->exact);
 }
 
-int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
-                      const void* const* inputs, void* const* outputs, double* seconds) {
-  int status = resolve_values(executor, shapes);
-  if (status != HONE_OK) return status;
+static int run_calls(hone_executor* executor, const void* const* inputs, void* const* outputs,
+                     double* seconds) {
   const hone_executable* executable = executor->executable;
-  if (!has_buffers(executable, inputs, outputs)) return HONE_BAD_ARGUMENT;
-  hone_pool_follow_fork(executor->pool);
   if (seconds) memset(seconds, 0, (size_t)executable->call_count * sizeof *seconds);
   for (int next = 0; next < executable->call_count;) {
     const hone_call* call = &executable->calls[next++];
@@ -189,16 +204,40 @@ int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
     hone_site* site = call->option.site ? &executor->sites[call->option.site - 1] : NULL;
     if (site && !hone_site_takes(site, &call->option)) continue;
     const double start = seconds ? hone_seconds() : 0;
-    const hone_operand* operands = executable->operands + call->first_operand;
     for (int at = 0; at < call->operand_count; ++at)
-      executor->args[at] = (void*)address_of(executor, operands[at], inputs, outputs);
-    status = run_call(executor, call);
+      executor->args[at] = (void*)address_of(executor, call->first_operand + at, inputs, outputs);
+    int status = run_call(executor, call);
     if (site && site->option == HONE_EVERY_OPTION)
       status = compare_option(executor, site, &call->option);
     if (status != HONE_OK && status != HONE_JUMP) return status;
     if (seconds) seconds[next - 1] += hone_seconds() - start;
     if (status == HONE_JUMP) next = call->jump;
   }
+  return HONE_OK;
+}
+
+/* One run that is far larger than those around it should not hold memory for good. */
+static void trim_workspace(hone_executor* executor) {
+  enum { OUTLIER = 8, FADING = 16, LEAST_BYTES = 64 << 20 };
+  const size_t used = (size_t)executor->values[executor->executable->workspace_end];
+  const size_t usual = executor->usual_bytes;
+  if (used > executor->touched_bytes) executor->touched_bytes = used;
+  executor->usual_bytes = used > usual ? used : usual - (usual - used) / FADING;
+  if (usual == 0 || executor->touched_bytes < LEAST_BYTES + OUTLIER * usual) return;
+  hone_release_pages(executor->workspace, usual);
+  executor->touched_bytes = usual;
+}
+
+int hone_executor_run(hone_executor* executor, const int64_t* const* shapes,
+                      const void* const* inputs, void* const* outputs, double* seconds) {
+  int status = resolve_values(executor, shapes);
+  if (status != HONE_OK) return status;
+  const hone_executable* executable = executor->executable;
+  if (!has_buffers(executable, inputs, outputs)) return HONE_BAD_ARGUMENT;
+  status = run_calls(executor, inputs, outputs, seconds);
+  executor->host.pool->rest(executor->team);
+  trim_workspace(executor);
+  if (status != HONE_OK) return status;
   char* spent = executor->state;
   executor->state = executor->next_state;
   executor->next_state = spent;
@@ -251,7 +290,7 @@ int hone_executor_reset(hone_executor* executor) {
     if (state->constant < 0) {
       memset(place, 0, bytes);
     } else {
-      memcpy(place, executor->constants + state->constant, bytes);
+      memcpy(place, constant_at(executor, (size_t)state->constant), bytes);
     }
   }
   return HONE_OK;
@@ -294,12 +333,13 @@ const char* hone_executor_cpu(const hone_executor* executor) {
 
 void hone_executor_destroy(hone_executor* executor) {
   if (!executor) return;
-  hone_pool_destroy(executor->pool);
+  executor->host.pool->destroy(executor->team);
   hone_unmap(executor->params);
   hone_unmap(executor->workspace);
   hone_unmap(executor->states);
   hone_unmap(executor->caches);
   free((void*)executor->args);
+  free((void*)executor->places);
   free(executor->values);
   free(executor->held);
   free(executor->sites);

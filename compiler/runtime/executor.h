@@ -68,10 +68,12 @@ typedef struct hone_executable {
   int call_count;
   int site_count;
   const hone_operand* operands;
+  int operand_count;
   int most_operands;           /* Of one call. */
   const hone_operand* buffers; /* The inputs and outputs that the calls touch. */
   int buffer_count;
   size_t workspace_bytes;
+  int workspace_end; /* The value that says how much of that a run takes, apart from scratch. */
   size_t own_bytes;
   size_t constant_bytes;
   const char* linked_constants; /* NULL if they are in mod.params. */
@@ -102,15 +104,18 @@ typedef struct hone_executable {
 
 typedef struct hone_executor hone_executor;
 
-/* A parameter file, or else its bytes, which the caller has verified and keeps. */
+/* What a program that loads packages lends them. It has verified the parameters, and keeps them. */
 typedef struct {
-  const char* path;
-  const char* verified;
+  const char* params; /* With their header. NULL if they lie in pieces, which `locate` finds. */
   size_t bytes;
-} hone_params_source;
+  const char* (*locate)(const void* pieces, size_t offset);
+  const void* pieces;
+  const hone_pool_functions* pool;
+} hone_host;
 
-int hone_executor_create(const hone_executable* executable, hone_params_source params, int threads,
-                         hone_executor** out);
+/* Reads the parameters from `path` if `host` is NULL. */
+int hone_executor_create(const hone_executable* executable, const char* path, const hone_host* host,
+                         int threads, hone_executor** out);
 
 /* `shapes` may be NULL if no input varies. `seconds`, unless it is NULL, receives the time of each
  * call. A run that fails leaves the state as it was. */

@@ -16,6 +16,12 @@ hone_mapping hone_map_zeros(size_t bytes, int huge) {
   return mapping;
 }
 
+void hone_release_pages(hone_mapping mapping, size_t kept) {
+  char* start = mapping.data + (kept / HONE_HUGE_PAGE_BYTES + 1) * HONE_HUGE_PAGE_BYTES;
+  const char* end = (char*)mapping.base + mapping.size;
+  if (start < end) madvise(start, (size_t)(end - start), MADV_DONTNEED);
+}
+
 void hone_unmap(hone_mapping mapping) {
   if (mapping.base) munmap(mapping.base, mapping.size);
 }

@@ -19,6 +19,9 @@ typedef struct {
 /* Zeros. Huge pages suit memory that is used from its start on, and small ones all other. */
 hone_mapping hone_map_zeros(size_t bytes, int huge);
 
+/* What lies beyond its first `kept` bytes may become zeros again. */
+void hone_release_pages(hone_mapping mapping, size_t kept);
+
 void hone_unmap(hone_mapping mapping);
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "pool.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -8,49 +9,94 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "quota.h"
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 128 };
+/* A test defines this as a counter of the queues that threads fill or look into. */
+#ifdef HONE_VISIT_QUEUE
+void HONE_VISIT_QUEUE(void);
+#else
+#define HONE_VISIT_QUEUE()
+#endif
+
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 128, WORD_BITS = 64 };
 
 /* Long enough to bridge the gap between two kernels; after it a thread sleeps. */
 static const double spin_seconds = 500e-6;
+/* A caller that has left is likely to come back this soon, so its core is kept for it. */
+static const double return_seconds = 2e-3;
+
+typedef struct pool pool;
 
 /* Each thread takes jobs from the front of its own queue, which keeps neighbouring jobs in one
  * cache, and then from the back of the others', so that a delayed thread delays nobody. */
-typedef struct {
+typedef struct member {
   _Alignas(CACHE_LINE) _Atomic uint64_t queue; /* First job in the high half, end in the low. */
-  hone_pool* pool;
-  char* own;
+  hone_team* team; /* Like all of the team, valid only for whoever holds one of its jobs. */
+  int seat;
+  atomic_int is_asleep;
+  atomic_int is_dismissed; /* Its core is needed, so it does not spin. */
+  pool* pool;
+  struct member* next_idle;
   pthread_t thread;
 } member;
 
-struct hone_pool {
-  /* Valid for whoever holds a job: the next phase cannot start before that job is counted. */
-  hone_job_function run;
-  void* const* args;
-  char* shared;
+/* Helpers inherit the CPUs of the thread that starts them, so each set of CPUs has a pool. */
+struct pool {
+  /* The active teams in the high half, and the helpers that they would like in the low. */
+  _Alignas(CACHE_LINE) _Atomic uint64_t demand;
+  _Atomic uint64_t recent_demand;
+  _Atomic double recent_until;
+  atomic_int cores;
 
-  atomic_uint generation;
-  atomic_int sleepers;
-  atomic_int stopping;
-  int size;
-  size_t own_bytes;
-  unsigned forks; /* What `forks_so_far` was when its threads started. */
-  pthread_mutex_t mutex;
-  pthread_cond_t wake;
-  _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
-  member members[];
+  _Alignas(CACHE_LINE) pthread_mutex_t mutex; /* For the idle helpers. */
+  member* _Atomic idle;
+
+  _Alignas(CACHE_LINE) atomic_int is_stopping;
+  cpu_set_t cpus; /* From here on, all is under `pools_mutex`. */
+  int teams, helpers, wanted_helpers;
+  pool* next;
 };
 
+typedef struct {
+  member* member;
+  char* own;
+} seat;
+
+struct hone_team {
+  member caller;
+
+  _Alignas(CACHE_LINE) hone_job_function run;
+  void* const* args;
+  char* shared;
+  int words; /* Of `has_jobs`, in this phase. */
+
+  _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
+  _Atomic uint64_t has_jobs[CPU_SETSIZE / WORD_BITS]; /* A bit for each seat. */
+
+  _Alignas(CACHE_LINE) pool* pool;
+  unsigned forks; /* What `forks_so_far` was when it joined that. */
+  int threads, seated, is_active;
+  seat seats[];
+};
+
+static pthread_mutex_t pools_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pool* pools;
 /* The forks between this process and the one that loaded the library. */
 static unsigned forks_so_far;
 
-static void count_fork(void) { ++forks_so_far; }
+/* The child has none of the helpers, and a thread that it lacks may hold a lock for ever. */
+static void forget_pools(void) {
+  ++forks_so_far;
+  pools = NULL;
+  pthread_mutex_init(&pools_mutex, NULL);
+}
 
 __attribute__((constructor)) static void watch_forks(void) {
-  pthread_atfork(NULL, NULL, count_fork);
+  pthread_atfork(NULL, NULL, forget_pools);
 }
 
 double hone_seconds(void) {
@@ -68,6 +114,11 @@ void* hone_allocate(size_t bytes) {
   return memory;
 }
 
+static void* allocate_zeros(size_t bytes) {
+  void* memory = hone_allocate(bytes);
+  return memory ? memset(memory, 0, bytes) : NULL;
+}
+
 static void relax(unsigned spins) {
   if (spins % SPINS_PER_YIELD == 0) sched_yield();
 #if defined(__x86_64__)
@@ -77,146 +128,283 @@ static void relax(unsigned spins) {
 #endif
 }
 
+static int64_t first_of(uint64_t queue) { return (int64_t)(queue >> 32); }
+static int64_t end_of(uint64_t queue) { return (int64_t)(queue & UINT32_MAX); }
+
 /* Returns -1 if the queue is empty. */
 static int64_t take_job(member* from, int from_front) {
   uint64_t queue = atomic_load(&from->queue);
-  for (;;) {
-    const int64_t first = (int64_t)(queue >> 32);
-    const int64_t end = (int64_t)(queue & UINT32_MAX);
-    if (first >= end) return -1;
-    const uint64_t rest = from_front ? queue + ((uint64_t)1 << 32) : queue - 1;
-    if (atomic_compare_exchange_weak(&from->queue, &queue, rest))
-      return from_front ? first : end - 1;
-  }
+  uint64_t rest = 0;
+  do {
+    if (first_of(queue) >= end_of(queue)) return -1;
+    rest = from_front ? queue + ((uint64_t)1 << 32) : queue - 1;
+  } while (!atomic_compare_exchange_weak(&from->queue, &queue, rest));
+  if (first_of(rest) == end_of(rest))
+    atomic_fetch_and(&from->team->has_jobs[from->seat / WORD_BITS],
+                     ~((uint64_t)1 << from->seat % WORD_BITS));
+  return from_front ? first_of(queue) : end_of(rest);
 }
 
-static void work(hone_pool* pool, member* self) {
+/* Returns how many jobs it has done. */
+static int64_t drain(member* from, const member* self) {
+  HONE_VISIT_QUEUE();
   int64_t done = 0;
-  for (int i = 0; i < pool->size; ++i) {
-    member* from = &pool->members[(self - pool->members + i) % pool->size];
-    for (int64_t job; (job = take_job(from, from == self)) >= 0; ++done) {
-      pool->run(pool->args, pool->shared, self->own, job);
+  for (int64_t job; (job = take_job(from, from == self)) >= 0; ++done) {
+    const hone_team* team = self->team;
+    team->run(team->args, team->shared, team->seats[self->seat].own, job);
+  }
+  return done;
+}
+
+/* From the seat after its own on, and only where jobs are left. */
+static int64_t steal(const member* self) {
+  hone_team* team = self->team;
+  const uint64_t later = UINT64_MAX << self->seat % WORD_BITS;
+  int64_t done = 0;
+  for (int i = 0; i < team->words; ++i) {
+    const int word = (self->seat / WORD_BITS + i) % team->words;
+    for (uint64_t left = UINT64_MAX; (left &= atomic_load(&team->has_jobs[word])) != 0;) {
+      const int bit = __builtin_ctzll(left & later ? left & later : left);
+      left &= ~((uint64_t)1 << bit);
+      done += drain(team->seats[word * WORD_BITS + bit].member, self);
     }
   }
-  if (done) atomic_fetch_sub(&pool->unfinished, done);
+  return done;
 }
 
-static void await_phase(hone_pool* pool, unsigned seen) {
+static int is_called(member* self) {
+  const uint64_t queue = atomic_load(&self->queue);
+  return first_of(queue) < end_of(queue) || atomic_load(&self->pool->is_stopping);
+}
+
+static void await_call(member* self) {
   const double give_up = hone_seconds() + spin_seconds;
   for (unsigned spins = 1; spins % SPINS_PER_YIELD || hone_seconds() < give_up; ++spins) {
-    if (atomic_load(&pool->generation) != seen) return;
+    if (is_called(self)) return;
+    if (atomic_load(&self->is_dismissed)) break;
     relax(spins);
   }
-  pthread_mutex_lock(&pool->mutex);
-  atomic_fetch_add(&pool->sleepers, 1);
-  while (atomic_load(&pool->generation) == seen) pthread_cond_wait(&pool->wake, &pool->mutex);
-  atomic_fetch_sub(&pool->sleepers, 1);
-  pthread_mutex_unlock(&pool->mutex);
+  atomic_store(&self->is_asleep, 1);
+  if (!is_called(self)) syscall(SYS_futex, &self->is_asleep, FUTEX_WAIT_PRIVATE, 1, NULL);
+  atomic_store(&self->is_asleep, 0);
 }
 
-static void announce(hone_pool* pool) {
-  atomic_fetch_add(&pool->generation, 1);
-  if (!atomic_load(&pool->sleepers)) return;
-  pthread_mutex_lock(&pool->mutex);
-  pthread_cond_broadcast(&pool->wake);
-  pthread_mutex_unlock(&pool->mutex);
+static void wake(member* helper) {
+  if (atomic_load(&helper->is_asleep) && atomic_exchange(&helper->is_asleep, 0))
+    syscall(SYS_futex, &helper->is_asleep, FUTEX_WAKE_PRIVATE, 1);
 }
 
-static void* helper(void* argument) {
+static void* help(void* argument) {
   member* self = argument;
-  hone_pool* pool = self->pool;
-  for (unsigned seen = 0;;) {
-    await_phase(pool, seen);
-    seen = atomic_load(&pool->generation);
-    if (atomic_load(&pool->stopping)) return NULL;
-    work(pool, self);
+  for (await_call(self); !atomic_load(&self->pool->is_stopping); await_call(self)) {
+    /* Its jobs are counted last, so the phase cannot end while it still looks at the team. */
+    int64_t done = drain(self, self);
+    if (done == 0) continue;
+    done += steal(self);
+    atomic_fetch_sub(&self->team->unfinished, done);
   }
+  return NULL;
 }
 
-/* Starts as many helpers as the system grants. They leave signals to the program's threads. */
-static void start_helpers(hone_pool* pool, int threads) {
-  pool->size = 1;
-  pool->forks = forks_so_far;
-  pthread_mutex_init(&pool->mutex, NULL);
-  pthread_cond_init(&pool->wake, NULL);
+/* Starts as many as the system grants. They leave signals to the program's threads. */
+static void start_helpers(pool* self) {
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-  for (; pool->size < threads; ++pool->size) {
-    member* next = &pool->members[pool->size];
-    next->pool = pool;
-    next->own = hone_allocate(pool->own_bytes);
-    if (!next->own || pthread_create(&next->thread, NULL, helper, next) != 0) {
-      free(next->own);
+  for (; self->helpers < self->wanted_helpers && self->helpers + 1 < self->cores; ++self->helpers) {
+    member* helper = allocate_zeros(sizeof *helper);
+    if (helper) helper->pool = self;
+    if (!helper || pthread_create(&helper->thread, NULL, help, helper) != 0) {
+      free(helper);
       break;
     }
+    pthread_mutex_lock(&self->mutex);
+    helper->next_idle = self->idle;
+    self->idle = helper;
+    pthread_mutex_unlock(&self->mutex);
   }
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-hone_pool* hone_pool_create(int threads, size_t own_bytes) {
-  const int usable = threads > 1 ? hone_usable_cores() : 1;
-  if (threads > usable) threads = usable;
-  if (threads < 1) threads = 1;
-  const size_t bytes = sizeof(hone_pool) + (size_t)threads * sizeof(member);
-  hone_pool* pool = hone_allocate(bytes);
-  if (!pool) return NULL;
-  memset(pool, 0, bytes);
-  pool->members[0].own = hone_allocate(own_bytes);
-  if (!pool->members[0].own) {
-    free(pool);
-    return NULL;
+static void stop_pool(pool* self) {
+  pool** link = &pools;
+  while (*link != self) link = &(*link)->next;
+  *link = self->next;
+  atomic_store(&self->is_stopping, 1);
+  for (member* helper = self->idle; helper; helper = self->idle) {
+    self->idle = helper->next_idle;
+    wake(helper);
+    pthread_join(helper->thread, NULL);
+    free(helper);
   }
-  pool->own_bytes = own_bytes;
-  start_helpers(pool, threads);
-  return pool;
+  pthread_mutex_destroy(&self->mutex);
+  free(self);
 }
 
-void hone_pool_follow_fork(hone_pool* pool) {
-  if (pool->forks == forks_so_far) return;
-  for (int i = 0; i < pool->size; ++i) {
-    atomic_store(&pool->members[i].queue, 0);
-    if (i > 0) free(pool->members[i].own);
+static pool* pool_of_caller(void) {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  pool* found = pools;
+  while (found && !CPU_EQUAL(&found->cpus, &cpus)) found = found->next;
+  if (found) return found;
+  found = allocate_zeros(sizeof *found);
+  if (!found) return NULL;
+  pthread_mutex_init(&found->mutex, NULL);
+  found->cpus = cpus;
+  found->next = pools;
+  return pools = found;
+}
+
+/* Without memory for a pool, the team works alone. */
+static void join_pool(hone_team* team) {
+  team->forks = forks_so_far;
+  team->seated = 1;
+  team->is_active = 0;
+  pthread_mutex_lock(&pools_mutex);
+  team->pool = pool_of_caller();
+  if (team->pool) {
+    ++team->pool->teams;
+    team->pool->wanted_helpers += team->threads - 1;
+    if (team->threads > 1) team->pool->cores = hone_usable_cores();
+    start_helpers(team->pool);
   }
-  atomic_store(&pool->sleepers, 0);
-  /* Otherwise the new helpers would look for jobs while the pool still grows. */
-  atomic_store(&pool->generation, 0);
-  start_helpers(pool, pool->size);
+  pthread_mutex_unlock(&pools_mutex);
 }
 
-static void stop_helpers(hone_pool* pool) {
-  atomic_store(&pool->stopping, 1);
-  announce(pool);
-  for (int i = 1; i < pool->size; ++i) pthread_join(pool->members[i].thread, NULL);
-  pthread_cond_destroy(&pool->wake);
-  pthread_mutex_destroy(&pool->mutex);
+/* The helpers return in the opposite order, so that the next run gives each the same seat. */
+static void keep_seats(hone_team* team, int seats, int dismisses) {
+  if (team->seated <= seats) return;
+  pthread_mutex_lock(&team->pool->mutex);
+  while (team->seated > seats) {
+    member* helper = team->seats[--team->seated].member;
+    if (dismisses) atomic_store(&helper->is_dismissed, 1);
+    helper->next_idle = team->pool->idle;
+    team->pool->idle = helper;
+  }
+  pthread_mutex_unlock(&team->pool->mutex);
 }
 
-void hone_pool_destroy(hone_pool* pool) {
-  if (!pool) return;
-  /* After a fork, the threads are the parent's, and one of them may hold the lock for ever. */
-  if (pool->forks == forks_so_far) stop_helpers(pool);
-  for (int i = 0; i < pool->size; ++i) free(pool->members[i].own);
-  free(pool);
+static void fill_seats(hone_team* team, int64_t seats) {
+  if (team->seated >= seats || !team->pool->idle) return;
+  pthread_mutex_lock(&team->pool->mutex);
+  for (member* helper; team->seated < seats && (helper = team->pool->idle); ++team->seated) {
+    team->pool->idle = helper->next_idle;
+    helper->team = team;
+    helper->seat = team->seated;
+    atomic_store(&helper->is_dismissed, 0);
+    team->seats[team->seated].member = helper;
+  }
+  pthread_mutex_unlock(&team->pool->mutex);
 }
 
-void hone_pool_run(hone_pool* pool, const hone_phase* phase, void* const* args, char* shared) {
-  if (pool->size == 1 || phase->jobs == 1) {
+static uint64_t demand_of(const hone_team* team) {
+  return (uint64_t)1 << 32 | (uint64_t)(team->threads - 1);
+}
+
+/* The cores that no caller takes are divided as the teams ask for them. */
+static int fair_seats(const hone_team* team) {
+  pool* self = team->pool;
+  uint64_t demand = self->demand;
+  const uint64_t recent = self->recent_demand;
+  if (recent > demand && hone_seconds() < self->recent_until) {
+    demand = recent;
+  } else if (recent > demand) {
+    self->recent_demand = 0;
+  }
+  const int64_t spare = self->cores - first_of(demand);
+  if (spare <= 0) return 1;
+  return end_of(demand) <= spare ? team->threads
+                                 : 1 + (int)((team->threads - 1) * spare / end_of(demand));
+}
+
+/* Returns how many threads take part in a phase of that many jobs. */
+static int assemble(hone_team* team, int64_t jobs) {
+  if (team->forks != forks_so_far) join_pool(team);
+  if (!team->pool) return 1;
+  if (!team->is_active) atomic_fetch_add(&team->pool->demand, demand_of(team));
+  team->is_active = 1;
+  if (team->threads == 1 || jobs <= 1) return 1;
+  int seats = fair_seats(team);
+  if (seats > team->threads) seats = team->threads;
+  keep_seats(team, seats, 1);
+  fill_seats(team, jobs < seats ? jobs : seats);
+  return jobs < team->seated ? (int)jobs : team->seated;
+}
+
+void hone_run_phase(hone_team* team, const hone_phase* phase, void* const* args, char* shared) {
+  const int seats = assemble(team, phase->jobs);
+  if (seats == 1) {
     for (int64_t job = 0; job < phase->jobs; ++job)
-      phase->run(args, shared, pool->members[0].own, job);
+      phase->run(args, shared, team->seats[0].own, job);
     return;
   }
-  pool->run = phase->run;
-  pool->args = args;
-  pool->shared = shared;
-  atomic_store(&pool->unfinished, phase->jobs);
-  for (int i = 0; i < pool->size; ++i) {
-    const uint64_t first = (uint64_t)(phase->jobs * i / pool->size);
-    const uint64_t end = (uint64_t)(phase->jobs * (i + 1) / pool->size);
-    atomic_store(&pool->members[i].queue, first << 32 | end);
+  team->run = phase->run;
+  team->args = args;
+  team->shared = shared;
+  team->words = (seats + WORD_BITS - 1) / WORD_BITS;
+  for (int word = 0, left = seats; left > 0; ++word, left -= WORD_BITS)
+    atomic_store_explicit(&team->has_jobs[word],
+                          left < WORD_BITS ? ((uint64_t)1 << left) - 1 : UINT64_MAX,
+                          memory_order_relaxed);
+  for (int i = 0; i < seats; ++i) {
+    HONE_VISIT_QUEUE();
+    const uint64_t first = (uint64_t)(phase->jobs * i / seats);
+    const uint64_t end = (uint64_t)(phase->jobs * (i + 1) / seats);
+    atomic_store_explicit(&team->seats[i].member->queue, first << 32 | end, memory_order_release);
   }
-  announce(pool);
-  work(pool, &pool->members[0]);
-  for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; ++spins) relax(spins);
+  /* This is also the one barrier between filling the queues and looking for sleepers. */
+  atomic_fetch_add(&team->unfinished, phase->jobs);
+  for (int i = 1; i < seats; ++i) wake(team->seats[i].member);
+  int64_t done = drain(&team->caller, &team->caller);
+  done += steal(&team->caller);
+  atomic_fetch_sub(&team->unfinished, done);
+  for (unsigned spins = 1; atomic_load(&team->unfinished) > 0; ++spins) relax(spins);
 }
+
+void hone_rest_team(hone_team* team) {
+  if (!team->is_active || team->forks != forks_so_far) return;
+  team->is_active = 0;
+  keep_seats(team, 1, 0);
+  pool* self = team->pool;
+  const uint64_t demand = atomic_fetch_sub(&self->demand, demand_of(team));
+  if (demand == demand_of(team) || demand < self->recent_demand) return;
+  self->recent_until = hone_seconds() + return_seconds;
+  self->recent_demand = demand;
+}
+
+hone_team* hone_form_team(int threads, size_t own_bytes) {
+  const int usable = threads > 1 ? hone_usable_cores() : 1;
+  if (threads > usable) threads = usable;
+  if (threads > CPU_SETSIZE) threads = CPU_SETSIZE;
+  if (threads < 1) threads = 1;
+  hone_team* team = allocate_zeros(sizeof *team + (size_t)threads * sizeof(seat));
+  if (!team) return NULL;
+  while (team->threads < threads && (team->seats[team->threads].own = hone_allocate(own_bytes)))
+    ++team->threads;
+  if (team->threads == 0) {
+    free(team);
+    return NULL;
+  }
+  team->caller.team = team;
+  team->seats[0].member = &team->caller;
+  join_pool(team);
+  return team;
+}
+
+void hone_disband_team(hone_team* team) {
+  if (!team) return;
+  hone_rest_team(team);
+  if (team->pool && team->forks == forks_so_far) {
+    pthread_mutex_lock(&pools_mutex);
+    team->pool->wanted_helpers -= team->threads - 1;
+    if (--team->pool->teams == 0) stop_pool(team->pool);
+    pthread_mutex_unlock(&pools_mutex);
+  }
+  for (int i = 0; i < team->threads; ++i) free(team->seats[i].own);
+  free(team);
+}
+
+const hone_pool_functions hone_own_pool = {hone_form_team, hone_disband_team, hone_run_phase,
+                                           hone_rest_team};

@@ -1,4 +1,7 @@
-/* The threads and memory that kernels run on, in a deployed model and in the tuning worker. */
+/* The threads and memory that kernels run on, in a deployed model and in the tuning worker.
+ *
+ * There is one *pool* of helper threads. Each caller has a *team*, which borrows helpers for a run.
+ * Callers and helpers together never outnumber the cores, unless the callers alone do. */
 #ifndef HONE_RUNTIME_POOL_H_
 #define HONE_RUNTIME_POOL_H_
 
@@ -17,18 +20,28 @@ typedef struct {
   int64_t jobs;
 } hone_phase;
 
-typedef struct hone_pool hone_pool;
+typedef struct hone_team hone_team;
 
 /* Uses at most as many threads as the process has usable cores, the caller's included.
  * Returns NULL if there is no memory. */
-hone_pool* hone_pool_create(int threads, size_t own_bytes);
-void hone_pool_destroy(hone_pool* pool);
-
-/* In the child of a fork, which has none of the pool's threads, starts them again. */
-void hone_pool_follow_fork(hone_pool* pool);
+hone_team* hone_form_team(int threads, size_t own_bytes);
+void hone_disband_team(hone_team* team);
 
 /* Returns when every job of the phase is done. */
-void hone_pool_run(hone_pool* pool, const hone_phase* phase, void* const* args, char* shared);
+void hone_run_phase(hone_team* team, const hone_phase* phase, void* const* args, char* shared);
+
+/* After the last phase of a run, leaves its helpers and its core to other teams. */
+void hone_rest_team(hone_team* team);
+
+/* By these, a program lends its own pool to the models that it loads. */
+typedef struct {
+  hone_team* (*create)(int threads, size_t own_bytes);
+  void (*destroy)(hone_team* team);
+  void (*run)(hone_team* team, const hone_phase* phase, void* const* args, char* shared);
+  void (*rest)(hone_team* team);
+} hone_pool_functions;
+
+extern const hone_pool_functions hone_own_pool;
 
 /* Aligned to a cache line, and on huge pages if it is large. Release it with free(). */
 void* hone_allocate(size_t bytes);

@@ -24,7 +24,7 @@ class FarEdge {
     if (!fixed_) return std::nullopt;
     const Interval range = fixed_->range();
     if (end_ <= range.lowest || end_ > range.highest) return std::nullopt;
-    return std::pair(Bound{*fixed_, range.lowest, end_}, Bound{*fixed_, end_, range.highest + 1});
+    return std::pair(Bound{*fixed_, -kNoEdge, end_}, Bound{*fixed_, end_, kNoEdge});
   }
 
   Block withoutTests(const Block& block) const {

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kWidestVector = 64;
 constexpr int64_t kLeastEvenedStep = 5;
+constexpr int64_t kLeastStepInThirds = 9;
 constexpr size_t kMostCuts = 8;
 
 /// Takes off the statements of `body` the conditions that all have, and that do not depend on
@@ -142,6 +143,13 @@ class LoopBuilder::Splitter {
     return wrapped;
   }
 
+  /// The same for a value that lies in that range wherever `body` does anything.
+  Block knowing(const Index& value, int64_t highest, const VarBody& body) {
+    Block block = clamping(value, highest, body);
+    if (highest > 0) block[0].isWithinRange = true;
+    return block;
+  }
+
   /// The whole steps, of which a run takes `trips` if that is given.
   Block wholeSteps(const std::optional<Index>& trips) {
     const auto steps = [&](int64_t first, int64_t end) {
@@ -205,6 +213,7 @@ class LoopBuilder::Splitter {
     if (kind() == LoopKind::Vector) return vectorsOf(length);
     if (kind() == LoopKind::Unrolled) return openSteps(length);
     if (rest_ == Rest::Open && step() > 1) return openSteps(length);
+    if (rest_ == Rest::Exactly && step() >= kLeastStepInThirds) return stepsAndThirds(length);
     const bool evensOut =
         rest_ == Rest::Exactly && step() >= kLeastEvenedStep && whole_.extent > step();
     return evensOut ? evenedOut(length) : stepsAndRest(length);
@@ -218,15 +227,60 @@ class LoopBuilder::Splitter {
     const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - last)) / step();
     return clamping(length / step(), 1, [&](const Index& hasWholeStep) {
       return clamping(isShort + hasWholeStep - 1, 1, [&](const Index& isEvened) {
-        Block block = clamping(length - isEvened * last, whole_.extent,
-                               [&](const Index& before) { return stepsAndRest(before); });
+        Block block = knowing(length - isEvened * last, whole_.extent,
+                              [&](const Index& before) { return stepsAndRest(before); });
         append(block, onlyIf({isEvened, 1, 2},
-                             clamping(length - last, whole_.extent - last, [&](const Index& start) {
+                             knowing(length - last, whole_.extent - last, [&](const Index& start) {
                                return bodyOver({whole_.base + start, last});
                              })));
         return block;
       });
     });
+  }
+
+  /// A third of a high tile still keeps the core busy. So the rest goes in such thirds, and in one
+  /// piece of under two, which takes far less code than every length would.
+  Block stepsAndThirds(const Index& length) {
+    const int64_t third = step() / 3;
+    const Index rest = length % step();
+    const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - third)) / step();
+    const auto piece = [&](const Index& start, int64_t extent) {
+      if (extent > whole_.extent) return Block();
+      return knowing(start, whole_.extent - extent,
+                     [&](const Index& at) { return bodyOver({whole_.base + at, extent}); });
+    };
+    return clamping(length / step() - isShort, whole_.extent / step(), [&](const Index& steps) {
+      Block block = wholeSteps(steps);
+      append(block, knowing(length - steps * step(), step() + third - 1, [&](const Index& left) {
+               const Index odd = left % third;
+               const Index isOdd = (odd + (third - 1)) / third;
+               const int64_t most = (step() + third - 1) / third;
+               Block tail = clamping(left / third - isOdd, most, [&](const Index& thirds) {
+                 return repeat(kind(), most, thirds, [&](const Index& at) {
+                   return piece(length - left + at * third, third);
+                 });
+               });
+               for (int64_t more = 1; more < third; ++more) {
+                 append(tail, onlyIf({left / third, 1, kMaxElements},
+                                     onlyIf({odd, more, more + 1},
+                                            piece(length - (third + more), third + more))));
+               }
+               append(tail, onlyIf({left, 1, third}, inHalves(length, third - 1)));
+               return tail;
+             }));
+      return block;
+    });
+  }
+
+  /// A range of at most `longest`.
+  Block inHalves(const Index& length, int64_t longest) {
+    const Range within{whole_.base, std::min(longest, whole_.extent)};
+    Block block;
+    for (auto extent = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(within.extent)));
+         extent > 0; extent /= 2)
+      append(block,
+             partOf(within, length, extent, [&](const Range& part) { return bodyOver(part); }));
+    return block;
   }
 
   Block stepsAndRest(const Index& length) {
@@ -269,8 +323,8 @@ class LoopBuilder::Splitter {
 
   /// Gives `body` the start of a rest of at least `extent`. Its range shows that the rest fits.
   Block afterWholeSteps(const Index& length, int64_t extent, const VarBody& body) {
-    return clamping(length / step(), (whole_.extent - extent) / step(),
-                    [&](const Index& steps) { return body(whole_.base + steps * step()); });
+    return knowing(length / step(), (whole_.extent - extent) / step(),
+                   [&](const Index& steps) { return body(whole_.base + steps * step()); });
   }
 
   Block restOfExactly(int64_t extent, const Index& length) {
@@ -284,7 +338,7 @@ class LoopBuilder::Splitter {
                const std::function<Block(const Range&)>& body) {
     const int64_t pair = 2 * extent;
     return onlyIf({length / extent % 2, 1, 2},
-                  clamping(length / pair, (within.extent - extent) / pair, [&](const Index& pairs) {
+                  knowing(length / pair, (within.extent - extent) / pair, [&](const Index& pairs) {
                     return body({within.base + pairs * pair, extent});
                   }));
   }

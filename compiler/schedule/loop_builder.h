@@ -14,7 +14,7 @@ enum class Rest : uint8_t {
   Open,      ///< It stays open, for a later loop over the axis.
   Singly,    ///< A loop takes one position at a time.
   InHalves,  ///< There is code for each power of two, and a run takes those that add up to it.
-  Exactly,   ///< There is code for each length.
+  Exactly,   ///< There is code for each length, or for enough lengths that none is slow.
 };
 
 /// Turns one scheduled loop into statements. Unrolled and vector loops get static extents.

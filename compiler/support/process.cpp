@@ -57,7 +57,7 @@ const std::string kOwnFolder = findOwnFolder();
 }  // namespace
 
 Process::Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder,
-                 Terminal terminal) {
+                 Terminal terminal, const std::vector<int>& inherited) {
   // A socket rather than pipes, because only a socket can be written without risking SIGPIPE.
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -68,6 +68,8 @@ Process::Process(const std::vector<std::string>& command, Stderr errors, const s
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   if (errors == Stderr::Capture) posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  for (const int descriptor : inherited)
+    posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
   if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   // In its own process group, the child does not see the terminal's Ctrl-C as a failure.
   posix_spawnattr_t attributes;
@@ -162,5 +164,13 @@ std::string pythonProgram() {
 }
 
 std::string ownFolder() { return kOwnFolder; }
+
+std::string ownProgram(const std::string& name) {
+  for (const char* way : {"/", "/bin/", "/../bin/", "/../../bin/"}) {
+    std::string path = fmt::format("{}{}{}", kOwnFolder, way, name);
+    if (access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path)) return path;
+  }
+  return kOwnFolder + "/" + name;
+}
 
 }  // namespace hone

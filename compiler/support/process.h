@@ -27,8 +27,9 @@ class Process {
   /// A child that shares the terminal can ask for a password there, and is sent its Ctrl-C.
   enum class Terminal { Detached, Shared };
 
+  /// The child has the `inherited` descriptors under the same numbers.
   Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder = "",
-          Terminal terminal = Terminal::Detached);
+          Terminal terminal = Terminal::Detached, const std::vector<int>& inherited = {});
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -61,5 +62,9 @@ std::string pythonProgram();
 
 /// The folder of the program or shared library that holds this code.
 std::string ownFolder();
+
+/// One of hone's programs: beside this one, in the Python package, or in the bin of libhone's
+/// prefix.
+std::string ownProgram(const std::string& name);
 
 }  // namespace hone

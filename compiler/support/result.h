@@ -39,4 +39,15 @@ auto attempt(Action&& action) -> Result<decltype(action())> {
   }
 }
 
+/// Whether `action` ends without an Error.
+template <class Action>
+bool succeeds(Action&& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <mutex>
@@ -46,6 +47,11 @@ void initializeLlvm() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    // It would move scalar logic into mask registers, which kernels have no use for, and its time
+    // grows with the square of a function.
+    if (llvm::cl::Option* pass =
+            llvm::cl::getRegisteredOptions().lookup("disable-x86-domain-reassignment"))
+      pass->addOccurrence(0, pass->ArgStr, "true");
   });
 }
 

@@ -35,11 +35,7 @@ struct Target {
     return triple == other.triple && cpu == other.cpu && features == other.features &&
            cores == other.cores;
   }
-  /// Whether what was tuned for this target is worth taking, unmeasured, on `other`. Blocks that
-  /// suit one number of cores can leave most of another idle.
-  bool transfersTo(const Target& other) const {
-    return hasRegistersOf(other) && cores == other.cores;
-  }
+  /// Whether what was tuned for this target is worth taking, unmeasured, on `other`.
   bool hasRegistersOf(const Target& other) const;
   bool isC() const { return triple == "c"; }
   std::string kind() const { return isC() ? "c" : "llvm"; }

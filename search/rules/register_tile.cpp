@@ -46,6 +46,8 @@ constexpr int64_t kSmallWindowTerms = 9;
 /// By default, a long axis is unrolled by the larger of these if that leaves no tail.
 constexpr int64_t kDeepUnroll = 4;
 constexpr int64_t kShallowUnroll = 2;
+/// Beside this many multiplications, the loop's own instructions cost nothing.
+constexpr int64_t kSumsThatHideALoop = 16;
 
 /// How many vectors of results share an operand, as in a grouped convolution; else 1.
 int64_t vectorsPerGroup(const std::vector<Read>& reads, int vectorAxis, int64_t lanes) {
@@ -193,15 +195,21 @@ class TileRater {
 };
 
 /// How many terms to unroll, of the reduction axis `innermost` and of the one around it.
-int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost) {
+int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost, const RegisterTile& tile) {
   const Stage& stage = draft.stage(id);
   const int64_t length = stage.extent(innermost);
   // One term is a whole run of products already, or else the shifts of a word must be constants.
   if (multipliesRuns(stage)) return draft.choose(id, "unroll", {1, kShallowUnroll}, 1);
   if (unpacksWeights(stage)) return length;
   if (length > kWidestWindow) {
+    // A tile along an axis that varies has many tails, each with a copy of the loop.
+    const bool hasTails =
+        draft.varies(id, tile.vectorAxis) || (tile.rowAxis >= 0 && draft.varies(id, tile.rowAxis));
+    const bool isLarge = tile.rows * tile.width / tile.lanes >= kSumsThatHideALoop;
     return draft.choose(id, "unroll", {1, kShallowUnroll, kDeepUnroll},
-                        length % kDeepUnroll == 0 ? kDeepUnroll : kShallowUnroll);
+                        hasTails && isLarge                      ? 1
+                        : length % kDeepUnroll == 0 && !hasTails ? kDeepUnroll
+                                                                 : kShallowUnroll);
   }
   const int64_t height =
       innermost > stage.rank() ? std::min(stage.extent(innermost - 1), kWidestWindow) : 1;
@@ -268,7 +276,7 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   int innermost = stage.axisCount() - 1;
   while (innermost > stage.rank() && stage.extent(innermost) == 1) --innermost;
   const bool isShort = stage.extent(innermost) <= kWidestWindow;
-  int64_t budget = chooseUnrolledTerms(draft, id, innermost);
+  int64_t budget = chooseUnrolledTerms(draft, id, innermost, tile);
 
   std::vector<Loop> loops;
   for (int axis = stage.axisCount() - 1; axis >= stage.rank(); --axis) {

@@ -5,6 +5,12 @@
 
 namespace hone {
 
+bool dividesWork(const Decision& decision) {
+  const std::string_view what =
+      std::string_view(decision.name).substr(decision.name.rfind('.') + 1);
+  return what.starts_with("blocks") || what == "shares" || what == kThreadsByRows;
+}
+
 int64_t Sampler::choose(const std::string& name, std::vector<int64_t> options, int64_t preferred,
                         bool isForm) {
   std::ranges::sort(options);

@@ -12,6 +12,9 @@ namespace hone {
 /// producer both divide the rows, each thread reads what it has written itself.
 constexpr std::string_view kThreadsByRows = "threads_by_rows";
 
+/// Whether it says how work is divided, which suits only one number of cores.
+bool dividesWork(const Decision& decision);
+
 /// A decision with the alternatives that it had.
 struct Choice {
   Decision decision;

@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <optional>
 
 namespace {
@@ -18,7 +19,10 @@ const fs::path kModels = fs::path(HONE_FIXTURES) / "release-0.2/models";
 
 class Library : public testing::Test {
  protected:
-  Library() { EXPECT_NE(mkdtemp(folder.data()), nullptr); }
+  Library() {
+    EXPECT_NE(mkdtemp(folder.data()), nullptr);
+    setenv("HONE_CACHE_DIR", (folder + "/cache").c_str(), 1);
+  }
   ~Library() override { fs::remove_all(folder); }
 
   hone::Model squaresOfUpToFour() const {
@@ -102,6 +106,39 @@ TEST_F(Library, TunesMergesCompilesSavesAndRuns) {
   const std::array<void*, 1> outputs{y.data()};
   EXPECT_EQ(module.runShaped({{3}}, inputs, outputs), hone::Shapes({{3}}));
   EXPECT_THAT(y, ElementsAre(4, 9, 16));
+}
+
+TEST_F(Library, AnEngineRunsAnyShapeTunesAndSaves) {
+  const hone::Engine engine =
+      hone::openEngine(kModels / "image.onnx", {.database = folder + "/t.db"});
+  const hone::Port input = engine.inputs().at(0);
+  const std::vector<float> image(4096, 1);
+  const std::array<const void*, 1> inputs{image.data()};
+  const auto shapeWith = [&](int64_t side) {
+    std::vector<int64_t> shape = input.shape;
+    std::ranges::replace(shape, -1, side);
+    return shape;
+  };
+  const auto sumOf = [&](const hone::Engine& runner, int64_t side) {
+    const hone::Array output = runner.run({shapeWith(side)}, inputs).at(0);
+    const auto* values = static_cast<const float*>(output.data.get());
+    const int64_t size =
+        std::reduce(output.shape.begin(), output.shape.end(), 1, std::multiplies());
+    return std::reduce(values, values + size);
+  };
+  const hone::Module fixed = hone::compile(
+      hone::load(kModels / "image.onnx", {.inputShapes = {{input.name, shapeWith(6)}}}));
+  fixed.save(folder + "/fixed.tar");
+  const auto isRight = testing::FloatNear(sumOf(hone::openEngine(folder + "/fixed.tar"), 6), 1e-2);
+
+  EXPECT_THAT(sumOf(engine, 6), isRight);
+  engine.wait();
+  EXPECT_THAT(sumOf(engine, 6), isRight);
+  hone::tuneTasks(engine.tasksFor({{shapeWith(6)}}), engine.database(), {.trials = 2});
+  engine.applyRecords();
+  engine.save(folder + "/saved.tar");
+  EXPECT_THAT(sumOf(hone::openEngine(folder + "/saved.tar"), 6), isRight);
+  EXPECT_EQ(kindOf([&] { engine.run({{1}}, inputs); }), ErrorKind::BadShape);
 }
 
 TEST_F(Library, LoadTakesShapesRangesAndState) {

@@ -39,6 +39,15 @@ def error_of(*args):
     return hone(*args, status=4).stderr
 
 
+def require_model(repository):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(repository, "tokenizer.json")
+    except OSError as error:
+        pytest.skip(f"Hugging Face does not serve {repository}: {error}")
+
+
 def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 

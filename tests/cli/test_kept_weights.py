@@ -138,7 +138,7 @@ def assert_session_has(session, seed, rows=1):
 def test_sessions_know_weights_by_their_content():
     for folder, seed in [("a", 1), ("a", 2), ("b", 3), ("b", 1)]:
         assert_session_has(hone.InferenceSession(save_with_data(folder, seed)), seed)
-    assert len(list(Path(os.environ["HONE_CACHE_DIR"]).glob("*/*.tar"))) == 3
+    assert len(list(Path(os.environ["HONE_CACHE_DIR"]).glob("*/*.weights"))) == 3
 
 
 def test_a_session_keeps_its_weights_when_a_link_moves():
@@ -149,7 +149,7 @@ def test_a_session_keeps_its_weights_when_a_link_moves():
     os.unlink("current")
     os.symlink("two", "current")
     assert_session_has(hone.InferenceSession("current/m.onnx"), 2)
-    assert_session_has(first, 1, rows=3)
+    assert_session_has(first, 1, rows=100)
 
 
 @pytest.mark.parametrize("change", ["write", "replace", "delete"])
@@ -162,7 +162,7 @@ def test_a_later_build_has_the_first_weights(change):
         shutil.rmtree(os.environ["HONE_CACHE_DIR"])
     else:
         (shutil.copyfile if change == "write" else os.replace)("b/w.bin", "a/w.bin")
-    assert_session_has(session, 1, rows=3)
+    assert_session_has(session, 1, rows=100)
 
 
 def test_without_a_cache_overwritten_weights_are_an_error(monkeypatch):
@@ -173,4 +173,4 @@ def test_without_a_cache_overwritten_weights_are_an_error(monkeypatch):
     shutil.copyfile("b/w.bin", "a/w.bin")
     assert_session_has(session, 1)
     with pytest.raises(hone.Error, match=r"w\.bin has changed since the session began"):
-        session.run(None, {"x": floats(3, SIDE)})
+        session.run(None, {"x": floats(100, SIDE)})

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import HONE, ROOT, assert_close, reference
+from conftest import HONE, ROOT, assert_close, reference, require_model
 
 pytestmark = pytest.mark.slow
 
@@ -23,15 +23,6 @@ def new_environment(work_in_empty_folder, tmp_path):
     subprocess.run(["venv/bin/pip", "install", "--quiet", "numpy"], check=True)
     yield
     shutil.rmtree(tmp_path / "venv")  # PyTorch takes gigabytes.
-
-
-def require_model(repository):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download(repository, "tokenizer.json")
-    except OSError as error:
-        pytest.skip(f"Hugging Face does not serve {repository}: {error}")
 
 
 def follow(page, seconds=10):

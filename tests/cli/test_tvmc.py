@@ -204,7 +204,7 @@ def test_fewer_passes_give_the_same_result_and_tune_sees_them_too(cnn, flags):
 
 
 def test_a_module_name_that_the_runtime_uses_is_refused(cnn):
-    assert "choose another name" in error_of("compile", cnn[0], "--module-name", "pool")
+    assert "choose another name" in error_of("compile", cnn[0], "--module-name", "executor")
 
 
 def test_dumps(cnn):

@@ -14,9 +14,9 @@
 namespace hone::test {
 namespace {
 
-using Pool = std::unique_ptr<hone_pool, void (*)(hone_pool*)>;
+using Team = std::unique_ptr<hone_team, void (*)(hone_team*)>;
 
-Pool makePool(int threads) { return {hone_pool_create(threads, 64), hone_pool_destroy}; }
+Team makeTeam(int threads) { return {hone_form_team(threads, 64), hone_disband_team}; }
 
 /// The kernel's state letter for each thread of this process but the caller's.
 std::string otherThreadStates() {
@@ -30,20 +30,20 @@ std::string otherThreadStates() {
   return states;
 }
 
-void countRuns(hone_pool* pool, std::vector<std::atomic<int>>& runs) {
+void countRuns(hone_team* team, std::vector<std::atomic<int>>& runs) {
   const hone_phase phase{[](void* const* args, char*, char*, int64_t job) {
                            ++static_cast<std::atomic<int>*>(args[0])[job];
                          },
                          count(runs)};
   void* argument = runs.data();
-  hone_pool_run(pool, &phase, &argument, nullptr);
+  hone_run_phase(team, &phase, &argument, nullptr);
 }
 
 TEST(Pool, RunsEveryJobOnce) {
-  const Pool pool = makePool(4);
+  const Team team = makeTeam(4);
   for (int phase = 0; phase < 20000; ++phase) {
     std::vector<std::atomic<int>> runs(1 + phase % 37);
-    countRuns(pool.get(), runs);
+    countRuns(team.get(), runs);
     ASSERT_TRUE(std::ranges::all_of(runs, [](const std::atomic<int>& times) { return times == 1; }))
         << phase;
   }
@@ -53,7 +53,7 @@ TEST(Pool, StaysWithinTheAffinityMask) {
   cpu_set_t all;
   ASSERT_EQ(sched_getaffinity(0, sizeof all, &all), 0);
   const size_t before = otherThreadStates().size();
-  const Pool wide = makePool(usableCores() + 5);
+  const Team wide = makeTeam(usableCores() + 5);
   const size_t withWide = otherThreadStates().size();
   EXPECT_EQ(withWide - before, usableCores() - 1);
 
@@ -61,16 +61,16 @@ TEST(Pool, StaysWithinTheAffinityMask) {
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-  const Pool narrow = makePool(8);
+  const Team narrow = makeTeam(8);
   EXPECT_EQ(otherThreadStates().size(), withWide);
   sched_setaffinity(0, sizeof all, &all);
 }
 
 TEST(Pool, SleepsWhenIdle) {
   if (usableCores() < 2) GTEST_SKIP() << "needs two cores";
-  const Pool pool = makePool(2);
+  const Team team = makeTeam(2);
   std::vector<std::atomic<int>> runs(8);
-  countRuns(pool.get(), runs);
+  countRuns(team.get(), runs);
   const auto asleep = [] {
     return otherThreadStates().find_first_not_of('S') == std::string::npos;
   };

@@ -109,7 +109,7 @@ TEST_F(ApplyBest, AnExactRecordOfALaterLayerBeatsATransferFromAnEarlierOne) {
   EXPECT_EQ(applied(target).match, Match::Exact);
 }
 
-TEST_F(ApplyBest, OnlyATargetWithTheSameRegistersAndCoresLendsItsRecords) {
+TEST_F(ApplyBest, OnlyATargetWithTheSameRegistersLendsItsRecords) {
   const auto x86 = [](const std::string& rest) {
     return parseTarget("llvm -mtriple=x86_64-linux-gnu " + rest);
   };
@@ -121,7 +121,7 @@ TEST_F(ApplyBest, OnlyATargetWithTheSameRegistersAndCoresLendsItsRecords) {
   };
   expect("-mcpu=haswell -num-cores=1", Match::Transferred, "CPU");
   expect("-mcpu=skylake-avx512 -num-cores=1", Match::Default, "CPU");
-  expect("-mcpu=znver3 -num-cores=7", Match::Default, "cores");
+  expect("-mcpu=znver3 -num-cores=7", Match::Transferred, "cores");
 }
 
 TEST_F(ApplyBest, AMissNamesTheNearestRecordAndWhatDiffers) {

@@ -20,4 +20,4 @@ set_target_properties(libhone PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-add_dependencies(libhone hone-worker)
+add_dependencies(libhone hone hone-worker)

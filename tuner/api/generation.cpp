@@ -14,12 +14,10 @@ struct Generation::State {
   std::vector<int64_t> text;  ///< The prompt, and what has been drawn.
   int64_t drawn = 0;
   bool hasStopped = false;
+  std::unique_ptr<std::mutex> turn = std::make_unique<std::mutex>();
 
-  const Manifest& manifest() const { return module->package.manifest; }
-  bool remembers() const {
-    return std::ranges::any_of(manifest().states,
-                               [](const std::string& name) { return name != kSeedState; });
-  }
+  const Manifest& manifest() const { return module->shared.manifest(); }
+  bool remembers() const { return manifest().keepsTensors(); }
 
   /// The last token of a text goes in a run of its own if it has to.
   int64_t longestText() const {
@@ -28,10 +26,11 @@ struct Generation::State {
 
   /// Returns how much of the text the state holds already, short of its last token.
   int64_t rewind(hone::Module& loaded) const {
+    if (!remembers()) return 0;
     const std::optional<std::vector<int64_t>> held =
         std::exchange(module->heldTokens, std::nullopt);
     int64_t common = 0;
-    if (held && remembers()) {
+    if (held) {
       const std::span known = std::span(text).first(text.size() - 1);
       common = std::ranges::mismatch(known, *held).in1 - known.begin();
       const auto truncate = [&] {
@@ -51,7 +50,7 @@ struct Generation::State {
       logits = loaded.run(inputs.feed(std::span(text).subspan(past, length), past))[0];
       past += length;
     }
-    module->heldTokens = text;
+    if (remembers()) module->heldTokens = text;
     std::vector<float> last(logits.type().shape.back());
     const int64_t first = logits.type().elements() - std::ssize(last);
     withStorageType(logits.type().dtype, [&]<class T>(T) {
@@ -64,7 +63,7 @@ struct Generation::State {
 
 Generation Module::generate(std::span<const std::int64_t> tokens,
                             const GenerateOptions& options) const {
-  const Manifest& manifest = state->package.manifest;
+  const Manifest& manifest = state->shared.manifest();
   const auto generation =
       std::make_shared<Generation::State>(Generation::State{state,
                                                             DecoderInputs(manifest.inputs),
@@ -91,23 +90,24 @@ Generation Module::generate(std::span<const std::int64_t> tokens,
 }
 
 std::optional<std::int64_t> Generation::next() const {
-  return state->module->use([&](hone::Module& loaded) -> std::optional<int64_t> {
-    const std::optional<int64_t> most = state->options.maxTokens;
-    if (state->hasStopped || state->drawn == most) return std::nullopt;
-    if (std::ssize(state->text) > state->longestText()) {
-      require(
-          !most, ErrorKind::BadShape,
-          "the text has outgrown the model's {} tokens; shorten it, or compile the model with a "
-          "wider range",
-          state->longestText());
-      return std::nullopt;
-    }
-    const int64_t token = state->sampler.draw(state->nextLogits(loaded));
-    state->hasStopped = contains(state->options.stopTokens, token);
-    if (state->hasStopped) return std::nullopt;
-    ++state->drawn;
-    return state->text.emplace_back(token);
-  });
+  const std::lock_guard turn(*state->turn);
+  const std::optional<int64_t> most = state->options.maxTokens;
+  if (state->hasStopped || state->drawn == most) return std::nullopt;
+  if (std::ssize(state->text) > state->longestText()) {
+    require(!most, ErrorKind::BadShape,
+            "the text has outgrown the model's {} tokens; shorten it, or compile the model with a "
+            "wider range",
+            state->longestText());
+    return std::nullopt;
+  }
+  std::vector<float> logits;
+  state->module->shared.run(state->module->carried,
+                            [&](hone::Module& context) { logits = state->nextLogits(context); });
+  const int64_t token = state->sampler.draw(logits);
+  state->hasStopped = contains(state->options.stopTokens, token);
+  if (state->hasStopped) return std::nullopt;
+  ++state->drawn;
+  return state->text.emplace_back(token);
 }
 
 }  // namespace hone::v1

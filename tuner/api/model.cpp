@@ -36,16 +36,16 @@ Listener listenerFor(const Hooks& hooks) {
 std::string version() { return HONE_VERSION; }
 
 Model load(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
-  return loadCustom(path, options, {}, {}, hooks);
+  return loadCustom(path, options, {}, hooks);
 }
 
 Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
-                 const std::map<std::string, std::string>& copies, const Hooks& hooks) {
+                 const Hooks& hooks) {
   ImportOptions import{options.inputShapes, {},
                        options.state,       options.keepVariables,
                        std::nullopt,        options.inputValues,
                        options.outputNames, options.signature,
-                       std::move(custom),   copies};
+                       std::move(custom)};
   if (options.maxExtent != 0) import.maxExtent = options.maxExtent;
   for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
   for (const auto& [name, shape] : options.inputShapes)
@@ -64,7 +64,11 @@ Session openSession(const Model& model, const BuildOptions& options, const Hooks
 
 std::vector<Task> extractTasks(const Model& model, const BuildOptions& options,
                                const Hooks& hooks) {
-  const auto session = std::make_shared<const Session>(openSession(model, options, hooks));
+  return tasksIn(openSession(model, options, hooks));
+}
+
+std::vector<Task> tasksIn(Session opened) {
+  const auto session = std::make_shared<const Session>(std::move(opened));
   std::vector<Task> tasks;
   for (const hone::Task& task : session->tasks())
     tasks.emplace_back(std::make_shared<const Task::State>(Task::State{task, session}));

@@ -44,14 +44,15 @@ Module compileCustom(const Model& model, const BuildOptions& build, const Compil
   imposeTraces(coverage, traces, session.target());
   if (options.requireTuned) requireFullCoverage(coverage, "Tune the model's tasks again");
   report(coverage, !databases.empty(), hooks);
-  const auto state = std::make_shared<Module::State>();
-  state->modelFiles = model.state->files;
-  state->package = session.build(coverage, options.moduleName, hooks.poll).package;
-  return Module(state);
+  return Module(std::make_shared<Module::State>(
+      session.build(coverage, options.moduleName, hooks.poll, Cache::ofUser()).package,
+      model.state->files));
 }
 
-std::vector<TensorInfo> Module::inputs() const { return infosOf(state->package.manifest.inputs); }
-std::vector<TensorInfo> Module::outputs() const { return infosOf(state->package.manifest.outputs); }
+std::vector<TensorInfo> Module::inputs() const { return infosOf(state->shared.manifest().inputs); }
+std::vector<TensorInfo> Module::outputs() const {
+  return infosOf(state->shared.manifest().outputs);
+}
 
 void Module::run(std::span<const void* const> inputs, std::span<void* const> outputs) const {
   runShaped({}, inputs, outputs);
@@ -59,43 +60,44 @@ void Module::run(std::span<const void* const> inputs, std::span<void* const> out
 
 Shapes Module::runShaped(const Shapes& inputShapes, std::span<const void* const> inputs,
                          std::span<void* const> outputs) const {
-  const Manifest& manifest = state->package.manifest;
+  const Manifest& manifest = state->shared.manifest();
   require(inputs.size() == manifest.inputs.size() && outputs.size() == manifest.outputs.size(),
           "the model has {} inputs and {} outputs, not {} and {}", manifest.inputs.size(),
           manifest.outputs.size(), inputs.size(), outputs.size());
-  return state->change([&](hone::Module& module) {
-    module.run(inputShapes, inputs.data(), outputs.data());
-    return module.resultShapes();
+  Shapes filled;
+  state->change(&SharedModule::run, [&](hone::Module& context) {
+    context.run(inputShapes, inputs.data(), outputs.data());
+    filled = context.resultShapes();
   });
+  return filled;
 }
 
 Shapes Module::outputShapes(const Shapes& inputShapes) const {
-  return state->use([&](hone::Module& module) { return module.outputShapes(inputShapes); });
+  Shapes shapes;
+  state->shared.use(state->carried,
+                    [&](hone::Module& context) { shapes = context.outputShapes(inputShapes); });
+  return shapes;
 }
 
-void Module::reset() const { state->change(std::mem_fn(&hone::Module::reset)); }
+void Module::reset() const {
+  state->change(&SharedModule::use, &hone::Module::reset);
+  state->carried.runs = 0;
+}
 
 void Module::truncate(std::int64_t length) const {
-  state->change([&](hone::Module& module) { module.truncate(length); });
+  state->change(&SharedModule::use, [&](hone::Module& context) { context.truncate(length); });
 }
 
-std::string Module::variant() const { return state->use(std::mem_fn(&hone::Module::variant)); }
-
-void handOverState(const Module& from, const Module& to) {
-  if (from.state->package.manifest.states.empty()) return;
-  from.state->use([&](const hone::Module& old) {
-    to.state->change([&](const hone::Module& next) { next.takeStateFrom(old); });
-  });
+std::string Module::variant() const {
+  std::string cpu;
+  state->shared.use(state->carried, [&](const hone::Module& context) { cpu = context.variant(); });
+  return cpu;
 }
 
 void Module::save(const std::string& path) const {
   requireSeparateOutput(path, state->modelFiles);
   requireNoDatabase(path);
-  // A first run moves the members, and no run should wait for the disk.
-  std::unique_lock lock(state->mutex);
-  const Package package = state->package;
-  lock.unlock();
-  writePackage(package, path);
+  writePackage(state->shared.package(), path);
 }
 
 Module compile(const Model& model, const BuildOptions& build, const CompileOptions& options,
@@ -104,9 +106,7 @@ Module compile(const Model& model, const BuildOptions& build, const CompileOptio
 }
 
 Module loadModule(const std::string& path) {
-  const auto state = std::make_shared<Module::State>();
-  state->package = readPackage(path);
-  return Module(state);
+  return Module(std::make_shared<Module::State>(readPackage(path)));
 }
 
 }  // namespace hone::v1

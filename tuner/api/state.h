@@ -27,19 +27,18 @@ struct Extensions {
   std::string identity;  ///< Tells this job from one with another space or cost model.
 };
 
-/// As load(), with operators of the user's own, and with `copies` as in ImportOptions.
+/// As load(), with operators of the user's own.
 Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
-                 const std::map<std::string, std::string>& copies, const Hooks& hooks);
+                 const Hooks& hooks);
 
 /// As compile(). `traces`, by workload key, come before any record.
 Module compileCustom(const Model& model, const BuildOptions& build, const CompileOptions& options,
                      const std::map<std::string, std::string>& traces, const Hooks& hooks);
 
-/// Lets `to` go on where `from` is. They are two builds of one model, which has no cache.
-void handOverState(const Module& from, const Module& to);
-
 Listener listenerFor(const Hooks& hooks);
 Session openSession(const Model& model, const BuildOptions& options, const Hooks& hooks);
+
+std::vector<Task> tasksIn(Session opened);
 
 std::vector<std::string> pathsOf(const std::vector<Database>& databases);
 

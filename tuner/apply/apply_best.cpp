@@ -1,5 +1,6 @@
 #include "tuner/apply/apply_best.h"
 
+#include "compiler/ops/shape_buckets.h"
 #include "compiler/support/text.h"
 #include "tuner/apply/difference.h"
 #include "tuner/apply/stored_trace.h"
@@ -11,6 +12,8 @@ constexpr int kRecordsToTry = 64;
 
 /// A transferred schedule is unmeasured, so the estimate must not speak clearly against it.
 constexpr double kMostEstimatedLoss = 2;
+/// What suits one number of cores can leave many of another idle, and the estimate sees that well.
+constexpr double kMostLossOnOtherCores = 1.2;
 
 struct Neighbour {
   Database* database = nullptr;
@@ -80,8 +83,8 @@ class Applier {
 
   static bool takeUnmeasured(Result<Candidate> candidate, const Trial& record,
                              const Database& database, const TraceReader& reader,
-                             AppliedTask& applied) {
-    const double mostCycles = kMostEstimatedLoss * reader.standard().features.estimatedCycles;
+                             AppliedTask& applied, double mostLoss = kMostEstimatedLoss) {
+    const double mostCycles = mostLoss * reader.standard().features.estimatedCycles;
     if (!candidate || candidate->features.estimatedCycles > mostCycles) return false;
     take(*candidate, Match::Transferred, record, database, applied);
     return true;
@@ -121,11 +124,13 @@ class Applier {
     return applied.isExact();
   }
 
-  static bool transfer(const Neighbour& neighbour, const TraceReader& reader,
-                       AppliedTask& applied) {
+  bool transfer(const Neighbour& neighbour, const TraceReader& reader, AppliedTask& applied) const {
     const StoredTask& stored = *neighbour.stored;
+    const bool isOfOtherCores = stored.target.cores != target_.cores;
     for (const Trial& record : neighbour.database->best(stored.workload.key, stored.target, 1)) {
-      if (!takeUnmeasured(reader.transferred(record), record, *neighbour.database, reader, applied))
+      if (!takeUnmeasured(reader.transferred(record, isOfOtherCores), record, *neighbour.database,
+                          reader, applied,
+                          isOfOtherCores ? kMostLossOnOtherCores : kMostEstimatedLoss))
         continue;
       applied.miss = explain(neighbour);
       return true;
@@ -237,6 +242,24 @@ void requireFullCoverage(const Coverage& coverage, const std::string& remedy) {
   fail(ErrorKind::NotTuned,
        "--require-tuned: {} of {} tasks have no record that is exact. The costliest is {}: {}. {}",
        misses.size(), coverage.tasks.size(), costliest.name(), costliest.miss.reason, remedy);
+}
+
+std::vector<Task> tasksToBuild(const Graph& graph, const Instrumentation& instrumentation) {
+  std::map<std::string, FunctionRef> functions;
+  const auto add = [&](const FunctionRef& function) {
+    functions.try_emplace(workloadKeyOf(*function), function);
+  };
+  for (const Node& node : graph.nodes()) {
+    if (node.kind == Node::Kind::Call && node.type.elements() > 0) add(node.function);
+  }
+  for (const auto& [call, own] : instrumentation.switches)
+    std::ranges::for_each(own.options, add, &Node::function);
+  std::vector<Task> tasks;
+  for (const auto& [key, function] : functions) {
+    for (const FunctionRef& bucket : bucketsFor(function, instrumentation.runs))
+      tasks.push_back({bucket, workloadOf(*bucket)});
+  }
+  return tasks;
 }
 
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,

@@ -70,6 +70,9 @@ std::string summaryOf(const Coverage& coverage);
 /// Fails, with the costliest miss and then `remedy`, unless every task has an exact record.
 void requireFullCoverage(const Coverage& coverage, const std::string& remedy);
 
+/// Those of a package with this instrumentation.
+std::vector<Task> tasksToBuild(const Graph& graph, const Instrumentation& instrumentation);
+
 /// Builds the members of a package into `folder`, with the schedules of `coverage`.
 BuiltPackage buildWith(const Coverage& coverage, const PreparedModel& model,
                        const PackageOptions& options,

@@ -120,7 +120,7 @@ std::optional<Difference> differenceOf(const StoredTask& stored, const Workload&
                         (!wanted.anchorKey.empty() && theirs.anchorKey == wanted.anchorKey) ||
                         (theirs.name == wanted.name && typesOf(theirs) == typesOf(wanted));
   difference.transfers =
-      sameWork && !difference.fields.empty() && stored.target.transfersTo(target);
+      sameWork && !difference.fields.empty() && stored.target.hasRegistersOf(target);
   return difference;
 }
 

@@ -18,7 +18,8 @@ std::vector<ParetoFront> frontsIn(std::span<Database> databases, const std::stri
 }
 
 bool wasTimedFor(const ParetoFront& front, const Target& target) {
-  return front.target.cpu == target.cpu && front.target.transfersTo(target);
+  return front.target.cpu == target.cpu && front.target.cores == target.cores &&
+         front.target.hasRegistersOf(target);
 }
 
 /// Those that were measured on the samples of the latest job that proved anything.
@@ -102,7 +103,7 @@ std::vector<SiteChoices> groupingsToTry(const PreparedModel& ungrouped,
   constexpr size_t kMostOfOneKind = 8;
   std::vector<ParetoFront> stored = frontsIn(databases, "");
   std::erase_if(stored, [&](const ParetoFront& front) {
-    return !front.isGroupingTimed || !front.target.transfersTo(ungrouped.target);
+    return !front.isGroupingTimed || !front.target.hasRegistersOf(ungrouped.target);
   });
   std::ranges::stable_partition(
       stored, [&](const ParetoFront& front) { return front.target.isSameAs(ungrouped.target); });

@@ -52,11 +52,12 @@ Result<Candidate> TraceReader::hinted(const Trial& record) const {
   return decided ? decided : replayed;
 }
 
-Result<Candidate> TraceReader::transferred(const Trial& record) const {
+Result<Candidate> TraceReader::transferred(const Trial& record, bool isOfOtherCores) const {
   // If the default schedule was the best there, the default schedule is the lesson.
   if (record.origin == "default") return standard_;
   return attempt([&] {
-    const std::vector<Decision> decisions = *parseDecisions(record.trace);
+    std::vector<Decision> decisions = *parseDecisions(record.trace);
+    if (isOfOtherCores) std::erase_if(decisions, dividesWork);
     require(!decisions.empty(), "its trace has no decisions");
     return Candidate(std::move(*space_.sample(Sampler(decisions))));
   });

@@ -29,7 +29,7 @@ class TraceReader {
   Result<Candidate> hinted(const Trial& record) const;
 
   /// The decisions of any workload's record, made again for this task.
-  Result<Candidate> transferred(const Trial& record) const;
+  Result<Candidate> transferred(const Trial& record, bool isOfOtherCores = false) const;
 
  private:
   const SearchSpace& space_;

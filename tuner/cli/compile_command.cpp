@@ -122,7 +122,7 @@ std::string reportOf(const Coverage& coverage, const Session& session, const Com
 
 void writeModule(const Coverage& coverage, const Session& session, const CompileFlags& flags) {
   const Clock::time_point start = Clock::now();
-  BuiltPackage built = session.build(coverage, flags.moduleName);
+  BuiltPackage built = session.build(coverage, flags.moduleName, {}, Cache::ofUser());
   if (flags.printPassTimes)
     fmt::print("{:10.3f} ms  lowering, code generation and linking\n", 1e3 * secondsSince(start));
   if (contains(flags.dumps, "built")) {

@@ -13,12 +13,6 @@ namespace {
 constexpr std::string_view kPast = "past_key_values.";
 constexpr std::string_view kPresent = "present.";
 
-const ModelSummary::Port* portNamed(const std::vector<ModelSummary::Port>& ports,
-                                    std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &ModelSummary::Port::name);
-  return found == ports.end() ? nullptr : &*found;
-}
-
 }  // namespace
 
 std::string flagsOfDecoder(const ModelSummary& model) {

@@ -5,6 +5,7 @@
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/cli/flags.h"
+#include "tuner/engine/build_process.h"
 #include "tuner/fleet/shard.h"
 
 namespace hone::cli {
@@ -355,6 +356,10 @@ class DatabaseCommands {
 };
 
 int dispatch(int argc, char** argv) {
+  if (argc == 3 && argv[1] == kBuildProcessWord) {
+    serveBuildOrder(argv[2]);
+    return 0;
+  }
   CLI::App app("hone tunes, compiles and runs neural networks for CPUs.", "hone");
   app.set_version_flag("--version", "hone " HONE_VERSION);
   app.require_subcommand(1);

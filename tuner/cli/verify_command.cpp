@@ -14,12 +14,6 @@ namespace {
 
 using Feed = std::vector<std::pair<std::string, Tensor>>;
 
-const ModelSummary::Port* portNamed(const std::vector<ModelSummary::Port>& ports,
-                                    const std::string& name) {
-  const auto found = std::ranges::find(ports, name, &ModelSummary::Port::name);
-  return found == ports.end() ? nullptr : &*found;
-}
-
 /// The model takes as inputs what the package keeps as its state: zeros of the least shape.
 void addFirstState(Feed& feed, const Manifest& manifest, const ModelSummary& model) {
   std::map<std::string, int64_t> extents;

@@ -24,15 +24,6 @@ constexpr uint64_t kMostReplyBytes = uint64_t{1} << 35;
 /// Of one request.
 constexpr int kMostDrops = 5;
 
-/// Beside the program, in the Python package, or in the bin of libhone's prefix.
-std::string ownWorker() {
-  for (const char* way : {"", "/bin", "/../bin", "/../../bin"}) {
-    std::string path = ownFolder() + way + "/hone-worker";
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return ownFolder() + "/hone-worker";
-}
-
 }  // namespace
 
 WorkerConnection::WorkerConnection(WorkerConnection&& other) noexcept
@@ -140,7 +131,8 @@ void WorkerConnection::start() {
   }
   worker_ =
       options_.command.empty()
-          ? std::make_unique<Process>(std::vector{ownWorker()}, Process::Stderr::Inherit)
+          ? std::make_unique<Process>(std::vector{ownProgram("hone-worker")},
+                                      Process::Stderr::Inherit)
           : std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", options_.command},
                                       Process::Stderr::Inherit, "", Process::Terminal::Shared);
   awaitGreeting();

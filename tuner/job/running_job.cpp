@@ -19,6 +19,7 @@ Job describeJob(const std::vector<Task>& tasks, const Target& target, const JobR
   std::random_device device;
   Job job{.id = fmt::format("{:08x}{:08x}", device(), device()),
           .model = std::filesystem::path(request.model).filename(),
+          .extents = request.extents,
           .target = target,
           .budget = request.budget,
           .started = unixTime() - secondsSince(request.start)};

@@ -13,6 +13,7 @@ struct JobRequest {
   std::string settings;  ///< Whatever else tells this command from another.
   bool again = false;    ///< Starts a new job even if an equal one has finished.
   Clock::time_point start = Clock::now();
+  std::string extents;
 };
 
 /// This process's part of a job: its claim on it, and its share of the budget.

@@ -20,7 +20,26 @@ namespace hone::v1 {
 /// A model's names, and so the messages about it, need not be UTF-8.
 nb::str decoded(const std::string& text);
 
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+/// Paths cross as os.fsencode() gives them.
+std::string pathFrom(const nb::bytes& path);
+
+/// They log to Python, and let it raise an interrupt.
+const Hooks& pythonHooks();
+
+/// Takes the inputs' types and the attributes. Returns IR text, or else why there is none.
+using Definition = std::function<std::pair<std::string, std::string>(
+    std::vector<std::optional<std::pair<std::string, Shape>>>, decltype(CustomNode::attributes))>;
+
+using Definitions = std::map<std::string, Definition>;
+CustomOperators operatorsFrom(const Definitions& definitions);
+
+using RangePairs = std::map<std::string, std::pair<int64_t, int64_t>>;
+std::map<std::string, Range> rangesFrom(const RangePairs& pairs);
+
 void bindErrors(nb::module_& module);
+void bindEngines(nb::module_& module);
 
 /// Sketches, and what a user adds to a job.
 void bindSchedules(nb::module_& module);

@@ -3,11 +3,11 @@
 #include <nanobind/ndarray.h>
 
 #include "compiler/frontend/ir_text.h"
-#include "compiler/frontend/model.h"
 #include "compiler/package/sample_files.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
+#include "tuner/api/module_state.h"
 #include "tuner/fleet/fleet_node.h"
 #include "tuner/python/bindings.h"
 #include "tuner/session/outputs.h"
@@ -16,29 +16,6 @@ using namespace nb::literals;
 
 namespace hone::v1 {
 namespace {
-
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-
-/// Paths cross as os.fsencode() gives them.
-std::string pathFrom(const nb::bytes& path) {
-  std::string text(path.c_str(), path.size());
-  require(text.find('\0') == std::string::npos, "a path cannot hold a null byte");
-  return text;
-}
-
-const Hooks& pythonHooks() {
-  const auto logAt = [](const char* level) {
-    return [level](const std::string& text) {
-      const nb::gil_scoped_acquire lock;
-      nb::module_::import_("logging").attr("getLogger")("hone").attr(level)("%s", decoded(text));
-    };
-  };
-  static const Hooks kHooks{logAt("warning"), logAt("info"), [] {
-                              const nb::gil_scoped_acquire lock;
-                              if (PyErr_CheckSignals() != 0) throw nb::python_error();
-                            }};
-  return kHooks;
-}
 
 /// Calls the methods of a RayFleet.
 class PythonFleet : public Fleet {
@@ -67,39 +44,6 @@ class PythonFleet : public Fleet {
   nb::handle fleet_;
 };
 
-/// Takes the inputs' types and the attributes. Returns IR text, or else why there is none.
-using Definition = std::function<std::pair<std::string, std::string>(
-    std::vector<std::optional<std::pair<std::string, Shape>>>, decltype(CustomNode::attributes))>;
-
-CustomOperator asOperator(const Definition& definition) {
-  return [definition](const CustomNode& node) {
-    std::vector<std::optional<std::pair<std::string, Shape>>> types(node.inputs.size());
-    for (int i = 0; i < count(types); ++i) {
-      if (const std::optional<TensorType>& type = node.inputs[i])
-        types[i].emplace(info(type->dtype).name, type->shape);
-    }
-    const auto [text, refusal] = definition(types, node.attributes);
-    if (!refusal.empty()) throw Error(refusal);
-    return text;
-  };
-}
-
-using AxisRow = std::pair<int64_t, nb::str>;
-using PortRow = std::tuple<nb::str, std::string, std::optional<std::vector<AxisRow>>>;
-
-std::vector<PortRow> rowsOf(const std::vector<ModelSummary::Port>& ports) {
-  std::vector<PortRow> rows;
-  for (const ModelSummary::Port& port : ports) {
-    std::optional<std::vector<AxisRow>> axes;
-    if (port.axes) {
-      axes.emplace();
-      for (const auto& [extent, name] : *port.axes) axes->emplace_back(extent, decoded(name));
-    }
-    rows.emplace_back(decoded(port.name), port.dtype, axes);
-  }
-  return rows;
-}
-
 std::vector<nb::bytes> asBytes(const std::vector<std::string>& paths) {
   std::vector<nb::bytes> encoded;
   encoded.reserve(paths.size());
@@ -119,54 +63,22 @@ void bindModelFiles(nb::module_& module) {
   module.def("parse", [](const std::string& text, const std::string& name) {
     return Model(std::make_shared<const Model::State>(Model::State{{name, parseIr(text)}}));
   });
-  module.def("ports", [](const nb::bytes& given, const std::string& copy) {
-    const std::string path = pathFrom(given);
-    const std::unique_ptr<ModelFile> file = openModel(path, copy);
-    const ModelSummary summary = withContext(path, [&] { return file->summary(); });
-    std::vector<nb::str> operators;
-    for (const auto& [type, uses] : summary.operators) operators.push_back(decoded(type));
-    const std::set<std::string> locations = file->dataLocations();
-    return std::tuple(rowsOf(summary.inputs), rowsOf(summary.outputs), operators,
-                      asBytes({locations.begin(), locations.end()}));
-  });
-  module.def("locate_data", [](const nb::bytes& model, const nb::bytes& location) {
-    const std::string path = pathFrom(model);
-    return asBytes(
-        {withContext(path, [&] { return locateDataFile(path, pathFrom(location)); })})[0];
-  });
-  module.def("write_text", [](const nb::bytes& path, const std::string& text) {
-    writeText(pathFrom(path), text);
-  });
-  module.def("copy_file", [](const std::string& source, const nb::bytes& given) {
-    const std::string path = pathFrom(given);
-    const nb::gil_scoped_release unlock;
-    copyFile(source, path);
-  });
-  module.def("describe_target", [](const std::string& text) {
-    const Target target = parseTarget(text);
-    return fmt::format("{} {}", print(target), join(target.features, ","));
-  });
 }
 
 void bindModels(nb::module_& module) {
-  module.def("load", [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
-                        const std::map<std::string, std::pair<int64_t, int64_t>>& dims,
-                        const std::vector<std::string>& state, bool keepVariables,
-                        int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
-                        const std::vector<std::string>& outputNames, const std::string& signature,
-                        const std::map<std::string, Definition>& definitions,
-                        const std::vector<std::pair<nb::bytes, std::string>>& given) {
-    LoadOptions options{shapes,    {},          state,       keepVariables,
-                        maxExtent, inputValues, outputNames, signature};
-    for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
-    const std::string text = pathFrom(path);
-    CustomOperators custom;
-    for (const auto& [type, definition] : definitions) custom[type] = asOperator(definition);
-    std::map<std::string, std::string> copies;
-    for (const auto& [location, copy] : given) copies[pathFrom(location)] = copy;
-    const nb::gil_scoped_release unlock;
-    return loadCustom(text, options, custom, copies, pythonHooks());
-  });
+  module.def("load",
+             [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
+                const RangePairs& dims, const std::vector<std::string>& state, bool keepVariables,
+                int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
+                const std::vector<std::string>& outputNames, const std::string& signature,
+                const Definitions& definitions) {
+               const LoadOptions options{shapes,    rangesFrom(dims), state,       keepVariables,
+                                         maxExtent, inputValues,      outputNames, signature};
+               const std::string text = pathFrom(path);
+               const CustomOperators custom = operatorsFrom(definitions);
+               const nb::gil_scoped_release unlock;
+               return loadCustom(text, options, custom, pythonHooks());
+             });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
                     std::vector<std::string>, std::string, bool>());
@@ -176,6 +88,10 @@ void bindModels(nb::module_& module) {
       .def_prop_ro("target", &Task::target)
       .def_prop_ro("weight", &Task::weight)
       .def_prop_ro("flops", &Task::flops)
+      .def_prop_ro("has_ranges",
+                   [](const Task& task) {
+                     return !task.state->session->model().module.ranges.dimensions.empty();
+                   })
       .def_prop_ro("cores", [](const Task& task) { return task.state->session->target().cores; });
   module.def(
       "extract_tasks",
@@ -262,7 +178,8 @@ void bindModules(nb::module_& module) {
       .def("output_shapes", &Module::outputShapes, nb::call_guard<nb::gil_scoped_release>())
       .def("reset", &Module::reset, nb::call_guard<nb::gil_scoped_release>())
       .def("truncate", &Module::truncate, nb::call_guard<nb::gil_scoped_release>())
-      .def("hand_over_state", &handOverState, Unlocked())
+      .def("keeps_tensors",
+           [](const Module& self) { return self.state->shared.manifest().keepsTensors(); })
       .def("variant", &Module::variant, nb::call_guard<nb::gil_scoped_release>())
       .def("save", [](const Module& self, const nb::bytes& path) {
         const std::string text = pathFrom(path);
@@ -300,4 +217,5 @@ NB_MODULE(_native, module) {
   hone::v1::bindSchedules(module);
   hone::v1::bindTuning(module);
   hone::v1::bindModules(module);
+  hone::v1::bindEngines(module);
 }

@@ -57,6 +57,11 @@ std::vector<double> smallerBounds(const ErrorBudget& budget) {
         bounds.push_back(bound);
     }
   }
+  // From the smallest format to the most exact, a decoder's divergences span about this ratio.
+  constexpr double kSpanOfFormats = 50;
+  if (budget.isDivergence)
+    std::ranges::stable_partition(bounds,
+                                  [&](double one) { return kSpanOfFormats * one >= budget.bound; });
   return bounds;
 }
 

@@ -19,24 +19,6 @@ namespace {
 /// Each has a workspace of its own.
 constexpr int kMostCopies = 16;
 
-std::vector<Task> tasksToBuild(const Graph& graph, const Instrumentation& instrumentation) {
-  std::map<std::string, FunctionRef> functions;
-  const auto add = [&](const FunctionRef& function) {
-    functions.try_emplace(workloadKeyOf(*function), function);
-  };
-  for (const Node& node : graph.nodes()) {
-    if (node.kind == Node::Kind::Call && node.type.elements() > 0) add(node.function);
-  }
-  for (const auto& [call, own] : instrumentation.switches)
-    std::ranges::for_each(own.options, add, &Node::function);
-  std::vector<Task> tasks;
-  for (const auto& [key, function] : functions) {
-    for (const FunctionRef& bucket : bucketsFor(function, instrumentation.runs))
-      tasks.push_back({bucket, workloadOf(*bucket)});
-  }
-  return tasks;
-}
-
 bool hasNumbers(const Tensor& output) {
   for (int64_t i = 0; isFloat(output.type().dtype) && i < output.type().elements(); ++i) {
     if (std::isnormal(output.real(i))) return true;

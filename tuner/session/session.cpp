@@ -4,6 +4,8 @@
 #include "compiler/ops/op.h"
 #include "compiler/ops/precision.h"
 #include "compiler/support/text.h"
+#include "tuner/apply/carried_plan.h"
+#include "tuner/session/extents.h"
 
 namespace hone {
 
@@ -23,11 +25,12 @@ SourceModel readModel(const std::string& path, const std::string& format,
   });
   for (const std::string& warning : model.warnings)
     listener.onWarning(fmt::format("{}: {}", path, warning));
-  return {path, std::move(static_cast<IrModule&>(model)), std::move(model.dataFiles)};
+  return {path, std::move(static_cast<IrModule&>(model)), std::move(model.dataFiles),
+          printJson(extentsAsJson(options))};
 }
 
 Session::Session(SourceModel source, const SessionOptions& options)
-    : path_(std::move(source.path)) {
+    : path_(std::move(source.path)), extents_(std::move(source.extents)) {
   BuildConfig config = configure(options.build, source.module);
   for (const std::string& notice : config.notices) options.listener.onNote(notice);
   config.context.observer = options.onPass;
@@ -71,6 +74,20 @@ Session Session::withRecipeFrom(std::span<Database> databases,
   require(recipe || !budget, ErrorKind::NotTuned, "{}: {} needs a measured plan, but {}. {}", path_,
           budget.value_or(ErrorBudget()).flag(), recipe.reason(), remedy);
   return following(*recipe, std::move(onPass));
+}
+
+Session Session::withPlanOf(const Session& tuned, std::span<Database> databases) const {
+  Recipe recipe = carryPlan(tuned.recipe_, tuned.fused_.module.graph, fused_.module.graph);
+  recipe.choices.merge(findGrouping(withChoices(fused_, recipe.choices),
+                                    structureKeyOf(fused_.module.graph), databases));
+  return following(std::move(recipe));
+}
+
+Session Session::narrowedTo(const Point& run) const {
+  Session other = *this;
+  other.instrumentation_.runs = {run};
+  other.tasks_ = tasksToBuild(model_.module.graph, other.instrumentation_);
+  return other;
 }
 
 Session Session::lockedBy(const LockFile& lock, const std::string& remedy, const Listener& listener,
@@ -119,8 +136,9 @@ Coverage Session::schedulesFrom(std::span<Database> databases) const {
 }
 
 BuiltPackage Session::build(const Coverage& coverage, const std::string& moduleName,
-                            const std::function<void()>& beforeKernel) const {
-  return buildWith(coverage, model_, {moduleName, model_.format, describeTasks(coverage)},
+                            const std::function<void()>& beforeKernel, const Cache& cache) const {
+  return buildWith(coverage, model_,
+                   {moduleName, model_.format, describeTasks(coverage), instrumentation_, cache},
                    beforeKernel);
 }
 

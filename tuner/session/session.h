@@ -20,6 +20,7 @@ struct SourceModel {
   std::string path;
   IrModule module;
   std::vector<std::string> dataFiles;  ///< What was read besides `path`.
+  std::string extents;                 ///< As JSON; see extents.h.
 };
 
 /// `format`, unless empty, is the --model-format that the file must have.
@@ -40,6 +41,7 @@ class Session {
   Session(SourceModel source, const SessionOptions& options);
 
   const std::string& path() const { return path_; }
+  const std::string& extents() const { return extents_; }
   const PreparedModel& model() const { return model_; }
   /// The model without its recipe.
   const PreparedModel& fused() const { return fused_; }
@@ -63,6 +65,13 @@ class Session {
                          const std::string& remedy = "", const Listener& listener = {},
                          decltype(PassContext::observer) onPass = {}) const;
 
+  /// Under the arithmetic of `tuned`, which is the same model with other ranges. A layer that has
+  /// no counterpart there stays exact.
+  Session withPlanOf(const Session& tuned, std::span<Database> databases) const;
+
+  /// With one bucket of each function, which suits `run` best of those that serve any.
+  Session narrowedTo(const Point& run) const;
+
   /// Under the recipe of a lock. `remedy` is for arithmetic that cannot be built.
   Session lockedBy(const LockFile& lock, const std::string& remedy, const Listener& listener,
                    const decltype(PassContext::observer)& onPass) const;
@@ -76,15 +85,17 @@ class Session {
 
   /// `beforeKernel` is a chance to cancel.
   BuiltPackage build(const Coverage& coverage, const std::string& moduleName,
-                     const std::function<void()>& beforeKernel = {}) const;
+                     const std::function<void()>& beforeKernel, const Cache& cache) const;
 
  private:
   std::string path_;
+  std::string extents_;
   PreparedModel fused_;
   PreparedModel model_;
   Recipe recipe_;
   double prepareSeconds_ = 0;
   std::vector<Task> tasks_;
+  Instrumentation instrumentation_;
 };
 
 /// For reading, in the same order.

@@ -100,6 +100,7 @@ void fillIn(JobSpec& spec) {
   readSampleInputs(spec);
   takeErrorBudget(spec);
   if (spec.session != nullptr) {
+    spec.request.extents = spec.session->extents();
     spec.typicalRun = typicalRun(spec.session->fused().module, pointsOf(spec.samples));
     spec.options.spareWeights = weighBuckets(spec.tasks, spec.typicalRun, pointsOf(spec.samples));
   }

@@ -56,11 +56,11 @@ void KernelHost::store(const protocol::Request& request) {
 void KernelHost::reserve(int threads, size_t sharedBytes, size_t privateBytes) {
   if (!shared_ || shared_->bytes().size() < sharedBytes)
     shared_ = std::make_unique<GuardedBuffer>(sharedBytes, 0);
-  if (pool_ && threads == threads_ && privateBytes <= privateBytes_) return;
+  if (team_ && threads == threads_ && privateBytes <= privateBytes_) return;
   threads_ = threads;
   privateBytes_ = privateBytes;
-  pool_.reset(hone_pool_create(threads, privateBytes));
-  if (!pool_) throw std::bad_alloc();
+  team_.reset(hone_form_team(threads, privateBytes));
+  if (!team_) throw std::bad_alloc();
 }
 
 KernelHost::Call KernelHost::prepare(const std::string& description) {
@@ -87,7 +87,7 @@ KernelHost::Call KernelHost::prepare(const std::string& description) {
 
 void KernelHost::run(const Call& call) const {
   for (const hone_phase& phase : call.phases)
-    hone_pool_run(pool_.get(), &phase, call.args.data(), shared_->data());
+    hone_run_phase(team_.get(), &phase, call.args.data(), shared_->data());
 }
 
 /// Leaves nothing of an earlier candidate's work for a broken one to pass off as its own.
@@ -101,7 +101,7 @@ void KernelHost::check(const Call& call, double limit) {
                          },
                          threads_};
   void* size = &privateBytes_;
-  hone_pool_run(pool_.get(), &spoil, &size, nullptr);
+  hone_run_phase(team_.get(), &spoil, &size, nullptr);
   setTimeLimit(limit);
   run(call);
   setTimeLimit(0);
@@ -117,7 +117,7 @@ void KernelHost::wakeThreads() const {
                             }
                           },
                           int64_t{2} * threads_};
-  hone_pool_run(pool_.get(), &linger, nullptr, nullptr);
+  hone_run_phase(team_.get(), &linger, nullptr, nullptr);
 }
 
 void KernelHost::time(const Call& call, double limit) {

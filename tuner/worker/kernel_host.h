@@ -40,7 +40,7 @@ class KernelHost {
   std::map<int64_t, std::string> initialOutputs_;
   std::optional<Library> library_;
   std::unique_ptr<GuardedBuffer> shared_;
-  std::unique_ptr<hone_pool, void (*)(hone_pool*)> pool_{nullptr, hone_pool_destroy};
+  std::unique_ptr<hone_team, void (*)(hone_team*)> team_{nullptr, hone_disband_team};
   LoadMeter load_;
   int threads_ = 0;
   size_t privateBytes_ = 0;

@@ -4,6 +4,7 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/Module.h>
 
 #include <map>
@@ -13,6 +14,7 @@
 #include "compiler/codegen/llvm/phase_emitter.h"
 #include "compiler/codegen/llvm/shuffles.h"
 #include "compiler/support/error.h"
+#include "compiler/support/text.h"
 #include "compiler/target/cpu.h"
 
 namespace hone {
@@ -49,22 +51,39 @@ LLVMTargetMachineRef machineFor(const Target& target) {
 
 }  // namespace
 
-std::string generateWithLlvm(const Kernel& kernel, const Target& target,
-                             const std::vector<std::string>& symbols, LlvmOutput form) {
-  LLVMTargetMachineRef machine = machineFor(target);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("hone", context);
-  module.setTargetTriple(target.triple);
-  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine), LLVMDisposeTargetData);
-  LLVMSetModuleDataLayout(llvm::wrap(&module), layout.get());
-  for (int phase = 0; phase < count(kernel.phases); ++phase) {
-    llvm::Function* function =
-        emitPhase(module, target, kernel, kernel.phases[phase], symbols[phase]);
+LlvmKernel::LlvmKernel(const Kernel& kernel, const Target& target)
+    : target_(target),
+      context_(std::make_unique<llvm::LLVMContext>()),
+      module_(std::make_unique<llvm::Module>("hone", *context_)) {
+  context_->setDiscardValueNames(true);
+  module_->setTargetTriple(target.triple);
+  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machineFor(target)),
+                                        LLVMDisposeTargetData);
+  LLVMSetModuleDataLayout(llvm::wrap(module_.get()), layout.get());
+  for (const Block& phase : kernel.phases) {
+    llvm::Function* function = emitPhase(*module_, target, kernel, phase);
     function->setAlignment(llvm::Align(kCacheLineBytes));
     function->addFnAttr("tune-cpu", target.cpu);
     function->addFnAttr("prefer-vector-width", std::to_string(32 * target.lanes));
     function->addFnAttr("no-builtins");
+  }
+}
+
+LlvmKernel::~LlvmKernel() = default;
+
+std::string LlvmKernel::fingerprint() const {
+  std::string bytes = join(target_.features, ",");
+  llvm::raw_string_ostream stream(bytes);
+  llvm::WriteBitcodeToFile(*module_, stream);
+  return bytes;
+}
+
+std::string LlvmKernel::generate(const std::vector<std::string>& symbols, LlvmOutput form) && {
+  LLVMTargetMachineRef machine = machineFor(target_);
+  llvm::Module& module = *module_;
+  auto symbol = symbols.begin();
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) function.setName(*symbol++);
   }
   invariant(LLVMVerifyModule(llvm::wrap(&module), LLVMPrintMessageAction, nullptr) == 0,
             "code generation made invalid LLVM IR");

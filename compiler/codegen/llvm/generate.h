@@ -1,17 +1,39 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "compiler/loops/kernel.h"
 #include "compiler/target/target.h"
 
+namespace llvm {
+class LLVMContext;
+class Module;
+}  // namespace llvm
+
 namespace hone {
 
 enum class LlvmOutput : uint8_t { Text, Assembly, Object };
 
-/// One function for each phase of `kernel`, under the name that `symbols` has for it. Thread-safe.
-std::string generateWithLlvm(const Kernel& kernel, const Target& target,
-                             const std::vector<std::string>& symbols, LlvmOutput form);
+/// A kernel as LLVM IR, with one function for each phase. Each thread may work on one of its own.
+class LlvmKernel {
+ public:
+  LlvmKernel(const Kernel& kernel, const Target& target);
+  ~LlvmKernel();
+  LlvmKernel(const LlvmKernel&) = delete;
+  LlvmKernel& operator=(const LlvmKernel&) = delete;
+
+  /// All that its machine code follows from.
+  std::string fingerprint() const;
+
+  /// `symbols` has the name of each phase.
+  std::string generate(const std::vector<std::string>& symbols, LlvmOutput form) &&;
+
+ private:
+  const Target& target_;
+  std::unique_ptr<llvm::LLVMContext> context_;
+  std::unique_ptr<llvm::Module> module_;
+};
 
 }  // namespace hone

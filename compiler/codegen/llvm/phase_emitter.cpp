@@ -125,10 +125,15 @@ class PhaseEmitter {
   }
 
   void emitLet(const Stmt& let) {
-    Value* value = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, values_.index(let.offset),
-                                             ir_.getInt64(0));
-    values_.bind(let.var.id, ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, value,
-                                                       ir_.getInt64(let.var.extent - 1)));
+    Value* value = values_.index(let.offset);
+    // A needless bound would tie the code to its ranges, and the cache of kernels would miss.
+    const Interval range = let.offset.range();
+    if (!let.isWithinRange && range.lowest < 0)
+      value = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value, ir_.getInt64(0));
+    if (!let.isWithinRange && range.highest >= let.var.extent)
+      value =
+          ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, value, ir_.getInt64(let.var.extent - 1));
+    values_.bind(let.var.id, value);
     values_.inControlFlow([&] { emitBlock(let.body); });
   }
 
@@ -212,13 +217,12 @@ class PhaseEmitter {
 }  // namespace
 
 llvm::Function* emitPhase(llvm::Module& module, const Target& target, const Kernel& kernel,
-                          const Block& phase, const std::string& symbol) {
+                          const Block& phase) {
   IrBuilder types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   auto* signature = llvm::FunctionType::get(types.getVoidTy(),
                                             {pointer, pointer, pointer, types.getInt64Ty()}, false);
-  auto* function =
-      llvm::Function::Create(signature, llvm::Function::ExternalLinkage, symbol, module);
+  auto* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, "", module);
   function->setDoesNotThrow();
   for (const unsigned argument : {0, 1, 2})
     function->addParamAttr(argument, llvm::Attribute::NoAlias);

@@ -12,6 +12,6 @@ namespace hone {
 
 /// Adds a function with the signature of hone_job_function that does one job of `phase`.
 llvm::Function* emitPhase(llvm::Module& module, const Target& target, const Kernel& kernel,
-                          const Block& phase, const std::string& symbol);
+                          const Block& phase);
 
 }  // namespace hone

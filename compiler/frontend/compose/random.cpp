@@ -23,7 +23,7 @@ Value scrambled(Value bits) {
 /// A uint32 that differs for each call, each run and each trip of a loop.
 Value keyFor(Builder& builder, const Seed& seed) {
   if (!builder.runs)
-    builder.runs = builder[builder.graph.addInput("runs of random numbers", {DType::UInt32, {}})];
+    builder.runs = builder[builder.graph.addInput(kRunCountState, {DType::UInt32, {}})];
   const std::string hash = stableHash(fmt::format("{} {}", seed.value_or(""), builder.draws++));
   constexpr int kDigits = 8;
   const auto own = static_cast<double>(std::stoul(hash.substr(0, kDigits), nullptr, 16));

@@ -83,4 +83,16 @@ std::optional<std::pair<std::string, int>> openBatch(onnx::GraphProto& graph,
   return first;
 }
 
+void detachAxes(onnx::GraphProto& graph, const std::set<std::string>& axes) {
+  for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
+    const auto isDetached = [&](int axis) { return axes.contains(nameOfAxis(input.name(), axis)); };
+    const int declared = input.type().tensor_type().shape().dim_size();
+    for (int axis = 0; axis < declared || isDetached(axis); ++axis) {
+      if (!isDetached(axis)) continue;
+      auto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+      (axis < declared ? shape.mutable_dim(axis) : shape.add_dim())->clear_dim_param();
+    }
+  }
+}
+
 }  // namespace hone

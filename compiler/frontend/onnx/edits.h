@@ -18,4 +18,7 @@ void cutAt(onnx::GraphProto& graph, const std::vector<std::string>& outputNames)
 std::optional<std::pair<std::string, int>> openBatch(onnx::GraphProto& graph,
                                                      const ImportOptions& options);
 
+/// As ImportOptions::detachedAxes says.
+void detachAxes(onnx::GraphProto& graph, const std::set<std::string>& axes);
+
 }  // namespace hone

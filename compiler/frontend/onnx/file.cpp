@@ -121,6 +121,14 @@ class OnnxFile : public ModelFile {
     for (const onnx::ValueInfoProto* input : inputs()) summary.inputs.push_back(describe(*input));
     for (const auto& output : model_.graph().output()) summary.outputs.push_back(describe(output));
     const OperatorCounter counter(model_, true, summary);
+    summary.metadata = {model_.producer_name(),
+                        model_.graph().name(),
+                        model_.domain(),
+                        model_.doc_string(),
+                        model_.graph().doc_string(),
+                        model_.has_model_version() ? model_.model_version() : INT64_MAX};
+    for (const auto& property : model_.metadata_props())
+      summary.metadata.properties[property.key()] = property.value();
     return summary;
   }
 
@@ -150,6 +158,7 @@ class OnnxFile : public ModelFile {
     require(proto.output_size() > 0, "the model has no outputs; export it again");
     require(proto.sparse_initializer_size() == 0, ErrorKind::Unsupported,
             "sparse initializers are not supported; store them densely");
+    detachAxes(*model_.mutable_graph(), options.detachedAxes);
     batchAxis_ = openBatch(*model_.mutable_graph(), options);
     std::vector<const onnx::ValueInfoProto*> passed = inputs();
     std::vector<std::string> names(passed.size());

@@ -80,13 +80,14 @@ class GroupQueryAttention {
     const Dim past = node_.has(kPastKeys) ? node_[kPastKeys].dim(2) : 0;
     const Value total = node_[kTotalLength].reshape({}).cast(DType::Int64);
     const std::optional<Dims> formula = total.formulas();
-    if (formula && !isAtMost(formula->front(), past)) {
+    if (!formula) {
+      length_ = extentOf(maximum(total, builder_.extent(past)), (past + newKeys_).capacity());
+    } else if (builder_.isLikelyAtMost(formula->front(), past)) {
+      length_ = past;
+      builder_.requireAtMost(formula->front(), length_);
+    } else {
       length_ = past + newKeys_;
       builder_.requireEqual(formula->front(), length_);
-    } else {
-      length_ = formula
-                    ? past
-                    : extentOf(maximum(total, builder_.extent(past)), (past + newKeys_).capacity());
     }
     const Value queries = builder_.extent(queries_);
     isFirst_ = equal(total, queries);

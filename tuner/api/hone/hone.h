@@ -13,6 +13,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #pragma GCC visibility push(default)
@@ -169,7 +170,7 @@ class Module {
   std::vector<TensorInfo> outputs() const;
 
   /// Dense row-major buffers in the model's order. An output must not overlap another buffer. Calls
-  /// from several threads take turns.
+  /// from several threads run side by side, or take turns if the model has state.
   void run(std::span<const void* const> inputs, std::span<void* const> outputs) const;
 
   /// For a model with ranges: the shapes that the next run gives, with the bound of each extent
@@ -212,6 +213,81 @@ Module compile(const Model& model, const BuildOptions& build = {},
 
 /// Reads a package. It holds native code, so load only those that you trust.
 Module loadModule(const std::string& path);
+
+struct EngineOptions {
+  std::string target = "llvm";
+  int threads = 0;  ///< Of one run; 0 for the target's.
+  /// The records to apply, and where to tune into. By default, in the user's data folder.
+  std::string database = {};
+  std::optional<double> maxError = {};  ///< A budget applies once a job has measured it.
+  std::optional<double> maxDivergence = {};
+  std::map<std::string, Range> dims = {};  ///< The ranges to start from.
+};
+
+/// An input or an output, as the model declares it.
+struct Port : TensorInfo {
+  bool hasRank = true;
+  std::vector<std::string> axisNames = {};  ///< Empty for an axis that is fixed, or has no name.
+};
+
+struct ModelMetadata {
+  std::string producer = {};
+  std::string graphName = {};
+  std::string domain = {};
+  std::string description = {};
+  std::string graphDescription = {};
+  std::int64_t version = 0;
+  std::map<std::string, std::string> properties = {};
+};
+
+/// A dense row-major tensor.
+struct Array : TensorInfo {
+  std::shared_ptr<void> data = {};
+};
+
+/// Runs a model on any shapes. It compiles as they come, first quickly and then better in the
+/// background, and keeps its builds in the user's cache. Calls from several threads run side by
+/// side, or take turns if the model has state.
+class Engine {
+ public:
+  std::vector<Port> inputs() const;
+  std::vector<Port> outputs() const;
+  ModelMetadata metadata() const;
+
+  /// Takes dense row-major buffers in the model's order. An output that is a sequence gives an
+  /// array for each of its tensors, named `NAME.0` and so on.
+  std::vector<Array> run(const Shapes& inputShapes, std::span<const void* const> inputs,
+                         const Hooks& hooks = {}) const;
+
+  /// Gives the memory of an output. After a failed attempt it is asked again, from the first on.
+  using Allocator = std::function<void*(int position, const TensorInfo&, std::size_t bytes)>;
+  /// The same run into the caller's memory. It returns the number of arrays.
+  int run(const Shapes& inputShapes, std::span<const void* const> inputs, const Allocator& allocate,
+          const Hooks& hooks = {}) const;
+
+  /// Until the background has built the best code for the runs so far.
+  void wait(const Hooks& hooks = {}) const;
+
+  /// To tune, give tuneTasks() the tasks for the input shapes of some typical runs, and this
+  /// database. Then call applyRecords().
+  std::vector<Task> tasksFor(const std::vector<Shapes>& runs, const Hooks& hooks = {}) const;
+  Database database() const;
+  void applyRecords(const Hooks& hooks = {}) const;
+
+  /// Writes one package that takes all the shapes that have run, with the records and the metadata.
+  void save(const std::string& path, const Hooks& hooks = {}) const;
+
+  struct State;
+  explicit Engine(std::shared_ptr<State> state) : state(std::move(state)) {}
+  std::shared_ptr<State> state;
+};
+
+/// Reads an ONNX or TFLite file, or a package. A package is never compiled again.
+Engine openEngine(const std::string& path, const EngineOptions& options = {},
+                  const Hooks& hooks = {});
+/// The same for the bytes of a model that has no data files.
+Engine openEngineOn(std::string_view model, const EngineOptions& options = {},
+                    const Hooks& hooks = {});
 
 }  // namespace hone::v1
 #pragma GCC visibility pop

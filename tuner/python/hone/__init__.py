@@ -12,12 +12,14 @@ from hone import ray as ray
 from hone import te as te
 from hone._database import Database
 from hone._extensions import Candidate, CostModel, Trial
+from hone._io_binding import IOBinding
 from hone._model import Model, PassContext, Task, extract_tasks, load
 from hone._module import Module, TensorInfo, compile, load_module
 from hone._native import Error, ErrorKind
+from hone._ort_types import ModelMetadata, NodeArg, OrtValue, RunOptions, SessionOptions
+from hone._patch import Patch, patch_onnxruntime
 from hone._schedule import Loop, Schedule, Stage
 from hone._session import InferenceSession
-from hone._session_ranges import NodeArg
 from hone._tuning import Progress, tune_tasks
 
 __version__ = _native.version()
@@ -27,14 +29,20 @@ __all__ = [
     "Database",
     "Error",
     "ErrorKind",
+    "IOBinding",
     "InferenceSession",
     "Loop",
     "Model",
+    "ModelMetadata",
     "Module",
     "NodeArg",
+    "OrtValue",
     "PassContext",
+    "Patch",
     "Progress",
+    "RunOptions",
     "Schedule",
+    "SessionOptions",
     "Stage",
     "Task",
     "TensorInfo",
@@ -43,5 +51,6 @@ __all__ = [
     "extract_tasks",
     "load",
     "load_module",
+    "patch_onnxruntime",
     "tune_tasks",
 ]

@@ -36,6 +36,13 @@ def _as_numbers(value: float | Sequence[float]) -> str:
     return ",".join(str(number) for number in np.ravel(value).tolist())
 
 
+def as_ranges(dims: Mapping[str, int | tuple[int, int]] | None) -> dict[str, tuple[int, int]]:
+    return {
+        name: extent if isinstance(extent, Sequence) else (extent, extent)
+        for name, extent in (dims or {}).items()
+    }
+
+
 def load(
     path: StrPath,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
@@ -58,45 +65,14 @@ def load(
     `max_extent` bounds the extents that depend on data, where the graph does not. `input_values`
     makes inputs constants, `output_names` cuts the graph, and `signature` picks one of TFLite's.
     """
-    return load_copies(
-        path,
-        {},
-        input_shapes,
-        dims,
-        state,
-        keep_variables,
-        max_extent,
-        input_values,
-        output_names,
-        signature,
-    )
-
-
-def load_copies(
-    path: StrPath,
-    copies: Mapping[str, str],
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
-    state: Mapping[str, str] | None = None,
-    keep_variables: bool = True,
-    max_extent: int | None = None,
-    input_values: Mapping[str, float | Sequence[float]] | None = None,
-    output_names: Sequence[str] | None = None,
-    signature: str | None = None,
-) -> Model:
-    """As `load`. `copies` has the path to read for each data file, and for "" that of the model."""
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
-    ranges = {
-        name: extent if isinstance(extent, Sequence) else (extent, extent)
-        for name, extent in (dims or {}).items()
-    }
     ties = [f"{output}={input}" for output, input in (state or {}).items()]
     if max_extent is not None and max_extent < 1:
         raise ValueError(f"max_extent must be at least 1, not {max_extent}")
     handle = _native.load(
         os.fsencode(path),
         shapes,
-        ranges,
+        as_ranges(dims),
         ties,
         bool(keep_variables),
         max_extent or 0,
@@ -104,7 +80,6 @@ def load_copies(
         [output_names] if isinstance(output_names, str) else list(output_names or ()),
         signature or "",
         _custom.definitions(),
-        [(os.fsencode(location), copy) for location, copy in copies.items()],
     )
     return Model(handle, os.fspath(path))
 

@@ -4,6 +4,7 @@ import operator
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +25,32 @@ class TensorInfo:
     shape: tuple[int, ...]  # With -1 for an axis that varies.
 
 
-def _as_input(value: ArrayLike, wanted: TensorInfo) -> NDArray[Any]:
+def as_input(name: str, value: ArrayLike, dtype: str) -> NDArray[Any]:
     import numpy as np
 
     array = np.asarray(value)
+    if array.dtype != dtype:
+        # Python's own floats have no other type, so they are rounded as a program would expect.
+        may_round = dtype.startswith("float") and type(value) in (list, tuple, float)
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype) if array.dtype.kind in "biuf" else None
+            if converted is None or not (
+                may_round
+                or (
+                    np.array_equal(converted, array, equal_nan=True)
+                    and np.array_equal(converted.astype(array.dtype), array, equal_nan=True)
+                )
+            ):
+                raise _native.Error(
+                    f"input {name!r} is {array.dtype}, and {dtype} cannot hold its "
+                    f"values exactly; convert it with .astype({dtype!r})"
+                )
+        array = converted
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def _as_fitting_input(value: ArrayLike, wanted: TensorInfo) -> NDArray[Any]:
+    array = as_input(wanted.name, value, wanted.dtype)
     if array.ndim != len(wanted.shape) or any(
         extent not in (-1, given) for extent, given in zip(wanted.shape, array.shape, strict=True)
     ):
@@ -35,19 +58,7 @@ def _as_input(value: ArrayLike, wanted: TensorInfo) -> NDArray[Any]:
             f"input {wanted.name!r} has the shape {array.shape}, but the model takes "
             f"{wanted.shape}; reshape it, or load the model with other input_shapes"
         )
-    if array.dtype != wanted.dtype:
-        with np.errstate(all="ignore"):
-            converted = array.astype(wanted.dtype) if array.dtype.kind in "biuf" else None
-            if converted is None or not (
-                np.array_equal(converted, array, equal_nan=True)
-                and np.array_equal(converted.astype(array.dtype), array, equal_nan=True)
-            ):
-                raise _native.Error(
-                    f"input {wanted.name!r} is {array.dtype}, and {wanted.dtype} cannot hold its "
-                    f"values exactly; convert it with .astype({wanted.dtype!r})"
-                )
-        array = converted
-    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    return array
 
 
 class Module:
@@ -56,7 +67,9 @@ class Module:
     def __init__(self, handle: _native.Module) -> None:
         self._handle = handle
         # The shapes of a run's outputs can depend on the run before.
-        self._turn = threading.Lock()
+        self._turn: AbstractContextManager[object] = (
+            threading.Lock() if handle.keeps_tensors() else nullcontext()
+        )
         self._inputs, self._outputs = (
             tuple(TensorInfo(name, dtype, tuple(shape)) for name, dtype, shape in rows)
             for rows in (handle.inputs(), handle.outputs())
@@ -71,7 +84,7 @@ class Module:
         return self._outputs
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
-        """New arrays, in the model's order. Calls from several threads take turns."""
+        """New arrays, in the model's order. Threads run side by side, unless there is state."""
         import numpy as np
 
         names = [wanted.name for wanted in self._inputs]
@@ -79,7 +92,7 @@ class Module:
             raise TypeError(f"expected a dict with the keys {names}, not {type(inputs).__name__}")
         if inputs.keys() != set(names):
             raise _native.Error(f"the model's inputs are {names}, not {list(inputs)}")
-        arrays = [_as_input(inputs[wanted.name], wanted) for wanted in self._inputs]
+        arrays = [_as_fitting_input(inputs[wanted.name], wanted) for wanted in self._inputs]
         shapes = [array.shape for array in arrays]
         with self._turn:
             results = zip(self._handle.output_shapes(shapes), self._outputs, strict=True)

@@ -19,7 +19,7 @@ Samples = StrPath | Iterable[Feed | Sequence[Feed]]
 """A folder, or the feeds of runs. A list among those is a stream of its own, as a subfolder is."""
 
 
-def _save(path: Path, inputs: Feed) -> None:
+def save_run(path: Path, inputs: Feed) -> None:
     import numpy as np
 
     if not isinstance(inputs, Mapping):
@@ -80,5 +80,5 @@ def sample_folder(samples: Samples | None) -> Iterator[bytes]:
         for number, stream in enumerate(_streams_of(samples)):
             Path(folder, str(number)).mkdir()
             for run, inputs in enumerate(stream):
-                _save(Path(folder, str(number), f"{run}.npz"), inputs)
+                save_run(Path(folder, str(number), f"{run}.npz"), inputs)
         yield os.fsencode(folder)

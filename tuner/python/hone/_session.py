@@ -1,55 +1,54 @@
 from __future__ import annotations
 
-import logging
+import os
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hone import _custom, _native
-from hone._database import Database, StrPath
-from hone._folders import default_records, make_records_folder
-from hone._model import Model, PassContext, extract_tasks, load_copies
-from hone._model_files import ModelFiles
-from hone._module import Module, compile
-from hone._native import ErrorKind
-from hone._package_cache import MOST_PACKAGES, stamp_of
+from hone._database import StrPath
+from hone._io_binding import IOBinding
+from hone._model import Task, as_ranges
+from hone._module import as_input
+from hone._old_records import take_over_old_records
+from hone._ort_types import (
+    ModelMetadata,
+    NodeArg,
+    SessionOptions,
+    as_ort_value,
+    is_ort_value,
+    node_arg,
+)
+from hone._recorder import Recorder
 from hone._samples import Samples, streams_in
-from hone._session_ranges import NodeArg, Ranges, Room, Shapes, covers, node_arg, open_axes, widened
 from hone._tuning import Duration, tune_tasks
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-FIRST_MAX_EXTENT = 4096
-LAST_MAX_EXTENT = 1 << 24
-
-
-@dataclass(frozen=True)
-class _Build:
-    """What a package is made for: ranges, or else the fixed shapes of all inputs."""
-
-    ranges: Ranges
-    shapes: Shapes | None = None
-    max_extent: int = FIRST_MAX_EXTENT
+PROVIDER = "CPUExecutionProvider"
 
 
 class InferenceSession:
     """Runs a model in place of `onnxruntime.InferenceSession`.
 
-    It compiles the model for the shapes that it is given, and keeps the packages on disk. Threads
-    may share a session, and their runs take turns.
+    It compiles for the shapes that it is given, first quickly and then better in the background,
+    and keeps its builds on disk. Threads may share a session, and run side by side.
 
     Args:
-        path_or_bytes: An ONNX or TFLite model.
+        path_or_bytes: An ONNX or TFLite model, or the path of a package.
         sess_options: ONNX Runtime's. Only its `intra_op_num_threads` counts.
         providers: Accepted and ignored, as are `provider_options` and further keywords.
         database: The records to apply, and where `tune` stores its own. By default, a database in
             the user's data folder.
         max_error: An error budget. It applies once `tune` has measured it.
-        dims: The ranges to start from, as for `hone.load`, such as those that `database` was tuned
-            for.
+        max_divergence: The other kind of budget.
+        dims: The ranges to start from, as for `hone.load`.
+        record: A folder that receives up to 64 of the runs, as samples for `tune`.
     """
+
+    _checks_dims = True
 
     def __init__(
         self,
@@ -60,46 +59,161 @@ class InferenceSession:
         *,
         database: StrPath | None = None,
         max_error: float | None = None,
+        max_divergence: float | None = None,
         dims: Mapping[str, int | tuple[int, int]] | None = None,
+        record: StrPath | None = None,
         **ignored: Any,
     ) -> None:
-        if max_error is not None and not 0 < max_error < 1:
-            raise _native.Error(
-                f"max_error is {max_error}; give a relative error above 0 and below 1, such as 3e-3"
-            )
-        self._files = ModelFiles(path_or_bytes)
-        self._cache = self._files.cache
-        threads = getattr(sess_options, "intra_op_num_threads", 0)
-        self._target = f"llvm -num-cores={threads}" if threads > 0 else "llvm"
-        self._has_default_records = not database
-        self._database = Database(database or default_records(self._files.graph_hash))
-        self._max_error = max_error
-        self._turn = threading.RLock()
-        self._modules: dict[str, Module] = {}
-        """For the shapes that no ranges serve."""
-        self._latest: Module | None = None
-        """The one that has the state."""
-        self._inputs = [node_arg(*row) for row in self._files.inputs]
-        self._outputs = [node_arg(*row) for row in self._files.outputs]
-        # Their definitions could differ the next time, so such packages are not kept.
-        self._has_own_operators = not _custom.definitions().keys().isdisjoint(self._files.operators)
-
-        given = {
-            name: (extent[0], extent[1]) if isinstance(extent, Sequence) else (extent, extent)
-            for name, extent in (dims or {}).items()
-        }
-        self._memory = ["latest", given]
-        ranges, max_extent = self._cache.recall(self._memory) or (given, FIRST_MAX_EXTENT)
-        self._build = _Build({name: (a, b) for name, (a, b) in ranges.items()}, None, max_extent)
-        self._module: Module | None = None
-        if not self._has_own_operators:
-            self._module = self._cache.find(self._key(self._build))
-        is_fixed = all(
-            port.shape and all(isinstance(extent, int) for extent in port.shape)
-            for port in self._inputs
+        self._keep_arguments(path_or_bytes, sess_options)
+        self._budget = {"max_error": max_error, "max_divergence": max_divergence}
+        self._recorder = Recorder(Path(record)) if record else None
+        self._engine = _native.open_engine(
+            os.fsencode(self._model_path if self._model_path is not None else "model"),
+            self._model_bytes,
+            max(getattr(sess_options, "intra_op_num_threads", 0), 0),
+            os.fsencode(database or ""),
+            max_error,
+            max_divergence,
+            as_ranges(dims),
+            self._checks_dims,
+            _custom.definitions(),
         )
-        if self._module is None and is_fixed:
-            self._adopt(self._build)
+        if not database and not self._engine.is_package():
+            take_over_old_records(self._engine)
+        self._engine.start()
+        self._dtypes = {name: dtype for name, dtype, *_ in self._engine.inputs()}
+        self._inputs = [node_arg(*row) for row in self._engine.inputs()]
+        self._outputs = [node_arg(*row) for row in self._engine.outputs()]
+        self._metadata = ModelMetadata(*self._engine.metadata())
+
+    def _keep_arguments(self, path_or_bytes: StrPath | bytes, sess_options: Any) -> None:
+        # Libraries read these three of ONNX Runtime's session.
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._sess_options = sess_options
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: Any = None,
+    ) -> list[NDArray[Any]]:
+        """The named outputs, or all of them. A shape that no build takes is compiled first."""
+        if getattr(run_options, "terminate", False):
+            raise _native.Error("the run is refused, since its run_options say to terminate")
+        known = [port.name for port in self._outputs]
+        if unknown := [name for name in output_names or () if name not in known]:
+            raise _native.Error(f"the model has no output {unknown[0]!r}; it has {known}")
+        arrays = self._arrays_of(input_feed)
+        results = self._engine.run(list(arrays.values()))
+        if self._recorder is not None:
+            self._recorder.add(arrays)
+
+        def result_of(name: str) -> Any:
+            """A sequence has an output for each of its tensors."""
+            if name in results:
+                return results[name]
+            return [
+                results[part] for i in range(len(results)) if (part := f"{name}.{i}") in results
+            ]
+
+        return [result_of(name) for name in output_names or known]
+
+    def _require_inputs(self, feed: Mapping[str, object]) -> None:
+        if feed.keys() != self._dtypes.keys():
+            raise _native.Error(f"the model's inputs are {list(self._dtypes)}, not {list(feed)}")
+
+    def _arrays_of(self, feed: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        self._require_inputs(feed)
+        return {
+            name: as_input(
+                name, value.numpy() if is_ort_value(value := feed[name]) else value, dtype
+            )
+            for name, dtype in self._dtypes.items()
+        }
+
+    def tune(
+        self,
+        samples: Samples | None = None,
+        time_budget: Duration | None = None,
+        **options: Any,
+    ) -> None:
+        """Tunes for inputs like `samples`, and then runs with the records, as later sessions do.
+
+        Args:
+            samples: A feed for each run, or a folder of `.npz` files. By default, the folder that
+                the session records into.
+            time_budget: As for `hone.tune_tasks`, which also gets the `options`.
+        """
+        import numpy as np
+
+        if samples is None:
+            samples = self._recorder.folder if self._recorder else ()
+        streams = streams_in(samples, list(self._dtypes))
+        if not streams:
+            raise _native.Error("tuning needs at least one sample: a feed, as run() takes")
+        runs = [run for stream in streams for run in stream]
+        for run in runs:
+            self._require_inputs(run)
+        shapes = [[list(np.shape(run[name])) for name in self._dtypes] for run in runs]
+        tasks = [Task(handle) for handle in self._engine.tasks_for(shapes)]
+        needs_samples = any(self._budget.values()) or (tasks and tasks[0]._handle.has_ranges)
+        tune_tasks(
+            tasks,
+            os.fsdecode(self._engine.database()),
+            time_budget=time_budget,
+            sample_inputs=streams if needs_samples else None,
+            **{"again": True, **self._budget, **options},
+        )
+        self._engine.apply_records()
+
+    def wait(self) -> None:
+        """Returns once the background has built the best code for the runs so far."""
+        self._engine.wait()
+
+    def save(self, path: StrPath) -> None:
+        """Writes one package for all the shapes that have run, with the records and the metadata.
+
+        A session runs that with no compiler, model or cache.
+        """
+        self._engine.save(os.fsencode(path))
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        """As `run`, with `OrtValue`s in and out."""
+        return [as_ort_value(x) for x in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """Runs on another thread, which calls `callback(outputs, user_data, error_text)`."""
+        feed = dict(input_feed)
+
+        def serve() -> None:
+            try:
+                outputs, problem = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, problem = [], str(error) or type(error).__name__
+            callback(outputs, user_data, problem)
+
+        threading.Thread(target=serve).start()
+
+    def io_binding(self) -> IOBinding:
+        """An empty binding of inputs and outputs."""
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        """Runs on the bound inputs, into the bound outputs."""
+        iobinding._run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs, as the model declares them."""
@@ -109,179 +223,39 @@ class InferenceSession:
         """The outputs, as the model declares them."""
         return list(self._outputs)
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None, since initializers are compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """The model's metadata."""
+        return self._metadata
+
+    def get_session_options(self) -> Any:
+        """Those that the session was given."""
+        return self._sess_options or SessionOptions()
+
     def get_providers(self) -> list[str]:
         """Only the CPU's."""
-        return ["CPUExecutionProvider"]
+        return [PROVIDER]
 
-    def run(
-        self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
-        run_options: Any = None,
-    ) -> list[NDArray[Any]]:
-        """The named outputs, or all of them. A shape outside the ranges is compiled first."""
-        known = [port.name for port in self._outputs]
-        if unknown := [name for name in output_names or () if name not in known]:
-            raise _native.Error(f"the model has no output {unknown[0]!r}; it has {known}")
-        shapes = self._shapes_of(input_feed)
-        with self._turn:
-            module = self._module_for(shapes)
-            while (results := self._attempt(module, input_feed, shapes)) is None:
-                module = self._module_for(shapes)
-        by_name = {port.name: result for port, result in zip(module.outputs, results, strict=True)}
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The CPU has none."""
+        return {PROVIDER: {}}
 
-        def result_of(name: str) -> Any:
-            """A sequence has an output for each of its tensors."""
-            if name in by_name:
-                return by_name[name]
-            return [
-                by_name[part] for i in range(len(by_name)) if (part := f"{name}.{i}") in by_name
-            ]
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        """Ignored, like the constructor's."""
 
-        return [result_of(name) for name in output_names or known]
+    def enable_fallback(self) -> None:
+        """Ignored, since there is one provider."""
 
-    def tune(
-        self,
-        samples: Samples,
-        time_budget: Duration | None = None,
-        **options: Any,
-    ) -> None:
-        """Tunes for inputs like `samples`, and then runs with the records, as later sessions do.
+    def disable_fallback(self) -> None:
+        """Ignored, since there is one provider."""
 
-        Args:
-            samples: A feed for each run, or a folder of `.npz` files.
-            time_budget: As for `hone.tune_tasks`, which also gets the `options`.
-        """
-        streams = streams_in(samples, [port.name for port in self._inputs])
-        if not streams:
-            raise _native.Error("tuning needs at least one sample: a feed, as run() takes")
-        if self._has_default_records:
-            make_records_folder(self._database.path)
-        with self._turn:
-            all_shapes = [self._shapes_of(run) for stream in streams for run in stream]
-            build = self._build_for(all_shapes)
-        if build.shapes is not None:
-            streams = [
-                [run for run in runs if self._shapes_of(run) == build.shapes] for runs in streams
-            ]
-        varies = any(least < most for least, most in build.ranges.values())
-        with PassContext():
-            tasks = extract_tasks(self._load(build), self._target)
-        tune_tasks(
-            tasks,
-            self._database,
-            time_budget=time_budget,
-            max_error=self._max_error,
-            sample_inputs=streams if varies or self._max_error else None,
-            **{"again": True, **options},
-        )
-        with self._turn:
-            self._forget()
-            self._module_for(all_shapes[0])
+    def end_profiling(self) -> str:
+        """An empty name, since a session writes no profile."""
+        return ""
 
-    def _shapes_of(self, feed: Mapping[str, ArrayLike]) -> Shapes:
-        import numpy as np
-
-        names = [port.name for port in self._inputs]
-        if feed.keys() != set(names):
-            raise _native.Error(f"the model's inputs are {names}, not {list(feed)}")
-        return {name: np.shape(feed[name]) for name in names}
-
-    def _attempt(
-        self, module: Module, feed: Mapping[str, ArrayLike], shapes: Shapes
-    ) -> list[NDArray[Any]] | None:
-        """None if another package may succeed where this one has failed."""
-        try:
-            return module.run(feed)
-        except _native.Error as error:
-            is_ranged = module is self._module and bool(self._build.ranges)
-            if error.kind is ErrorKind.EXTENT_BOUND and self._build.max_extent < LAST_MAX_EXTENT:
-                self._build = replace(self._build, max_extent=8 * self._build.max_extent)
-                self._forget()
-            elif error.kind is ErrorKind.BAD_SHAPE and is_ranged:
-                # Ranges refuse what fixed shapes may not: an axis that broadcasts, for one.
-                self._keep(_Build({}, shapes, self._build.max_extent))
-            else:
-                raise
-        return None
-
-    def _forget(self) -> None:
-        self._module = None
-        self._modules.clear()
-
-    def _module_for(self, shapes: Shapes) -> Module:
-        if repr(shapes) not in self._modules:
-            axes = open_axes(self._inputs, shapes)
-            if not (self._module and axes is not None and covers(self._build.ranges, axes)):
-                self._build_for([shapes])
-        module = self._modules.get(repr(shapes), self._module)
-        assert module is not None
-        if self._latest is not None and self._latest is not module:
-            self._latest._handle.hand_over_state(module._handle)
-        self._latest = module
-        return module
-
-    def _build_for(self, all_shapes: Sequence[Shapes]) -> _Build:
-        """Compiles for the widest ranges that the model allows, or else for the first shapes."""
-        fixed = _Build({}, all_shapes[0], self._build.max_extent)
-        all_axes = [open_axes(self._inputs, shapes) for shapes in all_shapes]
-        refusals = ["refused", self._memory]
-        for room in Room if None not in all_axes else ():
-            ranges = self._build.ranges
-            for axes in all_axes:
-                ranges = widened(ranges, axes or {}, room)
-            build = replace(self._build, ranges=ranges)
-            if self._cache.recall([refusals, ranges]):
-                continue
-            try:
-                return self._adopt(build)
-            except _native.Error as error:
-                logging.getLogger("hone").info("the ranges %s do not compile: %s", ranges, error)
-                # Unless fixed shapes compile, the fault is not that of the ranges.
-                self._keep(fixed)
-                self._cache.note([refusals, ranges], True)
-        self._keep(fixed)
-        return fixed
-
-    def _keep(self, fixed: _Build) -> None:
-        if repr(fixed.shapes) not in self._modules:
-            self._modules[repr(fixed.shapes)] = self._compiled(fixed)
-            if len(self._modules) > MOST_PACKAGES:
-                del self._modules[next(iter(self._modules))]
-
-    def _adopt(self, build: _Build) -> _Build:
-        if self._module is None or build != self._build:
-            self._module, self._build = self._compiled(build), build
-            self._cache.note(self._memory, [build.ranges, build.max_extent])
-        return build
-
-    def _key(self, build: _Build) -> object:
-        machine = _native.describe_target(self._target)
-        records = [str(self._database.path), stamp_of(self._database.path), self._max_error]
-        return [machine, records, build.ranges, build.shapes, build.max_extent]
-
-    def _load(self, build: _Build) -> Model:
-        with self._files.copies() as copies:
-            return load_copies(
-                self._files.path, copies, build.shapes, build.ranges, max_extent=build.max_extent
-            )
-
-    def _compiled(self, build: _Build) -> Module:
-        def make() -> Module:
-            # A context of the caller's is no part of the key.
-            with PassContext():
-                return self._compile(self._load(build))
-
-        return make() if self._has_own_operators else self._cache.get(self._key(build), make)
-
-    def _compile(self, model: Model) -> Module:
-        database = self._database if self._database.path.exists() else None
-        try:
-            return compile(model, self._target, database=database, max_error=self._max_error)
-        except _native.Error as error:
-            if error.kind is not ErrorKind.NOT_TUNED:
-                raise
-            logging.getLogger("hone").warning(
-                "the arithmetic is exact until session.tune() has measured the error: %s", error
-            )
-            return compile(model, self._target, database=database)
+    def get_profiling_start_time_ns(self) -> int:
+        """0, since a session writes no profile."""
+        return 0

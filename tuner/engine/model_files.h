@@ -1,0 +1,46 @@
+#pragma once
+
+#include "tuner/engine/declaration.h"
+#include "tuner/engine/model_folder.h"
+
+namespace hone {
+
+/// Open files, as ImportOptions::copies names them.
+using OpenFiles = std::map<std::string, std::shared_ptr<const UnnamedFile>>;
+
+/// A model's own file and its data files, as they were when a session began. They are known by
+/// their content, and a copy in the cache keeps that when a file is written into.
+class ModelFiles {
+ public:
+  /// With `content`, `path` is only a name.
+  ModelFiles(const std::string& path, std::optional<std::string_view> content, const Cache& cache);
+
+  const std::string& path() const { return path_; }
+  /// Of the files that it was read from.
+  std::vector<std::string> paths() const;
+  const std::string& graphHash() const { return files_.at("").hash; }
+  const Declaration& declaration() const { return declaration_; }
+  const ModelFolder& folder() const { return folder_; }
+
+  /// Fails unless the files still have that content, before `read` and after it.
+  void whileUnchanged(const std::function<void(const OpenFiles&)>& read) const;
+
+ private:
+  struct File {
+    std::string name;
+    std::string hash;
+    std::shared_ptr<const UnnamedFile> original;
+    std::shared_ptr<const UnnamedFile> copy;
+  };
+
+  static File opened(const std::string& path, std::optional<std::string_view> content = {});
+  Declaration readDeclaration() const;
+  void keepCopy(File& file) const;
+
+  std::string path_;
+  std::map<std::string, File> files_;
+  ModelFolder folder_;
+  Declaration declaration_;
+};
+
+}  // namespace hone
