@@ -101,9 +101,17 @@ class FarEdge {
   int64_t end_ = INT64_MAX;     ///< Below this, all pass.
 };
 
+bool hasOpenLoop(const Block& block) {
+  return std::ranges::any_of(block,
+                             [](const Stmt& stmt) { return stmt.limit || hasOpenLoop(stmt.body); });
+}
+
 }  // namespace
 
 Block skipFarEdgeTests(Block body, Var var) {
+  // Around a whole row of tiles, a test costs too little to repay a copy of them and all their
+  // tails.
+  if (hasOpenLoop(body)) return body;
   const FarEdge edge(body, var);
   const auto sides = edge.sides();
   if (!sides) return body;
