@@ -7,8 +7,8 @@ import sys
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
+import pytest
 from conftest import ROOT, assert_close, floats, reference
 from text_models import model_of
 
@@ -49,7 +49,8 @@ def spying_compiler(command):
     script.parent.mkdir(exist_ok=True)
     script.write_text(f'#!/bin/sh\n{command}\nexec {shutil.which("cc")} "$@"\n')
     script.chmod(0o755)
-    with mock.patch.dict(os.environ, PATH=f"{script.parent}:{os.environ['PATH']}"):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(script.parent), prepend=":")
         yield
 
 

@@ -16,6 +16,7 @@ from conftest import hone as command
 from sessions import assert_runs_alike, cached, dense_model, run_python, spying_compiler, stalls
 from text_models import model_of
 
+IN_THE_BACKGROUND = "grep -q build-for-session /proc/$PPID/cmdline"
 SMALL = {"x": floats(1, 3, 16)}
 
 
@@ -32,7 +33,7 @@ def wait_until(condition):
 
 
 @contextmanager
-def held_compiler():
+def held_compiler(condition=IN_THE_BACKGROUND):
     """Yields a call that waits for a build to reach it, and gives its process and priority."""
     hold, held = Path("hold").absolute(), Path("held").absolute()
     hold.touch()
@@ -43,7 +44,7 @@ def held_compiler():
         return tuple(map(int, held.read_text().split()))
 
     try:
-        with spying_compiler(waiting):
+        with spying_compiler(f"if {condition}; then {waiting}; fi"):
             yield reached
     finally:
         hold.unlink()
@@ -70,8 +71,8 @@ def test_the_background_builds_for_the_shapes_that_come(dense, caplog):
 
 def test_callers_are_served_while_the_background_builds(dense):
     session = hone.InferenceSession(dense)
-    session.run(None, SMALL)
     with held_compiler() as reached:
+        session.run(None, SMALL)
         process, niceness = reached()
         assert process != os.getpid() and niceness == 19
         assert_runs_alike(session, dense, SMALL)
@@ -84,7 +85,7 @@ def test_a_long_wait_says_why_and_holds_up_no_one_else(dense, caplog):
     session.run(None, SMALL)
     session.wait()
     with ThreadPoolExecutor(2) as pool:
-        with held_compiler() as reached:
+        with held_compiler("true") as reached:
             feed = {"x": floats(1, 5000, 16)}
             calls = [pool.submit(assert_runs_alike, session, dense, feed) for _ in range(2)]
             reached()
@@ -96,7 +97,6 @@ def test_a_long_wait_says_why_and_holds_up_no_one_else(dense, caplog):
 
 @pytest.mark.parametrize("ending", ["pass", "os._exit(0)"])
 def test_an_exit_ends_the_background(dense, ending):
-    hone.InferenceSession(dense).run(None, SMALL)
     Path("tmp").mkdir()
     script = f"""
         import os, time
@@ -115,11 +115,10 @@ def test_an_exit_ends_the_background(dense, ending):
 
 def test_a_failure_in_the_background_is_told_once(dense, caplog):
     session = hone.InferenceSession(dense)
-    session.run(None, SMALL)
-    with spying_compiler("echo no room; exit 1"):
+    with spying_compiler(f"{IN_THE_BACKGROUND} && echo no room && exit 1"):
         for _ in range(3):
-            session.wait()
             assert_runs_alike(session, dense, SMALL)
+            session.wait()
     assert caplog.text.count("the quick build stays") == 1 and "no room" in caplog.text
 
 
@@ -268,16 +267,17 @@ def test_a_long_run_holds_up_no_other(kind):
         run = lambda feed: session.run(None, feed)  # noqa: E731
     else:
         run = hone.compile(hone.load(model)).run
-    short, long = ({"x": floats(1), "trips": np.array(trips)} for trips in (3, 20_000_000))
+    short, long = ({"x": floats(1), "trips": np.array(trips)} for trips in (3, 30_000_000))
     run(short)
-    other = threading.Thread(target=run, args=(long,))
+    spent = []
+    other = threading.Thread(target=lambda: (run(long), spent.append(time.thread_time())))
     other.start()
     clock = time.pthread_getcpuclockid(other.ident)
     wait_until(lambda: time.clock_gettime(clock) > 0.05)
-    before = time.clock_gettime(clock)
     outputs = run(short)
-    assert other.is_alive() and time.clock_gettime(clock) < before + 0.3
+    meanwhile = time.clock_gettime(clock)
     other.join()
+    assert meanwhile < 0.9 * spent[0]
     assert_close(outputs, reference(model, short))
 
 
