@@ -15,9 +15,10 @@ namespace {
 
 /// The first rules rewrite the program; the rest give loops to the stages that have none yet.
 constexpr std::array kRules{
-    chooseVectorAxis,  chooseAlgorithm, chooseSoftmaxBlocks, chooseWindowPasses, chooseDotProducts,
-    inlineCheapStages, shareReductions, cacheReducedOutput,  factorReductions,   tileBilinear,
-    tileSoftmaxShares, tileReduction,   tileOutput,          placeProducers,     alignRows,
+    chooseVectorAxis,  chooseAlgorithm,   chooseSoftmaxBlocks, chooseWindowPasses,
+    chooseDotProducts, inlineCheapStages, shareReductions,     cacheReducedOutput,
+    factorReductions,  tileBilinear,      tileSoftmaxShares,   tileReduction,
+    tileOutput,        placeProducers,    alignRows,           maskTails,
 };
 
 }  // namespace

@@ -109,6 +109,18 @@ int64_t unrolledSize(const Block& block) {
   return size;
 }
 
+bool canMask(const Stmt& store, int lane) {
+  bool can = store.offset.stride(lane) == 1;
+  forEachNode(store.value, [&](const ExprNode& node) {
+    if (node.kind == ExprKind::Load)
+      can = can && (node.indices[0].stride(lane) == 0 || node.indices[0].stride(lane) == 1);
+    if (node.kind == ExprKind::Lookup || node.kind == ExprKind::Pack)
+      can = can && !usesVar(node.args[0], lane);
+    for (const Bound& bound : node.bounds) can = can && !bound.index.uses(lane);
+  });
+  return can;
+}
+
 Block unroll(const Block& block) {
   Bindings bindings;
   Block out;

@@ -30,7 +30,8 @@ struct Stmt {
   Index offset;
   Expr value;
   std::optional<ScalarOp> combine;
-  /// A Serial or Parallel loop ends here, which is at most the extent of its variable.
+  /// The loop ends here, which is at most the extent of its variable. An Unrolled loop has none,
+  /// and that of a Vector loop is at least 1.
   std::optional<Index> limit;
   bool isWithinRange = false;  ///< A Let needs no clamping.
 };
@@ -73,6 +74,9 @@ Dim jobsOf(const Kernel& kernel, const Block& block);
 
 /// The number of stores and prefetches once every Unrolled loop is expanded.
 int64_t unrolledSize(const Block& block);
+
+/// Whether a mask on its loads and on itself can leave out some lanes of a store.
+bool canMask(const Stmt& store, int lane);
 
 /// Expands the Unrolled loops and drops the conditions that this decides.
 Block unroll(const Block& block);

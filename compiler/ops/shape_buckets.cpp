@@ -168,6 +168,21 @@ void dropOblongs(std::vector<Shape>& targets) {
   });
 }
 
+/// Whether it only counts the matrices of products, which have no operand in common.
+bool isBatchOfProducts(const Graph& function, const Dim& selector) {
+  bool isBatch = false;
+  for (const Node& node : function.nodes()) {
+    if (!multiplies(node)) continue;
+    isBatch =
+        node.op == "matmul" && std::ranges::all_of(node.inputs, [&](NodeId operand) {
+          const Dims dims = function.dims(operand);
+          return count(dims) > 2 && dims[0] == selector && std::ranges::count(dims, selector) == 1;
+        });
+    if (!isBatch) break;
+  }
+  return isBatch;
+}
+
 const Ladder& ladderFor(const Graph& function, int selectors) {
   if (selectors >= kMostSelectors) return kSingleRung;
   // A signal is seldom as short as a few tokens are.
@@ -207,15 +222,28 @@ Dims selectorsOf(const Graph& function) {
 std::vector<FunctionRef> bucketsOf(const FunctionRef& function) {
   if (function->symbols().empty()) return {function};
   const Dims selectors = selectorsOf(*function);
+  const bool hasBatch = count(selectors) > 1 && isBatchOfProducts(*function, selectors[0]);
   std::vector<Shape> targets(1);
   for (int i = 0; i < count(selectors); ++i) {
     Shape rungs = rungsOf(selectors[i], ladderFor(*function, count(selectors)));
+    // Each matrix takes the same code, and a schedule for few has enough jobs for many.
+    if (i == 0 && hasBatch && canBeUnit(selectors[0])) rungs = {2, 1};
+    // A sum of one term is too rare to repay a copy of all the tiles.
+    if (canBeUnit(selectors[i]) && !contains(function->outputs().at(0).shape, selectors[i]) &&
+        i > 0)
+      rungs.pop_back();
     if (i > 0 && count(selectors) > kMostSelectors) rungs.resize(1);
     std::vector<Shape> longer;
     for (const Shape& target : targets) {
       for (const int64_t rung : rungs) longer.emplace_back(target).push_back(rung);
     }
     targets = std::move(longer);
+  }
+  if (hasBatch) {
+    // Only a step of one row is short enough for a batch of one to matter.
+    std::erase_if(targets, [](const Shape& target) {
+      return target[0] == 1 && std::ranges::count(target, 1) == 1;
+    });
   }
   if (varyingSidesOf(*function) > 1) dropOblongs(targets);
   const PointFinder finder(*function);

@@ -54,6 +54,12 @@ static int pass{number}(int checkpoint, const void* operand, int64_t* values) {{
 }}
 )";
 
+constexpr const char* kCopies = R"(  {{
+    static const int32_t copies[][2] = {{{}}};
+    for (size_t i = 0; i < sizeof copies / sizeof *copies; ++i) values[copies[i][0]] = values[copies[i][1]];
+  }}
+)";
+
 std::string inC(const Dim& dim) {
   return print(dim, {[](const Symbol& symbol) { return fmt::format("n[{}]", symbol.id); },
                      "quotient({},{})", "least({},{})"});
@@ -173,10 +179,6 @@ class ShapeChecks {
   int checks_;  ///< The lower numbers are those of the steps.
 };
 
-std::string statementsFor(const Dim& dim, int position, int64_t /*alignment*/) {
-  return fmt::format("  values[{}] = {};\n", position, inC(dim));
-}
-
 std::string statementsFor(const SlotStart& slot, int position, int64_t alignment) {
   std::string size = "0";
   for (const Dim& one : slot.sizes) size = fmt::format("most({},{})", size, inC(one));
@@ -185,7 +187,7 @@ std::string statementsFor(const SlotStart& slot, int position, int64_t alignment
 }
 
 /// As nearestBucket() does.
-std::string statementsFor(const BucketChoice& choice, int position, int64_t /*alignment*/) {
+std::string statementsFor(const BucketChoice& choice, int position) {
   const Dims selectors = selectorsOf(*choice.buckets[0]);
   std::string text = "  nearest = 1e300;\n";
   for (int number = 0; number < count(choice.buckets); ++number) {
@@ -202,6 +204,39 @@ std::string statementsFor(const BucketChoice& choice, int position, int64_t /*al
   }
   return text;
 }
+
+/// The statements that set some values at one time. Most values repeat another, and a table of
+/// those takes the C compiler far less time than a statement for each.
+class Assignments {
+ public:
+  void add(const RunValue& value, int position, int64_t alignment) {
+    if (const auto* slot = std::get_if<SlotStart>(&value)) {
+      slots_ += statementsFor(*slot, position, alignment);
+      return;
+    }
+    const auto statementsAt = [&](int place) {
+      const Dim* dim = std::get_if<Dim>(&value);
+      return dim != nullptr ? fmt::format("  values[{}] = {};\n", place, inC(*dim))
+                            : statementsFor(std::get<BucketChoice>(value), place);
+    };
+    const auto [first, isNew] = firsts_.try_emplace(statementsAt(0), position);
+    if (isNew) {
+      distinct_ += statementsAt(position);
+    } else {
+      copies_ += fmt::format("{{{}, {}}}, ", position, first->second);
+    }
+  }
+
+  std::string source() const {
+    return distinct_ + (copies_.empty() ? "" : fmt::format(kCopies, copies_)) + slots_;
+  }
+
+ private:
+  std::map<std::string, int> firsts_;
+  std::string distinct_;
+  std::string copies_;
+  std::string slots_;
+};
 
 /// The symbol that a run comes to know last, of those that a value needs. -1 for none.
 int lastSymbolOf(const RunValue& value) {
@@ -228,36 +263,25 @@ std::string resolverSource(int number, const Executable& executable,
     const auto* slot = std::get_if<SlotStart>(&executable.values.list[position]);
     return slot != nullptr ? slot->previous : -1;
   });
-  std::string atStart;
-  std::map<int, std::string> bySymbol;
-  std::map<std::string, int> choices;  // Many functions choose among their buckets alike.
+  Assignments atStart;
+  std::map<int, Assignments> bySymbol;
   for (const int position : order) {
     const RunValue& value = executable.values.list[position];
     const int symbol = lastSymbolOf(value);
     const bool waits = symbol >= 0 && dimensions[symbol].isDataDependent;
-    const auto statementsAt = [&](int place) {
-      return std::visit(
-          [&](const auto& one) { return statementsFor(one, place, executable.workspaceAlignment); },
-          value);
-    };
-    const int first = std::holds_alternative<BucketChoice>(value)
-                          ? choices.try_emplace(statementsAt(0), position).first->second
-                          : position;
-    (waits ? bySymbol[symbol] : atStart) +=
-        first == position ? statementsAt(position)
-                          : fmt::format("  values[{}] = values[{}];\n", position, first);
+    (waits ? bySymbol[symbol] : atStart).add(value, position, executable.workspaceAlignment);
     // Until then it has its bound, which is what a caller needs to know of an output.
     if (const Dim* dim = std::get_if<Dim>(&value); dim != nullptr && waits)
-      atStart += statementsFor(Dim(dim->capacity()), position, executable.workspaceAlignment);
+      atStart.add(Dim(dim->capacity()), position, executable.workspaceAlignment);
   }
   std::string later;
   for (int i = 0; i < count(executable.checkpoints); ++i) {
     if (const std::optional<Symbol>& symbol = executable.checkpoints[i])
-      later += fmt::format("  case {}:\n{}  break;\n", i + 1, bySymbol[symbol->id]);
+      later += fmt::format("  case {}:\n{}  break;\n", i + 1, bySymbol[symbol->id].source());
   }
   return fmt::format(kResolver, fmt::arg("number", number),
                      fmt::arg("values", executable.values.list.size()),
-                     fmt::arg("at_start", atStart), fmt::arg("later", later));
+                     fmt::arg("at_start", atStart.source()), fmt::arg("later", later));
 }
 
 }  // namespace hone

@@ -3,7 +3,7 @@
 #include <bit>
 #include <set>
 
-#include "compiler/schedule/far_edges.h"
+#include "compiler/schedule/edge_tests.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kWidestVector = 64;
 constexpr int64_t kLeastEvenedStep = 5;
 constexpr int64_t kLeastStepInThirds = 9;
+constexpr int64_t kFewestMaskedLanes = 3;
 constexpr size_t kMostCuts = 8;
 
 /// Takes off the statements of `body` the conditions that all have, and that do not depend on
@@ -95,8 +96,16 @@ void append(Block& block, Block more) {
 /// Cuts one range into the pieces of one loop.
 class LoopBuilder::Splitter {
  public:
-  Splitter(LoopBuilder& owner, const Loop& loop, Range& range, Rest rest, const Body& body)
-      : owner_(owner), loop_(loop), range_(range), whole_(range), rest_(rest), body_(body) {}
+  Splitter(LoopBuilder& owner, const Loop& loop, Range& range, TailStrategy strategy,
+           const Body& body, const TailBody& tail)
+      : owner_(owner),
+        loop_(loop),
+        range_(range),
+        whole_(range),
+        rest_(strategy.rest),
+        maskedLanes_(strategy.maskedLanes),
+        body_(body),
+        tail_(tail) {}
 
   Block run() {
     require(loop_.kind != LoopKind::Vector || whole_.extent <= kWidestVector,
@@ -108,6 +117,7 @@ class LoopBuilder::Splitter {
 
  private:
   using VarBody = std::function<Block(const Index&)>;
+  using RangeBody = std::function<Block(const Range&)>;
 
   int64_t step() const { return loop_.step; }
   LoopKind kind() const { return loop_.kind == LoopKind::Peeled ? LoopKind::Serial : loop_.kind; }
@@ -128,7 +138,7 @@ class LoopBuilder::Splitter {
     if (inner.empty()) return inner;
     if (!loops) return limit ? onlyIf({*limit, 1, kMaxElements}, std::move(inner)) : inner;
     if (kind == LoopKind::Serial && rest_ != Rest::Open && !owner_.program_.extents().empty())
-      inner = skipFarEdgeTests(std::move(inner), var);
+      inner = skipEdgeTests(std::move(inner), var);
     Block wrapped;
     wrapped.push_back(makeLoop(kind, var, limit, std::move(inner)));
     return wrapped;
@@ -164,7 +174,10 @@ class LoopBuilder::Splitter {
     const Var var{owner_.nextVar_, whole_.extent / step()};
     Block block = steps(0, var.extent);
     std::set<int64_t> cuts;
-    if (loop_.kind == LoopKind::Peeled && var.extent > 1) findCuts(block, var, cuts);
+    // Only the first of all the blocks of an axis that varies has an edge at a fixed place.
+    const bool isOpenBlock = whole_.end && !whole_.base.isConstant();
+    if (loop_.kind == LoopKind::Peeled && var.extent > 1 && !isOpenBlock)
+      findCuts(block, var, cuts);
     if (cuts.empty() || cuts.size() > kMostCuts) return block;
     block.clear();
     cuts.insert(var.extent);
@@ -177,7 +190,7 @@ class LoopBuilder::Splitter {
   Block lastPiece() {
     const int64_t extent = whole_.extent % step();
     return repeat(kind(), extent > 0 ? 1 : 0, {}, [&](const Index&) {
-      return bodyOver({whole_.base + (whole_.extent - extent), extent, whole_.end});
+      return bodyOver({whole_.base + (whole_.extent - extent), extent, whole_.end, whole_.stop});
     });
   }
 
@@ -188,8 +201,12 @@ class LoopBuilder::Splitter {
   }
 
   Block openRange(const Dim& end) {
-    const Index left = owner_.program_.indexOf(end) - whole_.base;
-    if (whole_.isWholeOpenAxis()) {
+    const Index left = whole_.stop.value_or(owner_.program_.indexOf(end)) - whole_.base;
+    if (whole_.isMaskedVector) {
+      if (kind() != LoopKind::Vector && step() >= whole_.extent) return bodyOver(whole_);
+      if (std::optional<Block> vector = maskedVector(left)) return std::move(*vector);
+      ++owner_.brokenMasks_;
+    } else if (whole_.isWholeOpenAxis()) {
       const bool staysOpen =
           kind() == LoopKind::Parallel || (kind() == LoopKind::Serial && rest_ == Rest::Open);
       return staysOpen ? blocksOfAxis(end) : ofLength(left);
@@ -213,94 +230,167 @@ class LoopBuilder::Splitter {
     if (kind() == LoopKind::Vector) return vectorsOf(length);
     if (kind() == LoopKind::Unrolled) return openSteps(length);
     if (rest_ == Rest::Open && step() > 1) return openSteps(length);
-    if (rest_ == Rest::Exactly && step() >= kLeastStepInThirds) return stepsAndThirds(length);
-    const bool evensOut =
-        rest_ == Rest::Exactly && step() >= kLeastEvenedStep && whole_.extent > step();
-    return evensOut ? evenedOut(length) : stepsAndRest(length);
+    return stepsAndTail(length);
   }
 
-  /// A tile of few rows waits for its own sums, and takes nearly as long as a whole one. So a short
-  /// rest and the last whole step become two pieces of middling length.
-  Block evenedOut(const Index& length) {
-    const int64_t last = step() / 2 + 1;
+  /// A tile of few rows waits for its own sums, and takes nearly as long as a whole one. So a rest
+  /// below this takes the last whole step into the tail, which then has no such piece.
+  int64_t shortestPiece() const {
+    if (rest_ != Rest::Exactly || step() < kLeastEvenedStep) return 1;
+    if (step() >= kLeastStepInThirds) return step() / 3;
+    return whole_.extent > step() ? step() / 2 + 1 : 1;
+  }
+
+  Block stepsAndTail(const Index& length) {
+    const int64_t shortest = shortestPiece();
+    const int64_t longest = std::min(whole_.extent, step() + (shortest > 1 ? shortest : 0) - 1);
     const Index rest = length % step();
-    const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - last)) / step();
-    return clamping(length / step(), 1, [&](const Index& hasWholeStep) {
-      return clamping(isShort + hasWholeStep - 1, 1, [&](const Index& isEvened) {
-        Block block = knowing(length - isEvened * last, whole_.extent,
-                              [&](const Index& before) { return stepsAndRest(before); });
-        append(block, onlyIf({isEvened, 1, 2},
-                             knowing(length - last, whole_.extent - last, [&](const Index& start) {
-                               return bodyOver({whole_.base + start, last});
-                             })));
+    const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - shortest)) / step();
+    const auto withSteps = [&](const Index& steps, const Index& left) {
+      Block block = wholeSteps(steps);
+      const auto pieces = [&](const RangeBody& body) { return piecesOf(length, left, body); };
+      if (!tail_ || longest < 2) {
+        append(block, pieces([&](const Range& piece) { return bodyOver(piece); }));
         return block;
+      }
+      const Range tail{whole_.base + steps * step(), longest, whole_.end, whole_.base + length};
+      range_ = tail;
+      append(block, onlyIf({left, 1, kMaxElements}, tail_([&](const Body& body) {
+                             Block all = pieces([&](const Range& piece) {
+                               range_ = piece;
+                               return body();
+                             });
+                             range_ = tail;
+                             return all;
+                           })));
+      return block;
+    };
+    if (shortest == 1) return withSteps(length / step(), rest);
+    return clamping(length / step() - isShort, whole_.extent / step(), [&](const Index& steps) {
+      return knowing(length - steps * step(), longest,
+                     [&](const Index& left) { return withSteps(steps, left); });
+    });
+  }
+
+  /// The pieces of the tail, which is the last `left` of `length`.
+  Block piecesOf(const Index& length, const Index& left, const RangeBody& body) {
+    const int64_t longest = std::min(step() - 1, whole_.extent);
+    if (rest_ == Rest::Singly) {
+      return afterWholeSteps(length, 1, [&](const Index& base) {
+        return repeat(kind(), longest, left, [&](const Index& at) { return body({base + at, 1}); });
+      });
+    }
+    if (shortestPiece() > 1)
+      return step() >= kLeastStepInThirds ? inThirds(length, left, body)
+                                          : evened(length, left, body);
+    const bool masks = maskedLanes_ >= kFewestMaskedLanes && step() % maskedLanes_ == 0 &&
+                       std::has_single_bit(static_cast<uint64_t>(maskedLanes_));
+    const int64_t longestMasked = masks ? std::min(maskedLanes_ - 1, longest) : 0;
+    Block block;
+    for (int64_t extent = longest; extent > 0; --extent) {
+      if (extent == longestMasked) {
+        if (std::optional<Block> last = maskedPiece(length, body)) {
+          append(block, std::move(*last));
+          break;
+        }
+      }
+      if (rest_ == Rest::Exactly) {
+        append(block, onlyIf({left, extent, extent + 1},
+                             afterWholeSteps(length, extent, [&](const Index& base) {
+                               return body({base, extent});
+                             })));
+      } else if (rest_ == Rest::InHalves && std::has_single_bit(static_cast<uint64_t>(extent))) {
+        append(block, afterWholeSteps(length, extent, [&](const Index& base) {
+                 return partOf({base, longest}, left, extent, body);
+               }));
+      }
+    }
+    return block;
+  }
+
+  /// What the whole vectors leave of `length`. Nothing unless all the code in it can be masked.
+  std::optional<Block> maskedPiece(const Index& length, const RangeBody& body) {
+    const int64_t lanes = maskedLanes_;
+    const Index left = length % lanes;
+    const int broken = owner_.brokenMasks_;
+    Block block = knowing(length / lanes, (whole_.extent - 1) / lanes, [&](const Index& vectors) {
+      const Index base = whole_.base + vectors * lanes;
+      return body({base, lanes, whole_.end, base + left, true});
+    });
+    if (std::exchange(owner_.brokenMasks_, broken) != broken) return std::nullopt;
+    return onlyIf({left, 1, lanes}, std::move(block));
+  }
+
+  /// The first `length` lanes, which are at least one.
+  std::optional<Block> maskedVector(const Index& length) {
+    if (kind() != LoopKind::Vector || maskedLanes_ == 0 || whole_.extent < kFewestMaskedLanes)
+      return std::nullopt;
+    const Var lane{owner_.nextVar_++, whole_.extent};
+    Block inner = bodyOver({whole_.base + lane, 1});
+    const Stmt& store = inner.at(0).kind == Stmt::Kind::If ? inner[0].body.at(0) : inner[0];
+    if (!canMask(store, lane.id)) return std::nullopt;
+    return Block{makeLoop(kind(), lane, length, std::move(inner))};
+  }
+
+  Block pieceAt(const Index& start, int64_t extent, const RangeBody& body) {
+    if (extent > whole_.extent) return {};
+    return knowing(start, whole_.extent - extent,
+                   [&](const Index& at) { return body({whole_.base + at, extent}); });
+  }
+
+  /// A tail of more than a step goes in two pieces of middling length, which share the code for
+  /// each length.
+  Block evened(const Index& length, const Index& left, const RangeBody& body) {
+    const int64_t last = shortestPiece();
+    const Index isLong = left / step();
+    const Index count = (left + (2 * step() - 1)) / (2 * step()) + isLong;
+    return knowing(count, 2, [&](const Index& pieces) {
+      return repeat(kind(), 2, pieces, [&](const Index& at) {
+        // The first piece leaves `last` to the second.
+        const Index first = left - isLong * last;
+        return clamping(first - at * step(), step() - 1, [&](const Index& ofFirst) {
+          return knowing(ofFirst + at * last, step() - 1, [&](const Index& size) {
+            Block block;
+            for (int64_t extent = step() - 1; extent > 0; --extent) {
+              append(block, onlyIf({size, extent, extent + 1},
+                                   pieceAt(length - extent - (isLong - at) * last, extent, body)));
+            }
+            return block;
+          });
+        });
       });
     });
   }
 
-  /// A third of a high tile still keeps the core busy. So the rest goes in such thirds, and in one
+  /// A third of a high tile still keeps the core busy. So the tail goes in such thirds, and in one
   /// piece of under two, which takes far less code than every length would.
-  Block stepsAndThirds(const Index& length) {
-    const int64_t third = step() / 3;
-    const Index rest = length % step();
-    const Index isShort = (rest + (step() - 1)) / step() - (rest + (step() - third)) / step();
-    const auto piece = [&](const Index& start, int64_t extent) {
-      if (extent > whole_.extent) return Block();
-      return knowing(start, whole_.extent - extent,
-                     [&](const Index& at) { return bodyOver({whole_.base + at, extent}); });
-    };
-    return clamping(length / step() - isShort, whole_.extent / step(), [&](const Index& steps) {
-      Block block = wholeSteps(steps);
-      append(block, knowing(length - steps * step(), step() + third - 1, [&](const Index& left) {
-               const Index odd = left % third;
-               const Index isOdd = (odd + (third - 1)) / third;
-               const int64_t most = (step() + third - 1) / third;
-               Block tail = clamping(left / third - isOdd, most, [&](const Index& thirds) {
-                 return repeat(kind(), most, thirds, [&](const Index& at) {
-                   return piece(length - left + at * third, third);
-                 });
-               });
-               for (int64_t more = 1; more < third; ++more) {
-                 append(tail, onlyIf({left / third, 1, kMaxElements},
-                                     onlyIf({odd, more, more + 1},
-                                            piece(length - (third + more), third + more))));
-               }
-               append(tail, onlyIf({left, 1, third}, inHalves(length, third - 1)));
-               return tail;
-             }));
-      return block;
+  Block inThirds(const Index& length, const Index& left, const RangeBody& body) {
+    const int64_t third = shortestPiece();
+    const Index odd = left % third;
+    const Index isOdd = (odd + (third - 1)) / third;
+    const int64_t most = (step() + third - 1) / third;
+    Block block = clamping(left / third - isOdd, most, [&](const Index& thirds) {
+      return repeat(kind(), most, thirds, [&](const Index& at) {
+        return pieceAt(length - left + at * third, third, body);
+      });
     });
-  }
-
-  /// A range of at most `longest`.
-  Block inHalves(const Index& length, int64_t longest) {
-    const Range within{whole_.base, std::min(longest, whole_.extent)};
-    Block block;
-    for (auto extent = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(within.extent)));
-         extent > 0; extent /= 2)
-      append(block,
-             partOf(within, length, extent, [&](const Range& part) { return bodyOver(part); }));
+    for (int64_t more = 1; more < third; ++more) {
+      append(block, onlyIf({left / third, 1, kMaxElements},
+                           onlyIf({odd, more, more + 1},
+                                  pieceAt(length - (third + more), third + more, body))));
+    }
+    append(block,
+           onlyIf({left, 1, third},
+                  inHalves({whole_.base, std::min(third - 1, whole_.extent)}, length, body)));
     return block;
   }
 
-  Block stepsAndRest(const Index& length) {
-    Block block = wholeSteps(length / step());
-    const int64_t longest = std::min(step() - 1, whole_.extent);
-    if (rest_ == Rest::Singly) {
-      append(block, afterWholeSteps(length, 1, [&](const Index& base) {
-               return repeat(kind(), longest, length % step(),
-                             [&](const Index& at) { return bodyOver({base + at, 1}); });
-             }));
-    }
-    for (int64_t extent = longest; extent > 0 && rest_ != Rest::Singly; --extent) {
-      if (rest_ == Rest::Exactly) append(block, restOfExactly(extent, length));
-      if (rest_ == Rest::InHalves && std::has_single_bit(static_cast<uint64_t>(extent))) {
-        append(block, afterWholeSteps(length, extent, [&](const Index& base) {
-                 return partOf({base, longest}, length % step(), extent,
-                               [&](const Range& part) { return bodyOver(part); });
-               }));
-      }
-    }
+  /// The first `length` of `within`.
+  Block inHalves(const Range& within, const Index& length, const RangeBody& body) {
+    Block block;
+    for (auto extent = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(within.extent)));
+         extent > 0; extent /= 2)
+      append(block, partOf(within, length, extent, body));
     return block;
   }
 
@@ -308,8 +398,9 @@ class LoopBuilder::Splitter {
     const bool isUnrolled = kind() == LoopKind::Unrolled;
     const int64_t number = whole_.extent / step();
     const auto body = [&](const Index& at) {
+      const Index base = whole_.base + at * step();
       Block inner =
-          bodyOver({whole_.base + at * step(), step(), step() > 1 ? whole_.end : std::nullopt});
+          bodyOver(step() > 1 ? Range{base, step(), whole_.end, whole_.stop} : Range{base, 1});
       return isUnrolled ? onlyIf({length - at * step(), 1, kMaxElements}, std::move(inner)) : inner;
     };
     Block block = isUnrolled
@@ -327,15 +418,8 @@ class LoopBuilder::Splitter {
                    [&](const Index& steps) { return body(whole_.base + steps * step()); });
   }
 
-  Block restOfExactly(int64_t extent, const Index& length) {
-    return onlyIf({length % step(), extent, extent + 1},
-                  afterWholeSteps(length, extent,
-                                  [&](const Index& base) { return bodyOver({base, extent}); }));
-  }
-
   /// The part of `within` that the bit `extent` of its length stands for.
-  Block partOf(const Range& within, const Index& length, int64_t extent,
-               const std::function<Block(const Range&)>& body) {
+  Block partOf(const Range& within, const Index& length, int64_t extent, const RangeBody& body) {
     const int64_t pair = 2 * extent;
     return onlyIf({length / extent % 2, 1, 2},
                   knowing(length / pair, (within.extent - extent) / pair, [&](const Index& pairs) {
@@ -348,11 +432,9 @@ class LoopBuilder::Splitter {
       return repeat(LoopKind::Vector, part.extent, {},
                     [&](const Index& lane) { return bodyOver({part.base + lane, 1}); });
     };
-    Block block;
-    for (auto lanes = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(whole_.extent)));
-         lanes > 0; lanes /= 2)
-      append(block, partOf(whole_, length, lanes, vector));
-    return block;
+    if (std::optional<Block> masked = whole_.isMaskedVector ? std::nullopt : maskedVector(length))
+      return onlyIf({length, 1, kMaxElements}, std::move(*masked));
+    return inHalves(whole_, length, vector);
   }
 
   LoopBuilder& owner_;
@@ -360,11 +442,14 @@ class LoopBuilder::Splitter {
   Range& range_;
   Range whole_;
   Rest rest_;
+  int64_t maskedLanes_;
   const Body& body_;
+  const TailBody& tail_;
 };
 
-Block LoopBuilder::build(const Loop& loop, Range& range, Rest rest, const Body& body) {
-  return Splitter(*this, loop, range, rest, body).run();
+Block LoopBuilder::build(const Loop& loop, Range& range, TailStrategy strategy, const Body& body,
+                         const TailBody& tail) {
+  return Splitter(*this, loop, range, strategy, body, tail).run();
 }
 
 }  // namespace hone

@@ -116,6 +116,12 @@ int applyTo(const Subject& subject, const steps::PrefetchBatch&) {
   return subject.id;
 }
 
+int applyTo(const Subject& subject, const steps::MaskTail&) {
+  require(subject.stage().isComputed(), "only a computed stage has a tail");
+  subject.nest().masksTail = true;
+  return subject.id;
+}
+
 int applyTo(const Subject& subject, const steps::PrefetchAhead& step) {
   require(subject.stage().isComputed() && !subject.stage().reduces() && step.elements > 0,
           "only an elementwise stage prefetches ahead, and by at least one element");

@@ -5,6 +5,7 @@
 #include "compiler/schedule/long_sums.h"
 #include "compiler/schedule/loop_builder.h"
 #include "compiler/schedule/nesting.h"
+#include "compiler/schedule/open_tails.h"
 #include "compiler/schedule/prefetch.h"
 #include "compiler/schedule/stored_constants.h"
 
@@ -38,12 +39,19 @@ Bounds takeBounds(Expr& term, ScalarOp reducer, int lane) {
   return bounds;
 }
 
+/// The core overlaps short sums with those of the next tile, however few rows each has.
+bool hasLongSums(const Stage& stage) {
+  constexpr int64_t kLongestShortSum = 8;
+  return elementCount(stage.reduction) > kLongestShortSum;
+}
+
 class Lowering {
  public:
   explicit Lowering(Schedule& schedule)
       : program_(schedule.program),
         nests_(schedule.nests),
         nesting_(schedule),
+        tails_(schedule, nesting_),
         loopBuilder_(program_),
         allocations_(nests_.size()) {
     for (int id = 0; id < program_.size(); ++id)
@@ -79,6 +87,12 @@ class Lowering {
   }
 
  private:
+  /// The open tail of a loop that encloses the statements being built.
+  struct Tail {
+    std::vector<int> tiled;  ///< The stages that need its pieces.
+    const LoopBuilder::Pieces* pieces = nullptr;
+  };
+
   /// One stage on its way down its loops.
   struct Walk {
     int id;
@@ -89,6 +103,7 @@ class Lowering {
     int lastRolled = -1;   ///< The innermost reduction loop that stays a loop.
     int accumulation = 0;  ///< From this loop on, the partial results fit in registers.
     Region pass;           ///< The ranges on entering that loop.
+    std::vector<Tail> tails;
   };
 
   static void requireFew(int64_t statements) {
@@ -107,15 +122,28 @@ class Lowering {
   /// settles them.
   Rest restOf(const Walk& walk, int position) const {
     const int axis = walk.loops[position].axis;
-    for (const Loop& inner : std::span(walk.loops).subspan(position + 1)) {
-      if (inner.axis == axis && inner.kind != LoopKind::Unrolled && inner.kind != LoopKind::Vector)
-        return Rest::Open;
-    }
+    if (hasPlainLoop(std::span(walk.loops).subspan(position + 1), axis)) return Rest::Open;
     if (walk.loops.back().axis == axis && walk.loops.back().kind == LoopKind::Vector)
-      return Rest::InHalves;
-    if (axis >= walk.stage.rank()) return Rest::Singly;
+      return looksUpAlong(walk.stage.body, axis) && !walk.stage.reduces() ? Rest::Singly
+                                                                          : Rest::InHalves;
+    if (axis >= walk.stage.rank() || walk.loops[position].kind == LoopKind::Unrolled)
+      return Rest::Singly;
     // The versions of a tile's two sides would multiply.
-    return hasOpenVectors_ ? Rest::InHalves : Rest::Exactly;
+    if (hasOpenVectors_) return Rest::InHalves;
+    return walk.stage.reduces() && !hasLongSums(walk.stage) ? Rest::InHalves : Rest::Exactly;
+  }
+
+  TailStrategy strategyOf(const Walk& walk, int position) const {
+    const Loop& innermost = walk.loops.back();
+    TailStrategy strategy{restOf(walk, position)};
+    if (!nests_[walk.id].masksTail || innermost.kind != LoopKind::Vector ||
+        innermost.axis != walk.loops[position].axis)
+      return strategy;
+    strategy.maskedLanes = walk.stage.extent(innermost.axis);
+    for (const Loop& loop : walk.loops) {
+      if (loop.axis == innermost.axis && loop.step > 1) strategy.maskedLanes = loop.step;
+    }
+    return strategy;
   }
 
   Allocation makeBuffer(int id, Region region, Layout layout, Storage storage) {
@@ -210,7 +238,7 @@ class Lowering {
     const Loop& loop = walk.loops[position];
     const auto inner = [&] { return fill(walk, position + 1, to, value); };
     if (loop.axis >= walk.stage.rank()) return inner();
-    return loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), inner);
+    return loopBuilder_.build(loop, walk.ranges[loop.axis], strategyOf(walk, position), inner);
   }
 
   Block lowerLoop(Walk& walk, int position, const Allocation& result) {
@@ -219,38 +247,75 @@ class Lowering {
     const bool isBatch = walk.id == program_.output() && loop.axis == walk.stage.rank() - 3 &&
                          loop.step == 1 &&
                          std::ranges::any_of(nests_, &StageSchedule::prefetchesBatch);
-    Block whole = loopBuilder_.build(loop, walk.ranges[loop.axis], restOf(walk, position), [&] {
+    const auto body = [&] {
       if (isBatch) nextBatch_ = nextReads(walk, position);
-      const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
-      const auto rest = [&] {
-        Block block = operandPrefetches(walk, position);
-        if (const int64_t ahead = nests_[walk.id].prefetchAhead;
-            ahead > 0 && position + 2 == count(walk.loops))
-          append(block, streamPrefetches(walk, ahead));
-        if (nests_[walk.id].prefetchesBatch && loop.axis == walk.stage.rank() - 2 && loop.step == 1)
-          append(block, batchPrefetches(walk, loop.axis));
-        append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
-                                     : lowerFrom(walk, position + 1, result));
+      return lowerIteration(walk, position, result);
+    };
+    Range& range = walk.ranges[loop.axis];
+    TailStrategy strategy = strategyOf(walk, position);
+    LoopBuilder::TailBody tail;
+    if (auto tiled = range.end ? tails_.tiledStages(walk.id, position) : std::nullopt) {
+      const auto waits = [&](int id) {
+        return !program_[id].reduces() || hasLongSums(program_[id]);
+      };
+      if (strategy.rest == Rest::Exactly && std::ranges::none_of(*tiled, waits))
+        strategy.rest = Rest::InHalves;
+      tail = [&, tiled = std::move(*tiled)](const LoopBuilder::Pieces& pieces) {
+        walk.tails.push_back({tiled, &pieces});
+        Block block = body();
+        walk.tails.pop_back();
         return block;
       };
-      if (std::ranges::none_of(nesting_.running(), isHere)) return rest();
-
-      const std::vector<Region> enclosing = regions_;
-      const int64_t privateBase = privateTop_;
-      narrowRegions(walk, position);
-      Block block = nests_[walk.id].prefetchesTile ? tilePrefetches(walk) : Block();
-      for (const int id : nesting_.running()) {
-        if (!isHere(id)) continue;
-        allocate(id, Storage::Private);
-        append(block, lowerStage(id));
-      }
-      append(block, rest());
-      regions_ = enclosing;
-      privateTop_ = privateBase;
-      return block;
-    });
+    }
+    Loop built = loop;
+    if (tails_.rolls(walk.id, position, range)) built.kind = LoopKind::Serial;
+    Block whole = loopBuilder_.build(built, range, strategy, body, tail);
     if (isBatch) nextBatch_.clear();
     return whole;
+  }
+
+  Block lowerIteration(Walk& walk, int position, const Allocation& result) {
+    const Loop& loop = walk.loops[position];
+    const auto isHere = [&](int id) { return nesting_.isAt(id, walk.id, position); };
+    const auto rest = [&] {
+      Block block = operandPrefetches(walk, position);
+      if (const int64_t ahead = nests_[walk.id].prefetchAhead;
+          ahead > 0 && position + 2 == count(walk.loops))
+        append(block, streamPrefetches(walk, ahead));
+      if (nests_[walk.id].prefetchesBatch && loop.axis == walk.stage.rank() - 2 && loop.step == 1)
+        append(block, batchPrefetches(walk, loop.axis));
+      append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
+                                   : lowerFrom(walk, position + 1, result));
+      return block;
+    };
+    if (std::ranges::none_of(nesting_.running(), isHere)) return rest();
+
+    const std::vector<Region> enclosing = regions_;
+    const int64_t privateBase = privateTop_;
+    narrowRegions(walk, position);
+    Block block = nests_[walk.id].prefetchesTile ? tilePrefetches(walk) : Block();
+    for (const int id : nesting_.running()) {
+      if (!isHere(id)) continue;
+      allocate(id, Storage::Private);
+      append(block, lowerInPieces(id, walk, position, walk.tails));
+    }
+    append(block, rest());
+    regions_ = enclosing;
+    privateTop_ = privateBase;
+    return block;
+  }
+
+  /// Computes a stage at its site, once for each piece of those `tails` that it cannot leave open.
+  Block lowerInPieces(int id, const Walk& host, int position, std::span<const Tail> tails) {
+    if (tails.empty()) return lowerStage(id);
+    if (!contains(tails[0].tiled, id)) return lowerInPieces(id, host, position, tails.subspan(1));
+    const std::vector<Region> open = regions_;
+    return (*tails[0].pieces)([&] {
+      narrowRegions(host, position);
+      Block block = lowerInPieces(id, host, position, tails.subspan(1));
+      regions_ = open;
+      return block;
+    });
   }
 
   /// Shrinks the region of each stage within this loop to what one iteration needs.
@@ -262,7 +327,7 @@ class Lowering {
   }
 
   Region regionRead(int id, const Walk& walk) const {
-    RegionFinder finder(id, regions_[id]);
+    RegionFinder finder(program_, id, regions_[id]);
     for (const int reader : nesting_.readersOf(id)) {
       const Stage& stage = program_[reader];
       finder.addReads(stage,
@@ -379,6 +444,7 @@ class Lowering {
   Program& program_;
   const std::vector<StageSchedule>& nests_;
   Nesting nesting_;
+  OpenTails tails_;
   LoopBuilder loopBuilder_;
   Kernel kernel_;
   std::vector<Allocation> allocations_;

@@ -123,7 +123,7 @@ Block prefetchLaterRows(Program& program, const Stage& stage, int operand, const
                         const Region& ranges, int64_t rows) {
   const TensorType type = program[operand].type;
   require(type.rank() > 1, "an input needs rows to be prefetched");
-  RegionFinder finder(operand, wholeRegion(type.dims()));
+  RegionFinder finder(program, operand, wholeRegion(type.dims()));
   finder.addReads(stage, ranges);
   Region region = finder.region();
   region[0].base = region[0].base + rows;

@@ -37,6 +37,7 @@ int applyTo(const Subject& subject, const steps::Prefetch& step);
 int applyTo(const Subject& subject, const steps::PrefetchTile& step);
 int applyTo(const Subject& subject, const steps::PrefetchAhead& step);
 int applyTo(const Subject& subject, const steps::PrefetchBatch& step);
+int applyTo(const Subject& subject, const steps::MaskTail& step);
 int applyTo(const Subject& subject, const steps::Inline& step);
 int applyTo(const Subject& subject, const steps::Fuse& step);
 int applyTo(const Subject& subject, const steps::Permute& step);

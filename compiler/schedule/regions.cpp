@@ -79,6 +79,15 @@ Region withReduction(const Stage& stage, Region spatial) {
   return spatial;
 }
 
+std::optional<int> axisPassedOn(const Stage& reader, const ExprNode& read, const Stage& tensor,
+                                int axis) {
+  for (int own = 0; own < reader.axisCount(); ++own) {
+    if (read.indices[axis] == Var{own, reader.extent(own)} && reader.dim(own) == tensor.dim(axis))
+      return own;
+  }
+  return std::nullopt;
+}
+
 void RegionFinder::addReads(const Stage& reader, const Region& ranges) {
   Bindings bindings;
   for (const Range& range : ranges) {
@@ -99,10 +108,16 @@ void RegionFinder::addReads(const Stage& reader, const Region& ranges) {
       Range range = rangeOf(index);
       if (enclosing_[axis].end && !isSurelyRead(read, axis, index))
         range.end = enclosing_[axis].end;
+      const std::optional<int> own = enclosing_[axis].end
+                                         ? axisPassedOn(reader, *read, program_[tensor_], axis)
+                                         : std::nullopt;
+      if (own) range = ranges[*own];
       if (axis == count(found_)) {
         found_.push_back(range);
-      } else {
+        isReadersOwn_.push_back(own.has_value());
+      } else if (!own || !isReadersOwn_[axis] || range != found_[axis]) {
         found_[axis] = hull(found_[axis], range, enclosing_[axis]);
+        isReadersOwn_[axis] = false;
       }
     }
   }
@@ -110,7 +125,8 @@ void RegionFinder::addReads(const Stage& reader, const Region& ranges) {
 
 Region RegionFinder::region() const {
   Region region = enclosing_;
-  for (int axis = 0; axis < count(found_); ++axis) region[axis] = clip(found_[axis], region[axis]);
+  for (int axis = 0; axis < count(found_); ++axis)
+    region[axis] = isReadersOwn_[axis] ? found_[axis] : clip(found_[axis], region[axis]);
   return region;
 }
 

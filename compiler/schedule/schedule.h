@@ -51,6 +51,7 @@ struct StageSchedule {
   bool prefetchesTile = false;   ///< It fetches what it will touch before its producers run.
   int64_t prefetchAhead = 0;     ///< If positive, it fetches its inputs this many elements ahead.
   bool prefetchesBatch = false;  ///< It fetches the inputs of the next matrix, row by row.
+  bool masksTail = false;        ///< A vector that its axis cuts short is masked.
 
   int positionOf(int axis, int64_t step) const;  ///< -1 if there is no such loop.
 };

@@ -154,6 +154,15 @@ struct PrefetchBatch {
   static auto fields(auto& self) { return std::tie(self.stage); }
 };
 
+/// Where an axis that varies leaves part of a vector, one masked vector takes that part, rather
+/// than a narrower one for each power of two.
+struct MaskTail {
+  std::string stage;
+
+  static constexpr std::string_view kName = "mask_tail";
+  static auto fields(auto& self) { return std::tie(self.stage); }
+};
+
 /// Substitutes a stage into its readers.
 struct Inline {
   std::string stage;
@@ -284,11 +293,13 @@ bool operator==(const T& a, const T& b) {
 
 }  // namespace steps
 
-using Step = std::variant<
-    steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll, steps::Peel,
-    steps::ComputeAt, steps::SetLayout, steps::Prefetch, steps::PrefetchTile, steps::Inline,
-    steps::Fuse, steps::CacheRead, steps::CacheWrite, steps::FactorReduction, steps::Winograd,
-    steps::Dot, steps::Strassen, steps::Permute, steps::ShareReduction, steps::WriteBlocked,
-    steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow, steps::PrefetchBatch>;
+using Step =
+    std::variant<steps::Split, steps::Reorder, steps::Parallel, steps::Vectorize, steps::Unroll,
+                 steps::Peel, steps::ComputeAt, steps::SetLayout, steps::Prefetch,
+                 steps::PrefetchTile, steps::Inline, steps::Fuse, steps::CacheRead,
+                 steps::CacheWrite, steps::FactorReduction, steps::Winograd, steps::Dot,
+                 steps::Strassen, steps::Permute, steps::ShareReduction, steps::WriteBlocked,
+                 steps::SplitSoftmax, steps::PrefetchAhead, steps::SplitWindow,
+                 steps::PrefetchBatch, steps::MaskTail>;
 
 }  // namespace hone

@@ -18,4 +18,14 @@ void alignRows(Draft& draft) {
   }
 }
 
+void maskTails(Draft& draft) {
+  if (!draft.target.has("avx512bw") || draft.target.isC()) return;
+  for (const int id : draft.runningStages()) {
+    const Loops& loops = draft.schedule.nests[id].loops;
+    if (!loops.empty() && loops.back().kind == LoopKind::Vector &&
+        draft.varies(id, loops.back().axis))
+      draft.apply(steps::MaskTail{draft.nameOf(id)});
+  }
+}
+
 }  // namespace hone

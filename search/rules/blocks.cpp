@@ -22,6 +22,13 @@ Loop chooseBlocks(Draft& draft, int id, int axis, int64_t unit, int64_t preferre
   const int64_t units = std::max<int64_t>(ceilDiv(draft.stage(id).extent(axis), unit), 1);
   std::vector<int64_t> options;
   for (const int64_t blocks : kCounts) options.push_back(ceilDiv(units, ceilDiv(units, blocks)));
+  if (draft.varying && !draft.varies(id, axis)) {
+    // A shorter last block would take a second copy of the tiles for all the tails.
+    const auto even = std::ranges::find_if(options, [&](int64_t blocks) {
+      return blocks >= preferred && 2 * blocks <= 3 * preferred && units % blocks == 0;
+    });
+    if (even != options.end()) preferred = *even;
+  }
   const int64_t blocks = draft.choose(id, fmt::format("blocks{}", axis), options, preferred);
   // A schedule also serves longer runs than its own, and those should be one block too.
   constexpr int64_t kReach = 2;

@@ -61,7 +61,7 @@ void Locator::measureLevels() {
     level.trips = trips *= static_cast<double>(ceilDiv(range.extent, extent));
     range = {range.base + Index(Var{nextVar++, range.extent / extent}) * level.loop.step, extent};
     for (auto id = std::ranges::find(stages, level.host) + 1; id != stages.end(); ++id) {
-      RegionFinder finder(*id, regions[*id]);
+      RegionFinder finder(program, *id, regions[*id]);
       for (const int reader : readers[*id]) {
         Region ranges = regions[reader];
         ranges.insert(ranges.end(), terms[reader].begin(), terms[reader].end());

@@ -1,6 +1,7 @@
 // Loops for stages outside a register tile, and where producers are computed.
 
 #include "compiler/ops/precision.h"
+#include "compiler/schedule/open_tails.h"
 #include "search/rules/blocks.h"
 #include "search/rules/location.h"
 #include "search/rules/packing.h"
@@ -20,7 +21,7 @@ constexpr int64_t kElementwiseVectors = 2;
 constexpr int64_t kReductionVectors = 4;
 
 int64_t preferredVectors(const Draft& draft, const Stage& stage, int axis) {
-  if (!stage.reduces()) return kElementwiseVectors;
+  if (!stage.reduces()) return looksUpAlong(stage.body, axis) ? 1 : kElementwiseVectors;
   // LLVM carries a vector through a loop lane by lane unless its width is a power of two.
   constexpr int64_t kSlowTail = 3;
   const bool isTailSlow = stage.extent(axis) / draft.target.lanes % kReductionVectors == kSlowTail;

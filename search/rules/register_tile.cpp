@@ -277,13 +277,18 @@ std::vector<Loop> chooseReductionLoops(Draft& draft, int id, const RegisterTile&
   while (innermost > stage.rank() && stage.extent(innermost) == 1) --innermost;
   const bool isShort = stage.extent(innermost) <= kWidestWindow;
   int64_t budget = chooseUnrolledTerms(draft, id, innermost, tile);
+  // Of a signal whose length varies, a run tests the padding at both ends whatever is unrolled.
+  const bool isOpenSignal =
+      !isShort && tile.rowAxis >= 0 && draft.varies(id, tile.rowAxis) &&
+      std::ranges::all_of(bounds, [&](const Bound& one) { return one.index.uses(tile.rowAxis); });
 
   std::vector<Loop> loops;
   for (int axis = stage.axisCount() - 1; axis >= stage.rank(); --axis) {
     const int64_t extent = std::max<int64_t>(stage.extent(axis), 1);
     // Unrolled, a window axis lets peeling decide the padding of every row at compile time.
     const bool decidesGuards =
-        extent <= kWidestWindow && std::ranges::any_of(bounds, [&](const Bound& bound) {
+        !isOpenSignal && extent <= kWidestWindow &&
+        std::ranges::any_of(bounds, [&](const Bound& bound) {
           return bound.index.uses(axis) &&
                  (bound.index.uses(tile.rowAxis) || bound.index.uses(tile.vectorAxis));
         });

@@ -57,4 +57,7 @@ void placeProducers(Draft& draft);
 /// Pads the rows of scratch to whole cache lines, so that no vector straddles two.
 void alignRows(Draft& draft);
 
+/// Masks the last vector along an axis that varies, where the CPU's masks are free.
+void maskTails(Draft& draft);
+
 }  // namespace hone

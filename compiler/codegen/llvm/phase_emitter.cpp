@@ -180,11 +180,15 @@ class PhaseEmitter {
     const int buffer = block[first].body.at(0).buffer;
     int chains = chainsOfDots(rest);
     while (first + chains < count(block) && isLongChain(block[first + chains], buffer)) ++chains;
+    // A masked store may write back its other lanes, so it must stay behind the one before.
     const int taken =
-        chains == 0 ? 1 : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));
+        chains == 0 || std::ranges::any_of(rest.first(chains),
+                                           [](const Stmt& loop) { return loop.limit.has_value(); })
+            ? 1
+            : static_cast<int>(ceilDiv(chains, ceilDiv(chains, kMostChains)));
     BasicBlock& code = *ir_.GetInsertBlock();
     llvm::Instruction* last = code.empty() ? nullptr : &code.back();
-    for (const Stmt& loop : rest.first(taken)) values_.store(loop.body.at(0), loop.var);
+    for (const Stmt& loop : rest.first(taken)) values_.store(loop.body.at(0), loop.var, loop.limit);
     if (taken > 1) interleaveAfter(code, last);
     return taken;
   }

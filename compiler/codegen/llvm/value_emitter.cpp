@@ -195,11 +195,13 @@ Value* ValueEmitter::read(int buffer, const Index& offset) {
     return gathered;
   }
   const Index first = atLane(offset, 0);
-  Value*& loaded = known_.loads[{buffer, *lanes, first}];
+  Value*& loaded = known_.loads[{buffer, *lanes, first, *lanes > 1 ? mask_ : nullptr}];
   if (loaded != nullptr) return loaded;
   if (mask_ != nullptr && *lanes > 1) {
-    llvm::Type* type = typeOf(kernel_.buffers[buffer].dtype, *lanes);
-    return loaded = readMasked(buffer, first, mask_, llvm::Constant::getNullValue(type));
+    Value* zeros = llvm::Constant::getNullValue(typeOf(kernel_.buffers[buffer].dtype, *lanes));
+    if (!fitsStack(buffer, offset)) return loaded = readMasked(buffer, first, mask_, zeros);
+    return loaded =
+               ir_.CreateSelect(mask_, readFrom(buffer, address(buffer, first), *lanes), zeros);
   }
   // Otherwise such a vector is put together from a load for each bit of its width.
   if (!std::has_single_bit(static_cast<uint64_t>(*lanes)) && hasMaskedLoads(buffer)) {
@@ -226,7 +228,7 @@ Value* ValueEmitter::readNearby(int buffer, const Index& offset) {
   // One load starts at the lowest lane and one ends at the highest, so neither leaves the buffer.
   const auto width = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(span)));
   const auto loadFrom = [&](int64_t start) {
-    Value*& loaded = known_.loads[{buffer, width, first + start}];
+    Value*& loaded = known_.loads[{buffer, width, first + start, nullptr}];
     if (loaded == nullptr) loaded = readFrom(buffer, address(buffer, first + start), width);
     return loaded;
   };
@@ -289,6 +291,31 @@ Value* ValueEmitter::readMasked(int buffer, const Index& first, Value* mask, Val
   return lanesOf(ir_, loaded, 0, lane_.extent);
 }
 
+Value* ValueEmitter::lanesBelow(const Index& limit) {
+  Value*& mask = known_.masks[{lane_.extent, limit}];
+  if (mask != nullptr) return mask;
+  Value* steps = ir_.CreateStepVector(typeOf(DType::Int32, lane_.extent));
+  return mask = ir_.CreateICmpSLT(steps, widen(ir_.CreateTrunc(index(limit), ir_.getInt32Ty())));
+}
+
+/// Whether all lanes lie in a buffer that plain loads and stores let LLVM keep in registers.
+bool ValueEmitter::fitsStack(int buffer, const Index& offset) const {
+  const Buffer& storage = kernel_.buffers[buffer];
+  return storage.storage == Storage::Stack && offset.range().lowest >= 0 &&
+         offset.range().highest < storage.elements;
+}
+
+void ValueEmitter::writeMasked(int buffer, const Index& offset, Value* vector) {
+  Value* pointer = address(buffer, atLane(offset, 0));
+  const llvm::Align alignment = alignmentOf(kernel_.buffers[buffer]);
+  if (fitsStack(buffer, offset)) {
+    Value* before = readFrom(buffer, pointer, lane_.extent);
+    ir_.CreateAlignedStore(ir_.CreateSelect(mask_, vector, before), pointer, alignment);
+  } else {
+    ir_.CreateMaskedStore(vector, pointer, alignment, mask_);
+  }
+}
+
 Value* ValueEmitter::dot(const ExprNode& node, Value* sum) {
   Value* data = widen(value(node.args[0]));
   return emitDot(ir_, target_, node, widen(sum), data, widen(value(node.args[1])));
@@ -298,7 +325,9 @@ Value* ValueEmitter::dot(const ExprNode& node, Value* sum) {
 Value* ValueEmitter::valueOver(Var lane, const Expr& expr) {
   const Var outer = std::exchange(lane_, lane);
   auto outerExprs = std::exchange(known_.exprs, {});
+  Value* outerMask = std::exchange(mask_, nullptr);
   Value* result = widen(value(expr));
+  mask_ = outerMask;
   lane_ = outer;
   known_.exprs = std::move(outerExprs);
   return result;
@@ -464,7 +493,7 @@ Value* ValueEmitter::guarded(const Expr& expr) {
   Bounds uniform = bounds;
   for (Bound& bound : uniform) bound.index = atLane(bound.index, 0);
   Value* holds = condition(uniform);
-  if (isPadding && isReadOnly(kernel_.buffers[inside.tensor])) {
+  if (isPadding && mask_ == nullptr && isReadOnly(kernel_.buffers[inside.tensor])) {
     // Padding needs no branch: read either the tensor or a row of the fill value.
     auto* row =
         llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(lanes), literal(outside));
@@ -541,8 +570,9 @@ Value* ValueEmitter::reduceLanes(ScalarOp reducer, DType dtype, Value* vector) {
   return ir_.CreateExtractElement(vector, uint64_t{0});
 }
 
-void ValueEmitter::store(const Stmt& stmt, Var lane) {
+void ValueEmitter::store(const Stmt& stmt, Var lane, const std::optional<Index>& limit) {
   lane_ = lane;
+  if (limit) mask_ = lanesBelow(*limit);
   const Buffer& to = kernel_.buffers[stmt.buffer];
   const std::optional<int64_t> lanes = contiguousLanes(stmt.offset);
   const bool accumulatesDot =
@@ -555,7 +585,9 @@ void ValueEmitter::store(const Stmt& stmt, Var lane) {
     result = emitScalarOp(ir_, *stmt.combine, to.dtype, to.dtype,
                           {read(stmt.buffer, stmt.offset), result});
   }
-  for (int64_t part = 0; part < (lanes ? 1 : lane.extent); ++part) {
+  if (limit) writeMasked(stmt.buffer, stmt.offset, result);
+  mask_ = nullptr;
+  for (int64_t part = 0; !limit && part < (lanes ? 1 : lane.extent); ++part) {
     Value* stored = lanes ? result : ir_.CreateExtractElement(result, part);
     ir_.CreateAlignedStore(stored, address(stmt.buffer, atLane(stmt.offset, part)),
                            alignmentOf(to));

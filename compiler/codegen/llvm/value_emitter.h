@@ -23,7 +23,8 @@ class ValueEmitter {
   llvm::Value* index(const Index& index);
   llvm::Value* condition(const Bounds& bounds);
   llvm::Value* address(int buffer, const Index& offset);
-  void store(const Stmt& stmt, Var lane);
+  /// Of all lanes, or of those below `limit`.
+  void store(const Stmt& stmt, Var lane, const std::optional<Index>& limit = {});
   /// Of vector loops whose stores scatter their lanes, each one element behind the one before.
   void storeTransposed(std::span<const Stmt> loops);
 
@@ -34,7 +35,9 @@ class ValueEmitter {
   /// Values that are already computed on every path to the insertion point.
   struct Known {
     std::map<Index, llvm::Value*> indices;
-    std::map<std::tuple<int, int64_t, Index>, llvm::Value*> loads;  // By buffer, lanes, offset.
+    /// By buffer, lanes, offset and mask.
+    std::map<std::tuple<int, int64_t, Index, const llvm::Value*>, llvm::Value*> loads;
+    std::map<std::pair<int64_t, Index>, llvm::Value*> masks;  // By lanes and limit.
     std::unordered_map<const ExprNode*, llvm::Value*> exprs;
   };
 
@@ -58,6 +61,9 @@ class ValueEmitter {
   llvm::Value* readNearby(int buffer, const Index& offset);
   llvm::Value* readMasked(int buffer, const Index& first, llvm::Value* mask, llvm::Value* fill);
   llvm::Value* maskOf(const Bounds& bounds);
+  llvm::Value* lanesBelow(const Index& limit);
+  bool fitsStack(int buffer, const Index& offset) const;
+  void writeMasked(int buffer, const Index& offset, llvm::Value* vector);
   bool hasMaskedLoads(int buffer) const;
   void forgetLoadsOf(int buffer);
   bool canBeMasked(const Expr& expr) const;

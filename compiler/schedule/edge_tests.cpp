@@ -1,30 +1,38 @@
-#include "compiler/schedule/far_edges.h"
+#include "compiler/schedule/edge_tests.h"
 
+#include <bit>
+#include <map>
 #include <set>
 
 namespace hone {
 namespace {
 
-/// An index as the terms that stay fixed within an iteration, and the most that the others add.
+/// An index as the terms that stay fixed within an iteration, and what the others add.
 struct Reach {
   Index fixed;
-  int64_t beyond = 0;
+  Interval rest;
   bool variesInTile = false;
 };
 
-class FarEdge {
+class EdgeTests {
  public:
-  FarEdge(const Block& body, Var var) : var_(var) {
+  EdgeTests(const Block& body, Var var) : var_(var) {
     findVars(body);
     findBounds(body);
   }
 
-  /// The conditions under which an iteration passes all those tests, and fails some.
-  std::optional<std::pair<Bound, Bound>> sides() const {
-    if (!fixed_) return std::nullopt;
-    const Interval range = fixed_->range();
-    if (end_ <= range.lowest || end_ > range.highest) return std::nullopt;
-    return std::pair(Bound{*fixed_, -kNoEdge, end_}, Bound{*fixed_, end_, kNoEdge});
+  /// 0 in the iterations that pass all those tests, and negative in the others. Nothing unless
+  /// there can be both kinds.
+  std::optional<Index> failures() const {
+    Index sum;
+    for (const auto& [fixed, least] : leastOf_) {
+      const Index slack = fixed - least;
+      const auto [lowest, highest] = slack.range();
+      if (highest < 0) return std::nullopt;
+      sum = sum + slack / static_cast<int64_t>(
+                              std::bit_ceil(static_cast<uint64_t>(std::max(-lowest, highest + 1))));
+    }
+    return sum.isConstant() ? std::nullopt : std::optional(sum);
   }
 
   Block withoutTests(const Block& block) const {
@@ -64,29 +72,35 @@ class FarEdge {
   }
 
   Reach reachOf(const Index& index) const {
-    Reach reach{{}, index.constant()};
+    Reach reach{{}, {index.constant(), index.constant()}};
     for (const Index::Term& term : index.terms()) {
       const auto isUsed = [&](int id) { return term.uses(id); };
       if (std::ranges::none_of(inner_, isUsed)) {
         reach.fixed = reach.fixed + Index(term);
         continue;
       }
-      reach.beyond += term.range().highest;
+      reach.rest.lowest += term.range().lowest;
+      reach.rest.highest += term.range().highest;
       reach.variesInTile = reach.variesInTile || std::ranges::any_of(inTile_, isUsed);
     }
     return reach;
   }
 
   void consider(const Bound& bound) {
-    if (!bound.index.usesExtent() || bound.index.isIndirect() || !bound.index.uses(var_.id) ||
-        bound.begin > bound.index.range().lowest)
-      return;
+    if (bound.index.isIndirect() || !bound.index.uses(var_.id)) return;
+    const bool hasNearEdge = bound.begin > bound.index.range().lowest;
+    const bool hasFarEdge = bound.end <= bound.index.range().highest;
+    // Both edges at once belong to a fixed axis, which peeling serves.
+    if (hasNearEdge == hasFarEdge || (hasFarEdge && !bound.index.usesExtent())) return;
     const Reach reach = reachOf(bound.index);
     // Any other test costs one branch for a whole tile, and is left alone.
-    if (!reach.variesInTile || (fixed_ && *fixed_ != reach.fixed)) return;
-    fixed_ = reach.fixed;
-    end_ = std::min(end_, bound.end - reach.beyond);
-    if (!contains(tests_, bound)) tests_.push_back(bound);
+    if (!reach.variesInTile || contains(tests_, bound)) return;
+    tests_.push_back(bound);
+    const int64_t least =
+        hasNearEdge ? bound.begin - reach.rest.lowest : reach.rest.highest + 1 - bound.end;
+    int64_t& known =
+        leastOf_.try_emplace(hasNearEdge ? reach.fixed : reach.fixed * -1, least).first->second;
+    known = std::max(known, least);
   }
 
   Expr withoutTests(const Expr& expr) const {
@@ -97,28 +111,29 @@ class FarEdge {
   std::set<int> inner_;   ///< The variables that the body binds,
   std::set<int> inTile_;  ///< and those of its unrolled and vector loops.
   Bounds tests_;
-  std::optional<Index> fixed_;  ///< What all the tests have in common.
-  int64_t end_ = INT64_MAX;     ///< Below this, all pass.
+  std::map<Index, int64_t> leastOf_;  ///< All tests pass if each index is at least its value.
 };
 
 bool hasOpenLoop(const Block& block) {
-  return std::ranges::any_of(block,
-                             [](const Stmt& stmt) { return stmt.limit || hasOpenLoop(stmt.body); });
+  return std::ranges::any_of(block, [](const Stmt& stmt) {
+    return (stmt.limit && stmt.loop != LoopKind::Vector) || hasOpenLoop(stmt.body);
+  });
 }
 
 }  // namespace
 
-Block skipFarEdgeTests(Block body, Var var) {
+Block skipEdgeTests(Block body, Var var) {
   // Around a whole row of tiles, a test costs too little to repay a copy of them and all their
   // tails.
   if (hasOpenLoop(body)) return body;
-  const FarEdge edge(body, var);
-  const auto sides = edge.sides();
-  if (!sides) return body;
+  const EdgeTests tests(body, var);
+  const std::optional<Index> failures = tests.failures();
+  if (!failures) return body;
   Block both;
   both.push_back(
-      {.kind = Stmt::Kind::If, .bounds = {sides->first}, .body = edge.withoutTests(body)});
-  both.push_back({.kind = Stmt::Kind::If, .bounds = {sides->second}, .body = std::move(body)});
+      {.kind = Stmt::Kind::If, .bounds = {{*failures, 0, 1}}, .body = tests.withoutTests(body)});
+  both.push_back(
+      {.kind = Stmt::Kind::If, .bounds = {{*failures, -kNoEdge, 0}}, .body = std::move(body)});
   return both;
 }
 
