@@ -38,6 +38,10 @@ PackageMember& Package::operator[](std::string_view name) {
   return *found;
 }
 
+void Package::drop(std::string_view name) {
+  std::erase_if(members, [&](const PackageMember& one) { return one.name() == name; });
+}
+
 PackageMember& Package::library() {
   PackageMember& library = (*this)["mod.so"];
   require(stableHash(library.read()) == manifest.libraryHash, ErrorKind::Damaged,

@@ -23,6 +23,7 @@ struct Package {
 
   /// Fails if there is none of that name.
   PackageMember& operator[](std::string_view name);
+  void drop(std::string_view name);
   /// Its mod.so. Fails unless that is the manifest's.
   PackageMember& library();
 };

@@ -148,15 +148,18 @@ class LoopBuilder::Splitter {
   Block clamping(const Index& value, int64_t highest, const VarBody& body) {
     if (highest == 0) return body(0);
     const Var var{owner_.nextVar_++, highest + 1};
+    Block inner = body(var);
+    if (inner.empty()) return inner;
     Block wrapped;
-    wrapped.push_back({.kind = Stmt::Kind::Let, .var = var, .body = body(var), .offset = value});
+    wrapped.push_back(
+        {.kind = Stmt::Kind::Let, .var = var, .body = std::move(inner), .offset = value});
     return wrapped;
   }
 
   /// The same for a value that lies in that range wherever `body` does anything.
   Block knowing(const Index& value, int64_t highest, const VarBody& body) {
     Block block = clamping(value, highest, body);
-    if (highest > 0) block[0].isWithinRange = true;
+    if (highest > 0 && !block.empty()) block[0].isWithinRange = true;
     return block;
   }
 

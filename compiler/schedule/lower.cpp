@@ -128,8 +128,8 @@ class Lowering {
                                                                           : Rest::InHalves;
     if (axis >= walk.stage.rank() || walk.loops[position].kind == LoopKind::Unrolled)
       return Rest::Singly;
-    // The versions of a tile's two sides would multiply.
-    if (hasOpenVectors_) return Rest::InHalves;
+    // The versions of a tile's two sides would multiply, and more so within another tail.
+    if (hasOpenVectors_) return walk.ranges[axis].stop ? Rest::Singly : Rest::InHalves;
     return walk.stage.reduces() && !hasLongSums(walk.stage) ? Rest::InHalves : Rest::Exactly;
   }
 

@@ -109,8 +109,13 @@ void writeText(const std::string& path, std::string_view text) {
 
 void copyFile(const std::string& source, const std::string& path) {
   replaceFile(path, [&](const std::string& partial) {
+    // The streams' own buffers would take a system call for every few pages.
+    std::vector<char> buffer(size_t{1} << 20);
+    std::ifstream from;
+    from.rdbuf()->pubsetbuf(buffer.data(), std::ssize(buffer));
+    from.open(source, std::ios::binary);
     std::ofstream file(partial, std::ios::binary);
-    file << std::ifstream(source, std::ios::binary).rdbuf();
+    file << from.rdbuf();
     file.close();
     if (!file) fail(ErrorKind::System, "{}: cannot write: {}", path, systemError());
   });

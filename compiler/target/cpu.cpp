@@ -47,11 +47,12 @@ void initializeLlvm() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // It would move scalar logic into mask registers, which kernels have no use for, and its time
-    // grows with the square of a function.
-    if (llvm::cl::Option* pass =
-            llvm::cl::getRegisteredOptions().lookup("disable-x86-domain-reassignment"))
-      pass->addOccurrence(0, pass->ArgStr, "true");
+    // The first would move scalar logic into mask registers, which kernels have no use for, and its
+    // time grows with the square of a function. Code generation runs the second where it pays.
+    for (const char* name : {"disable-x86-domain-reassignment", "disable-lsr"}) {
+      if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name))
+        option->addOccurrence(0, option->ArgStr, "true");
+    }
   });
 }
 

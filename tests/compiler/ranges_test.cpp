@@ -1,6 +1,7 @@
 // Whole packages with run-time extents, against the same models with fixed ones.
 #include "compiler/driver/build.h"
 #include "compiler/frontend/ir_text.h"
+#include "compiler/ops/op.h"
 #include "compiler/ops/shape_buckets.h"
 #include "compiler/package/module.h"
 #include "compiler/passes/arithmetic.h"
@@ -12,6 +13,7 @@
 #include "tests/support/fenced_buffer.h"
 #include "tests/support/graphs.h"
 #include "tests/support/kernel_checker.h"
+#include "tests/support/random_steps.h"
 #include "tests/support/sequence_models.h"
 #include "tuner/apply/recipe.h"
 
@@ -56,7 +58,7 @@ struct RangedCase {
 
 /// With `exploration`, the schedules are random ones of the space.
 Module packageOf(const IrModule& model, const Target& target, const PassContext& context,
-                 double exploration) {
+                 double exploration, Random* addsSteps = nullptr) {
   uint64_t draws = 0;
   const auto traceFor = [&](const Graph& bucket, const Target&) {
     const SearchSpace space(bucket, target);
@@ -64,7 +66,10 @@ Module packageOf(const IrModule& model, const Target& target, const PassContext&
     if (exploration == 0) {
       EXPECT_EQ(sampled.reason(), "") << canonicalText(bucket, TextDetail::Scalars);
     }
-    return sampled ? sampled->trace : space.defaultCandidate().trace;
+    const Trace trace = sampled ? sampled->trace : space.defaultCandidate().trace;
+    if (addsSteps == nullptr) return trace;
+    return randomTrace(toProgram(withUnitsFixed(bucket)), *addsSteps,
+                       addsSteps->chance(0.5) ? trace : Trace());
   };
   BuiltPackage built = buildModel({target, context, prepare(model, context)}, traceFor, {});
   return Module(built.package);
@@ -85,6 +90,7 @@ struct Trials {
   double exploration = 0;
   std::string precision = "float32";
   int seeds = 6;
+  bool addsRandomSteps = false;
 };
 
 void expectSameAsFixed(const Trials& trials, uint64_t firstSeed) {
@@ -99,7 +105,8 @@ void expectSameAsFixed(const Trials& trials, uint64_t firstSeed) {
     Result<IrModule> model = attempt([&] { return one.at(one.extents); });
     if (!model) continue;
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, print(*model, Metadata::Omitted)));
-    Module package = packageOf(*model, target, context, trials.exploration);
+    Module package = packageOf(*model, target, context, trials.exploration,
+                               trials.addsRandomSteps ? &one.random : nullptr);
     for (int run = 0; run < kRuns; ++run) {
       const Shape extents = one.drawRun();
       SCOPED_TRACE(print(extents));
@@ -131,6 +138,9 @@ TEST(Ranges, SampledThreadsEqualTheFixedBuild) {
 }
 TEST(Ranges, SampledNarrowProductsEqualTheFixedBuild) {
   expectSameAsFixed({"llvm -num-cores=1", 0.2, "int16", 4}, 4000);
+}
+TEST(Ranges, RandomStepsEqualTheFixedBuild) {
+  expectSameAsFixed({"llvm -num-cores=2", 0.2, "float32", 3, true}, 6000);
 }
 TEST(Ranges, SampledCEqualsTheFixedBuild) {
   expectSameAsFixed({"c -num-cores=2", 0.2, "float32", 2}, 5000);
@@ -303,7 +313,7 @@ TEST(Ranges, ARunHigherThanTheLowestTileTakesTheNextBucketIfThereIsOne) {
       points.push_back(buckets[nearestBucket(buckets, {rows})]->point.at(0));
     return points;
   };
-  EXPECT_EQ(pointsFor(512, {1, 2, 6, 7, 47, 49, 512}), Shape({1, 6, 6, 24, 24, 96, 384}));
+  EXPECT_EQ(pointsFor(512, {1, 2, 6, 7, 87, 89, 512}), Shape({1, 6, 6, 36, 36, 216, 216}));
   EXPECT_EQ(pointsFor(11, {1, 7, 11}), Shape({1, 6, 6}));
 }
 
@@ -316,9 +326,9 @@ TEST(Ranges, FewRowsReadFewerPanelsOfWeightsAtOnceThanManyDo) {
       if (decision.name.ends_with("vectors"))
         vectorsAtRows[task.function->point.at(0)] = decision.value;
   }
-  ASSERT_TRUE(vectorsAtRows.contains(6) && vectorsAtRows.contains(24));
+  ASSERT_TRUE(vectorsAtRows.contains(6) && vectorsAtRows.contains(36));
   EXPECT_EQ(vectorsAtRows[6], 2);
-  EXPECT_EQ(vectorsAtRows[24], 2);
+  EXPECT_EQ(vectorsAtRows[36], 2);
   EXPECT_GT(vectorsAtRows.rbegin()->second, 2);
 }
 

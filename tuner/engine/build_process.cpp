@@ -83,8 +83,7 @@ void serveBuildOrder(const std::string& orderPath) {
   const UnnamedFile params(message.at("params"), "TMPDIR");
   package["mod.params"].forEachChunk(
       [&](std::string_view chunk) { params.write(params.size(), chunk); });
-  std::erase_if(package.members,
-                [](const PackageMember& one) { return one.name() == "mod.params"; });
+  package.drop("mod.params");
   package.members.emplace_back("report", sealed(report));
   writeMembers(package, message.at("code"));
   removeFolder(folder);

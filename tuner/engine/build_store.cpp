@@ -20,10 +20,6 @@ constexpr std::array<std::string_view, 4> kStoredMembers{"mod.so", "mod.h", "mod
 /// A pack is mapped whole, so a build takes only one that it uses this much of.
 constexpr double kLeastUsedShare = 0.75;
 
-void dropMember(Package& package, std::string_view name) {
-  std::erase_if(package.members, [&](const PackageMember& one) { return one.name() == name; });
-}
-
 void scatter(Package& package, const std::vector<StoredConstant>& constants,
              const std::vector<std::shared_ptr<const WeightPack>>& packs) {
   ScatteredConstants scattered{.owners = {packs.begin(), packs.end()}};
@@ -128,7 +124,7 @@ Package BuildStore::share(ListedPackage built) {
                {"constants", constantsAsJson(constants)},
                {"packs", Json::array()}};
   for (const PackRef& pack : packs) listing["packs"].push_back(pack->fileName());
-  dropMember(package, "mod.params");
+  package.drop("mod.params");
   package.members.emplace_back(std::string(kListing), sealed(listing));
   scatter(package, constants, packs);
   return std::move(package);
@@ -155,7 +151,7 @@ Package gathered(Package shared) {
     params->write(HONE_PARAMS_HEADER_BYTES + offset,
                   {shared.constants->places.at(offset), static_cast<size_t>(bytes)});
   }
-  dropMember(shared, kListing);
+  shared.drop(kListing);
   shared.members.emplace_back("mod.params", params);
   shared.constants = nullptr;
   return shared;

@@ -249,8 +249,9 @@ ImportOptions Builds::fullExtentsFor(const Build& quick, const std::vector<Shape
   const std::vector<BuildRef> builds = list_.builds();
   for (const ImportOptions& tuned : quick.order.records.tunedExtents) {
     const BuildRef build = describe(tuned, false);
-    const bool hasRefused = std::ranges::count(builds, build->key, &Build::key) > 0;
-    if (build->bounds.holds(served[0]) && !hasRefused) return tuned;
+    // If it is built already, it has refused this run.
+    const bool isBuilt = std::ranges::count(builds, build->key, &Build::key) > 0;
+    if (build->bounds.holds(served[0]) && !isBuilt) return tuned;
   }
   for (const SeenDimension& dimension : axes_.dimensionsOf(extents, served)) {
     const auto differs = [&](const BuildRef& other) {

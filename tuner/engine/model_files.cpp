@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <filesystem>
+#include <future>
 
 #include "compiler/support/files.h"
 #include "compiler/support/result.h"
@@ -43,8 +44,17 @@ ModelFiles::ModelFiles(const std::string& path, std::optional<std::string_view> 
                        const Cache& cache)
     : path_(content ? path : std::filesystem::absolute(path).string()),
       files_{{"", opened(path, content)}},
-      folder_(cache, graphHash()),
-      declaration_(readDeclaration()) {
+      folder_(cache, graphHash()) {
+  // Without room for a copy, the original serves for as long as it stays unchanged.
+  const auto copyOf = [this](const File& file) {
+    std::shared_ptr<const UnnamedFile> copy;
+    succeeds([&] { copy = keptCopy(file); });
+    return copy;
+  };
+  // Both take long for a large model.
+  auto ownCopy = std::async(std::launch::async, copyOf, files_.at(""));
+  declaration_ = readDeclaration();
+  files_.at("").copy = ownCopy.get();
   Json hashes{graphHash()};
   for (const std::string& location : declaration_.dataLocations) {
     // One that is missing is an error only if a build reads it.
@@ -52,8 +62,9 @@ ModelFiles::ModelFiles(const std::string& path, std::optional<std::string_view> 
       hashes.push_back({location, files_[location].hash});
   }
   if (hashes.size() > 1) folder_ = {cache, stableHash(sealed(hashes))};
-  // Without room for a copy, the original serves for as long as it stays unchanged.
-  for (auto& [location, file] : files_) succeeds([&, &file = file] { keepCopy(file); });
+  for (auto& [location, file] : files_) {
+    if (!location.empty()) file.copy = copyOf(file);
+  }
   // No one can write into what came as bytes, so the copy may take its place in memory.
   if (File& own = files_.at(""); content && own.copy && contentHash(*own.copy) == own.hash)
     own.original = own.copy;
@@ -71,16 +82,17 @@ Declaration ModelFiles::readDeclaration() const {
   return declaration;
 }
 
-void ModelFiles::keepCopy(File& file) const {
+std::shared_ptr<const UnnamedFile> ModelFiles::keptCopy(const File& file) const {
   const size_t bytes = file.original->size();
-  if (static_cast<int64_t>(bytes) > folder_.cache().limit) return;
+  if (static_cast<int64_t>(bytes) > folder_.cache().limit) return nullptr;
   const std::string path = folder_.pathOf(file.hash);
   markUsed(path);
-  file.copy = folder_.open(file.hash);
-  if (file.copy && file.copy->size() == bytes) return;
+  std::shared_ptr<const UnnamedFile> copy = folder_.open(file.hash);
+  if (copy && copy->size() == bytes) return copy;
   copyFile(file.original->path(), path);
-  file.copy = folder_.open(file.hash);
+  copy = folder_.open(file.hash);
   folder_.cache().trimModels();
+  return copy;
 }
 
 std::vector<std::string> ModelFiles::paths() const {

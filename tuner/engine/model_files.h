@@ -35,7 +35,7 @@ class ModelFiles {
 
   static File opened(const std::string& path, std::optional<std::string_view> content = {});
   Declaration readDeclaration() const;
-  void keepCopy(File& file) const;
+  std::shared_ptr<const UnnamedFile> keptCopy(const File& file) const;
 
   std::string path_;
   std::map<std::string, File> files_;

@@ -53,6 +53,7 @@ LLVMTargetMachineRef machineFor(const Target& target) {
 
 LlvmKernel::LlvmKernel(const Kernel& kernel, const Target& target)
     : target_(target),
+      reducesStrength_(kernel.extents.empty() || !target.isX86()),
       context_(std::make_unique<llvm::LLVMContext>()),
       module_(std::make_unique<llvm::Module>("hone", *context_)) {
   context_->setDiscardValueNames(true);
@@ -72,7 +73,7 @@ LlvmKernel::LlvmKernel(const Kernel& kernel, const Target& target)
 LlvmKernel::~LlvmKernel() = default;
 
 std::string LlvmKernel::fingerprint() const {
-  std::string bytes = join(target_.features, ",");
+  std::string bytes = join(target_.features, ",") + (reducesStrength_ ? " lsr" : "");
   llvm::raw_string_ostream stream(bytes);
   llvm::WriteBitcodeToFile(*module_, stream);
   return bytes;
@@ -87,15 +88,19 @@ std::string LlvmKernel::generate(const std::vector<std::string>& symbols, LlvmOu
   }
   invariant(LLVMVerifyModule(llvm::wrap(&module), LLVMPrintMessageAction, nullptr) == 0,
             "code generation made invalid LLVM IR");
-  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
-                                                 LLVMDisposePassBuilderOptions);
-  invariant(LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get()) == nullptr,
-            "LLVM rejects the pass list");
+  const auto run = [&](const char* passes) {
+    const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
+                                                   LLVMDisposePassBuilderOptions);
+    invariant(LLVMRunPasses(llvm::wrap(&module), passes, machine, options.get()) == nullptr,
+              "LLVM rejects the pass list");
+  };
+  run(kPasses);
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     widenAcrossBlocks(function);
-    shareBasePointers(function);
+    if (reducesStrength_) shareBasePointers(function);
   }
+  if (reducesStrength_) run("function(loop(canon-freeze,loop-reduce))");
   if (form == LlvmOutput::Text)
     return Owned<char*>(LLVMPrintModuleToString(llvm::wrap(&module)), LLVMDisposeMessage).get();
 

@@ -32,6 +32,9 @@ class LlvmKernel {
 
  private:
   const Target& target_;
+  /// Loop strength reduction takes a third of the time for a kernel with tails, and gains nothing
+  /// there on x86, whose addresses scale a counter anyway.
+  bool reducesStrength_;
   std::unique_ptr<llvm::LLVMContext> context_;
   std::unique_ptr<llvm::Module> module_;
 };
