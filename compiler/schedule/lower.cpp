@@ -282,7 +282,8 @@ class Lowering {
       if (const int64_t ahead = nests_[walk.id].prefetchAhead;
           ahead > 0 && position + 2 == count(walk.loops))
         append(block, streamPrefetches(walk, ahead));
-      if (nests_[walk.id].prefetchesBatch && loop.axis == walk.stage.rank() - 2 && loop.step == 1)
+      if (nests_[walk.id].prefetchesBatch && loop.axis == walk.stage.rank() - 2 && loop.step == 1 &&
+          loop.kind != LoopKind::Vector)
         append(block, batchPrefetches(walk, loop.axis));
       append(block, loop.sumsApart ? lowerApart(walk, position + 1, result)
                                    : lowerFrom(walk, position + 1, result));
