@@ -140,7 +140,7 @@ TEST(Ranges, SampledNarrowProductsEqualTheFixedBuild) {
   expectSameAsFixed({"llvm -num-cores=1", 0.2, "int16", 4}, 4000);
 }
 TEST(Ranges, RandomStepsEqualTheFixedBuild) {
-  expectSameAsFixed({"llvm -num-cores=2", 0.2, "float32", 3, true}, 6000);
+  expectSameAsFixed({"llvm -num-cores=2", 0.2, "float32", 3, true}, 6053);
 }
 TEST(Ranges, SampledCEqualsTheFixedBuild) {
   expectSameAsFixed({"c -num-cores=2", 0.2, "float32", 2}, 5000);

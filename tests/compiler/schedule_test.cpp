@@ -92,6 +92,20 @@ TEST_P(EveryOperator, ChangedAttributesAreRefusedOrWork) {
   }
 }
 
+TEST(LaneSums, OfByteProductsKeepEveryLane) {
+  Runner runner;
+  for (const int64_t terms : {8, 12, 16, 32, 64}) {
+    SCOPED_TRACE(terms);
+    TestGraph g;
+    const NodeId x = g.addInput("x", {DType::UInt8, {3, terms}});
+    const NodeId w = g.addInput("w", {DType::Int8, {terms, 5}});
+    const Graph function = g.returning(g.op("matmul", {x, w}));
+    const SearchSpace space(toProgram(function), hostTarget(1));
+    const Trace trace = *parseTrace("vectorize matmul 2 1");
+    expectInterpreterResult(function, space.target(), {*space.replay(trace)}, runner);
+  }
+}
+
 TEST(LongSums, EqualTheInterpreterUnderAnySchedule) {
   Runner runner;
   for (int seed = 0; seed < seedCount(12); ++seed) {

@@ -555,6 +555,8 @@ Value* ValueEmitter::value(const Expr& expr) {
 }
 
 Value* ValueEmitter::reduceLanes(ScalarOp reducer, DType dtype, Value* vector) {
+  // With VNNI, LLVM 19 takes the halving below for a dot product of four bytes, and drops the rest.
+  if (reducer == ScalarOp::Add && !isFloat(dtype)) return ir_.CreateAddReduce(vector);
   const auto combine = [&](Value* a, Value* b) {
     return emitScalarOp(ir_, reducer, dtype, dtype, {a, b});
   };
