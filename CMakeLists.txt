@@ -3,6 +3,7 @@ project(hone VERSION 0.3.0 LANGUAGES C CXX)
 
 option(HONE_BUILD_TESTS "Build the tests and the benchmarks" OFF)
 option(HONE_BUILD_PYTHON "Build the Python package" OFF)
+option(HONE_BUILD_PROVIDER "Build the provider for ONNX Runtime, if its headers can be had" ON)
 option(HONE_WORKER_ONLY "Build hone-worker alone, which needs no libraries" OFF)
 
 set(CMAKE_C_STANDARD 11)

@@ -18,11 +18,11 @@ LAYERS = """
     search/rules search search/strategies search/graph
     tuner/worker tuner/device tuner/measure tuner/apply tuner/task tuner/job tuner/recipe
     tuner/fleet tuner/report tuner/session tuner/engine
-    tuner/api/hone tuner/api tuner/cli tuner/python
+    tuner/api/hone tuner/api tuner/cli tuner/python tuner/provider
 """.split()  # noqa: SIM905
 TOP_FOLDERS = {layer.split("/")[0] for layer in LAYERS}
 
-FRONT_ENDS = {"tuner/api", "tuner/cli", "tuner/python"}
+FRONT_ENDS = {"tuner/api", "tuner/cli", "tuner/python", "tuner/provider"}
 BEHIND_THE_SESSION = {
     *("compiler/executable", "compiler/driver"),
     *("tuner/measure", "tuner/apply", "tuner/task", "tuner/job", "tuner/recipe"),

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "compiler/package/borrowed_threads.h"
 #include "compiler/runtime/executor.h"
 #include "compiler/runtime/status.h"
 #include "compiler/support/error.h"
@@ -83,7 +84,7 @@ void* Module::create(Package& package) {
     return model;
   }
   hone_host host{
-      .locate = locateConstant, .pieces = package.constants.get(), .pool = &hone_own_pool};
+      .locate = locateConstant, .pieces = package.constants.get(), .pool = &kProcessPool};
   params_ = package.constants;
   if (!params_) {
     params_ = package["mod.params"].inSharedMemory();

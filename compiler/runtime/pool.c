@@ -406,5 +406,9 @@ void hone_disband_team(hone_team* team) {
   free(team);
 }
 
+int hone_team_size(const hone_team* team) { return team->threads; }
+
+char* hone_seat_memory(const hone_team* team, int number) { return team->seats[number].own; }
+
 const hone_pool_functions hone_own_pool = {hone_form_team, hone_disband_team, hone_run_phase,
                                            hone_rest_team};

@@ -33,6 +33,11 @@ void hone_run_phase(hone_team* team, const hone_phase* phase, void* const* args,
 /* After the last phase of a run, leaves its helpers and its core to other teams. */
 void hone_rest_team(hone_team* team);
 
+/* For a program that runs a team's jobs on threads of its own: how many may take part, and the
+ * memory of each. */
+int hone_team_size(const hone_team* team);
+char* hone_seat_memory(const hone_team* team, int number);
+
 /* By these, a program lends its own pool to the models that it loads. */
 typedef struct {
   hone_team* (*create)(int threads, size_t own_bytes);

@@ -21,7 +21,7 @@ std::vector<Port> portsOf(const std::vector<Declaration::Port>& declared) {
 
 }  // namespace
 
-Engine unstartedEngine(const std::string& path, std::optional<std::string_view> content,
+Engine unstartedEngine(const std::string& path, const OpenFiles& given,
                        const EngineOptions& options, CustomOperators custom, bool checksDims) {
   EngineSettings settings{options.target,
                           options.database,
@@ -34,7 +34,7 @@ Engine unstartedEngine(const std::string& path, std::optional<std::string_view> 
   require(options.threads >= 0, "a number of threads cannot be negative");
   if (options.threads > 0) settings.target += fmt::format(" -num-cores={}", options.threads);
   for (const auto& [name, range] : options.dims) settings.dimensions[name] = {range.min, range.max};
-  const auto state = std::make_shared<Engine::State>(path, content, settings);
+  const auto state = std::make_shared<Engine::State>(path, given, settings);
   if (checksDims && !state->isPackage())
     withContext(path, [&] { state->builds().axes().requireKnown(settings.dimensions); });
   return Engine(state);
@@ -45,13 +45,13 @@ void startEngine(const Engine& engine, const Hooks& hooks) {
 }
 
 Engine openEngine(const std::string& path, const EngineOptions& options, const Hooks& hooks) {
-  Engine engine = unstartedEngine(path, std::nullopt, options, {});
+  Engine engine = unstartedEngine(path, {}, options, {});
   startEngine(engine, hooks);
   return engine;
 }
 
 Engine openEngineOn(std::string_view model, const EngineOptions& options, const Hooks& hooks) {
-  Engine engine = unstartedEngine("model", model, options, {});
+  Engine engine = unstartedEngine("model", filesHolding(model), options, {});
   startEngine(engine, hooks);
   return engine;
 }

@@ -44,10 +44,9 @@ bool holdsAll(const std::optional<ShapeBounds>& bounds, const std::vector<Shapes
 
 std::string folderOfRecords() { return userFolder("XDG_DATA_HOME", ".local/share") + "/sessions"; }
 
-Builds::Builds(const std::string& path, std::optional<std::string_view> content,
-               EngineSettings settings)
+Builds::Builds(const std::string& path, const OpenFiles& given, EngineSettings settings)
     : settings_(std::move(settings)),
-      files_(path, content, Cache::ofUser()),
+      files_(path, given, Cache::ofUser()),
       axes_(files_.declaration()),
       store_(files_.folder()) {
   std::erase_if(settings_.customOperators, [&](const auto& custom) {

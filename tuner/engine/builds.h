@@ -29,8 +29,8 @@ struct Attempts {
 /// runs that a quick build serves then show which *full* build to make in the background.
 class Builds {
  public:
-  /// Builds nothing yet. With `content`, `path` is only a name.
-  Builds(const std::string& path, std::optional<std::string_view> content, EngineSettings settings);
+  /// Builds nothing yet. If any files are `given`, `path` is only a name.
+  Builds(const std::string& path, const OpenFiles& given, EngineSettings settings);
   ~Builds();
   Builds(const Builds&) = delete;
   Builds& operator=(const Builds&) = delete;

@@ -29,14 +29,13 @@ bool learnFrom(const Error& error, const Build& build, bool hasBegun, Attempts& 
 
 }  // namespace
 
-Engine::Engine(const std::string& path, std::optional<std::string_view> content,
-               EngineSettings settings)
+Engine::Engine(const std::string& path, const OpenFiles& given, EngineSettings settings)
     : path_(path) {
-  if (!content && hone::isPackage(path)) {
+  if (given.empty() && hone::isPackage(path)) {
     package_ = std::make_shared<SharedModule>(readPackage(path));
     declaration_ = withContext(path, [&] { return Declaration::of(package_->manifest()); });
   } else {
-    declaration_ = builds_.emplace(path, content, std::move(settings)).files().declaration();
+    declaration_ = builds_.emplace(path, given, std::move(settings)).files().declaration();
   }
 }
 
@@ -117,13 +116,17 @@ int Engine::run(const Shapes& shapes, const void* const* inputs, const OutputAll
   }
 }
 
-void Engine::save(const std::string& path, const Caller& caller) {
-  requireSeparateOutput(path, package_ ? std::vector<std::string>() : builds().files().paths());
-  requireNoDatabase(path);
+Package Engine::packageToShip(const Caller& caller) {
   Package package = package_ ? package_->package() : builds().forAllRuns(caller);
   package.manifest.model = printJson(declaration_.forPackage().asJson());
   package["mod.json"] = {"mod.json", print(package.manifest)};
-  writePackage(package, path);
+  return package;
+}
+
+void Engine::save(const std::string& path, const Caller& caller) {
+  requireSeparateOutput(path, package_ ? std::vector<std::string>() : builds().files().paths());
+  requireNoDatabase(path);
+  writePackage(packageToShip(caller), path);
 }
 
 }  // namespace hone

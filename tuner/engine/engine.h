@@ -10,8 +10,8 @@ using OutputAllocator = std::function<void*(int position, const NamedType&)>;
 /// Runs a model on any shapes, for any number of callers; or a package, on those that it takes.
 class Engine {
  public:
-  /// Builds nothing yet. With `content`, `path` is only a name.
-  Engine(const std::string& path, std::optional<std::string_view> content, EngineSettings settings);
+  /// Builds nothing yet. If any files are `given`, `path` is only a name.
+  Engine(const std::string& path, const OpenFiles& given, EngineSettings settings);
 
   const Declaration& declaration() const { return declaration_; }
   bool isPackage() const { return package_ != nullptr; }
@@ -25,6 +25,8 @@ class Engine {
   int run(const Shapes& shapes, const void* const* inputs, const OutputAllocator& allocate,
           const Caller& caller);
 
+  /// One package for all the shapes that have run, with the records and the metadata.
+  Package packageToShip(const Caller& caller);
   void save(const std::string& path, const Caller& caller);
 
  private:

@@ -22,13 +22,16 @@ std::string contentHash(const UnnamedFile& file) {
 
 }  // namespace
 
+OpenFiles filesHolding(std::string_view model) {
+  const std::shared_ptr<const UnnamedFile> file = UnnamedFile::inMemory();
+  file->write(0, model);
+  return {{"", file}};
+}
+
 ModelFiles::File ModelFiles::opened(const std::string& path,
-                                    std::optional<std::string_view> content) {
-  File file{std::filesystem::absolute(path)};
-  if (content) {
-    file.original = UnnamedFile::inMemory();
-    file.original->write(0, *content);
-  } else {
+                                    std::shared_ptr<const UnnamedFile> given) {
+  File file{std::filesystem::absolute(path), "", std::move(given)};
+  if (!file.original) {
     requireFile(path);
     require(std::filesystem::is_regular_file(path), "{}: not a regular file; save it to one first",
             path);
@@ -40,10 +43,9 @@ ModelFiles::File ModelFiles::opened(const std::string& path,
   return file;
 }
 
-ModelFiles::ModelFiles(const std::string& path, std::optional<std::string_view> content,
-                       const Cache& cache)
-    : path_(content ? path : std::filesystem::absolute(path).string()),
-      files_{{"", opened(path, content)}},
+ModelFiles::ModelFiles(const std::string& path, const OpenFiles& given, const Cache& cache)
+    : path_(!given.empty() ? path : std::filesystem::absolute(path).string()),
+      files_{{"", opened(path, given.empty() ? nullptr : given.at(""))}},
       folder_(cache, graphHash()) {
   // Without room for a copy, the original serves for as long as it stays unchanged.
   const auto copyOf = [this](const File& file) {
@@ -58,16 +60,19 @@ ModelFiles::ModelFiles(const std::string& path, std::optional<std::string_view> 
   Json hashes{graphHash()};
   for (const std::string& location : declaration_.dataLocations) {
     // One that is missing is an error only if a build reads it.
-    if (!content && succeeds([&] { files_[location] = opened(locateDataFile(path_, location)); }))
-      hashes.push_back({location, files_[location].hash});
+    if (location.empty()) continue;
+    if (given.contains(location)) files_[location] = opened(location, given.at(location));
+    if (given.empty())
+      succeeds([&] { files_[location] = opened(locateDataFile(path_, location)); });
+    if (files_.contains(location)) hashes.push_back({location, files_[location].hash});
   }
   if (hashes.size() > 1) folder_ = {cache, stableHash(sealed(hashes))};
   for (auto& [location, file] : files_) {
     if (!location.empty()) file.copy = copyOf(file);
+    // No one writes into what was given, so the copy may take its place in memory.
+    if (!given.empty() && file.copy && contentHash(*file.copy) == file.hash)
+      file.original = file.copy;
   }
-  // No one can write into what came as bytes, so the copy may take its place in memory.
-  if (File& own = files_.at(""); content && own.copy && contentHash(*own.copy) == own.hash)
-    own.original = own.copy;
 }
 
 Declaration ModelFiles::readDeclaration() const {

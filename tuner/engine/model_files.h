@@ -8,12 +8,15 @@ namespace hone {
 /// Open files, as ImportOptions::copies names them.
 using OpenFiles = std::map<std::string, std::shared_ptr<const UnnamedFile>>;
 
+/// Those of a model that has no data files.
+OpenFiles filesHolding(std::string_view model);
+
 /// A model's own file and its data files, as they were when a session began. They are known by
 /// their content, and a copy in the cache keeps that when a file is written into.
 class ModelFiles {
  public:
-  /// With `content`, `path` is only a name.
-  ModelFiles(const std::string& path, std::optional<std::string_view> content, const Cache& cache);
+  /// If any files are `given`, `path` is only a name. No one may write into those.
+  ModelFiles(const std::string& path, const OpenFiles& given, const Cache& cache);
 
   const std::string& path() const { return path_; }
   /// Of the files that it was read from.
@@ -33,7 +36,7 @@ class ModelFiles {
     std::shared_ptr<const UnnamedFile> copy;
   };
 
-  static File opened(const std::string& path, std::optional<std::string_view> content = {});
+  static File opened(const std::string& path, std::shared_ptr<const UnnamedFile> given = nullptr);
   Declaration readDeclaration() const;
   std::shared_ptr<const UnnamedFile> keptCopy(const File& file) const;
 

@@ -18,6 +18,10 @@ foreach(module IN LISTS modules)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
+if(TARGET hone_provider)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libhone_provider.so ${package}/libhone_provider.so SYMBOLIC)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN hone ${sources})
 hone_unite(_native ${sources})

@@ -67,11 +67,10 @@ Engine openUnstarted(const nb::bytes& path, const std::optional<nb::bytes>& cont
   const EngineOptions options{"llvm",   threads,       pathFrom(database),
                               maxError, maxDivergence, rangesFrom(dims)};
   const std::string name = pathFrom(path);
-  const auto bytes =
-      content ? std::optional(std::string_view(content->c_str(), content->size())) : std::nullopt;
+  const OpenFiles given = content ? filesHolding({content->c_str(), content->size()}) : OpenFiles();
   CustomOperators custom = operatorsFrom(definitions);
   const nb::gil_scoped_release unlock;
-  return unstartedEngine(name, bytes, options, std::move(custom), checksDims);
+  return unstartedEngine(name, given, options, std::move(custom), checksDims);
 }
 
 nb::bytes encoded(const std::string& path) { return nb::bytes(path.data(), path.size()); }

@@ -20,10 +20,11 @@ class OnnxTensorReader {
       : modelPath_(std::move(modelPath)), copies_(std::move(copies)) {}
 
   Tensor read(const onnx::TensorProto& proto);
+  /// Its bytes as they are stored, taken to be of that type.
+  Tensor readStored(const onnx::TensorProto& proto, const TensorType& type);
   const std::vector<std::string>& dataFiles() const { return dataFiles_; }
 
  private:
-  Tensor readStored(const onnx::TensorProto& proto, const TensorType& type);
   Tensor readExternal(const onnx::TensorProto& proto, const TensorType& type);
 
   std::string modelPath_;

@@ -18,6 +18,7 @@ from hone._module import Module, TensorInfo, compile, load_module
 from hone._native import Error, ErrorKind
 from hone._ort_types import ModelMetadata, NodeArg, OrtValue, RunOptions, SessionOptions
 from hone._patch import Patch, patch_onnxruntime
+from hone._provider import provider_library
 from hone._schedule import Loop, Schedule, Stage
 from hone._session import InferenceSession
 from hone._tuning import Progress, tune_tasks
@@ -52,5 +53,6 @@ __all__ = [
     "load",
     "load_module",
     "patch_onnxruntime",
+    "provider_library",
     "tune_tasks",
 ]
