@@ -21,6 +21,7 @@ nav:
       - python.md
       - api.md
       - sessions.md
+      - provider.md
       - packages.md
       - configuration.md
       - models.md
