@@ -57,6 +57,14 @@ function(hone_library name)
   hone_unite(${name} ${sources})
 endfunction()
 
+# Writes a Python script as a string literal, NAME.inc, for a Python that need not have hone's package.
+function(hone_embed_script path folder)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  cmake_path(GET path STEM name)
+  file(READ ${path} script)
+  file(CONFIGURE OUTPUT ${folder}/${name}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+endfunction()
+
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_subdirectory(tuner/worker)

@@ -29,6 +29,8 @@ add_custom_command(OUTPUT ${generated}/schema_generated.h
   DEPENDS ${schema}
   VERBATIM)
 
+hone_embed_script(frontend/torch_export.py ${generated})
+
 hone_library(hone_compiler support target loops graph ops rounding schedule external passes
   frontend/compose frontend frontend/onnx frontend/tflite codegen/llvm codegen/c codegen executable package driver)
 target_sources(hone_compiler PRIVATE ${runtime_sources} ${embedded} ${generated}/schema_generated.h)

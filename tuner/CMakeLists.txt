@@ -10,10 +10,7 @@ target_link_libraries(hone PRIVATE hone_tuner CLI11::CLI11)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 add_dependencies(hone hone-worker)
 
-# hone holds the script that it gives to Python, which need not have hone's package.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/reference_runtime.py)
-file(READ cli/reference_runtime.py script)
-file(CONFIGURE OUTPUT scripts/reference_runtime.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+hone_embed_script(cli/reference_runtime.py ${CMAKE_CURRENT_BINARY_DIR}/scripts)
 target_include_directories(hone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/scripts)
 
 # hone looks for its configurations in ../share/hone/configs.

@@ -203,6 +203,8 @@ class Parser {
       module_.runtime = Setting::fromText("runtime", std::string(line), "the model");
     } else if (line == "named outputs") {
       module_.namesOutputs = true;
+    } else if (line == "traced") {
+      module_.isTraced = true;
     } else if (take(line, "function ")) {
       const std::string name(takeUntil(line, " {"));
       functions_[name] = std::make_shared<const Graph>(readFunction());

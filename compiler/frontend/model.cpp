@@ -5,6 +5,7 @@
 
 #include "compiler/frontend/ir_text.h"
 #include "compiler/frontend/states.h"
+#include "compiler/frontend/torch_program.h"
 #include "compiler/graph/interface.h"
 #include "compiler/support/error.h"
 #include "compiler/support/files.h"
@@ -30,7 +31,9 @@ constexpr Signature kTflite{4, "TFL3"};
 
 constexpr auto kOtherFiles = std::to_array<Signature>({
     {0, kGitLfsPrefix, "a Git LFS pointer, not the model; run 'git lfs pull'"},
-    {0, "PK\3\4", "a zip archive, as PyTorch, Keras and NumPy write; unpack it, or export to ONNX"},
+    {0, "PK\3\4",
+     "a zip archive, as PyTorch, Keras and NumPy write; unpack it, or export to ONNX or a .pt2 "
+     "file"},
     {0, "\x89HDF", "an HDF5 file, as Keras writes; convert it to TFLite or ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; unpack it"},
     {0, "\x80\2"sv, "a Python pickle, as PyTorch writes; export the model to ONNX"},
@@ -130,6 +133,7 @@ std::unique_ptr<ModelFile> parseModel(std::string bytes, const std::string& path
 }
 
 std::unique_ptr<ModelFile> openModel(const std::string& path, const std::string& copy) {
+  if (copy.empty() && isTorchProgram(path)) return openTorchProgram(path);
   const std::string& source = copy.empty() ? path : copy;
   requireFile(source);
   if (fs::is_regular_file(source)) {

@@ -40,6 +40,8 @@ struct IrModule {
   std::vector<State> states;
   /// TVM's entry points take the names of a TFLite model's outputs, and number all others.
   bool namesOutputs = false;
+  /// Each tracer of one Python function names and orders its ports anew, so keys ignore both.
+  bool isTraced = false;
 };
 
 enum class Metadata : uint8_t {

@@ -162,6 +162,7 @@ std::string print(const IrModule& module, Metadata metadata) {
     if (setting) text += fmt::format("{} {}\n", setting->kind().flag(), print(*setting));
   }
   if (module.namesOutputs) text += "named outputs\n";
+  if (module.isTraced) text += "traced\n";
   text += printRanges(module.ranges);
   std::map<std::string_view, int> numbers;
   std::vector<std::string_view> constants;

@@ -54,6 +54,11 @@ std::string findOwnFolder() {
 /// Found at once, since a library's path may be relative to a folder that the program then leaves.
 const std::string kOwnFolder = findOwnFolder();
 
+std::string& hostPython() {
+  static std::string program = "python3";
+  return program;
+}
+
 }  // namespace
 
 Process::Process(const std::vector<std::string>& command, Stderr errors, const std::string& folder,
@@ -160,8 +165,10 @@ void runProgram(const std::vector<std::string>& command, const std::string& fold
 
 std::string pythonProgram() {
   const char* given = std::getenv("HONE_PYTHON");
-  return given != nullptr && *given != '\0' ? given : "python3";
+  return given != nullptr && *given != '\0' ? given : hostPython();
 }
+
+void setHostPython(std::string program) { hostPython() = std::move(program); }
 
 std::string ownFolder() { return kOwnFolder; }
 

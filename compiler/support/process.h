@@ -57,8 +57,10 @@ class Process {
 /// Runs `command` in `folder`, and fails with its output unless it succeeds.
 void runProgram(const std::vector<std::string>& command, const std::string& folder);
 
-/// The Python that HONE_PYTHON names, or else the usual one.
+/// The Python that HONE_PYTHON names, or else the one that hone runs in, or else the usual one.
 std::string pythonProgram();
+/// Call it before any thread does.
+void setHostPython(std::string program);
 
 /// The folder of the program or shared library that holds this code.
 std::string ownFolder();

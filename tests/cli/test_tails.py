@@ -32,11 +32,15 @@ def test_attention_has_tails_of_rows_and_of_columns():
       t = Transpose<perm=[0, 2, 1]>(k)  s = MatMul(q, t)  m = Add(s, mask)  p = Softmax(m)  y = MatMul(p, v)
     }"""
     assert_right_at_every_length(
-        model_of(text), 170, lambda n: {name: floats(3, n, 32) for name in "qkv"} | {"mask": floats(n)}
+        model_of(text),
+        170,
+        lambda n: {name: floats(3, n, 32) for name in "qkv"} | {"mask": floats(n)},
     )
 
 
-@pytest.mark.parametrize(("taps", "dilation", "channels"), [(3, 1, 32), (7, 3, 32), (7, 12, 32), (5, 2, 64)])
+@pytest.mark.parametrize(
+    ("taps", "dilation", "channels"), [(3, 1, 32), (7, 3, 32), (7, 12, 32), (5, 2, 64)]
+)
 def test_a_signal_is_padded_at_both_ends_and_nowhere_between(taps, dilation, channels):
     pad = taps // 2 * dilation
     text = f"""g (float[1, {channels}, n] x) => (y) {{

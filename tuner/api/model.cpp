@@ -36,23 +36,25 @@ Listener listenerFor(const Hooks& hooks) {
 std::string version() { return HONE_VERSION; }
 
 Model load(const std::string& path, const LoadOptions& options, const Hooks& hooks) {
-  return loadCustom(path, options, {}, hooks);
+  return loadCustom(path, {}, options, {}, hooks);
 }
 
-Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
-                 const Hooks& hooks) {
+Model loadCustom(const std::string& path, const OpenFiles& given, const LoadOptions& options,
+                 CustomOperators custom, const Hooks& hooks) {
   ImportOptions import{options.inputShapes, {},
                        options.state,       options.keepVariables,
                        std::nullopt,        options.inputValues,
                        options.outputNames, options.signature,
-                       std::move(custom)};
+                       std::move(custom),   copiesOf(given)};
   if (options.maxExtent != 0) import.maxExtent = options.maxExtent;
   for (const auto& [name, range] : options.dims) import.dimensions[name] = {range.min, range.max};
   for (const auto& [name, shape] : options.inputShapes)
     withContext("the shape of " + name, [&shape = shape] { checkShape(shape); });
   Model::State state{readModel(path, "", import, listenerFor(hooks))};
+  // The paths of open files will name others once these are closed.
+  if (!given.empty()) state.source.dataFiles.clear();
   state.files = state.source.dataFiles;
-  state.files.push_back(path);
+  if (given.empty()) state.files.push_back(path);
   for (std::string& file : state.files) file = std::filesystem::absolute(file);
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }

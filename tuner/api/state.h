@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/frontend/open_files.h"
 #include "search/space.h"
 #include "tuner/api/hone/hone.h"
 #include "tuner/fleet/fleet.h"
@@ -27,9 +28,9 @@ struct Extensions {
   std::string identity;  ///< Tells this job from one with another space or cost model.
 };
 
-/// As load(), with operators of the user's own.
-Model loadCustom(const std::string& path, const LoadOptions& options, CustomOperators custom,
-                 const Hooks& hooks);
+/// As load(), with operators of the user's own. If any files are `given`, `path` is only a name.
+Model loadCustom(const std::string& path, const OpenFiles& given, const LoadOptions& options,
+                 CustomOperators custom, const Hooks& hooks);
 
 /// As compile(). `traces`, by workload key, come before any record.
 Module compileCustom(const Model& model, const BuildOptions& build, const CompileOptions& options,

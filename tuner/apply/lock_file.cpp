@@ -185,7 +185,7 @@ std::string LockFile::flagsBeyond(const BuildRequest& request) const {
 }
 
 void LockFile::requirePlanOf(const PreparedModel& fused) const {
-  const ModelKeys keys = keysOf(fused.module.graph);
+  const ModelKeys keys = keysOf(fused.module);
   require(keys.structure == recipe_.evidence.value().keys.structure,
           "its plan is for another model, other flags or another release's passes");
   require(keys.weights == recipe_.evidence->keys.weights,

@@ -21,6 +21,34 @@ void hashConstants(const Graph& graph, std::string& hashes) {
   }
 }
 
+/// Without names, with each input and constant where it is first read, and with the outputs in the
+/// order in which they are made.
+Graph inCanonicalOrder(const Graph& source) {
+  Graph graph;
+  std::vector<NodeId> renamed(source.size(), kNoNode);
+  const std::function<NodeId(NodeId)> place = [&](NodeId id) {
+    if (renamed[id] != kNoNode) return renamed[id];
+    Node node = source[id];
+    if (node.kind == Node::Kind::Input || node.op == "assert") node.name.clear();
+    std::ranges::transform(node.inputs, node.inputs.begin(), place);
+    return renamed[id] = graph.add(std::move(node));
+  };
+  for (NodeId id = 0; id < source.size(); ++id) {
+    if (source[id].kind != Node::Kind::Input && !source[id].isConstant()) place(id);
+  }
+  std::vector<Output> outputs = source.outputs();
+  for (Output& output : outputs) output = {"", place(output.node), output.shape};
+  std::ranges::stable_sort(outputs, {}, &Output::node);
+  for (Output& output : outputs) graph.addOutput(std::move(output));
+  return graph;
+}
+
+// Checks hold names, and change no result.
+Graph keyedGraphOf(const IrModule& fused) {
+  const Graph unchecked = withoutChecks(fused.graph);
+  return fused.isTraced ? inCanonicalOrder(unchecked) : unchecked;
+}
+
 SiteChoices only(SiteChoices choices, bool groups) {
   std::erase_if(choices, [&](const auto& choice) {
     return choice.first.starts_with(kGroupingSitePrefix) != groups;
@@ -45,14 +73,13 @@ std::string countOptions(const SiteChoices& choices, std::string_view noun, std:
 SiteChoices Recipe::arithmetic() const { return only(choices, false); }
 SiteChoices Recipe::grouping() const { return only(choices, true); }
 
-ModelKeys keysOf(const Graph& fused) {
+ModelKeys keysOf(const IrModule& fused) {
   std::string hashes;
-  hashConstants(withoutChecks(fused), hashes);
+  hashConstants(keyedGraphOf(fused), hashes);
   return {structureKeyOf(fused), stableHash(hashes)};
 }
 
-// Checks hold names, and change no result.
-std::string structureKeyOf(const Graph& fused) { return stableHash(print(withoutChecks(fused))); }
+std::string structureKeyOf(const IrModule& fused) { return stableHash(print(keyedGraphOf(fused))); }
 
 Recipe recipeAt(const ParetoFront& front, const ParetoPoint& point) {
   const int64_t samples = front.roundingsOf(point).empty() ? front.samples : front.heldOut;

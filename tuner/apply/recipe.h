@@ -27,8 +27,8 @@ struct Recipe {
   SiteChoices grouping() const;
 };
 
-ModelKeys keysOf(const Graph& fused);
-std::string structureKeyOf(const Graph& fused);
+ModelKeys keysOf(const IrModule& fused);
+std::string structureKeyOf(const IrModule& fused);
 
 /// The arithmetic of a point, without its roundings.
 Recipe recipeAt(const ParetoFront& front, const ParetoPoint& point);

@@ -27,7 +27,7 @@ std::vector<ParetoFront> latestEvidence(const PreparedModel& fused, const ErrorB
                                         std::span<Database> databases) {
   require(!databases.empty(), "no --tuning-records were given");
   const std::string where = databases.size() == 1 ? databases[0].path() : "each database";
-  const ModelKeys keys = keysOf(fused.module.graph);
+  const ModelKeys keys = keysOf(fused.module);
   std::vector<ParetoFront> fronts = frontsIn(databases, keys.structure);
   std::erase_if(fronts, std::not_fn(&ParetoFront::hasBudget));
   require(!fronts.empty(), "{} has no plan for this model with these flags", where);
@@ -157,8 +157,8 @@ Recipe findRecipe(const PreparedModel& fused, const std::optional<ErrorBudget>& 
                   std::span<Database> databases,
                   const std::function<void(const std::string&)>& onNote) {
   Recipe recipe = budget ? findArithmetic(fused, *budget, databases, onNote) : Recipe();
-  recipe.choices.merge(findGrouping(withChoices(fused, recipe.choices),
-                                    structureKeyOf(fused.module.graph), databases));
+  recipe.choices.merge(
+      findGrouping(withChoices(fused, recipe.choices), structureKeyOf(fused.module), databases));
   return recipe;
 }
 

@@ -102,7 +102,7 @@ std::string BuildOrder::key() const {
 }
 
 Session BuildOrder::open(const OpenFiles& files, ImportOptions other, const Caller& caller) const {
-  for (const auto& [location, file] : files) other.copies[location] = file->path();
+  other.copies = copiesOf(files);
   other.customOperators = customOperators;
   caller.poll();
   return {readModel(path, "", other, caller.listener),

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "compiler/frontend/torch_program.h"
 #include "tuner/session/outputs.h"
 
 namespace hone {
@@ -35,7 +36,9 @@ Engine::Engine(const std::string& path, const OpenFiles& given, EngineSettings s
     package_ = std::make_shared<SharedModule>(readPackage(path));
     declaration_ = withContext(path, [&] { return Declaration::of(package_->manifest()); });
   } else {
-    declaration_ = builds_.emplace(path, given, std::move(settings)).files().declaration();
+    const bool isProgram = given.empty() && isTorchProgram(path);
+    const OpenFiles files = isProgram ? translateTorchProgram(path) : given;
+    declaration_ = builds_.emplace(path, files, std::move(settings)).files().declaration();
   }
 }
 

@@ -22,12 +22,6 @@ std::string contentHash(const UnnamedFile& file) {
 
 }  // namespace
 
-OpenFiles filesHolding(std::string_view model) {
-  const std::shared_ptr<const UnnamedFile> file = UnnamedFile::inMemory();
-  file->write(0, model);
-  return {{"", file}};
-}
-
 ModelFiles::File ModelFiles::opened(const std::string& path,
                                     std::shared_ptr<const UnnamedFile> given) {
   File file{std::filesystem::absolute(path), "", std::move(given)};

@@ -1,15 +1,10 @@
 #pragma once
 
+#include "compiler/frontend/open_files.h"
 #include "tuner/engine/declaration.h"
 #include "tuner/engine/model_folder.h"
 
 namespace hone {
-
-/// Open files, as ImportOptions::copies names them.
-using OpenFiles = std::map<std::string, std::shared_ptr<const UnnamedFile>>;
-
-/// Those of a model that has no data files.
-OpenFiles filesHolding(std::string_view model);
 
 /// A model's own file and its data files, as they were when a session began. They are known by
 /// their content, and a copy in the cache keeps that when a file is written into.

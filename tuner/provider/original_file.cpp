@@ -27,8 +27,7 @@ bool hasDataOf(const ModelFiles& files, const Ort::ConstGraph& graph, bool trust
   for (const Ort::ConstValueInfo& one : graph.GetInitializers()) held.emplace(one.GetName(), one);
   bool isSame = false;
   files.whileUnchanged([&](const OpenFiles& open) {
-    std::map<std::string, std::string> copies;
-    for (const auto& [location, file] : open) copies[location] = file->path();
+    const std::map<std::string, std::string> copies = copiesOf(open);
     OnnxTensorReader reader(files.path(), copies);
     onnx::ModelProto model;
     isSame = model.ParseFromString(open.at("")->read(0, open.at("")->size())) &&

@@ -16,7 +16,14 @@ file(REMOVE ${earlier_links} ${package}/py.typed)
 foreach(module IN LISTS modules)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/hone/${module} ${package}/${module} SYMBOLIC)
 endforeach()
+set(export_script ${PROJECT_SOURCE_DIR}/compiler/frontend/torch_export.py)
+file(CREATE_LINK ${export_script} ${package}/_torch_export.py SYMBOLIC)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+
+# torch.compile finds its back ends by their entry points, which pyproject.toml has for a wheel.
+file(WRITE ${package}_build.dist-info/METADATA "Name: hone-build\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${package}_build.dist-info/entry_points.txt
+  "[torch_dynamo_backends]\nhone = hone._torch_backend:compile_graph\n")
 
 if(TARGET hone_provider)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libhone_provider.so ${package}/libhone_provider.so SYMBOLIC)
@@ -35,4 +42,5 @@ nanobind_add_stub(_native_stub MODULE _native OUTPUT ${package}/_native.pyi PYTH
 if(SKBUILD)
   install(TARGETS _native DESTINATION .)
   install(FILES ${package}/_native.pyi DESTINATION .)
+  install(FILES ${export_script} DESTINATION . RENAME _torch_export.py)
 endif()

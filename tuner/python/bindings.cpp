@@ -1,5 +1,9 @@
 #include "tuner/python/bindings.h"
 
+#include <fcntl.h>
+
+#include "compiler/support/files.h"
+
 namespace hone::v1 {
 namespace {
 
@@ -22,6 +26,17 @@ std::string pathFrom(const nb::bytes& path) {
   std::string text(path.c_str(), path.size());
   require(text.find('\0') == std::string::npos, "a path cannot hold a null byte");
   return text;
+}
+
+OpenFiles filesFrom(const std::optional<Content>& content) {
+  if (!content) return {};
+  OpenFiles files = filesHolding({content->first.c_str(), content->first.size()});
+  for (const auto& [location, descriptor] : content->second) {
+    const int own = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    if (own < 0) fail(ErrorKind::System, "cannot keep the weights open: {}", systemError());
+    files[location] = std::make_shared<const UnnamedFile>(own, location);
+  }
+  return files;
 }
 
 const Hooks& pythonHooks() {

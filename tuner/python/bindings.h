@@ -25,6 +25,10 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 /// Paths cross as os.fsencode() gives them.
 std::string pathFrom(const nb::bytes& path);
 
+/// A model's bytes, and the descriptors of its data files by their locations.
+using Content = std::pair<nb::bytes, std::map<std::string, int>>;
+OpenFiles filesFrom(const std::optional<Content>& content);
+
 /// They log to Python, and let it raise an interrupt.
 const Hooks& pythonHooks();
 

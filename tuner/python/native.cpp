@@ -5,6 +5,7 @@
 #include "compiler/frontend/ir_text.h"
 #include "compiler/package/sample_files.h"
 #include "compiler/support/files.h"
+#include "compiler/support/process.h"
 #include "compiler/support/text.h"
 #include "compiler/support/wall_clock.h"
 #include "tuner/api/module_state.h"
@@ -66,19 +67,21 @@ void bindModelFiles(nb::module_& module) {
 }
 
 void bindModels(nb::module_& module) {
-  module.def("load",
-             [](const nb::bytes& path, const std::map<std::string, Shape>& shapes,
-                const RangePairs& dims, const std::vector<std::string>& state, bool keepVariables,
-                int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
-                const std::vector<std::string>& outputNames, const std::string& signature,
-                const Definitions& definitions) {
-               const LoadOptions options{shapes,    rangesFrom(dims), state,       keepVariables,
-                                         maxExtent, inputValues,      outputNames, signature};
-               const std::string text = pathFrom(path);
-               const CustomOperators custom = operatorsFrom(definitions);
-               const nb::gil_scoped_release unlock;
-               return loadCustom(text, options, custom, pythonHooks());
-             });
+  module.def("load", [](const nb::bytes& path, const std::optional<Content>& content,
+                        const std::map<std::string, Shape>& shapes, const RangePairs& dims,
+                        const std::vector<std::string>& state, bool keepVariables,
+                        int64_t maxExtent, const std::map<std::string, std::string>& inputValues,
+                        const std::vector<std::string>& outputNames, const std::string& signature,
+                        const Definitions& definitions) {
+    const LoadOptions options{shapes,    rangesFrom(dims), state,       keepVariables,
+                              maxExtent, inputValues,      outputNames, signature};
+    const std::string text = pathFrom(path);
+    const OpenFiles given = filesFrom(content);
+    const CustomOperators custom = operatorsFrom(definitions);
+    const nb::gil_scoped_release unlock;
+    return loadCustom(text, given, options, custom, pythonHooks());
+  });
+  module.def("set_host_python", [](const nb::bytes& path) { setHostPython(pathFrom(path)); });
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<std::string, std::string, std::string, int, std::map<std::string, std::string>,
                     std::vector<std::string>, std::string, bool>());

@@ -1,5 +1,8 @@
 #include <nanobind/ndarray.h>
 
+#include <bit>
+
+#include "compiler/support/text.h"
 #include "tuner/api/engine_state.h"
 #include "tuner/python/bindings.h"
 
@@ -60,17 +63,25 @@ nb::dict runEngine(const Engine& engine,
   return arrays;
 }
 
-Engine openUnstarted(const nb::bytes& path, const std::optional<nb::bytes>& content, int threads,
+Engine openUnstarted(const nb::bytes& path, const std::optional<Content>& content, int threads,
                      const nb::bytes& database, std::optional<double> maxError,
                      std::optional<double> maxDivergence, const RangePairs& dims, bool checksDims,
                      const Definitions& definitions) {
   const EngineOptions options{"llvm",   threads,       pathFrom(database),
                               maxError, maxDivergence, rangesFrom(dims)};
   const std::string name = pathFrom(path);
-  const OpenFiles given = content ? filesHolding({content->c_str(), content->size()}) : OpenFiles();
+  const OpenFiles given = filesFrom(content);
   CustomOperators custom = operatorsFrom(definitions);
   const nb::gil_scoped_release unlock;
   return unstartedEngine(name, given, options, std::move(custom), checksDims);
+}
+
+/// Of the memory at pairs of an address and a size.
+std::string hashMemory(const std::vector<std::pair<uintptr_t, size_t>>& spans) {
+  std::string hashes;
+  for (const auto& [address, size] : spans)
+    hashes += stableHash({std::bit_cast<const char*>(address), size});
+  return stableHash(hashes);
 }
 
 nb::bytes encoded(const std::string& path) { return nb::bytes(path.data(), path.size()); }
@@ -114,6 +125,7 @@ void bindEngines(nb::module_& module) {
   module.def("open_engine", &openUnstarted, "path"_a, "content"_a.none(), "threads"_a, "database"_a,
              "max_error"_a.none(), "max_divergence"_a.none(), "dims"_a, "checks_dims"_a,
              "definitions"_a);
+  module.def("hash_memory", &hashMemory);
   module.def("cache_root", [] { return encoded(Cache::ofUser().root); });
   module.def("records_folder", [] { return encoded(folderOfRecords()); });
 }

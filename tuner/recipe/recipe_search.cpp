@@ -92,8 +92,8 @@ RecipeSearch::RecipeSearch(RecipeRequest request, RunningJob& job)
 
 void RecipeSearch::startFront() {
   const Job& job = job_.state();
-  const Graph& graph = request_.fused.module.graph;
-  front_ = {.keys = request_.budget ? keysOf(graph) : ModelKeys{structureKeyOf(graph)},
+  const IrModule& fused = request_.fused.module;
+  front_ = {.keys = request_.budget ? keysOf(fused) : ModelKeys{structureKeyOf(fused)},
             .target = job.target,
             .model = job.model,
             .job = job.id,

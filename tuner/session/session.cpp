@@ -78,8 +78,8 @@ Session Session::withRecipeFrom(std::span<Database> databases,
 
 Session Session::withPlanOf(const Session& tuned, std::span<Database> databases) const {
   Recipe recipe = carryPlan(tuned.recipe_, tuned.fused_.module.graph, fused_.module.graph);
-  recipe.choices.merge(findGrouping(withChoices(fused_, recipe.choices),
-                                    structureKeyOf(fused_.module.graph), databases));
+  recipe.choices.merge(
+      findGrouping(withChoices(fused_, recipe.choices), structureKeyOf(fused_.module), databases));
   return following(std::move(recipe));
 }
 

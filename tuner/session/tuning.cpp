@@ -74,9 +74,9 @@ void takeErrorBudget(JobSpec& spec) {
           "{}: its error cannot be measured, since it calls an external library; leave out {}",
           spec.session->path(), spec.errorBudget->flag());
   require(!spec.samples.empty(), "an error is measured on real inputs; give sample inputs");
-  spec.request.settings += fmt::format(" {}{} {}", spec.errorBudget->bound,
-                                       spec.errorBudget->isDivergence ? " nats" : "",
-                                       keysOf(fused.module.graph).weights);
+  spec.request.settings +=
+      fmt::format(" {}{} {}", spec.errorBudget->bound,
+                  spec.errorBudget->isDivergence ? " nats" : "", keysOf(fused.module).weights);
 }
 
 /// The run at which the whole model is timed. It has real inputs where random ones might take other

@@ -5,6 +5,7 @@
 #include "compiler/frontend/onnx/edits.h"
 #include "compiler/frontend/onnx/input_binder.h"
 #include "compiler/frontend/onnx/walker.h"
+#include "compiler/frontend/torch_program.h"
 
 namespace hone {
 namespace {
@@ -143,6 +144,15 @@ class OnnxFile : public ModelFile {
   }
 
   Model import(const ImportOptions& options) && override {
+    const bool isTraced = std::ranges::count(model_.metadata_props(), kProgramRanges,
+                                             &onnx::StringStringEntryProto::key) > 0;
+    Model model = importGraph(isTraced ? withRangesOfProgram(options, summary()) : options);
+    model.isTraced = isTraced;
+    return model;
+  }
+
+ private:
+  Model importGraph(const ImportOptions& options) {
     require(options.signature.empty(),
             "--signature: only a TFLite model has signatures; leave the flag out");
     if (!options.outputNames.empty()) cutAt(*model_.mutable_graph(), options.outputNames);
@@ -186,7 +196,6 @@ class OnnxFile : public ModelFile {
     }
   }
 
- private:
   void requireSupported(const ImportOptions& options) const {
     ModelSummary all = summary();
     all.admit(options.customOperators);

@@ -7,6 +7,9 @@
 Warnings and notes go to the logger named "hone".
 """
 
+import os as _os
+import sys as _sys
+
 from hone import _native
 from hone import ray as ray
 from hone import te as te
@@ -21,7 +24,10 @@ from hone._patch import Patch, patch_onnxruntime
 from hone._provider import provider_library
 from hone._schedule import Loop, Schedule, Stage
 from hone._session import InferenceSession
+from hone._torch_tuning import tune_compiled
 from hone._tuning import Progress, tune_tasks
+
+_native.set_host_python(_os.fsencode(_sys.executable or "python3"))
 
 __version__ = _native.version()
 __all__ = [
@@ -54,5 +60,6 @@ __all__ = [
     "load_module",
     "patch_onnxruntime",
     "provider_library",
+    "tune_compiled",
     "tune_tasks",
 ]

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from hone import _custom, _native
 from hone._database import StrPath
+from hone._sources import content_of, path_of
 
 Setting = str | Mapping[str, object]
 Precision = Literal["float32", "int16", "int8", "bfloat16"]
@@ -44,7 +45,7 @@ def as_ranges(dims: Mapping[str, int | tuple[int, int]] | None) -> dict[str, tup
 
 
 def load(
-    path: StrPath,
+    path: StrPath | bytes | object,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     *,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
@@ -55,7 +56,9 @@ def load(
     output_names: Sequence[str] | None = None,
     signature: str | None = None,
 ) -> Model:
-    """Reads an ONNX or TFLite file, or IR text.
+    """Reads an ONNX, TFLite or `.pt2` file, or IR text.
+
+    In place of a path it takes a file's bytes, an ONNX proto, or a program of `torch.export`.
 
     `input_shapes` fixes whole inputs. `dims` gives a dimension one extent, or a range as a pair of
     its least and its greatest. `state` ties outputs to the inputs of the next run, as in
@@ -69,19 +72,23 @@ def load(
     ties = [f"{output}={input}" for output, input in (state or {}).items()]
     if max_extent is not None and max_extent < 1:
         raise ValueError(f"max_extent must be at least 1, not {max_extent}")
-    handle = _native.load(
-        os.fsencode(path),
-        shapes,
-        as_ranges(dims),
-        ties,
-        bool(keep_variables),
-        max_extent or 0,
-        {name: _as_numbers(value) for name, value in (input_values or {}).items()},
-        [output_names] if isinstance(output_names, str) else list(output_names or ()),
-        signature or "",
-        _custom.definitions(),
-    )
-    return Model(handle, os.fspath(path))
+    name = path_of(path)
+    name = "model" if name is None else name
+    with content_of(path) as content:
+        handle = _native.load(
+            os.fsencode(name),
+            content,
+            shapes,
+            as_ranges(dims),
+            ties,
+            bool(keep_variables),
+            max_extent or 0,
+            {name: _as_numbers(value) for name, value in (input_values or {}).items()},
+            [output_names] if isinstance(output_names, str) else list(output_names or ()),
+            signature or "",
+            _custom.definitions(),
+        )
+    return Model(handle, name)
 
 
 class PassContext:

@@ -15,7 +15,7 @@ from hone import _native
 from hone._database import StrPath
 from hone._io_binding import IOBinding
 from hone._recorder import Recorder
-from hone._session import PROVIDER, InferenceSession
+from hone._session import PROVIDER, InferenceSession, require_sound_budget
 from hone._tuning import Duration
 
 if TYPE_CHECKING:
@@ -265,9 +265,7 @@ def patch_onnxruntime(
         dims: Each model takes the ranges of the names that it has. The other settings are those of
             `hone.InferenceSession`.
     """
-    for name, bound in (("max_error", max_error), ("max_divergence", max_divergence)):
-        if bound is not None and not 0 < bound < 1:
-            raise _native.Error(f"{name} is {bound}; give one above 0 and below 1, such as 3e-3")
+    require_sound_budget(max_error, max_divergence)
     budget = {"max_error": max_error, "max_divergence": max_divergence}
     return Patch(
         strict, record, {"database": database and os.path.abspath(database), "dims": dims, **budget}

@@ -22,12 +22,22 @@ from hone._ort_types import (
 )
 from hone._recorder import Recorder
 from hone._samples import Samples, streams_in
+from hone._sources import content_of, path_of
 from hone._tuning import Duration, tune_tasks
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 PROVIDER = "CPUExecutionProvider"
+
+
+def require_sound_budget(max_error: float | None, max_divergence: float | None) -> None:
+    """For those who would take a later error for a model that hone cannot run."""
+    for name, bound in (("max_error", max_error), ("max_divergence", max_divergence)):
+        if bound is not None and not 0 < bound < 1:
+            raise _native.Error(f"{name} is {bound}; give one above 0 and below 1, such as 3e-3")
+    if max_error and max_divergence:
+        raise _native.Error("give max_error or max_divergence, and not both")
 
 
 class InferenceSession:
@@ -37,7 +47,7 @@ class InferenceSession:
     and keeps its builds on disk. Threads may share a session, and run side by side.
 
     Args:
-        path_or_bytes: An ONNX or TFLite model, or the path of a package.
+        path_or_bytes: A model, as `hone.load` takes it, or the path of a package.
         sess_options: ONNX Runtime's. Only its `intra_op_num_threads` counts.
         providers: Accepted and ignored, as are `provider_options` and further keywords.
         database: The records to apply, and where `tune` stores its own. By default, a database in
@@ -52,7 +62,7 @@ class InferenceSession:
 
     def __init__(
         self,
-        path_or_bytes: StrPath | bytes,
+        path_or_bytes: StrPath | bytes | object,
         sess_options: Any = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
@@ -67,17 +77,18 @@ class InferenceSession:
         self._keep_arguments(path_or_bytes, sess_options)
         self._budget = {"max_error": max_error, "max_divergence": max_divergence}
         self._recorder = Recorder(Path(record)) if record else None
-        self._engine = _native.open_engine(
-            os.fsencode(self._model_path if self._model_path is not None else "model"),
-            self._model_bytes,
-            max(getattr(sess_options, "intra_op_num_threads", 0), 0),
-            os.fsencode(database or ""),
-            max_error,
-            max_divergence,
-            as_ranges(dims),
-            self._checks_dims,
-            _custom.definitions(),
-        )
+        with content_of(path_or_bytes) as content:
+            self._engine = _native.open_engine(
+                os.fsencode(self._model_path if self._model_path is not None else "model"),
+                content,
+                max(getattr(sess_options, "intra_op_num_threads", 0), 0),
+                os.fsencode(database or ""),
+                max_error,
+                max_divergence,
+                as_ranges(dims),
+                self._checks_dims,
+                _custom.definitions(),
+            )
         if not database and not self._engine.is_package():
             take_over_old_records(self._engine)
         self._engine.start()
@@ -86,10 +97,10 @@ class InferenceSession:
         self._outputs = [node_arg(*row) for row in self._engine.outputs()]
         self._metadata = ModelMetadata(*self._engine.metadata())
 
-    def _keep_arguments(self, path_or_bytes: StrPath | bytes, sess_options: Any) -> None:
+    def _keep_arguments(self, path_or_bytes: object, sess_options: Any) -> None:
         # Libraries read these three of ONNX Runtime's session.
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
-        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._model_path = path_of(path_or_bytes)
         self._sess_options = sess_options
 
     def run(
