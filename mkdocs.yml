@@ -11,6 +11,8 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - guides/onnx-runtime.md
+      - guides/provider.md
+      - guides/pytorch.md
       - guides/overnight.md
       - guides/error-budget.md
       - guides/decoder.md
@@ -22,6 +24,7 @@ nav:
       - api.md
       - sessions.md
       - provider.md
+      - pytorch.md
       - packages.md
       - configuration.md
       - models.md

@@ -1,10 +1,13 @@
 """A session under one caller for each core, beside ONNX Runtime's, and its first wait.
 
+It also times the same runs through hone's provider for ONNX Runtime.
+
 Run it after scripts/test:
 PYTHONPATH=build/python build/venv/bin/python bench/serving.py MODEL INPUTS
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import tempfile
@@ -19,6 +22,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 Feed = dict[str, NDArray[Any]]
+
+PROVIDER = "HoneExecutionProvider"
 
 
 def seconds_to_serve(session: Any, feeds: list[Feed], callers: int) -> float:
@@ -38,15 +43,24 @@ def compare(model: Path, feeds: list[Feed], rounds: int) -> str:
     ours.wait()
     wait = first_pass - seconds_to_serve(ours, feeds, 1)
     theirs = onnxruntime.InferenceSession(model, options)
-    for feed in feeds:
-        for got, want in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
+    onnxruntime.register_execution_provider_library(PROVIDER, hone.provider_library())
+    provided = onnxruntime.InferenceSession(model, options, [(PROVIDER, {"threads": "1"})])
+    for session, feed in itertools.product((ours, provided), feeds):
+        for got, want in zip(session.run(None, feed), theirs.run(None, feed), strict=True):
             np.testing.assert_allclose(got, want, atol=1e-2 * np.abs(want).max(initial=0))
     callers = len(os.sched_getaffinity(0))
     speedup = statistics.median(
         seconds_to_serve(theirs, feeds, callers) / seconds_to_serve(ours, feeds, callers)
         for _ in range(rounds)
     )
-    return f"{speedup:.2f} over ONNX Runtime with {callers} callers, after a wait of {wait:.1f} s"
+    cost = statistics.median(
+        seconds_to_serve(provided, feeds, 1) / seconds_to_serve(ours, feeds, 1)
+        for _ in range(rounds)
+    )
+    return (
+        f"{speedup:.2f} over ONNX Runtime with {callers} callers, after a wait of {wait:.1f} s; "
+        f"the provider takes {cost:.3f} times as long"
+    )
 
 
 def main() -> None:

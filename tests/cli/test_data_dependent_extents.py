@@ -165,3 +165,12 @@ def test_non_zero_of_any_rank(shape):
     x = (floats(*shape) > 0).astype(np.int32) if shape else np.array(1, np.int32)
     model, feeds = one_node("NonZero", [x])
     assert_follows(model, feeds, {"x0": np.asarray(x * 0)})
+
+
+def test_an_empty_tensor_takes_a_shape_that_is_given_at_run_time():
+    model = model_of("g (float[0, 3, 4] x, int64[3] s) => (y) { y = Reshape<allowzero = 1>(x, s) }")
+    module = hone.compile(hone.load(model))
+    for shape in ((3, 4, 0), (12, 0, 1)):
+        assert module.run({"x": floats(0, 3, 4), "s": np.array(shape)})[0].shape == shape
+    with pytest.raises(hone.Error):
+        module.run({"x": floats(0, 3, 4), "s": np.array([3, 4, 1])})

@@ -26,6 +26,19 @@ space = lambda s: s.unroll(s.get_loops(s.stages[-1])[0])
 hone.tune_tasks(hone.extract_tasks(own), "python.db", trials=2, space=space)
 module = hone.compile(own, database="python.db", require_tuned=True)
 assert module.run({"a": [1, 2, 3, 4]})[0].tolist() == [4, 3, 2, 1]
+
+import ctypes, importlib.metadata, hone._torch_export
+assert ctypes.CDLL(hone.provider_library()).CreateEpFactories
+assert importlib.metadata.entry_points(group="torch_dynamo_backends").names == {"hone"}
+"""
+
+THROUGH_THE_PROVIDER = """
+import sys, numpy as np, onnxruntime as ort
+ort.register_execution_provider_library("HoneExecutionProvider", sys.argv[1])
+options = ort.SessionOptions()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+session = ort.InferenceSession(sys.argv[2], options, providers=["HoneExecutionProvider"])
+np.save("provided.npy", session.run(None, dict(np.load("in.npz")))[0])
 """
 
 
@@ -79,6 +92,9 @@ def test_the_debian_package_works_and_names_its_libraries(cnn, tmp_path):
     run("dpkg-deb", "--extract", package, "root")
     assert_command_works(tmp_path / "root/usr/bin/hone", cnn)
     assert_example_works(tmp_path / "root/usr", cnn)
+    (provider,) = (tmp_path / "root").rglob("libhone_provider.so")
+    run(sys.executable, "-c", THROUGH_THE_PROVIDER, provider, cnn[0])
+    assert_close([np.load("provided.npy")], reference(*cnn))
 
 
 def test_pip_installs_from_a_folder_a_repository_and_a_wheel(cnn, tmp_path):

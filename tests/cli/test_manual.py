@@ -58,6 +58,8 @@ def test_the_tutorial_and_the_guides_on_its_model(new_environment):
     short, long = (dict(np.load(f"samples/{number}.npz")) for number in (0, 1))
     wanted = reference("onnx/model.onnx", short)[0][0].mean(axis=0)
     assert_close([np.loadtxt("embedding.txt", np.float32)], [wanted])
+    assert "HoneExecutionProvider" in follow("guides/provider.md")
+    assert_close([np.load("provided.npy")], reference("onnx/model.onnx", long))
     follow("guides/onnx-runtime.md", 20)
     assert_close([np.load("states.npy")], reference("onnx/model.onnx", long))
     follow("guides/overnight.md", 30)
@@ -79,12 +81,14 @@ for question in ("What is the capital of France?", "And of Italy?"):
 """
 
 
-def test_the_guide_to_a_decoder(new_environment):
+def test_the_guides_that_need_pytorch(new_environment):
     require_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     follow("guides/decoder.md")
     wanted = subprocess.check_output(["venv/bin/python", "-c", GREEDY_IN_PYTORCH], text=True)
     assert "Paris" in wanted
     assert Path("text.txt").read_text() == wanted
+    require_model("sentence-transformers/all-MiniLM-L6-v2")
+    assert 0 < float(re.search(r"error: (\S+)", follow("guides/pytorch.md", 5))[1]) < 1e-4
 
 
 def test_the_site_builds_with_sound_links_and_the_docstrings(tmp_path):

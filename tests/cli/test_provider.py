@@ -191,3 +191,51 @@ def test_a_program_in_cpp_needs_no_python():
     command = ["./host", hone.provider_library(), model_of(DENSE, w=w)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert_close([np.array(printed.split(), "f")], [np.maximum(w.sum(axis=0), 0)])
+
+
+def value_in(path, declared):
+    kind = declared.type.WhichOneof("value")
+    read, convert = {
+        "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, onnx.numpy_helper.to_optional),
+    }[kind]
+    return convert(read.FromString(path.read_bytes()))
+
+
+def assert_passes(case, providers):
+    graph, data = onnx.load(case / "model.onnx").graph, case / "test_data_set_0"
+    feed = {x.name: value_in(data / f"input_{i}.pb", x) for i, x in enumerate(graph.input)}
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    session = ort.InferenceSession(
+        case / "model.onnx", options, providers=providers, enable_fallback=False
+    )
+    for i, got in enumerate(session.run(None, feed)):
+        wanted = value_in(data / f"output_{i}.pb", graph.output[i])
+        pairs = zip(got, wanted, strict=True) if isinstance(wanted, list) else [(got, wanted)]
+        for one, other in pairs:
+            if other is None or other.dtype.kind != "f":
+                np.testing.assert_array_equal(one, other, strict=True)
+            else:
+                tolerance = max(1e-5, 2 * np.finfo(other.dtype).eps)
+                np.testing.assert_allclose(one, other, 1e-3, tolerance, strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("share", range(4))
+def test_no_operator_case_fails_that_passes_on_onnx_runtime(share):
+    cases = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())[share::4]
+    passed, failures = 0, {}
+    for case in cases:
+        try:
+            assert_passes(case, [CPU])
+        except Exception:
+            continue
+        try:
+            assert_passes(case, [HONE, CPU])
+            passed += 1
+        except Exception as error:
+            failures[case.name] = str(error)
+    assert failures == {}
+    assert passed > len(cases) / 2

@@ -120,7 +120,7 @@ def test_an_error_budget_applies_once_it_is_measured(caplog):
     model = model_of("g (float[32, 256] x) => (y) { y = MatMul(x, w) }", w=floats(256, 256))
     feeds = [{"x": floats(32, 256, seed=seed)} for seed in range(6)]
     session = hone.InferenceSession(model, max_error=1e-2)
-    assert "exact until session.tune()" in caplog.text
+    assert "exact until a job" in caplog.text
     caplog.clear()
     session.tune(feeds, trials=8)
     assert "exact until" not in caplog.text

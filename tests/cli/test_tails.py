@@ -29,7 +29,8 @@ def assert_right_at_every_length(model, longest, feed_for):
 
 def test_attention_has_tails_of_rows_and_of_columns():
     text = """g (float[3, n, 32] q, float[3, n, 32] k, float[3, n, 32] v, float[n] mask) => (y) {
-      t = Transpose<perm=[0, 2, 1]>(k)  s = MatMul(q, t)  m = Add(s, mask)  p = Softmax(m)  y = MatMul(p, v)
+      t = Transpose<perm=[0, 2, 1]>(k)  s = MatMul(q, t)  m = Add(s, mask)
+      p = Softmax(m)  y = MatMul(p, v)
     }"""
     assert_right_at_every_length(
         model_of(text),

@@ -1,7 +1,9 @@
 """These tests run in a Python of their own, which has PyTorch; see scripts/test."""
 
+import torch  # isort: skip  # First, since conda-forge's needs its own libstdc++.
+
+import hone
 import pytest
-import torch
 
 
 @pytest.fixture(autouse=True)
@@ -19,8 +21,6 @@ def fresh_start(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     """The feed and the outputs of each run of a session."""
-    import hone
-
     seen, run = [], hone.InferenceSession.run
 
     def run_and_note(session, names, feed):

@@ -130,7 +130,7 @@ def test_changed_weights_are_noticed(runs):
         torch.testing.assert_close(fast(x), network(x), rtol=1e-3, atol=1e-4, msg=name)
 
 
-@pytest.mark.parametrize(("size", "calls"), [(256, 1), (1024, 5)])
+@pytest.mark.parametrize(("size", "calls"), [(256, 1), (1024, 16)])
 def test_a_write_that_pytorch_cannot_see_is_found(size, calls):
     array = np.zeros((size, size), "f")
     network, x = nn.Linear(size, size), torch.randn(2, size)

@@ -28,7 +28,7 @@ Point examplePoint(const std::vector<Dimension>& dimensions, const ImportOptions
 Session underRecipe(const BuildOrder& order, const OpenFiles& files, const Session& opened,
                     std::span<Database> databases, const Caller& caller) {
   const auto withBudget = [&](const Session& session) {
-    return session.withRecipeFrom(databases, order.budget, "Tune the session", caller.listener);
+    return session.withRecipeFrom(databases, order.budget, "Tune the model", caller.listener);
   };
   Result<Session> own = attempt([&] { return withBudget(opened); });
   if (own || own.error().kind() != ErrorKind::NotTuned) return std::move(*own);
@@ -39,8 +39,8 @@ Session underRecipe(const BuildOrder& order, const OpenFiles& files, const Sessi
     });
     if (carried) return std::move(*carried);
   }
-  caller.listener.onWarning(fmt::format(
-      "the arithmetic is exact until session.tune() has measured the error: {}", own.reason()));
+  caller.listener.onWarning(
+      fmt::format("the arithmetic is exact until a job has measured the error: {}", own.reason()));
   return opened.withRecipeFrom(databases);
 }
 

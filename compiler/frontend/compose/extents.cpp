@@ -53,11 +53,14 @@ Dims reshapedByData(const Value& x, const Values& numbers, Dims shape, const Sha
     others = others * number.op("abs");
     wanted.push_back(number);
   }
-  // Each could take all the elements, and the bounds of a tensor multiply.
-  const double room = std::pow(static_cast<double>(all.capacity()), count(unknown));
+  // Each could take all the elements, or all the other axes of an empty tensor.
+  int64_t whole = 1;
+  for (const int64_t capacity : x.dims().capacities()) whole *= std::max<int64_t>(capacity, 1);
+  // The bounds of a tensor multiply.
+  const double room = std::pow(static_cast<double>(whole), count(unknown));
   const int64_t most = room <= kLargestDerivedBound || count(unknown) == 1
-                           ? all.capacity()
-                           : std::min(all.capacity(), builder.givenBound());
+                           ? whole
+                           : std::min(whole, builder.givenBound());
   for (const int64_t axis : unknown) {
     const Value rest = builder.extent(all) / maximum(others, 1);
     const Value extent = select(equal(wanted[axis], -1), rest, wanted[axis]);
@@ -134,6 +137,7 @@ Dims extentsOf(const Value& list, std::optional<int64_t> most) {
 }
 
 Value reshapeTo(const Value& x, const Value& shape, bool zeroCopies) {
+  constexpr const char* kMisfit = "the shape does not fit the number of elements; check the inputs";
   require(!isFloat(shape.dtype()), "a list of extents must hold integers");
   const bool isComputed = !shape.formulas();
   const Values numbers = isComputed ? numbersOf(shape) : Values();
@@ -157,10 +161,14 @@ Value reshapeTo(const Value& x, const Value& shape, bool zeroCopies) {
         mayCopy ? select(equal(given, 0.0), x.builder().extent(x.dim(unknown[0])), given) : given;
     x.builder().requireAtRunTime(
         maximum(equal(given, -1), equal(meant, x.builder().extent(reshaped.dim(unknown[0])))),
-        "the shape does not fit the number of elements; check the inputs");
+        kMisfit);
     return reshaped;
   }
-  return x.reshape(reshapedByData(x, numbers, to, unknown, zeroCopies));
+  to = reshapedByData(x, numbers, to, unknown, zeroCopies);
+  if (x.dims().product() != 0) return x.reshape(to);
+  // No kernel can be scheduled for extents of which one must be 0, so only a run requires that.
+  x.builder().requireAtRunTime(equal(x.builder().extent(to.product()), 0.0), kMisfit);
+  return x.like(0).broadcast(to);
 }
 
 Value expandTo(const Value& x, const Value& shape) {

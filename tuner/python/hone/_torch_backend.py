@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,10 @@ CALLS_TO_SETTLE = 16
 """Weights that keep changing must stay for this many calls before they are compiled again."""
 MOST_GLANCES = 4096
 MOST_DIFFERENCE = 0.02
+"""From PyTorch's first results, beyond which the export is taken to be wrong."""
+
+_EXPORTING = threading.RLock()
+"""PyTorch's tracing has state for the whole process."""
 
 
 def compile_graph(
@@ -39,7 +43,7 @@ def compile_graph(
     *,
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
-) -> Callable[..., Any]:
+) -> Any:
     """What `torch.compile(backend="hone")` calls. Its modes are Inductor's, and change nothing."""
     settings = dict(options or {})
     if unknown := [name for name in settings if name not in OPTIONS]:
@@ -60,7 +64,7 @@ def compile_graph(
         graph = CapturedGraph(module, examples)
     except Refusal as refusal:
         _log_refusal(name, refusal)
-        return module.forward
+        return module
     return CompiledGraph(name, module, graph, settings) if graph.computes_anything else module
 
 
@@ -77,7 +81,7 @@ def _agrees(got: Tensor, wanted: Tensor) -> bool:
         return False
     if not wanted.is_floating_point():
         # Rounding may break a tie the other way.
-        return int((got != wanted).sum()) <= MOST_DIFFERENCE * wanted.numel()
+        return bool((got != wanted).sum() <= MOST_DIFFERENCE * wanted.numel())
     scale = float(wanted.nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
     return bool(torch.allclose(got, wanted, 0, MOST_DIFFERENCE * scale, equal_nan=True))
 
@@ -173,7 +177,7 @@ class CompiledGraph:
     def _session_for(
         self, export: ExportedGraph, arguments: Sequence[Any]
     ) -> InferenceSession | None:
-        weights = [arguments[position] for position in self._graph.weights]
+        weights = list(map(arguments.__getitem__, self._graph.weights))
         threads = self._threads or torch.get_num_threads()
         instance = self._instance_for(weights)
         if instance is None:
@@ -212,7 +216,3 @@ class CompiledGraph:
         glance = glance_at(weights)
         self._glances[glance] += 1
         return self._glances[glance] > CALLS_TO_SETTLE and bool(self._glances.pop(glance))
-
-
-_EXPORTING = threading.RLock()
-"""PyTorch's tracing has state for the whole process."""

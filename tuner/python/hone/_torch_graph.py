@@ -68,8 +68,8 @@ class CapturedGraph:
                 continue
             if type(example) not in (Tensor, torch.nn.Parameter) or not example.is_cpu:
                 raise Refusal(f"{node.name} is no plain tensor on the CPU")
-            if example.layout != torch.strided or example.is_nested:
-                raise Refusal(f"{node.name} is not dense")
+            if example.layout != torch.strided or example.is_nested or example.is_neg():
+                raise Refusal(f"{node.name} does not hold its values plainly")
             shape = [formula_of(size) for size in value_of(node).shape]
             axes = [axis for axis, size in enumerate(shape) if getattr(size, "free_symbols", None)]
             is_held = isinstance(example, torch.nn.Parameter) or node.meta.get(

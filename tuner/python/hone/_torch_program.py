@@ -41,6 +41,16 @@ class _Number:
         self.item = lambda: value
 
 
+class _Lent:
+    """Quicker than a tensor's own __dlpack__. numpy() would keep it from ever being resized."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._capsule = torch.to_dlpack(tensor)
+
+    def __dlpack__(self, **wishes: Any) -> Any:
+        return self._capsule
+
+
 class ExportedGraph:
     """One export of a graph, for arguments like those of one call. Raises a Refusal."""
 
@@ -67,10 +77,11 @@ class ExportedGraph:
         # Exporting may assume more of the sizes than TorchDynamo has.
         names = program.graph_signature.user_inputs
         fakes = [node.meta["val"] for node in program.graph.nodes if node.name in names]
-        self._shapes = fakes[0].fake_mode.shape_env if fakes else None
-        self._guards = self._shapes and self._shapes.produce_guards_expression(
-            fakes, ignore_static=False
-        )
+        self._shapes: Any = None
+        if any(graph.open_axes.values()):
+            self._shapes = fakes[0].fake_mode.shape_env
+            guards = self._shapes.produce_guards_expression(fakes, ignore_static=False)
+            self._guards = guards or "True"
 
     def _numbers_of(self, arguments: Sequence[Any]) -> list[Any]:
         numbers = (arguments[position] for position in self._graph.numbers)
@@ -99,7 +110,7 @@ class ExportedGraph:
             {order.axes.index(axis): torch.export.Dim.AUTO for axis in graph.open_axes[position]}
             for position, order in zip(graph.inputs, self._input_orders, strict=True)
         )
-        examples = tuple(x.clone() for x in self.inputs_of(arguments))
+        examples = tuple(x.detach().clone() for x in self.inputs_of(arguments))
         try:
             with quiet_exporter():
                 return torch.export.export(
@@ -110,15 +121,17 @@ class ExportedGraph:
 
     def inputs_of(self, arguments: Sequence[Any]) -> list[Tensor]:
         return [
-            order.stored(arguments[position].detach()).contiguous()
+            order.stored(arguments[position]).contiguous()
             for position, order in zip(self._graph.inputs, self._input_orders, strict=True)
         ]
 
     def takes(self, arguments: Sequence[Any]) -> bool:
-        if self._numbers_of(arguments) != self._numbers:
+        if self._numbers and self._numbers_of(arguments) != self._numbers:
             return False
+        if self._shapes is None:
+            return True
         shapes = tuple(arguments[position].shape for position in self._graph.inputs)
-        if shapes in self._known_shapes or not self._guards:
+        if shapes in self._known_shapes:
             return True
         stand_ins = [
             torch.empty([shape[axis] for axis in order.axes], device="meta")
@@ -134,8 +147,7 @@ class ExportedGraph:
         return TorchModel(self._onnx, weights)
 
     def arrays_of(self, arguments: Sequence[Any]) -> list[NDArray[Any]]:
-        # numpy() would keep the caller's tensors from being resized.
-        return [np.from_dlpack(x) for x in self.inputs_of(arguments)]
+        return [np.from_dlpack(_Lent(x)) for x in self.inputs_of(arguments)]
 
     def tensors_of(self, outputs: Sequence[NDArray[Any]]) -> list[Tensor]:
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -11,14 +12,15 @@ from torch import Tensor
 
 from hone import _native
 
-HEAD_BYTES = 1 << 10
-ROUND_BYTES = 1 << 20
+HEAD_BYTES = 1 << 8
+ROUND_BYTES = 1 << 18
 
 Span = tuple[int, int]
 
 # Both leave a tensor copy-on-write, which data_ptr() would not.
-_address_of = torch._C._data_address
+_address_of = Tensor.const_data_ptr
 _is_unwritten = torch._C._is_cow_tensor
+_version_of = operator.attrgetter("_version")
 
 
 def _span_of(tensor: Tensor) -> Span:
@@ -27,8 +29,7 @@ def _span_of(tensor: Tensor) -> Span:
     last = sum(
         (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
     )
-    start = _address_of(tensor) + int(tensor.storage_offset()) * tensor.itemsize
-    return start, (last + 1) * tensor.itemsize
+    return _address_of(tensor), (last + 1) * tensor.itemsize
 
 
 def _heads_of(spans: Sequence[Span]) -> list[Span]:
@@ -66,7 +67,10 @@ def _mark(tensor: Tensor) -> bool:
 
 
 class WeightWatch:
-    """Must be shown the same tensors each time."""
+    """Must be shown the same tensors each time, by one thread at a time.
+
+    Of the tensors that cannot be marked, each call reads the first bytes, and one more stretch.
+    """
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self._content = self._content_of(tensors)
@@ -78,27 +82,28 @@ class WeightWatch:
         return _native.hash_memory(spans), [tensor.stride() for tensor in tensors]
 
     def _watch(self, tensors: Sequence[Tensor]) -> None:
-        exposed = [_span_of(tensor) for tensor in tensors if not _mark(tensor)]
+        self._are_marked = [_mark(tensor) for tensor in tensors]
+        pairs = list(zip(tensors, self._are_marked, strict=True))
+        self._need_versions = [not (is_marked or x.is_inference()) for x, is_marked in pairs]
+        self._signs = self._signs_of(tensors)
+        exposed = [_span_of(x) for x, is_marked in pairs if not is_marked]
         rounds = [(spans, _native.hash_memory(spans)) for spans in _rounds_over(exposed)]
         heads = _heads_of(exposed) if len(rounds) > 1 else []
-        self._state = (
-            self._marks_of(tensors),
-            (heads, _native.hash_memory(heads)),
-            itertools.cycle(rounds),
-        )
+        self._heads, self._rounds = (heads, _native.hash_memory(heads)), itertools.cycle(rounds)
 
-    @staticmethod
-    def _marks_of(tensors: Sequence[Tensor]) -> list[tuple[int, int, bool, int]]:
+    def _signs_of(self, tensors: Sequence[Tensor]) -> list[int]:
+        """Each call pays for this, so none of its loops is in Python."""
         return [
-            (_address_of(x), x.storage_offset(), _is_unwritten(x), x.is_inference() or x._version)
-            for x in tensors
+            *map(_address_of, tensors),
+            *map(_is_unwritten, itertools.compress(tensors, self._are_marked)),
+            *map(_version_of, itertools.compress(tensors, self._need_versions)),
         ]
 
     def has_changed(self, tensors: Sequence[Tensor]) -> bool:
-        marks, heads, rounds = self._state
-        # The marks come first, since they show that the spans are still the tensors' memory.
-        if self._marks_of(tensors) == marks:
-            return any(_native.hash_memory(spans) != was for spans, was in (heads, next(rounds)))
+        # The signs come first, since they show that the spans are still the tensors' memory.
+        if self._signs_of(tensors) == self._signs:
+            hashed = self._heads, next(self._rounds)
+            return any(_native.hash_memory(spans) != before for spans, before in hashed)
         if self._content_of(tensors) != self._content:
             return True
         self._watch(tensors)
