@@ -1,7 +1,9 @@
 """hone as a provider inside ONNX Runtime."""
 
 import json
+import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -191,6 +193,27 @@ def test_a_program_in_cpp_needs_no_python():
     command = ["./host", hone.provider_library(), model_of(DENSE, w=w)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert_close([np.array(printed.split(), "f")], [np.maximum(w.sum(axis=0), 0)])
+
+
+PRIVATE_BYTES = """
+import re, sys, hone, numpy as np, onnxruntime as ort
+ort.register_execution_provider_library("HoneExecutionProvider", hone.provider_library())
+def private_bytes():
+    return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = private_bytes()
+session = ort.InferenceSession(sys.argv[1], providers=["HoneExecutionProvider"])
+session.run(None, {"x0": np.ones((1, 512), "f")})
+print(private_bytes() - before)
+"""
+
+
+def test_the_shared_copy_of_the_weights_is_the_only_one():
+    weights = {f"w{i}": floats(512, 512, seed=i) / 23 for i in range(64)}
+    products = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(64))
+    model = model_of(f"g (float[1, 512] x0) => (float[1, 512] x64) {{ {products} }}", **weights)
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
+    grown = subprocess.check_output([sys.executable, "-c", PRIVATE_BYTES, model], env=environment)
+    assert int(grown) < Path(model).stat().st_size / 2
 
 
 def value_in(path, declared):

@@ -1,5 +1,7 @@
 #include "tuner/engine/engine.h"
 
+#include <malloc.h>
+
 #include <cstring>
 
 #include "compiler/frontend/torch_program.h"
@@ -101,6 +103,9 @@ int Engine::run(const Shapes& shapes, const void* const* inputs, const OutputAll
   builds().axes().requireFit(shapes);
   for (Attempts attempts;; hasBegun = false) {
     const BuildList::Entry entry = builds().forRun(shapes, attempts, caller);
+    // A build frees a copy of the weights, as does a host that has handed them over. The C library
+    // would keep those pages.
+    if (!hasRun_.test_and_set() || entry.isNew) malloc_trim(0);
     // A bound that was raised for this run alone stays only if it serves it.
     const auto forget = [&] {
       if (entry.isNew && attempts.maxExtent > Attempts().maxExtent) builds().drop(entry.build);

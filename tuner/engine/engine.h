@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "tuner/engine/builds.h"
 
 namespace hone {
@@ -39,6 +41,7 @@ class Engine {
   ModuleRef package_;
   Declaration declaration_;
   CarriedState carried_;
+  std::atomic_flag hasRun_;
 };
 
 }  // namespace hone
