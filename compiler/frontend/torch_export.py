@@ -24,6 +24,7 @@ RANGES_PROPERTY = "hone.program_ranges"
 UNBOUNDED = 2**31 - 1
 
 OPSET = 20
+FROM_THE_START_ALONE = re.compile(r"target=torch\.ops\.aten\.(embedding|gather|index_select)\.")
 
 
 class Refusal(Exception):
@@ -82,6 +83,7 @@ def translate(program: Any) -> Translation:
             )
 
     model = exported.model
+    refuse_negative_indices(model.graph)
     nodes = list(ir.traversal.RecursiveGraphIterator(model.graph))
     read = dict.fromkeys([*(x for node in nodes for x in node.inputs), *model.graph.outputs])
     model.metadata_props[RANGES_PROPERTY] = name_dimensions(program, model.graph, list(read))
@@ -105,6 +107,25 @@ def translate(program: Any) -> Translation:
             offset += tensor.nbytes
     operators = frozenset(node.op_type for node in nodes)
     return Translation(ir.to_proto(model).SerializeToString(), weights, operators)
+
+
+def refuse_negative_indices(graph: Any) -> None:
+    """ONNX counts them from the end, even for the operators that PyTorch refuses them in."""
+    from onnxscript import ir
+
+    for node in list(ir.traversal.RecursiveGraphIterator(graph)):
+        origin = node.metadata_props.get("pkg.torch.onnx.fx_node", "")
+        if not node.op_type.startswith("Gather") or not FROM_THE_START_ALONE.search(origin):
+            continue
+        index = ir.node("Cast", [node.inputs[1]], {"to": ir.DataType.INT64})
+        zero, beyond = (ir.node("Constant", [], {"value_int": x}) for x in (0, 2**62))
+        is_negative = ir.node("Less", [*index.outputs, *zero.outputs])
+        checked = ir.node("Where", [*is_negative.outputs, *beyond.outputs, *index.outputs])
+        added = index, zero, beyond, is_negative, checked
+        for number, one in enumerate(added):
+            one.outputs[0].name = f"{node.outputs[0].name}.index{number}"
+        node.graph.insert_before(node, added)
+        node.replace_input_with(1, checked.outputs[0])
 
 
 def name_dimensions(program: Any, graph: Any, read: list[Any]) -> str:

@@ -52,6 +52,32 @@ def test_symbolic_sizes_become_ranges(dynamic, runs, caplog):
     assert len(runs) == len(shapes) and not lines_of(caplog)
 
 
+@pytest.mark.parametrize("first", [False, True])
+def test_the_fused_transformer_of_torch_nn_compiles(first, runs, caplog):
+    activation = "gelu" if first else "relu"
+    layer = nn.TransformerEncoderLayer(16, 2, 24, 0, activation, 1e-3, True, first).eval()
+    for parameter in layer.parameters():
+        parameter += torch.randn_like(parameter) / 4
+
+    def function(x, padding, causal):
+        y = layer(layer(x, src_key_padding_mask=padding), causal, padding)
+        return layer.self_attn(y, y, y, attn_mask=causal, average_attn_weights=first)
+
+    padding, causal = torch.arange(5) >= torch.tensor([[3], [5]]), torch.ones(5, 5).triu(1).bool()
+    fast = compiled(function)
+    for _ in range(2):
+        assert_same(fast, function, torch.randn(2, 5, 16), padding, causal)
+    assert len(runs) == 2 and not lines_of(caplog)
+
+
+def test_a_vmap_compiles(runs):
+    function = torch.vmap(lambda row: row.softmax(0) * row.sum())
+    fast = compiled(function)
+    for _ in range(2):
+        assert_same(fast, function, torch.randn(3, 8))
+    assert len(runs) == 2
+
+
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_tensors_pass_without_copies(layout, runs):
     network = small_cnn().to(memory_format=layout)
@@ -231,8 +257,9 @@ def test_a_bad_index_is_pytorchs_error_and_hone_stays(runs):
     network, ids = nn.Embedding(10, 4), torch.tensor([1, 2])
     fast = compiled(network)
     fast(ids)
-    with pytest.raises(IndexError):
-        fast(ids + 9)
+    for shift in (9, -2):
+        with pytest.raises(IndexError):
+            fast(ids + shift)
     assert_same(fast, network, ids)
     assert len(runs) == 2
 

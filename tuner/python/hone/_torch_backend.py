@@ -59,13 +59,22 @@ def compile_graph(
             "an error budget holds for a whole model, but TorchDynamo has split this one; leave "
             "the budget out, or compile with fullgraph=True, which names the cause"
         )
-    name = reason.user_stack[0].name if reason.user_stack else "a graph"
+    name = _name_of(module)
     try:
         graph = CapturedGraph(module, examples)
-    except Refusal as refusal:
-        _log_refusal(name, refusal)
+    # PyTorch has more kinds of tensors and graphs than hone knows, and runs them all itself.
+    except Exception as cause:
+        _log_refusal(name, cause)
         return module
     return CompiledGraph(name, module, graph, settings) if graph.computes_anything else module
+
+
+def _name_of(module: GraphModule) -> str:
+    for node in module.graph.nodes:
+        for _, kind in node.meta.get("nn_module_stack", {}).values():
+            return f"a graph with {getattr(kind, '__name__', kind)}"
+    frames = module.compile_subgraph_reason.user_stack
+    return f"a graph of {frames[0].name}()" if frames else "a graph"
 
 
 def _has_budget(settings: Mapping[str, Any]) -> bool:
@@ -153,7 +162,7 @@ class CompiledGraph:
             with _EXPORTING:
                 if self._export_for(arguments) is None and not self._is_refused:
                     self._exports.append(self._checked_export(arguments, computed))
-        except (Refusal, _native.Error) as cause:
+        except Exception as cause:
             self._refuse(cause)
         return tuple(computed)
 

@@ -96,7 +96,12 @@ class CapturedGraph:
             return value_of(node).untyped_storage()
 
         (outputs,) = module.graph.output_node().args
-        tensors = [node for node in module.graph.nodes if isinstance(value_of(node), Tensor)]
+        # Those within a vmap have no memory of their own.
+        tensors = [
+            node
+            for node in module.graph.nodes
+            if isinstance(value_of(node), Tensor) and torch._C._has_storage(value_of(node))
+        ]
         if any(value_of(node).requires_grad for node in outputs if node in tensors):
             raise Refusal("it needs gradients; call it under torch.no_grad()")
         owners = {storage_of(node): node for node in reversed(tensors)}
@@ -105,8 +110,8 @@ class CapturedGraph:
         for node in outputs:
             if isinstance(value := value_of(node), torch.SymInt):
                 results.append(Size(self._known(value)))
-            elif not isinstance(value, Tensor):
-                raise Refusal(f"its result {node.name} is neither a tensor nor a size")
+            elif node not in tensors:
+                raise Refusal(f"its result {node.name} is neither a plain tensor nor a size")
             elif (owner := owners[storage_of(node)]).op == "placeholder" or returned.count(
                 storage_of(node)
             ) > 1:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from hone._sources import TorchModel
 from hone._torch_export import Refusal, cause_of, quiet_exporter, translate
+from hone._torch_fused import without_fused_operators
 from hone._torch_graph import CapturedGraph
 
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -88,7 +89,7 @@ class ExportedGraph:
         return [x.item() if isinstance(x, Tensor) else x for x in numbers]
 
     def _export(self, arguments: Sequence[Any]) -> Any:
-        graph = self._graph
+        graph, computation = self._graph, without_fused_operators(self._graph.computation)
 
         def forward(*inputs: Tensor) -> tuple[Tensor, ...]:
             values: dict[int, Any] = dict(zip(graph.weights, module.buffers(), strict=True))
@@ -99,7 +100,7 @@ class ExportedGraph:
             for position, number in zip(graph.numbers, self._numbers, strict=True):
                 is_wrapped = isinstance(arguments[position], Tensor)
                 values[position] = _Number(number) if is_wrapped else number
-            computed = graph.computation(*(values[i] for i in range(len(values))))
+            computed = computation(*(values[i] for i in range(len(values))))
             return tuple(map(AxisOrder.stored, self._output_orders, computed))
 
         module = torch.nn.Module()
