@@ -32,6 +32,7 @@ nav:
       - shapes.md
       - control-flow.md
       - error-budgets.md
+      - instructions.md
       - language-models.md
       - jobs.md
       - records.md

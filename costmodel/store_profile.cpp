@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "compiler/loops/micro_kernel.h"
 #include "costmodel/footprint.h"
 
 namespace hone {
@@ -142,6 +143,12 @@ class StoreProfiler {
                                info(kernel_.buffers[buffer].dtype).bytes);
   }
 
+  /// Tiles need no vector registers, and load a row's words at once.
+  bool isInTiles() const {
+    const MicroKernel* kernel = store_.value->microKernel;
+    return kernel != nullptr && kernel->emission == MicroKernel::Emission::InTiles;
+  }
+
   /// Whether the instruction that computes a term also adds it to the sum.
   bool addsForFree() const {
     if (store_.combine != ScalarOp::Add) return false;
@@ -155,7 +162,9 @@ class StoreProfiler {
     double cases = 1;
     forEachNode(store_.value, [&](const ExprNode& node) {
       if (node.kind == ExprKind::Apply) {
-        instructions += info(node.op).instructions;
+        instructions += node.microKernel != nullptr
+                            ? node.microKernel->slotsPerVector(target_.lanes)
+                            : info(node.op).instructions;
         operations += 1;
       } else if (node.kind == ExprKind::Guard) {
         if (node.args[1]->kind == ExprKind::Literal) {
@@ -202,8 +211,9 @@ class StoreProfiler {
 
   void countRead(int buffer, const Index& offset) {
     if (isInRegisters(buffer, offset)) return;
-    const double loads = distinctBlocks(offset, unrolled_, 1) * accessCost(offset, true);
+    double loads = distinctBlocks(offset, unrolled_, 1) * accessCost(offset, true);
     const auto stride = offset.stride(lane_.id);
+    if (stride == 0 && isInTiles()) loads /= store_.value->microKernel->words;
     profile_.loads += loads;
     if (stride == 0) profile_.broadcasts += loads;
     if (stride != 0 && stride != 1) profile_.gathers += loads;
@@ -225,6 +235,7 @@ class StoreProfiler {
 
   /// The accumulators, the operands that stay beside them, and one that passes through.
   double liveVectors() const {
+    if (isInTiles()) return 0;
     const bool holdsOperands = profile_.accumulators > 1 && profile_.loads > 0;
     const double operands = holdsOperands ? std::min(fewestLoads_, profile_.loads) + 1 : 1;
     return profile_.accumulators + operands;
@@ -236,7 +247,7 @@ class StoreProfiler {
     const StoreProfile& p = profile_;
     const double spilled = std::max(0.0, liveVectors() - target_.registers);
     const double spills = kAccessesPerSpill * spilled * p.reductionUnroll;
-    const bool waitsForSums = store_.combine && p.reductionTrips > kOverlappedTrips;
+    const bool waitsForSums = store_.combine && p.reductionTrips > kOverlappedTrips && !isInTiles();
     const double latency = waitsForSums ? kAddLatency * p.reductionUnroll : 0;
     return std::max({p.operations / kOperationsPerCycle, (p.loads + spills) / kLoadsPerCycle,
                      p.stores + spills, latency});

@@ -48,6 +48,9 @@ SearchSpace::SearchSpace(const Graph& function, Target target)
 
 Candidate SearchSpace::complete(Trace trace, Schedule schedule) const {
   Kernel kernel = std::move(*lower(schedule));
+  // Lane by lane, such a tile would be right but slow.
+  for (const MicroKernel* mapped : microKernelsOf(kernel))
+    require(target_.has(mapped->feature), "{} needs a CPU with {}", mapped->name, mapped->feature);
   Candidate candidate{std::move(trace), {}, std::move(schedule), std::move(kernel)};
   candidate.features = extractFeatures(candidate.kernel, target_);
   if (varying_) {

@@ -3,6 +3,7 @@
 #include "compiler/codegen/c/c_compiler.h"
 #include "compiler/codegen/c/c_source.h"
 #include "compiler/codegen/llvm/generate.h"
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/support/error.h"
 
 namespace hone {
@@ -27,6 +28,8 @@ CompiledKernel describeKernel(const Kernel& kernel, const Target& target, const 
   const std::vector<std::string> symbols = phaseSymbols(kernel, name);
   for (int phase = 0; phase < count(symbols); ++phase)
     described.phases.push_back({symbols[phase], jobsOf(kernel, kernel.phases[phase])});
+  for (const MicroKernel* mapped : microKernelsOf(kernel))
+    described.features.push_back(mapped->feature);
   return described;
 }
 

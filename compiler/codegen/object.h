@@ -26,6 +26,7 @@ struct CompiledKernel {
   int64_t privateBytes = 0;
   std::string source;  ///< For the c target.
   Dims extents;        ///< If there are any, its last argument holds their values.
+  std::vector<std::string_view> features;  ///< Those of its micro-kernels.
 };
 
 /// Tuning and compiling both get their machine code here. Symbols start with `name`. Thread-safe.

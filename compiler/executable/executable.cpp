@@ -97,6 +97,13 @@ class ExecutableMaker {
     firstCalls.push_back(count(executable_.calls));
     for (const auto& [from, to] : jumpsOf(graph_))
       executable_.calls[firstCalls[from]].jump = firstCalls[to + 1];
+    // The system may refuse AMX, so only a model that uses it asks.
+    std::erase_if(executable_.features, [&](const std::string& feature) {
+      const auto needsIt = [&](const CompiledKernel* code) {
+        return contains(code->features, feature);
+      };
+      return isAmx(feature) && std::ranges::none_of(executable_.kernels, needsIt);
+    });
     executable_.workspaceBytes = workspace_.finish();
     executable_.workspaceEnd = workspace_.end();
     return std::move(executable_);

@@ -5,7 +5,9 @@
 #include <cstring>
 #include <functional>
 
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/support/error.h"
+#include "compiler/support/half.h"
 
 namespace hone {
 namespace {
@@ -78,7 +80,8 @@ uint64_t applyToIntegers(ScalarOp op, Signature types, Integer a, Integer b) {
       return (a * b + (1 << 30)) >> 31;
     case DotPairs:
     case DotQuads:
-      return dot(types, op == DotPairs ? 2 : 4, a, b);
+    case DotOctets:
+      return dot(types, termsOfWord(op, types.first), a, b);
     case Abs:
       return std::max<Integer>(a, 0) == a ? x : -x;
     default:
@@ -99,13 +102,16 @@ double valueOfBfloat(int64_t bits) {
   return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16);
 }
 
-void applyToBfloats(ScalarOp op, const Run& a, const Run& b, Run& out, int length) {
+double valueOfHalf(int64_t bits) { return std::bit_cast<Half>(static_cast<uint16_t>(bits)); }
+
+void applyToNarrowFloats(ScalarOp op, DType word, const Run& a, const Run& b, Run& out,
+                         int length) {
+  const auto valueOf = op == FromBfloat || op == DotBfloats ? valueOfBfloat : valueOfHalf;
+  const int bits = 8 * info(word).bytes;
   for (int i = 0; i < length; ++i) {
-    const int64_t x = a.integers[i];
-    const int64_t y = b.integers[i];
-    out.reals[i] = op == FromBfloat ? valueOfBfloat(x)
-                                    : valueOfBfloat(x) * valueOfBfloat(y) +
-                                          valueOfBfloat(x >> 16) * valueOfBfloat(y >> 16);
+    out.reals[i] = isDot(op) ? 0 : valueOf(a.integers[i]);
+    for (int shift = 0; isDot(op) && shift < bits; shift += 16)
+      out.reals[i] += valueOf(a.integers[i] >> shift) * valueOf(b.integers[i] >> shift);
   }
 }
 
@@ -145,6 +151,9 @@ void applyToReals(ScalarOp op, DType type, const Run& a, const Run& b, Run& out,
       return integer([](double x, double) { return static_cast<int32_t>(std::lrint(x)); });
     case ToBfloat:
       return integer([](double x, double) { return bfloatNearest(x); });
+    case ToHalf:
+      return integer(
+          [](double x, double) { return std::bit_cast<uint16_t>(Half(static_cast<float>(x))); });
     default:
       invariant(op == Cast, "an integer function is applied to floats");
       if (isFloat(type)) return real([&](double x, double) { return roundTo(type, x); });
@@ -202,7 +211,8 @@ int64_t wrapTo(DType type, uint64_t bits) {
 
 void applyOp(ScalarOp op, Signature types, const Run& a, const Run& b, Run& out, int length) {
   if (op == Bitcast) return reinterpret(types, a, out, length);
-  if (op == FromBfloat || op == DotBfloats) return applyToBfloats(op, a, b, out, length);
+  if (op == FromBfloat || op == FromHalf || op == DotBfloats || op == DotHalves)
+    return applyToNarrowFloats(op, types.first, a, b, out, length);
   if (isFloat(types.first)) return applyToReals(op, types.result, a, b, out, length);
   if (types.first == DType::UInt64) return applyToRun<uint64_t>(op, types, a, b, out, length);
   applyToRun<int64_t>(op, types, a, b, out, length);

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "compiler/loops/evaluate.h"
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -21,12 +22,16 @@ DType resultType(ScalarOp op, DType lastOperand) {
       return DType::Bool;
     case ScalarOp::DotPairs:
     case ScalarOp::DotQuads:
+    case ScalarOp::DotOctets:
     case ScalarOp::Nearest:
       return DType::Int32;
     case ScalarOp::ToBfloat:
+    case ScalarOp::ToHalf:
       return DType::UInt16;
     case ScalarOp::DotBfloats:
+    case ScalarOp::DotHalves:
     case ScalarOp::FromBfloat:
+    case ScalarOp::FromHalf:
       return DType::Float32;
     default:
       return lastOperand;
@@ -63,7 +68,11 @@ class Rewriter {
       Expr inside = (*this)(node.args[0]);
       return guard(*bounds, std::move(inside), (*this)(node.args[1]));
     }
-    ExprNode copy{.kind = node.kind, .type = node.type, .op = node.op, .var = node.var};
+    ExprNode copy{.kind = node.kind,
+                  .type = node.type,
+                  .op = node.op,
+                  .var = node.var,
+                  .microKernel = node.microKernel};
     for (const Expr& arg : node.args) copy.args.push_back((*this)(arg));
     return share(std::move(copy));
   }
@@ -113,6 +122,8 @@ class Printer {
         return fmt::format("pack({} for {} < {})", parts[0], printVar(node.var.id),
                            node.var.extent);
       default:
+        if (node.microKernel != nullptr)
+          return fmt::format("{}({})", node.microKernel->name, join(parts, ", "));
         return fmt::format("{}({})",
                            node.op == ScalarOp::Cast ? info(node.type).name : nameOf(node.op),
                            join(parts, ", "));
@@ -153,6 +164,12 @@ Expr load(DType type, int tensor, Indices indices) {
 Expr call(ScalarOp op, std::vector<Expr> args) {
   const DType type = resultType(op, args.back()->type);
   return share({.kind = ExprKind::Apply, .type = type, .op = op, .args = std::move(args)});
+}
+
+Expr dotBy(const MicroKernel& kernel, Expr data, Expr weights) {
+  ExprNode node = *call(kernel.dot, {std::move(data), std::move(weights)});
+  if (!kernel.isLaneWise()) node.microKernel = &kernel;
+  return share(std::move(node));
 }
 
 Expr cast(DType type, Expr value) {

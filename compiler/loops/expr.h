@@ -11,6 +11,7 @@
 namespace hone {
 
 struct ExprNode;
+struct MicroKernel;
 
 /// An immutable scalar expression. Subexpressions may be shared; every walk visits them once.
 using Expr = std::shared_ptr<const ExprNode>;
@@ -37,6 +38,8 @@ struct ExprNode {
   Indices indices;
   Bounds bounds;
   std::vector<Expr> args;
+  /// Of a dot product whose tiles are mapped to one. That changes nothing of its meaning.
+  const MicroKernel* microKernel = nullptr;
 };
 
 using ExprKind = ExprNode::Kind;
@@ -48,6 +51,7 @@ Expr integerLiteral(DType type, int64_t value);
 Expr zeroOf(DType type);
 Expr load(DType type, int tensor, Indices indices);
 Expr call(ScalarOp op, std::vector<Expr> args);
+Expr dotBy(const MicroKernel& kernel, Expr data, Expr weights);
 Expr cast(DType type, Expr value);
 Expr bitcast(DType type, Expr value);
 Expr guard(const Bounds& bounds, Expr inside, Expr outside);
@@ -75,7 +79,8 @@ bool uses(const Expr& root, ExprKind kind);
 
 /// Whether it rounds a float to a narrow operand of a product.
 inline bool narrows(const Expr& root) {
-  return uses(root, ScalarOp::Nearest) || uses(root, ScalarOp::ToBfloat);
+  return uses(root, ScalarOp::Nearest) || uses(root, ScalarOp::ToBfloat) ||
+         uses(root, ScalarOp::ToHalf);
 }
 
 /// Returns what replaces a load, given its already substituted indices; null keeps the load.

@@ -48,6 +48,14 @@ bool isReadInPlace(const Block& block, int input, int output) {
   });
 }
 
+void addMicroKernels(const Block& block, std::vector<const MicroKernel*>& found) {
+  for (const Stmt& stmt : block) {
+    addMicroKernels(stmt.body, found);
+    const MicroKernel* own = stmt.value ? stmt.value->microKernel : nullptr;
+    if (own != nullptr && !contains(found, own)) found.push_back(own);
+  }
+}
+
 void printBlock(const Kernel& kernel, const Block& block, int depth, ModelScalars scalars,
                 std::string& text) {
   constexpr std::array kLoopWords{"for", "for", "parallel", "unrolled", "vector"};
@@ -107,6 +115,12 @@ int64_t unrolledSize(const Block& block) {
     size = std::min(size, kSaturation);
   }
   return size;
+}
+
+std::vector<const MicroKernel*> microKernelsOf(const Kernel& kernel) {
+  std::vector<const MicroKernel*> found;
+  for (const Block& phase : kernel.phases) addMicroKernels(phase, found);
+  return found;
 }
 
 bool canMask(const Stmt& store, int lane) {

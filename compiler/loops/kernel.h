@@ -75,6 +75,9 @@ Dim jobsOf(const Kernel& kernel, const Block& block);
 /// The number of stores and prefetches once every Unrolled loop is expanded.
 int64_t unrolledSize(const Block& block);
 
+/// Those that its tiles are mapped to.
+std::vector<const MicroKernel*> microKernelsOf(const Kernel& kernel);
+
 /// Whether a mask on its loads and on itself can leave out some lanes of a store.
 bool canMask(const Stmt& store, int lane);
 

@@ -28,10 +28,14 @@ enum class ScalarOp : uint8_t {
   MulHigh,     ///< `(a * b + 2^30) >> 31` on int32: the product of two fixed-point numbers.
   DotPairs,    ///< The int32 sum of the products of the signed halves of two words.
   DotQuads,    ///< The same for quarters, which are unsigned in an unsigned word.
-  DotBfloats,  ///< The float32 sum of the products of the halves of two words, as bfloat16.
+  DotOctets,   ///< The same for the bytes of 64-bit words.
+  DotBfloats,  ///< The float32 sum of the products of the bfloat16 in two words.
+  DotHalves,   ///< The same for float16. Up to 32 such sums may be added up in float16.
   Nearest,   ///< The int32 that is nearest to a float32 below 2^22 in size. Of another, any int32.
   ToBfloat,  ///< The uint16 that holds the bfloat16 nearest to a float32.
   FromBfloat,
+  ToHalf,  ///< The uint16 that holds the float16 nearest to a float32.
+  FromHalf,
   ApproxExp,  ///< On float32, these three may err by 2e-4.
   ApproxErf,
   ApproxTanh,
@@ -76,8 +80,6 @@ inline std::string_view nameOf(ScalarOp op) { return info(op).name; }
 /// Whether `op` costs many cycles, so that its result is worth keeping.
 inline bool isCostly(ScalarOp op) { return info(op).instructions >= 8; }
 
-inline bool isDot(ScalarOp op) {
-  return op == ScalarOp::DotPairs || op == ScalarOp::DotQuads || op == ScalarOp::DotBfloats;
-}
+inline bool isDot(ScalarOp op) { return op >= ScalarOp::DotPairs && op <= ScalarOp::DotHalves; }
 
 }  // namespace hone

@@ -5,7 +5,7 @@
 #include "compiler/ops/block_codes.h"
 #include "compiler/ops/block_weights.h"
 #include "compiler/ops/column_lookup.h"
-#include "compiler/ops/narrow_factor.h"
+#include "compiler/ops/narrow_product.h"
 #include "compiler/ops/precision.h"
 #include "compiler/support/error.h"
 
@@ -41,11 +41,15 @@ int64_t checkBlocks(int64_t bits, const TensorType& words, const TensorType& sca
   return block * scales.shape[rank - 2];
 }
 
+bool takesSingleRowApart(const OpTypes& op) {
+  return op.has(kSingleRowAttribute.name) && op.dims(kRows)[0] == 1;
+}
+
 /// What the rows are rounded to, if anything. A model asks for that with one attribute, and a
 /// recipe with the others.
 std::optional<NarrowFormat> formatOfRows(const OpTypes& op) {
-  if (op.has(kSingleRowAttribute.name) && op.dims(kRows)[0] == 1) return NarrowFormat::Int16;
-  return op.has(kRoundedAttribute.name) ? NarrowFormat::Int8 : narrowFormatOf(op.attrs);
+  if (op.has(kRoundedAttribute.name)) return NarrowFormat::Int8;
+  return takesSingleRowApart(op) ? NarrowFormat::Int16 : narrowFormatOf(op.attrs);
 }
 
 /// Takes rows `[row, depth]`, uint32 words `[word, column]`, float32 or int8 scales
@@ -56,13 +60,19 @@ TensorType inferBlockMatmul(const OpTypes& op) {
   require(hasExperts || count(op.inputs) == kExperts, "block_matmul cannot take {} operands",
           op.inputs.size());
   const NarrowFormat format = narrowFormatOf(op.attrs).value_or(NarrowFormat::Int8);
-  require(format == NarrowFormat::Int8 || format == NarrowFormat::Int16,
-          "blocks of weights take rows in int8 or int16");
+  const bool isUnpacked = op.has(kUnpackedAttribute.name);
+  require(format == NarrowFormat::Int8 ||
+              format == (isUnpacked ? NarrowFormat::Bfloat16 : NarrowFormat::Int16),
+          "blocks of weights take rows in int8 or int16, and unpacked ones in int8 or bfloat16");
   const int64_t depth = checkBlocks(op.number("bits"), op.inputs[kWords], op.inputs[kScales],
                                     op.inputs[kZeros], hasExperts ? 3 : 2);
   const TensorType& rows = op.inputs[kRows];
   require(rows.rank() == 2 && rows.dtype == DType::Float32 && rows.dim(1) == depth,
           "rows {} do not fit weights of {} terms", print(rows), depth);
+  require(
+      !isUnpacked || (!hasExperts && op.has(kNarrowAttribute.name) && depth <= mostTermsOf(format)),
+      "only one matrix of a narrow product, of up to {} terms, can be unpacked",
+      mostTermsOf(format));
   if (hasExperts) checkExperts(rows, op.inputs[kExperts]);
   return TensorType::of(DType::Float32, {rows.dim(0), op.shape(kScales).back()});
 }
@@ -87,6 +97,26 @@ class BlockProduct {
     return program_.reduce(op_.name, op_.result.dims(), ScalarOp::Add, depth,
                            op_.at(kRows, {row_, first + term[2]}) *
                                (cast(DType::Float32, centred) * scaleAt(term[0])));
+  }
+
+  /// A matrix instruction gains little if each run needs a scale, so these go into the weights.
+  int defineUnpacked() const {
+    const auto at = [this](const Indices& element) {
+      const Index& term = element[0];
+      const Index block = term / block_;
+      const auto ofColumn = [&](BlockOperand operand, const Index& position) {
+        return op_.shape(operand).empty() ? op_.at(operand, {})
+                                          : op_.at(operand, {position, element[1]});
+      };
+      const Expr code =
+          codeAt([&](const Index& word) { return ofColumn(kWords, word); }, bits_, term);
+      const Expr centred = cast(DType::Int32, code) - cast(DType::Int32, ofColumn(kZeros, block));
+      return cast(DType::Float32, centred) * cast(DType::Float32, ofColumn(kScales, block));
+    };
+    Factor weights{op_.name + ".columns", {op_.dims(kRows)[1], op_.result.dim(1)}, 0, 1, at};
+    weights.keepsInfinities = false;
+    weights.isRunTime = true;
+    return defineNarrowMatmul(op_, weights);
   }
 
   /// Rounds each run of a row with a scale of its own. One term of the sum is a whole run.
@@ -174,6 +204,7 @@ class BlockProduct {
 int defineBlockMatmul(const OpCall& op) {
   const std::optional<NarrowFormat> format = formatOfRows(op);
   const BlockProduct product(op);
+  if (op.has(kUnpackedAttribute.name) && !takesSingleRowApart(op)) return product.defineUnpacked();
   return format ? product.defineRounded(format == NarrowFormat::Int16) : product.defineExactly();
 }
 
@@ -196,8 +227,8 @@ int defineGatherBlocks(const OpCall& op) {
                        cast(DType::Float32, column.at(kScales, block)));
 }
 
-constexpr std::array kBlockAttributes{kBitsAttribute, kRoundedAttribute, kNarrowAttribute,
-                                      kSingleRowAttribute, kTiedAttribute};
+constexpr std::array kBlockAttributes{kBitsAttribute,     kRoundedAttribute,   kNarrowAttribute,
+                                      kUnpackedAttribute, kSingleRowAttribute, kTiedAttribute};
 constexpr std::array kGatherBlocksAttributes{kBitsAttribute};
 constexpr std::array kBlockOps{
     OpDef{"block_matmul", Fusion::Heavy, 0, inferBlockMatmul, defineBlockMatmul, kBlockAttributes},

@@ -158,14 +158,16 @@ int definePool(const OpCall& op) {
                            cast(op.result.dtype, underWindow(op, window, op.axes().back(), fill)));
 }
 
-constexpr std::array kMatmulAttributes{kNarrowAttribute, kMixedAttribute,    kRowsApartAttribute,
-                                       kTiedAttribute,   kStrassenAttribute, kWidenedAttribute};
+constexpr std::array kMatmulAttributes{kNarrowAttribute,    kSplitAttribute, kMixedAttribute,
+                                       kRowsApartAttribute, kTiedAttribute,  kStrassenAttribute,
+                                       kWidenedAttribute};
 constexpr auto kConvAttributes =
     std::to_array<AttributeDef>({{"strides"},
                                  {"dilations"},
                                  {"pads"},
                                  {"groups", AttributeDef::Form::Number},
                                  kNarrowAttribute,
+                                 kSplitAttribute,
                                  kWinogradAttribute,
                                  kRowsApartAttribute,
                                  kWidenedAttribute});

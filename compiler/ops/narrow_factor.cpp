@@ -8,11 +8,22 @@ namespace {
 /// The scale of a line of zeros. Its inverse is still a float.
 constexpr double kLeastScale = 1e-37;
 
-/// What bounds the integers of a line: its L2 norm for int16, and its largest magnitude for bytes.
+/// Its square leaves a float16 room for the rounding of a sum.
+constexpr double kNormOfHalves = 240;
+
+/// A rest is at most half a step, and so fills an int8 in this many finer ones.
+constexpr double kRestsPerStep = 2 * INT8_MAX;
+
+Expr bfloatOf(const Expr& value, bool isRest) {
+  const Expr rounded = call(ScalarOp::ToBfloat, {value});
+  return isRest ? bfloatOf(value - call(ScalarOp::FromBfloat, {rounded}), false) : rounded;
+}
+
+/// What bounds the values of a line: its L2 norm for 16 bits, and its largest magnitude for bytes.
 /// By Cauchy-Schwarz, two lines whose norms fit an int16 have a product that fits an int32.
 Expr scaleFor(NarrowFormat format, const Expr& size, double highest) {
   const Expr bound =
-      format == NarrowFormat::Int16 ? call(ScalarOp::Sqrt, {size}) : bitcast(DType::Float32, size);
+      isScaledByNorm(format) ? call(ScalarOp::Sqrt, {size}) : bitcast(DType::Float32, size);
   const Expr scale = cast(DType::Float32, bound * literal(bound->type, 1 / highest));
   return call(ScalarOp::Max, {scale, floatLiteral(kLeastScale)});
 }
@@ -20,26 +31,30 @@ Expr scaleFor(NarrowFormat format, const Expr& size, double highest) {
 }  // namespace
 
 ScalarOp sizeReducer(NarrowFormat format) {
-  return format == NarrowFormat::Int16 ? ScalarOp::Add : ScalarOp::Max;
+  return isScaledByNorm(format) ? ScalarOp::Add : ScalarOp::Max;
 }
 
 Expr sizeTerm(NarrowFormat format, const Expr& element) {
-  if (format != NarrowFormat::Int16) return bitcast(DType::Int32, call(ScalarOp::Abs, {element}));
+  if (!isScaledByNorm(format)) return bitcast(DType::Int32, call(ScalarOp::Abs, {element}));
   // The square of a float needs the range of a double.
   const Expr wide = cast(DType::Float64, element);
   return wide * wide;
 }
 
 NarrowFactor::NarrowFactor(Program& program, NarrowFormat format, const Factor& factor)
-    : program_(program), firstDepthAxis_(factor.firstDepthAxis), depthAxes_(factor.depthAxes) {
+    : program_(program),
+      format_(format),
+      firstDepthAxis_(factor.firstDepthAxis),
+      depthAxes_(factor.depthAxes) {
   if (factor.rounded) {
     stages_ = *factor.rounded;
-  } else if (format != NarrowFormat::Bfloat16) {
-    roundToIntegers(format, factor);
-  } else {
-    stages_.values = program.compute(factor.name, factor.shape,
-                                     call(ScalarOp::ToBfloat, {factor.at(axesOf(factor.shape))}));
+    return;
   }
+  const Expr value = format == NarrowFormat::Bfloat16
+                         ? bfloatOf(factor.at(axesOf(factor.shape)), factor.isRest)
+                         : scaledAndRounded(format, factor);
+  stages_.values = program.compute(factor.name, factor.shape, value);
+  program[stages_.values].isRunTime = factor.isRunTime;
 }
 
 Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
@@ -55,10 +70,12 @@ Expr NarrowFactor::sizeOfLines(NarrowFormat format, const Factor& factor) {
   return program_.at(sizes, axesOf(lines));
 }
 
-void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
+Expr NarrowFactor::scaledAndRounded(NarrowFormat format, const Factor& factor) {
   const DType dtype = factor.extraBits > 0 ? DType::Int16 : static_cast<DType>(format);
   const auto highest =
-      static_cast<double>(highestInteger(static_cast<DType>(format)) << factor.extraBits);
+      format == NarrowFormat::Float16
+          ? kNormOfHalves
+          : static_cast<double>(highestInteger(static_cast<DType>(format)) << factor.extraBits);
   const double lowest = format == NarrowFormat::UInt8 ? 0 : -highest;
   const Dims lines = withoutDepth(factor.shape);
   stages_.scales = program_.compute(factor.name + ".scale", lines,
@@ -75,13 +92,21 @@ void NarrowFactor::roundToIntegers(NarrowFormat format, const Factor& factor) {
     scaled = call(ScalarOp::Min,
                   {call(ScalarOp::Max, {scaled, floatLiteral(lowest)}), floatLiteral(highest)});
   }
-  stages_.values =
-      program_.compute(factor.name, factor.shape, cast(dtype, call(ScalarOp::Nearest, {scaled})));
+  if (format == NarrowFormat::Float16) return call(ScalarOp::ToHalf, {scaled});
+  const Expr nearest = call(ScalarOp::Nearest, {scaled});
+  if (!factor.isRest) return cast(dtype, nearest);
+  stages_.scales = program_.compute(
+      factor.name + ".fine", lines,
+      program_.at(stages_.scales, axesOf(lines)) * floatLiteral(1 / kRestsPerStep));
+  const Expr rest = (scaled - cast(DType::Float32, nearest)) * floatLiteral(kRestsPerStep);
+  return cast(DType::Int8, call(ScalarOp::Nearest, {rest}));
 }
 
 Expr NarrowFactor::termAt(Indices indices) const {
   const Expr value = program_.at(stages_.values, std::move(indices));
-  return stages_.scales < 0 ? call(ScalarOp::FromBfloat, {value}) : cast(DType::Int32, value);
+  if (format_ == NarrowFormat::Bfloat16) return call(ScalarOp::FromBfloat, {value});
+  return format_ == NarrowFormat::Float16 ? call(ScalarOp::FromHalf, {value})
+                                          : cast(DType::Int32, value);
 }
 
 Expr NarrowFactor::rescale(const Expr& sum, Indices indices) const {

@@ -29,22 +29,25 @@ struct Factor {
   /// from being finite.
   bool keepsInfinities = true;
   std::optional<NarrowStages> rounded;  ///< If another kernel has done that. It replaces `at`.
-  int64_t extraBits = 0;  ///< By which the steps of int8 are finer. It is then stored as int16.
+  int64_t extraBits = 0;   ///< By which the steps of int8 are finer. It is then stored as int16.
+  bool isRest = false;     ///< It stands for what rounding to int8 or bfloat16 has left over.
+  bool isRunTime = false;  ///< A kernel rounds it, although it is a constant.
 };
 
-/// The size of a line is the reduction of a term for each element. For int16 it is the sum of the
-/// squares. For bytes it is the bits of the largest magnitude, among which a NaN comes last.
+/// The size of a line is the reduction of a term for each element. For int16 and float16 it is the
+/// sum of the squares. For bytes it is the bits of the largest magnitude, among which a NaN comes
+/// last.
 ScalarOp sizeReducer(NarrowFormat format);
 Expr sizeTerm(NarrowFormat format, const Expr& element);
 
-/// Adds the stages that round a factor. Each line of integers has a scale of its own.
+/// Adds the stages that round a factor. Except in bfloat16, each line has a scale of its own.
 class NarrowFactor {
  public:
   NarrowFactor(Program& program, NarrowFormat format, const Factor& factor);
 
   const NarrowStages& stages() const { return stages_; }
 
-  /// An element as the product takes it: an int32, or a float for bfloat16.
+  /// An element as the product takes it: an int32 or a float32.
   Expr termAt(Indices indices) const;
 
   /// `sum` times the scale of the line through `indices`.
@@ -58,9 +61,10 @@ class NarrowFactor {
   }
 
   Expr sizeOfLines(NarrowFormat format, const Factor& factor);
-  void roundToIntegers(NarrowFormat format, const Factor& factor);
+  Expr scaledAndRounded(NarrowFormat format, const Factor& factor);
 
   Program& program_;
+  NarrowFormat format_;
   int firstDepthAxis_;
   int depthAxes_;
   NarrowStages stages_;

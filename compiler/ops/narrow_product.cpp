@@ -60,9 +60,8 @@ ElementSource elementsOf(const Program& program, int stage) {
   return [&program, stage](const Indices& indices) { return program.at(stage, indices); };
 }
 
-/// Adds the stages of a product, and returns its float32 element.
-Expr multiply(const OpCall& op, const Dims& shape, const Dims& depth, const UsedFactor& data,
-              const UsedFactor& weights) {
+Expr multiplyOnce(const OpCall& op, const Dims& shape, const Dims& depth, const UsedFactor& data,
+                  const UsedFactor& weights) {
   const NarrowFormat format = formatOf(op);
   const NarrowFactor left(op.program, format, data.factor);
   const NarrowFactor right(op.program, format == NarrowFormat::UInt8 ? NarrowFormat::Int8 : format,
@@ -71,6 +70,24 @@ Expr multiply(const OpCall& op, const Dims& shape, const Dims& depth, const Used
                                      left.termAt(data.indices) * right.termAt(weights.indices));
   return left.rescale(right.rescale(op.program.at(sums, axesOf(shape)), weights.indices),
                       data.indices);
+}
+
+/// Adds the stages of a product, and returns its float32 element. Each further term of a split one
+/// takes the rest of one operand, and is a part of its own. The product of both rests is too small
+/// to count.
+Expr multiply(const OpCall& op, const Dims& shape, const Dims& depth, const UsedFactor& data,
+              const UsedFactor& weights) {
+  Expr sum = multiplyOnce(op, shape, depth, data, weights);
+  const int64_t terms = op.has(kSplitAttribute.name) ? op.number(kSplitAttribute.name) : 1;
+  for (int64_t term = 1; term < terms; ++term) {
+    std::array factors{data, weights};
+    factors.at(term - 1).factor.isRest = true;
+    const int rest = op.program.compute(op.name + ".rest", shape,
+                                        multiplyOnce(op, shape, depth, factors[0], factors[1]));
+    op.program[rest].isKept = true;
+    sum = sum + op.program.at(rest, axesOf(shape));
+  }
+  return sum;
 }
 
 /// The lines along the last axis of `stage`.
@@ -87,7 +104,8 @@ UsedFactor rowsOf(const OpCall& op, int stage, const Indices& indices) {
 /// The rows of the data, if another kernel has rounded them to the product's format.
 std::optional<Factor> roundedRowsOf(const OpCall& op) {
   const std::optional<NarrowStages> stages = narrowBehind(op.program, op.stages[0]);
-  if (!stages || op.program[stages->values].type.dtype != NarrowRows{formatOf(op)}.dtype())
+  if (!stages || op.has(kSplitAttribute.name) ||
+      op.program[stages->values].type.dtype != NarrowRows{formatOf(op)}.dtype())
     return std::nullopt;
   return Factor{.firstDepthAxis = op.inputs[0].rank() - 1, .rounded = stages};
 }
@@ -107,7 +125,7 @@ Expr multiplySoftmax(const OpCall& op, const SoftmaxStages& softmax, const Indic
   UsedFactor powers = rowsOf(op, softmax.exp, indices);
   powers.factor.keepsInfinities = false;
   powers.factor.sizeAt = [&](const Indices& line) {
-    if (formatOf(op) != NarrowFormat::Int16) return sizeTerm(formatOf(op), floatLiteral(1));
+    if (!isScaledByNorm(formatOf(op))) return sizeTerm(formatOf(op), floatLiteral(1));
     return cast(
         DType::Float64,
         op.program.at(softmax.sum, joined(RowAxes(op, withoutLast(rows)).rowAt(line), {0})));
@@ -188,7 +206,7 @@ class PatchProduct {
                    op.list("dilations").back() == 1;
     if (!joinsPixels_) return;
     depth_.pop_back();
-    depth_.back() = roundUp(window_.back() * channels_, format_ == NarrowFormat::Int16 ? 2 : 4);
+    depth_.back() = roundUp(window_.back() * channels_, isScaledByNorm(format_) ? 2 : 4);
   }
 
   int define() const {
@@ -309,6 +327,12 @@ void checkNarrowProduct(const OpTypes& op, const Dims& result, int64_t depth) {
       !op.has(kMixedAttribute.name) || (format == NarrowFormat::Int8 &&
                                         !op.dims(0).back().varies() && depth % kMixedChannels == 0),
       "only a product in int8 of a multiple of {} terms can be mixed", kMixedChannels);
+  if (op.has(kSplitAttribute.name)) {
+    const int64_t terms = op.number(kSplitAttribute.name);
+    require(format && !isScaledByNorm(*format) && (terms == 2 || terms == 3) &&
+                !op.has(kWinogradAttribute.name) && !op.has(kMixedAttribute.name),
+            "split is 2 or 3, on a plain product in int8 or bfloat16");
+  }
   if (!format) return;
   require(op.has(kRowsApartAttribute.name) || hasPlainRows(op.dims(0), result),
           "a narrow product needs rows_apart, unless only the outermost axis of its rows varies");
@@ -331,10 +355,19 @@ int defineNarrowMatmul(const OpCall& op) {
   if (op.has(kMixedAttribute.name)) {
     if (!rounded) data.factor = mixChannels(op.program, data.factor, 1.0 / kMixedChannels);
     weights.factor = mixChannels(op.program, weights.factor, 1);
-  } else if (const std::optional<SoftmaxStages> softmax = softmaxBehind(op.program, op.stages[0])) {
+  } else if (const std::optional<SoftmaxStages> softmax = softmaxBehind(op.program, op.stages[0]);
+             softmax && !op.has(kSplitAttribute.name)) {
     return op.define(multiplySoftmax(op, *softmax, inData, weights));
   }
   return op.define(multiply(op, op.result.dims(), {op.dims(0).back()}, data, weights));
+}
+
+int defineNarrowMatmul(const OpCall& op, const Factor& weights) {
+  const Indices result = op.axes();
+  const Var depth{2, op.shape(0).back()};
+  return op.define(multiply(op, op.result.dims(), {op.dims(0).back()},
+                            rowsOf(op, op.stages[0], {result[0], depth}),
+                            {weights, {depth, result[1]}}));
 }
 
 int defineNarrowConv(const OpCall& op) {

@@ -1,6 +1,7 @@
 // Products of float32 operands that round those to a narrow format, and give float32 again.
 #pragma once
 
+#include "compiler/ops/narrow_factor.h"
 #include "compiler/ops/op.h"
 
 namespace hone {
@@ -19,6 +20,8 @@ bool hasWinogradForm(const Attrs& attrs, const Shape& weights);
 bool sharesRoundedImage(const Attrs& attrs, const Shape& weights);
 
 int defineNarrowMatmul(const OpCall& op);
+/// Of the matrix that is the first operand, and these.
+int defineNarrowMatmul(const OpCall& op, const Factor& weights);
 int defineNarrowConv(const OpCall& op);
 
 }  // namespace hone

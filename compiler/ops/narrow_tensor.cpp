@@ -18,7 +18,9 @@ constexpr AttributeDef kColumnsAttribute{"columns", AttributeDef::Form::Number};
 constexpr int64_t kScaleBytes = sizeof(float);
 
 NarrowFormat storedFormatOf(const OpTypes& op) {
-  return narrowFormatOf(op.attrs, kFormatAttribute.name).value();
+  const NarrowFormat format = narrowFormatOf(op.attrs, kFormatAttribute.name).value();
+  require(format != NarrowFormat::Float16, "a narrow tensor cannot be in float16");
+  return format;
 }
 
 NarrowRows rowsOf(DType dtype, int64_t columns) {

@@ -64,6 +64,12 @@ struct AttributeDef {
 constexpr AttributeDef kNarrowAttribute{"narrow", AttributeDef::Form::Option};
 constexpr AttributeDef kWinogradAttribute{"winograd", AttributeDef::Form::Option};
 constexpr AttributeDef kMixedAttribute{"mixed", AttributeDef::Form::Mark};
+/// The terms of a product whose data, or with 3 its weights too, is a narrow value plus a narrow
+/// rest.
+constexpr AttributeDef kSplitAttribute{"split", AttributeDef::Form::Option};
+/// Weights in blocks become plain narrow ones, a panel at a time, before rows are multiplied by
+/// them.
+constexpr AttributeDef kUnpackedAttribute{"unpacked", AttributeDef::Form::Mark};
 /// The rows of a narrow product keep their axes, which no one number could stand for as they vary.
 constexpr AttributeDef kRowsApartAttribute{"rows_apart", AttributeDef::Form::Mark};
 /// Where a product of blocks has just one row, that is in int16 whatever `narrow` says.

@@ -9,10 +9,10 @@ std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs, std::string_view 
   using enum NarrowFormat;
   const auto found = attrs.find(name);
   if (found == attrs.end()) return std::nullopt;
-  for (const NarrowFormat format : {UInt8, Int8, Int16, Bfloat16}) {
+  for (const NarrowFormat format : {UInt8, Int8, Int16, Float16, Bfloat16}) {
     if (found->second == Shape{static_cast<int64_t>(format)}) return format;
   }
-  fail("{} is {}, but must be 2, 3, 5 or 16", name, print(found->second));
+  fail("{} is {}, but must be 2, 3, 5, 10 or 16", name, print(found->second));
 }
 
 std::string_view nameOf(NarrowFormat format) {
@@ -24,7 +24,7 @@ int64_t mostTermsOf(NarrowFormat format) {
   constexpr int64_t kMostShortTerms = int64_t{1} << 29;
   constexpr int64_t kMostByteTerms = INT32_MAX / (UINT8_MAX * INT8_MAX);
   if (format == NarrowFormat::Bfloat16) return kMaxElements;
-  return format == NarrowFormat::Int16 ? kMostShortTerms : kMostByteTerms;
+  return isScaledByNorm(format) ? kMostShortTerms : kMostByteTerms;
 }
 
 bool isNarrowed(const Stage& stage) { return stage.isComputed() && narrows(stage.body); }
@@ -42,7 +42,10 @@ std::string arithmeticSuffix(const Node& node) {
   }
   if (const auto tile = node.attrs.find(kWinogradAttribute.name); tile != node.attrs.end())
     suffix += fmt::format(":winograd{}", tile->second.at(0));
-  for (const AttributeDef& mark : {kMixedAttribute, kStrassenAttribute, kWidenedAttribute})
+  if (const auto terms = node.attrs.find(kSplitAttribute.name); terms != node.attrs.end())
+    suffix += fmt::format(":split{}", terms->second.at(0));
+  for (const AttributeDef& mark :
+       {kMixedAttribute, kUnpackedAttribute, kStrassenAttribute, kWidenedAttribute})
     suffix += node.attrs.contains(mark.name) ? fmt::format(":{}", mark.name) : "";
   return suffix;
 }
@@ -51,8 +54,9 @@ Graph withExactArithmetic(const Graph& function) {
   Graph exact;
   for (Node node : function.nodes()) {
     for (const AttributeDef& attribute :
-         {kNarrowAttribute, kWinogradAttribute, kMixedAttribute, kRowsApartAttribute,
-          kSingleRowAttribute, kApproximateAttribute, kStrassenAttribute, kWidenedAttribute})
+         {kNarrowAttribute, kSplitAttribute, kUnpackedAttribute, kWinogradAttribute,
+          kMixedAttribute, kRowsApartAttribute, kSingleRowAttribute, kApproximateAttribute,
+          kStrassenAttribute, kWidenedAttribute})
       node.attrs.erase(std::string(attribute.name));
     exact.add(std::move(node));
   }

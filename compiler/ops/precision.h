@@ -13,6 +13,7 @@ enum class NarrowFormat : uint8_t {
   UInt8 = 2,  ///< Of data that is not negative. The weights are Int8.
   Int8 = 3,
   Int16 = 5,
+  Float16 = 10,
   Bfloat16 = 16,
 };
 
@@ -20,6 +21,11 @@ enum class NarrowFormat : uint8_t {
 std::optional<NarrowFormat> narrowFormatOf(const Attrs& attrs, std::string_view name = "narrow");
 
 std::string_view nameOf(NarrowFormat format);
+
+/// Whether the scale of a line comes from its L2 norm, which keeps every sum within its type.
+inline bool isScaledByNorm(NarrowFormat format) {
+  return format == NarrowFormat::Int16 || format == NarrowFormat::Float16;
+}
 
 /// The most terms whose sum is sure to fit an int32.
 int64_t mostTermsOf(NarrowFormat format);

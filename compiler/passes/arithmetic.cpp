@@ -6,6 +6,7 @@
 #include "compiler/ops/channel_mixing.h"
 #include "compiler/ops/narrow_product.h"
 #include "compiler/ops/precision.h"
+#include "compiler/ops/shape_buckets.h"
 #include "compiler/ops/winograd.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/signs.h"
@@ -21,28 +22,24 @@ constexpr int64_t kFewestChannels = 4;
 
 constexpr std::string_view kApproximateArithmetic = "float32-rough";
 
-struct Arithmetic {
-  std::optional<NarrowFormat> format;  ///< Without one, only the functions are approximate.
-  int64_t winogradTile = 1;
-  bool isMixed = false;
-  bool isForScores = false;  ///< The product of a softmax takes int16.
-  int64_t weightBits = 0;
-  DType cacheType = DType::Float32;
-
-  std::string name() const {
-    if (cacheType != DType::Float32) return fmt::format("cache-{}", info(cacheType).name);
-    if (!format) return std::string(kApproximateArithmetic);
-    if (weightBits > 0) return fmt::format("w{}-{}", weightBits, nameOf(*format));
-    if (isMixed) return "int8-mixed";
-    if (isForScores) return "int8-scores";
-    return std::string(nameOf(*format)) +
-           (winogradTile > 1 ? fmt::format("-winograd{}", winogradTile) : "");
-  }
-};
+std::string nameOf(const Arithmetic& arithmetic) {
+  if (arithmetic.cacheType != DType::Float32)
+    return fmt::format("cache-{}", info(arithmetic.cacheType).name);
+  if (!arithmetic.format) return std::string(kApproximateArithmetic);
+  std::string name(nameOf(*arithmetic.format));
+  if (arithmetic.weightBits > 0) name = fmt::format("w{}-{}", arithmetic.weightBits, name);
+  if (arithmetic.isMixed) name += "-mixed";
+  if (arithmetic.isForScores) name += "-scores";
+  if (arithmetic.isUnpacked) name += "-unpacked";
+  if (arithmetic.terms > 1) name += fmt::format("-split{}", arithmetic.terms);
+  if (arithmetic.winogradTile > 1) name += fmt::format("-winograd{}", arithmetic.winogradTile);
+  return name;
+}
 
 bool canBeNarrow(const Graph& function, const Node& node, NarrowFormat format) {
   if (node.op == "block_matmul")
-    return format != NarrowFormat::Bfloat16 && !node.attrs.contains("rounded");
+    return (format == NarrowFormat::Int8 || format == NarrowFormat::Int16) &&
+           !node.attrs.contains("rounded");
   const bool isProduct = node.op == "conv" || node.op == "matmul";
   if (!isProduct || node.type.dtype != DType::Float32 || count(node.inputs) != 2) return false;
   const Shape& weights = function.shape(node.inputs[1]);
@@ -62,6 +59,25 @@ bool canBeMixed(const Graph& function, const Node& node) {
   const int64_t terms = function.shape(node.inputs[0]).back();
   return isWeight(function[node.inputs[1]]) && terms >= kFewestMixedTerms &&
          terms % kMixedChannels == 0;
+}
+
+/// Each term has weights of its own, which only constants give for free.
+bool canBeSplit(const Graph& function, const Node& node) {
+  return node.op != "block_matmul" && canBeNarrow(function, node, NarrowFormat::Int8) &&
+         isWeight(function[node.inputs[1]]);
+}
+
+bool canBeUnpacked(const Graph& function, const Node& node) {
+  constexpr int kOperandsWithoutExperts = 4;
+  return node.op == "block_matmul" && count(node.inputs) == kOperandsWithoutExperts &&
+         node.type.dim(0) != 1 &&
+         function.shape(node.inputs[0])[1] <= mostTermsOf(NarrowFormat::Int8);
+}
+
+bool takesArithmetic(const Graph& function, const Node& node, const Arithmetic& arithmetic) {
+  if (arithmetic.terms > 1) return canBeSplit(function, node);
+  if (arithmetic.isUnpacked && arithmetic.weightBits == 0) return canBeUnpacked(function, node);
+  return arithmetic.format && canBeNarrow(function, node, *arithmetic.format);
 }
 
 /// Most shares of a long softmax lie below one step of a byte, which is most of attention's error.
@@ -98,9 +114,17 @@ std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
   std::vector<Arithmetic> found;
   if (std::ranges::any_of(function.nodes(), std::bind_front(canBeApproximate, std::cref(function))))
     found.emplace_back();
-  for (const NarrowFormat format : {Int16, Int8, Bfloat16}) {
-    const auto suits = [&](const Node& node) { return canBeNarrow(function, node, format); };
-    if (std::ranges::any_of(function.nodes(), suits)) found.push_back({format});
+  std::vector<Arithmetic> direct{{Int16}, {Int8}, {Bfloat16}, {Float16}};
+  for (const NarrowFormat format : {Int8, Bfloat16}) {
+    direct.insert(direct.end(), {{.format = format, .terms = 2},
+                                 {.format = format, .terms = 3},
+                                 {.format = format, .isUnpacked = true}});
+  }
+  for (const Arithmetic& arithmetic : direct) {
+    const auto suits = [&](const Node& node) {
+      return takesArithmetic(function, node, arithmetic);
+    };
+    if (std::ranges::any_of(function.nodes(), suits)) found.push_back(arithmetic);
   }
   if (std::ranges::any_of(function.nodes(), std::bind_front(canBeMixed, std::cref(function))))
     found.push_back({.format = Int8, .isMixed = true});
@@ -110,11 +134,11 @@ std::vector<Arithmetic> arithmeticsFor(const Graph& function) {
   const Node* conv = winogradConvOf(function);
   if (conv != nullptr && conv->type.rank() == 3) {
     // Along one axis, smaller tiles save too little.
-    found.push_back({Int16, 4});
+    found.insert(found.end(), {{Int16, 4}, {Float16, 4}});
   } else if (conv != nullptr) {
-    found.insert(found.end(), {{Int16, 2}, {Int8, 2}, {Bfloat16, 2}});
+    found.insert(found.end(), {{Int16, 2}, {Int8, 2}, {Bfloat16, 2}, {Float16, 2}});
     if (contains(winogradTilesFor(conv->type.shape), 4))
-      found.insert(found.end(), {{Int16, 4}, {Int8, 4}});
+      found.insert(found.end(), {{Int16, 4}, {Int8, 4}, {Float16, 4}});
   }
   return found;
 }
@@ -131,7 +155,7 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
     const std::optional<NarrowFormat> format =
         arithmetic.isForScores && multipliesShares(function, node) ? NarrowFormat::Int16
                                                                    : arithmetic.format;
-    if (format && canBeNarrow(function, node, *format)) {
+    if (format && (format != arithmetic.format || takesArithmetic(function, node, arithmetic))) {
       const bool isTransformed = arithmetic.winogradTile > 1;
       const bool isMixed = arithmetic.isMixed && canBeMixed(function, node);
       const bool needsNoSign = format == NarrowFormat::Int8 && !isTransformed && !isMixed &&
@@ -139,6 +163,12 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
       set(kNarrowAttribute, static_cast<int64_t>(needsNoSign ? NarrowFormat::UInt8 : *format));
       if (isTransformed) set(kWinogradAttribute, arithmetic.winogradTile);
       if (isMixed) set(kMixedAttribute, 1);
+      if (arithmetic.terms > 1) set(kSplitAttribute, arithmetic.terms);
+      if (arithmetic.isUnpacked && node.op == "block_matmul") {
+        set(kUnpackedAttribute, 1);
+        // Unpacking would cost a single row many times its product.
+        if (canBeUnit(node.type.dim(0))) set(kSingleRowAttribute, 1);
+      }
       if (node.op != "block_matmul" &&
           !hasPlainRows(function.dims(node.inputs[0]), node.type.dims()))
         set(kRowsApartAttribute, 1);
@@ -147,8 +177,7 @@ ArithmeticOption optionFor(const Graph& function, const std::vector<bool>& isNon
   }
   changed.point = function.point;
   changed.addOutput(function.outputs()[0]);
-  return {arithmetic.name(), std::make_shared<const Graph>(std::move(changed)),
-          arithmetic.weightBits, arithmetic.cacheType};
+  return {arithmetic, nameOf(arithmetic), std::make_shared<const Graph>(std::move(changed))};
 }
 
 bool hasChosen(const Graph& function) {
@@ -163,12 +192,17 @@ std::string preferredFor(const std::string& precision, const Layer& layer,
   if (const Node* conv = winogradConvOf(function); conv != nullptr && conv->type.rank() == 4) {
     const int64_t tile =
         preferredWinogradTile(conv->type.shape, function.shape(conv->inputs[0]).back());
-    if (precision == "int16") return Arithmetic{NarrowFormat::Int16, tile}.name();
-    if (precision == "bfloat16")
-      return Arithmetic{NarrowFormat::Bfloat16, std::min<int64_t>(tile, 2)}.name();
+    if (precision == "int16") return nameOf({NarrowFormat::Int16, tile});
+    for (const NarrowFormat format : {NarrowFormat::Bfloat16, NarrowFormat::Float16}) {
+      if (precision == nameOf(format)) return nameOf({format, std::min<int64_t>(tile, 2)});
+    }
   }
   if (precision == "int8" && !layer.lookups.empty())
-    return Arithmetic{.format = NarrowFormat::Int8, .weightBits = kRoundedBits[0]}.name();
+    return nameOf({.format = NarrowFormat::Int8, .weightBits = kRoundedBits[0]});
+  // Blocks whose rows the model leaves in float32 take bfloat16 only so.
+  if (precision == "bfloat16" && contains(options, "bfloat16-unpacked") &&
+      contains(options, "int8"))
+    return "bfloat16-unpacked";
   return contains(options, precision) ? precision : std::string(kExactArithmetic);
 }
 
@@ -202,6 +236,8 @@ void offerBlocks(const Graph& fused, Layer& layer, std::vector<Arithmetic>& arit
   for (const int64_t bits : kRoundedBits) {
     for (const NarrowFormat format : {NarrowFormat::Int16, NarrowFormat::Int8})
       arithmetics.push_back({.format = format, .weightBits = bits});
+    if (product->type.dim(0) != 1)
+      arithmetics.push_back({.format = NarrowFormat::Int8, .isUnpacked = true, .weightBits = bits});
   }
 }
 
@@ -225,7 +261,7 @@ std::vector<Layer> layersOf(const Graph& fused) {
     const Node& node = fused[id];
     if (node.kind != Node::Kind::Call || node.type.elements() == 0 || !isNeeded[id]) continue;
     Layer layer{
-        id, fmt::format("call{}", calls++), {{std::string(kExactArithmetic), node.function}}};
+        id, fmt::format("call{}", calls++), {{{}, std::string(kExactArithmetic), node.function}}};
     if (hasChosen(*node.function)) continue;
     std::vector<Arithmetic> arithmetics = arithmeticsFor(*node.function);
     offerBlocks(fused, layer, arithmetics);
@@ -250,7 +286,7 @@ Node OptionCalls::onStoredOperands(const Node& call, const Layer& layer,
                         ? context_.rounder(layer.site, option.name, layer.weights, bits)
                         : roundWeights(layer.weights, bits, "");
   }
-  return withBlockWeights(graph_, call, layer.weights, entry->second, bits);
+  return withBlockWeights(graph_, call, layer.weights, entry->second, bits, option.isUnpacked);
 }
 
 void chooseArithmetic(IrModule& fused, const PassContext& context) {

@@ -1,6 +1,7 @@
 // The ways in which the calls of a fused graph can trade exactness for time.
 #pragma once
 
+#include "compiler/ops/precision.h"
 #include "compiler/passes/narrow_caches.h"
 #include "compiler/passes/pass_context.h"
 
@@ -8,14 +9,21 @@ namespace hone {
 
 constexpr std::string_view kExactArithmetic = "float32";
 
-struct ArithmeticOption {
+struct Arithmetic {
+  std::optional<NarrowFormat> format;  ///< Without one, only the functions are approximate.
+  int64_t winogradTile = 1;
+  bool isMixed = false;
+  bool isForScores = false;  ///< The product of a softmax takes int16.
+  int64_t terms = 1;         ///< The narrow products that stand for one.
+  bool isUnpacked = false;   ///< Weights in blocks become plain narrow ones as the kernel runs.
+  int64_t weightBits = 0;    ///< Unless it is 0, the weights are rounded into blocks.
+  DType cacheType = DType::Float32;
+};
+
+struct ArithmeticOption : Arithmetic {
   std::string name;  ///< As "int8", "int16-winograd4" or "w4-int8".
   /// It still takes its operands in float32; an OptionCalls gives it those that it really reads.
   std::shared_ptr<const Graph> function;
-  int64_t weightBits = 0;  ///< Unless it is 0, the weights are in blocks.
-  DType cacheType = DType::Float32;
-
-  bool takesBfloats() const { return name.starts_with("bfloat16"); }
 };
 
 /// A call that has a choice.

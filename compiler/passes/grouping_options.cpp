@@ -61,7 +61,10 @@ bool roundsSoftmax(const Graph& producer, const Graph& product) {
 
 /// Whether it is a narrow product whose scales belong to the rows of its data, if it has any.
 bool roundsRowByRow(const Graph& function, const Node& node) {
-  if (!narrowFormatOf(node.attrs) || function.dims(node.inputs[0]).back().varies()) return false;
+  const std::optional<NarrowFormat> format = narrowFormatOf(node.attrs);
+  if (!format || format == NarrowFormat::Float16 || node.attrs.contains(kSplitAttribute.name) ||
+      function.dims(node.inputs[0]).back().varies())
+    return false;
   return node.op == "matmul" ||
          (node.op == "conv" && sharesRoundedImage(node.attrs, function.shape(node.inputs[1])));
 }

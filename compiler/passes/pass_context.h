@@ -46,7 +46,7 @@ inline constexpr PassOption kPrecision{
     .name = "hone.precision",
     .type = PassOption::Type::Word,
     .help = "the arithmetic of all products, as --precision gives it",
-    .words = "float32 int16 int8 bfloat16"};
+    .words = "float32 int16 int8 bfloat16 float16"};
 
 inline constexpr PassOption kLastLogits{
     .name = "hone.last_logits",

@@ -15,7 +15,7 @@ bool isSameTensor(const Tensor& a, const Tensor& b) {
   return a.data<char>() == b.data<char>() && a.type() == b.type();
 }
 
-Attrs blockAttrsOf(const Node& product, int64_t bits) {
+Attrs blockAttrsOf(const Node& product, int64_t bits, bool isUnpacked) {
   const bool isShort = narrowFormatOf(product.attrs) == NarrowFormat::Int16;
   const NarrowFormat format = isShort ? NarrowFormat::Int16 : NarrowFormat::Int8;
   Attrs attrs{{"bits", {bits}},
@@ -24,6 +24,7 @@ Attrs blockAttrsOf(const Node& product, int64_t bits) {
   const Dim rows = product.type.dim(0);
   if (!isShort && (rows == 1 || canBeUnit(rows)))
     attrs[std::string(kSingleRowAttribute.name)] = {1};
+  if (isUnpacked) attrs[std::string(kUnpackedAttribute.name)] = {1};
   if (product.attrs.contains(kTiedAttribute.name)) attrs[std::string(kTiedAttribute.name)] = {1};
   return attrs;
 }
@@ -61,7 +62,7 @@ bool looksUpColumnsOf(const Graph& fused, const Node& call, const Tensor& weight
 }
 
 Node withBlockWeights(Graph& fused, const Node& call, const Tensor& weights,
-                      const RoundedWeights& rounded, int64_t bits) {
+                      const RoundedWeights& rounded, int64_t bits, bool isUnpacked) {
   CallMaker maker(fused);
   Graph& body = maker.body;
   const NodeId words = body.addConstant(rounded.words);
@@ -71,7 +72,7 @@ Node withBlockWeights(Graph& fused, const Node& call, const Tensor& weights,
   const auto onOperator = [&](Node node) {
     if (node.op == "matmul" && isSameTensor(body[node.inputs[1]].data, weights)) {
       const NodeId product = addOp(body, "block_matmul", {node.inputs[0], words, scales, zero},
-                                   blockAttrsOf(node, bits));
+                                   blockAttrsOf(node, bits, isUnpacked));
       return addOp(body, "mul", {product, columnScales});
     }
     if (node.op != "gather_columns" || !isSameTensor(body[node.inputs[0]].data, weights))

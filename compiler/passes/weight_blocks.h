@@ -18,6 +18,6 @@ bool looksUpColumnsOf(const Graph& fused, const Node& call, const Tensor& weight
 /// `call`, which is not in the graph yet, with `rounded` wherever it reads `weights`. A product
 /// rounds its rows as its `narrow` attribute says, but a single row always to int16.
 Node withBlockWeights(Graph& fused, const Node& call, const Tensor& weights,
-                      const RoundedWeights& rounded, int64_t bits);
+                      const RoundedWeights& rounded, int64_t bits, bool isUnpacked);
 
 }  // namespace hone

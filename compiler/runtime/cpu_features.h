@@ -15,7 +15,10 @@ const char* hone_feature_name(int feature);
 /* Nonzero if this CPU and its operating system support the feature. */
 int hone_cpu_has(int feature);
 
-/* HONE_OK, or the status for the first of them that this CPU lacks. The list ends with NULL. */
+/* The same, after asking the operating system for a feature that needs its leave. */
+int hone_enable_feature(int feature);
+
+/* HONE_OK, or the status for the first of them that cannot be enabled. The list ends with NULL. */
 int hone_check_features(const char* const* names);
 
 /* The error for a CPU without the feature, or NULL for an unknown index. */

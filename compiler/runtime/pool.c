@@ -206,11 +206,14 @@ static void* help(void* argument) {
   return NULL;
 }
 
-/* Starts as many as the system grants. They leave signals to the program's threads. */
+/* Starts as many as the system grants. They leave signals to the program's threads, but for their
+ * own faults, which would else end the process without its handlers. */
 static void start_helpers(pool* self) {
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
+  const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; ++i) sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
   for (; self->helpers < self->wanted_helpers && self->helpers + 1 < self->cores; ++self->helpers) {
     member* helper = allocate_zeros(sizeof *helper);

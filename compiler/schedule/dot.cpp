@@ -14,7 +14,8 @@ const ExprNode* narrowLoad(const Expr& factor) {
   const ExprNode& read = *factor->args[0];
   const bool widensInteger =
       factor->op == ScalarOp::Cast && factor->type == DType::Int32 && isNarrowInteger(read.type);
-  return widensInteger || factor->op == ScalarOp::FromBfloat ? &read : nullptr;
+  const bool widensFloat = factor->op == ScalarOp::FromBfloat || factor->op == ScalarOp::FromHalf;
+  return widensInteger || widensFloat ? &read : nullptr;
 }
 
 /// The one index of `read` that advances with `axis`, or -1.
@@ -25,26 +26,50 @@ int positionAlong(const ExprNode& read, int axis) {
   return static_cast<int>(found - read.indices.begin());
 }
 
-/// Adds a stage of words that each hold `terms` elements of `read` along `axis`, as `convert` makes
-/// them, and returns the read of it. `axis` counts words from then on.
-Expr packWords(Program& program, const std::string& name, const ExprNode& read, Var axis, int terms,
-               DType word, const std::function<Expr(Expr)>& convert) {
-  const int position = positionAlong(read, axis.id);
-  const int64_t stride = *read.indices[position].stride(axis.id);
-  const Index first = read.indices[position].substitute({{axis.id, Index(axis) * terms}});
+/// The words of one sum, in runs of as many as a micro-kernel takes at once.
+struct Words {
+  Words(const Dim& depth, const MicroKernel& kernel) : terms(kernel.termsPerWord()) {
+    const Dim all = ceilDiv(depth, terms);
+    runs = ceilDiv(all, kernel.words);
+    run = all.varies() ? kernel.words
+                       : ceilDiv(all.constant(), std::max<int64_t>(runs.constant(), 1));
+  }
+
+  int terms;  ///< Of one word.
+  Dim runs;
+  int64_t run = 1;
+};
+
+const MicroKernel* kernelOf(const DotForm& form, const NarrowProduct& product) {
+  const bool feedsPairs =
+      product.isOfIntegers() && (form == kSingleTerms || form == kPairsWithByteWeights);
+  return microKernelFor(feedsPairs ? kShortPairs : form, product.widening);
+}
+
+/// Adds a stage of words that each hold some elements of `read` along `axis`, as `convert` makes
+/// them, and returns the read of word `number`.
+Expr packWords(Program& program, const std::string& name, const ExprNode& read, int axis,
+               const Words& words, const Index& number, DType word,
+               const std::function<Expr(Expr)>& convert) {
+  const int position = positionAlong(read, axis);
+  const int64_t stride = *read.indices[position].stride(axis);
+  const Index first = read.indices[position].substitute({{axis, number * words.terms}});
   // Words start as far apart as all reads allow; those of a sliding window overlap.
-  int64_t spacing = std::gcd(stride * terms, first.constant());
+  int64_t spacing = std::gcd(stride * words.terms, first.constant());
   for (const Index::Term& term : first.terms()) spacing = std::gcd(spacing, term.scale);
   Dims shape = program[read.tensor].type.dims();
   const Dim extent = std::exchange(shape[position], ceilDiv(shape[position], spacing));
-  const Var part = program.newLookupVar(terms);
+  if (words.run > 1 && first == number * words.terms) shape[position] = words.runs * words.run;
+  const Var part = program.newLookupVar(words.terms);
   Indices source = axesOf(shape);
   source[position] = source[position] * spacing + Index(part) * stride;
   const Expr element = program.below(source[position], extent, load(read.type, read.tensor, source),
                                      zeroOf(read.type));
   Indices indices = read.indices;
   indices[position] = first / spacing;
-  return load(word, program.compute(name, shape, pack(word, part, convert(element))), indices);
+  const int stage = program.compute(name, shape, pack(word, part, convert(element)));
+  program[stage].isRunTime = program[read.tensor].isRunTime;
+  return load(word, stage, indices);
 }
 
 /// One term a word: the weight's upper half is zero, so the data's does not count.
@@ -57,9 +82,16 @@ Expr singleTerm(Program& program, const Stage& stage, const ExprNode& weights) {
               {stage.body->args[0], load(DType::Int32, words, weights.indices)});
 }
 
-DType dataPartOf(const DotForm& form) {
-  if (form.terms != 4) return DType::Int16;
-  return form.isDataUnsigned ? DType::UInt8 : DType::Int8;
+DType dataPartOf(const MicroKernel& kernel) {
+  if (kernel.form().weightBytes == 2) return DType::Int16;
+  return kernel.form().isDataUnsigned ? DType::UInt8 : DType::Int8;
+}
+
+DType signedTypeOf(int bytes) {
+  return bytes == 1   ? DType::Int8
+         : bytes == 2 ? DType::Int16
+         : bytes == 4 ? DType::Int32
+                      : DType::Int64;
 }
 
 /// The sum of the weights that each result of `stage` takes.
@@ -74,67 +106,85 @@ Expr sumOfWeights(Program& program, const Stage& stage) {
 
 }  // namespace
 
-std::optional<NarrowProduct> narrowProductOf(const Stage& stage) {
+std::optional<NarrowProduct> narrowProductOf(const Program& program, int id) {
+  const Stage& stage = program[id];
   if (!stage.reduces() || stage.reducer != ScalarOp::Add || stage.body->kind != ExprKind::Apply ||
       stage.body->op != ScalarOp::Mul) {
     return std::nullopt;
   }
-  NarrowProduct product{narrowLoad(stage.body->args[0]), narrowLoad(stage.body->args[1])};
-  if (product.data == nullptr || product.weights == nullptr) return std::nullopt;
+  const std::vector<Expr>& factors = stage.body->args;
+  NarrowProduct product{narrowLoad(factors[0]), narrowLoad(factors[1]), factors[0]->op};
+  if (product.data == nullptr || product.weights == nullptr || factors[1]->op != product.widening)
+    return std::nullopt;
   int axis = stage.axisCount() - 1;
   while (axis > stage.rank() && stage.extent(axis) == 1) --axis;
-  const int position = positionAlong(*product.weights, axis);
-  if (position >= 0 && positionAlong(*product.data, axis) >= 0 &&
-      !product.data->indices[positionAlong(*product.data, axis)].usesExtent() &&
-      product.weights->indices[position] == Index(Var{axis, stage.extent(axis)})) {
+  const auto isWhole = [&](const ExprNode& read) {
+    const int position = positionAlong(read, axis);
+    return position >= 0 && read.indices[position] == Index(Var{axis, stage.extent(axis)}) &&
+           program[read.tensor].dim(position) == stage.dim(axis);
+  };
+  const int position = positionAlong(*product.data, axis);
+  if (isWhole(*product.weights) && position >= 0 && !product.data->indices[position].usesExtent()) {
     product.axis = axis;
+    product.depth = stage.dim(axis);
+    product.hasOwnWords = isWhole(*product.data);
   }
   return product;
+}
+
+std::string_view NarrowProduct::whyNot(const DotForm& form) const {
+  const MicroKernel* kernel = kernelOf(form, *this);
+  if (kernel == nullptr) return "no instruction takes these factors in this form";
+  if ((form.weightBytes == 1 && weights->type != DType::Int8) ||
+      info(data->type).bytes > info(dataPartOf(*kernel)).bytes)
+    return "the operands are too wide for this form";
+  if (form == kSingleTerms) return "";
+  if (axis < 0) return "no reduction axis can be packed";
+  // Zero weights fill the last word. They cancel any integer that they meet, but no infinity.
+  const Words words(depth, *kernel);
+  const bool isFilled = words.runs * (words.run * words.terms) != depth;
+  if (isFilled && !hasOwnWords && (!isOfIntegers() || kernel->words > 1))
+    return "the last word of a sum would hold terms of another";
+  return "";
 }
 
 int applyTo(const Subject& subject, const steps::Dot& step) {
   subject.requireUnscheduled();
   Program& program = subject.program();
   const Stage whole = subject.stage();
-  const std::optional<NarrowProduct> product = narrowProductOf(whole);
+  const std::optional<NarrowProduct> product = narrowProductOf(program, subject.id);
   require(product.has_value(), "the stage is not a sum of products of 8-bit or 16-bit factors");
-  const bool isOfBfloats = product->isOfBfloats();
-  require(!isOfBfloats || step.form == kShortPairs, "bfloat16 goes in pairs");
-  constexpr std::array kForms{kSingleTerms, kShortPairs, kPairsWithByteWeights, kSignedQuads,
-                              kUnsignedQuads};
-  require(contains(kForms, step.form), "there is no such form of dot product");
-  const int terms = step.form.terms;
-  const DType dataPart = dataPartOf(step.form);
-  const DType weightPart = step.form.weightBytes == 1 ? DType::Int8 : DType::Int16;
-  require((weightPart != DType::Int8 || product->weights->type == DType::Int8) &&
-              info(product->data->type).bytes <= info(dataPart).bytes,
-          "the operands are too wide for this form");
-  if (terms == 1) {
+  const std::string_view problem = product->whyNot(step.form);
+  require(problem.empty(), "{}", problem);
+  if (step.form == kSingleTerms) {
     const Expr term = singleTerm(program, whole, *product->weights);
     subject.stage().body = term;
     return subject.id;
   }
-  require(product->axis >= 0 && program[product->weights->tensor].dim(positionAlong(
-                                    *product->weights, product->axis)) == whole.dim(product->axis),
-          "no reduction axis can be packed");
+  const MicroKernel& kernel = *kernelOf(step.form, *product);
+  const Words words(product->depth, kernel);
+  const int axis = product->axis;
+  Dims reduction = whole.reductionDims();
+  reduction[axis - whole.rank()] = words.runs;
+  if (kernel.words > 1) reduction.push_back(words.run);
+  const Index number =
+      Index(Var{axis, words.runs.capacity()}) * words.run + Var{whole.axisCount(), words.run};
 
   // Bytes of the other signedness are shifted by 128, which the sum of the weights takes back.
-  const bool shifts = terms == 4 && dataPart != product->data->type;
-  const Dim words = ceilDiv(whole.dim(product->axis), terms);
-  const Var axis{product->axis, words.capacity()};
+  const DType dataPart = dataPartOf(kernel);
+  const bool shifts = info(dataPart).bytes == 1 && dataPart != product->data->type;
   const Expr data =
-      packWords(program, whole.name + ".words", *product->data, axis, terms,
-                dataPart == DType::UInt8 ? DType::UInt32 : DType::Int32, [&](Expr element) {
+      packWords(program, whole.name + ".words", *product->data, axis, words, number, kernel.word,
+                [&](Expr element) {
                   element = cast(dataPart, element);
                   return shifts ? call(ScalarOp::Xor, {element, literal(dataPart, 128)}) : element;
                 });
-  const Expr weights = packWords(program, whole.name + ".weights", *product->weights, axis, terms,
-                                 terms * step.form.weightBytes == 2 ? DType::Int16 : DType::Int32,
-                                 [&](const Expr& element) { return cast(weightPart, element); });
-  Dims reduction = whole.reductionDims();
-  reduction[axis.id - whole.rank()] = words;
-  const ScalarOp onIntegers = terms == 2 ? ScalarOp::DotPairs : ScalarOp::DotQuads;
-  Expr body = call(isOfBfloats ? ScalarOp::DotBfloats : onIntegers, {data, weights});
+  const int weightBytes = step.form.weightBytes;
+  const Expr weights =
+      packWords(program, whole.name + ".weights", *product->weights, axis, words, number,
+                signedTypeOf(words.terms * weightBytes),
+                [&](const Expr& element) { return cast(signedTypeOf(weightBytes), element); });
+  Expr body = dotBy(kernel, data, weights);
   if (shifts) {
     const int shifted = program.reduce(whole.name + ".shifted", whole.type.dims(), ScalarOp::Add,
                                        std::exchange(reduction, {}), body);

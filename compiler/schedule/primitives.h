@@ -59,10 +59,15 @@ bool isOutputCopyOf(const Program& program, int id, const Layout& layout);
 struct NarrowProduct {
   const ExprNode* data = nullptr;
   const ExprNode* weights = nullptr;
-  int axis = -1;  ///< The reduction axis along which terms can share a word, if there is one.
+  ScalarOp widening = ScalarOp::Cast;  ///< What makes a factor of each.
+  int axis = -1;                       ///< The reduction axis whose terms can share words, if any.
+  Dim depth;                           ///< Its extent.
+  bool hasOwnWords = false;  ///< That axis is a whole one of the data, so no two sums share a word.
 
-  bool isOfBfloats() const { return data->type == DType::UInt16; }
+  bool isOfIntegers() const { return widening == ScalarOp::Cast; }
+  /// Empty if the `dot` step can give it this form.
+  std::string_view whyNot(const DotForm& form) const;
 };
-std::optional<NarrowProduct> narrowProductOf(const Stage& stage);
+std::optional<NarrowProduct> narrowProductOf(const Program& program, int id);
 
 }  // namespace hone

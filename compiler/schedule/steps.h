@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/schedule/schedule.h"
 
 namespace hone {
@@ -25,21 +26,6 @@ struct FilterForm {
 
   bool operator==(const FilterForm&) const = default;
 };
-
-/// How a dot-product instruction wants its operands.
-struct DotForm {
-  int terms = 1;  ///< In one word of data.
-  int weightBytes = 2;
-  bool isDataUnsigned = false;
-
-  bool operator==(const DotForm&) const = default;
-};
-
-constexpr DotForm kSingleTerms{.terms = 1, .weightBytes = 2};
-constexpr DotForm kShortPairs{.terms = 2, .weightBytes = 2};
-constexpr DotForm kPairsWithByteWeights{.terms = 2, .weightBytes = 1};
-constexpr DotForm kSignedQuads{.terms = 4, .weightBytes = 1};
-constexpr DotForm kUnsignedQuads{.terms = 4, .weightBytes = 1, .isDataUnsigned = true};
 
 // A step is stored as its kName and then its fields().
 namespace steps {
@@ -257,7 +243,8 @@ struct Strassen {
   static auto fields(auto& self) { return std::tie(self.stage, self.levels, self.run); }
 };
 
-/// Packs the terms of a sum of products of narrow integers, or of bfloat16, into words.
+/// Maps a sum of products of narrow factors to the micro-kernel of a form, and packs its terms into
+/// words for that.
 struct Dot {
   std::string stage;
   DotForm form;

@@ -1,7 +1,6 @@
 #include "compiler/target/cpu.h"
 
 #include <llvm-c/Target.h>
-#include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -87,15 +86,6 @@ std::vector<std::string> knownCpus(const std::string& triple) {
 
 std::vector<std::string> knownFeatures(const std::string& triple) {
   return keysOf(subtarget(triple, "", "")->getAllProcessorFeatures());
-}
-
-std::vector<std::string> hostFeatureChanges() {
-  std::vector<std::string> changes;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    changes.push_back((feature.second ? "+" : "-") + feature.first().str());
-  }
-  std::ranges::sort(changes);
-  return changes;
 }
 
 std::vector<std::string> resolveFeatures(const std::string& triple, const std::string& cpu,

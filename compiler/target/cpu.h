@@ -18,9 +18,6 @@ std::string normalizeTriple(const std::string& triple);
 std::vector<std::string> knownCpus(const std::string& triple);
 std::vector<std::string> knownFeatures(const std::string& triple);
 
-/// This machine's features as `+name` and `-name`, which a virtual machine may have masked.
-std::vector<std::string> hostFeatureChanges();
-
 /// The features of `cpu` after `changes`, with all that those imply.
 std::vector<std::string> resolveFeatures(const std::string& triple, const std::string& cpu,
                                          const std::vector<std::string>& changes);

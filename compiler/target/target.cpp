@@ -47,9 +47,20 @@ constexpr auto kCaches = std::to_array<Caches>({
 /// Whether generated code may use `feature`: only if the runtime can check for it.
 bool isUsable(const std::string& feature) { return hone_feature_index(feature.c_str()) >= 0; }
 
-std::vector<std::string> usableHostChanges() {
-  std::vector<std::string> changes = hostFeatureChanges();
-  std::erase_if(changes, [](const std::string& change) { return !isUsable(change.substr(1)); });
+/// C has no way to ask for their instructions.
+constexpr auto kFeaturesOfIntrinsics = std::to_array<std::string_view>(
+    {"avx512bf16", "amx-int8", "amx-bf16", "i8mm", "bf16", "fullfp16"});
+
+/// A virtual machine or an old kernel may hide features that a CPU's name implies. AMX is never
+/// added, since a `+` would ask for it.
+std::vector<std::string> hostChanges() {
+  std::vector<std::string> changes;
+  for (const std::string& feature : knownFeatures(hostTriple())) {
+    const bool isHere = hone_cpu_has(hone_feature_index(feature.c_str())) != 0;
+    if (isUsable(feature) && !(isHere && isAmx(feature)))
+      changes.push_back((isHere ? "+" : "-") + feature);
+  }
+  std::ranges::sort(changes);
   return changes;
 }
 
@@ -66,7 +77,7 @@ void resolveProcessor(const Setting& setting, Target& target) {
   if (target.cpu == "native" && native) {
     target.cpu = hostCpu();
     target.isNative = true;
-    changes = usableHostChanges();
+    changes = hostChanges();
   }
   const std::vector<std::string> cpus = knownCpus(target.triple);
   require(contains(cpus, target.cpu), "unknown CPU {} for {}; {}", quote(target.cpu), target.triple,
@@ -78,7 +89,10 @@ void resolveProcessor(const Setting& setting, Target& target) {
     const std::string name = change.substr(hasSign ? 1 : 0);
     require(contains(features, name), "unknown feature {}; {}", quote(name),
             suggestNearest(name, features));
-    changes.push_back(hasSign ? change : "+" + name);
+    const bool asksForAmx = change[0] != '-' && isAmx(name);
+    if (asksForAmx) target.askedFeatures.push_back(name);
+    // Among variants, that is for those whose CPU has it.
+    if (!asksForAmx || !setting.has("variants")) changes.push_back(hasSign ? change : "+" + name);
   }
   target.features = resolveFeatures(target.triple, target.cpu, changes);
   require(!target.isX86() || contains(target.features, "64bit"),
@@ -97,12 +111,16 @@ void resolveC(const Setting& setting, Target& target) {
     target.isBareMetal = cpu != "generic";
   }
   target.triple = "c";
-  std::erase(target.features, kBfloatFeature);  // C has no way to ask for its instruction.
+  for (const std::string_view feature : kFeaturesOfIntrinsics) std::erase(target.features, feature);
 }
 
 }  // namespace
 
 bool Target::has(std::string_view feature) const { return contains(features, feature); }
+
+bool Target::asksFor(std::string_view feature) const {
+  return has(feature) && contains(askedFeatures, feature);
+}
 
 bool Target::hasRegistersOf(const Target& other) const {
   return triple == other.triple && (!isC() || cpu == other.cpu) && has("avx") == other.has("avx") &&
@@ -156,8 +174,14 @@ std::vector<Target> resolveVariants(const Setting& setting) {
             "variants: {} lacks features of {}; name the least capable CPU with -mcpu",
             quote(variant.cpu), quote(variants[0].cpu));
     variant.sharesWeights = true;
+    variant.askedFeatures = variants[0].askedFeatures;
   }
   return variants;
+}
+
+Target askingForAmx(Target target) {
+  std::ranges::copy_if(target.features, std::back_inserter(target.askedFeatures), isAmx);
+  return target;
 }
 
 Target parseTarget(const std::string& text) {
@@ -197,7 +221,7 @@ std::string print(const Target& target) {
     if (isUsable(feature) && !target.has(feature)) changes.push_back("-" + feature);
   }
   for (const std::string& feature : target.features) {
-    if (!contains(implied, feature)) changes.push_back("+" + feature);
+    if (!contains(implied, feature) || target.asksFor(feature)) changes.push_back("+" + feature);
   }
   const std::string features = changes.empty() ? "" : " -mattr=" + join(changes, ",");
   return fmt::format("llvm -mtriple={} -mcpu={}{} -num-cores={}", target.triple, target.cpu,

@@ -7,7 +7,8 @@
 
 namespace hone {
 
-constexpr std::string_view kBfloatFeature = "avx512bf16";
+/// These need the leave of the operating system, and no default schedule uses them unasked.
+inline bool isAmx(std::string_view feature) { return feature.starts_with("amx-"); }
 
 /// The machine that code is scheduled and generated for.
 struct Target {
@@ -26,6 +27,7 @@ struct Target {
   bool isBareMetal = false;  ///< C for a processor that is not of this machine's architecture.
   /// It is one of the variants of a package, which all read one copy of the weights.
   bool sharesWeights = false;
+  std::vector<std::string> askedFeatures;  ///< Those of AMX that `-mattr` names.
   int64_t workspaceAlignment = 64;
   int64_t constantAlignment = 64;
   std::string compiler;  ///< Empty for the usual one.
@@ -41,6 +43,7 @@ struct Target {
   std::string kind() const { return isC() ? "c" : "llvm"; }
   bool isX86() const { return triple.starts_with("x86_64"); }
   bool has(std::string_view feature) const;
+  bool asksFor(std::string_view feature) const;
   bool hasFma() const { return !isX86() || has("fma"); }
 };
 
@@ -51,6 +54,9 @@ Target resolveTarget(const Setting& setting);
 
 /// The target and its further variants, from the least capable to the most.
 std::vector<Target> resolveVariants(const Setting& setting);
+
+/// The same target, with AMX in its default schedules if it has that. It is for what a job checks.
+Target askingForAmx(Target target);
 
 /// Reads `llvm -mcpu=znver3 -num-cores=2`, the same as a JSON object, or a path to such JSON.
 Target parseTarget(const std::string& text);

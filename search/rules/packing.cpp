@@ -61,6 +61,25 @@ void blockPackedWeights(Draft& draft, int id, const RegisterTile& tile) {
   for (const int tensor : tensors) blockForTile(draft, id, tensor, tile);
 }
 
+/// The same for weights in blocks that other stages unpack for the product.
+void blockUnpackedWeights(Draft& draft, int operand, const RegisterTile& tile) {
+  const Program& program = draft.program();
+  const std::vector<bool> constant = program.constantStages();
+  std::set<int> tensors;
+  for (const int id : program.ancestors(operand)) {
+    if (constant[id] || !program[id].isComputed() || !uses(program[id].body, ScalarOp::ShiftRight))
+      continue;
+    const int last = program[id].rank() - 1;
+    for (const Read& read : readsOf(program, id)) {
+      if (constant[read.tensor] && count(read.indices) == 2 && read.indices[1].uses(last))
+        tensors.insert(read.tensor);
+    }
+  }
+  for (const int tensor : tensors)
+    draft.apply(steps::SetLayout{draft.nameOf(tensor),
+                                 {.block = draft.sharesPanels ? kSharedPanel : tile.width}});
+}
+
 /// Whether each row takes one of several matrices of weights.
 bool readsExperts(const Stage& stage, const std::vector<Read>& reads) {
   return std::ranges::any_of(reads, [&](const Read& read) {
@@ -96,6 +115,7 @@ void packOperands(Draft& draft, int id, const RegisterTile& tile) {
       if (isVector && isRounded(draft, read.tensor) &&
           canBlockInPlace(draft, id, reads, number, tile.vectorAxis))
         blockForTile(draft, id, read.tensor, tile);
+      if (isVector && isRounded(draft, read.tensor)) blockUnpackedWeights(draft, read.tensor, tile);
       continue;
     }
 
@@ -144,7 +164,7 @@ void choosePrefetch(Draft& draft, int id, int64_t rows) {
   const Stage& stage = draft.stage(id);
   const bool isPacked = unpacksWeights(stage);
   // The pace of a prefetch is that of whole elements for each term.
-  if (!boundsOf(stage).empty() || (isPacked && count(stage.reduction) > 1) ||
+  if (!boundsOf(stage).empty() || isInTiles(stage) || (isPacked && count(stage.reduction) > 1) ||
       readsExperts(stage, readsOf(draft.program(), id)))
     return;
   const std::vector<bool> constant = draft.program().constantStages();

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/loops/program.h"
 
 namespace hone {
@@ -43,6 +44,12 @@ bool unpacksWeights(const Stage& stage);
 /// Whether each of its terms is then the dot product of a whole run.
 inline bool multipliesRuns(const Stage& stage) {
   return unpacksWeights(stage) && uses(stage.body, ScalarOp::DotQuads);
+}
+
+/// Whether its sums are mapped to the tile registers of AMX.
+inline bool isInTiles(const Stage& stage) {
+  const MicroKernel* kernel = stage.body->microKernel;
+  return kernel != nullptr && kernel->emission == MicroKernel::Emission::InTiles;
 }
 
 /// The last spatial axis with more than one element, or -1.

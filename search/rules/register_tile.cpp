@@ -39,6 +39,9 @@ constexpr int64_t kRegistersBesideRuns = 8;
 constexpr int64_t kFewestRowsOfRuns = 4;
 constexpr int64_t kBestRowsOfRuns = 12;
 
+/// Beside a micro-kernel's data, for the weights that pass through and the next data.
+constexpr int64_t kRegistersBesideRows = 5;
+
 /// A reduction axis up to this long is a window, and is unrolled whole or not at all.
 constexpr int64_t kWidestWindow = 7;
 /// By default, both axes of a window are unrolled if it has up to this many terms.
@@ -62,16 +65,26 @@ int64_t columnsAtATime(const Draft& draft, int id, int vectorAxis) {
                   : stage.extent(vectorAxis);
 }
 
-/// Whether one instruction multiplies and adds, so that the product needs no register.
-bool accumulatesInPlace(const Stage& stage, const Target& target) {
-  if (isFloat(stage.type.dtype)) return target.hasFma();
-  const bool hasVnni = target.has("avx512vnni") || target.has("avxvnni");
-  return stage.body->op == ScalarOp::DotQuads || (stage.body->op == ScalarOp::DotPairs && hasVnni);
+/// The registers that a tile must leave free. A product needs one unless its instruction adds too,
+/// and LLVM loads the words for an instruction by element in pairs, before their turn.
+int64_t spareRegistersOf(const Stage& stage, const Target& target) {
+  if (!isDot(stage.body->op)) return isFloat(stage.type.dtype) && target.hasFma() ? 0 : 1;
+  const MicroKernel* kernel =
+      laneWiseKernel(target, stage.body->op, stage.body->args[0]->type, target.lanes);
+  if (kernel == nullptr || stage.body->microKernel != nullptr) return 0;
+  if (kernel->emission == MicroKernel::Emission::ByElement) return 2;
+  return kernel->emission == MicroKernel::Emission::Products ? 1 : 0;
+}
+
+/// The rows that one vector of data holds. A vector of results then takes as many of weights.
+int64_t rowsPerVector(const Stage& stage) {
+  const MicroKernel* kernel = stage.body->microKernel;
+  return kernel != nullptr ? kernel->rows : 1;
 }
 
 /// How many vectors wide a column of tiles can be while its operand fits the first-level cache.
 int64_t vectorsInCache(const Stage& stage, const Target& target) {
-  const int64_t vectorBytes = target.lanes * int64_t{sizeof(float)};
+  const int64_t vectorBytes = target.lanes * int64_t{sizeof(float)} * rowsPerVector(stage);
   return target.l1Bytes / std::max<int64_t>(elementCount(stage.reduction) * vectorBytes, 1);
 }
 
@@ -92,11 +105,12 @@ class TileRater {
       : reads_(readsOf(draft.program(), id)),
         axes_(axes),
         rowExtent_(rowExtent),
+        rowsPerVector_(rowsPerVector(draft.stage(id))),
+        isMapped_(draft.stage(id).body->microKernel != nullptr),
         panelVectors_(draft.sharesPanels ? kSharedPanel / draft.target.lanes : 1),
         isChained_(!draft.keptOperands().empty()),
         vectorExtent_(ceilDiv(columnsAtATime(draft, id, axes.vectorAxis), draft.target.lanes)),
-        registers_(draft.target.registers -
-                   (accumulatesInPlace(draft.stage(id), draft.target) ? 0 : 1)),
+        registers_(draft.target.registers - spareRegistersOf(draft.stage(id), draft.target)),
         groupVectors_(vectorsPerGroup(reads_, axes.vectorAxis, draft.target.lanes)),
         broadcasts_(groupVectors_ > 1 ||
                     std::ranges::any_of(
@@ -120,8 +134,9 @@ class TileRater {
     for (int64_t rows = 2; rows <= std::min(rowExtent_, kMostRows); ++rows) {
       // The operands of the shorter side stay in registers, and those of the longer pass through
       // one.
-      const int64_t operands = std::min(rows, vectors) + 1;
-      if (rows * vectors + operands <= registers_) options.push_back(rows);
+      const int64_t operands = isMapped_ ? ceilDiv(rows, rowsPerVector_) + kRegistersBesideRows
+                                         : std::min(rows, vectors) + 1;
+      if (roundUp(rows, rowsPerVector_) * vectors + operands <= registers_) options.push_back(rows);
     }
     return options;
   }
@@ -148,7 +163,7 @@ class TileRater {
     for (const Read& read : reads_) {
       const bool isPerGroup = groupVectors_ > 1 && !read.offset.stride(axes_.vectorAxis);
       const bool isShared = !read.uses(axes_.vectorAxis) || isPerGroup;
-      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (isShared ? 1 : vectors);
+      loads += (read.uses(axes_.rowAxis) ? rows : 1) * (isShared ? 1 : vectors * rowsPerVector_);
     }
     return loads;
   }
@@ -163,8 +178,10 @@ class TileRater {
 
     const int64_t loads = loadsPerStep(rows, vectors);
     const bool streams = vectors > vectorsInCache_;
-    const int64_t streamingSlots = streams ? kSlotsPerStreamedVector * vectors : 0;
-    const int64_t bottleneck = std::max({rows * vectors, loads, slotsInFlight, streamingSlots});
+    const int64_t streamingSlots = streams ? kSlotsPerStreamedVector * vectors * rowsPerVector_ : 0;
+    const int64_t slots =
+        ceilDiv(rows, rowsPerVector_) * (rowsPerVector_ * vectors + (isMapped_ ? 1 : 0));
+    const int64_t bottleneck = std::max({slots, loads, slotsInFlight, streamingSlots});
     const double perVector = streams ? kCostPerStreamedVector : kCostPerCachedVector;
     return static_cast<double>(bottleneck) + kCostPerLoad * static_cast<double>(loads) +
            perVector * static_cast<double>(vectors) + kCostPerStep;
@@ -184,6 +201,8 @@ class TileRater {
   std::vector<Read> reads_;
   RegisterTile axes_;
   int64_t rowExtent_;
+  int64_t rowsPerVector_;
+  bool isMapped_;  ///< To a micro-kernel, whose vectors of data each take a slot to put together.
   int64_t panelVectors_;  ///< A tile takes whole shared panels, or a whole part of one.
   bool isChained_;
   int64_t vectorExtent_;
@@ -198,6 +217,7 @@ class TileRater {
 int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost, const RegisterTile& tile) {
   const Stage& stage = draft.stage(id);
   const int64_t length = stage.extent(innermost);
+  if (isInTiles(stage)) return 1;
   // One term is a whole run of products already, or else the shifts of a word must be constants.
   if (multipliesRuns(stage)) return draft.choose(id, "unroll", {1, kShallowUnroll}, 1);
   if (unpacksWeights(stage)) return length;
@@ -216,6 +236,20 @@ int64_t chooseUnrolledTerms(Draft& draft, int id, int innermost, const RegisterT
   const int64_t window = length * height;
   const bool isSmallWindow = elementCount(stage.reduction) == window && window <= kSmallWindowTerms;
   return draft.choose(id, "unroll", {1, length, window}, isSmallWindow ? window : length);
+}
+
+/// Each side is one tile of the instruction, or two.
+RegisterTile chooseAmxTile(Draft& draft, int id, RegisterTile tile, int64_t rowExtent) {
+  const MicroKernel& kernel = *draft.stage(id).body->microKernel;
+  const auto side = [&](const char* what, int64_t one, int64_t extent) {
+    return draft.choose(id, what, {std::min(one, extent), std::min(2 * one, extent)}, 2 * one);
+  };
+  tile.lanes = draft.target.lanes;
+  tile.width = tile.lanes * side("vectors", kernel.columns / tile.lanes,
+                                 ceilDiv(columnsAtATime(draft, id, tile.vectorAxis), tile.lanes));
+  tile.rows = side("rows", kernel.rows, std::max<int64_t>(rowExtent, 1));
+  tile.broadcasts = true;
+  return tile;
 }
 
 }  // namespace
@@ -249,6 +283,7 @@ int rowAxisOf(const Program& program, int id) {
 
 RegisterTile chooseRegisterTile(Draft& draft, int id, int64_t rowExtent) {
   RegisterTile tile{rowAxisOf(draft.program(), id), vectorAxisOf(draft.stage(id))};
+  if (isInTiles(draft.stage(id))) return chooseAmxTile(draft, id, tile, rowExtent);
   const TileRater rater(draft, id, tile, rowExtent);
   // Unpacked codes fill many registers, so a tile of runs is narrow, and its rows share the
   // unpacking.

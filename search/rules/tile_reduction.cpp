@@ -60,7 +60,7 @@ class ReductionTiler {
     packOperands(draft_, id_, tile_);
 
     // The epilogue either takes each tile from registers, or a larger piece from the cache.
-    if (depthBlocks.empty() && draft_.flag(id_, "in_registers", true)) {
+    if (depthBlocks.empty() && draft_.flag(id_, "in_registers", !isInTiles(stage()))) {
       draft_.arrange(id_, tiles + reduction + tile_.innerLoops());
       arrangeEpilogueByTile(blocks + batchLoops() + group + tiles);
     } else {
@@ -80,6 +80,19 @@ class ReductionTiler {
   int64_t columns() const { return stage().extent(tile_.vectorAxis); }
   bool isProduct() const { return tile_.broadcasts; }
   bool isChained() const { return keptBytes_ > 0; }
+
+  int64_t termBytes() const {
+    const MicroKernel* kernel = stage().body->microKernel;
+    return info(kernel != nullptr ? kernel->word : stage().type.dtype).bytes;
+  }
+
+  /// The terms that lie side by side in a row. A micro-kernel of several words cuts them in two
+  /// axes.
+  int64_t termsPerRow() const {
+    const MicroKernel* kernel = stage().body->microKernel;
+    const Shape& axes = stage().reduction;
+    return axes.back() * (kernel != nullptr && kernel->words > 1 ? axes.end()[-2] : 1);
+  }
 
   Loops batchLoops() const {
     Loops loops;
@@ -144,6 +157,8 @@ class ReductionTiler {
         return;
       }
       const bool free = draft_.fusesFreely(id_, axis) && draft_.fusesFreely(output_, axis);
+      // AMX takes rows that are evenly spaced.
+      if (!free && isInTiles(stage())) return;
       const bool pays =
           elementCount(stage().reduction) >= kDeepReduction && stage().extent(axis + 1) < kShortRow;
       if (!draft_.flag(id_, fmt::format("fuse{}", axis), free || pays)) return;
@@ -162,7 +177,7 @@ class ReductionTiler {
     }
     for (const int axis : rowAxes_) rows_ *= stage().extent(axis);
 
-    columnBytes_ = elementCount(stage().reduction) * info(stage().type.dtype).bytes;
+    columnBytes_ = elementCount(stage().reduction) * termBytes();
   }
 
   /// Whether the operand that a column of tiles shares is too large to sweep for every row.
@@ -205,7 +220,7 @@ class ReductionTiler {
   int64_t rowBlocksForCache() const {
     if (!keepsColumns()) return 1;
     const int64_t rowBytes =
-        (stage().reduction.back() + columns()) * info(stage().type.dtype).bytes;
+        termsPerRow() * termBytes() + columns() * info(stage().type.dtype).bytes;
     const int64_t rowsThatFit = std::max(shareOf(draft_.target.l2Bytes, kRowsShareOfL2) / rowBytes,
                                          kFewestTilesPerRowBlock * tile_.rows);
     return std::max<int64_t>(rows_ / rowsThatFit, 1);

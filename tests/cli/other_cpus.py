@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 
 # Its arguments are the number of inputs, then the bytes of each input and output.
 CLIENT = r"""
@@ -34,6 +35,21 @@ HERE = ["cc", "env"]
 def require_tools(tools):
     if not all(map(shutil.which, tools[:2])):
         pytest.skip(f"needs {tools[:2]}")
+
+
+def arm_runner(tmp_path_factory, cpu):
+    """The worker as docs/machines.md builds it, on an emulated CPU."""
+    folder = tmp_path_factory.getbasetemp() / "arm-worker"
+    worker = folder / "bin/hone-worker"
+    if not worker.exists():
+        compilers = [
+            f"-DCMAKE_{a}_COMPILER=aarch64-linux-gnu-{b}" for a, b in [("C", "gcc"), ("CXX", "g++")]
+        ]
+        subprocess.run(
+            ["cmake", "-S", ROOT, "-B", folder, "-DHONE_WORKER_ONLY=ON", *compilers], check=True
+        )
+        subprocess.run(["cmake", "--build", folder], check=True)
+    return f"qemu-aarch64 -cpu {cpu} -L /usr/aarch64-linux-gnu {worker}"
 
 
 def run_with(tools, package, inputs):

@@ -12,7 +12,12 @@ from other_cpus import ARM, HERE, require_tools, run_with
 node = helper.make_node
 
 # The least and the most error of a few layers.
-ERRORS = {"int16": (1e-5, 1e-3), "bfloat16": (1e-3, 2e-2), "int8": (3e-3, 6e-2)}
+ERRORS = {
+    "int16": (1e-5, 1e-3),
+    "bfloat16": (1e-3, 2e-2),
+    "float16": (1e-4, 5e-3),
+    "int8": (3e-3, 6e-2),
+}
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 

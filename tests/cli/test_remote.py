@@ -28,6 +28,7 @@ from conftest import (
     save_model,
 )
 from onnx import helper
+from other_cpus import arm_runner
 
 pytestmark = pytest.mark.slow
 
@@ -118,18 +119,9 @@ def sshd(tmp_path):
 
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
-    """The worker as docs/machines.md builds it."""
     if platform.machine() != "x86_64":
         pytest.skip("the cross compiler is installed on x86-64 only")
-    folder = tmp_path_factory.mktemp("worker")
-    compilers = [
-        f"-DCMAKE_{a}_COMPILER=aarch64-linux-gnu-{b}" for a, b in [("C", "gcc"), ("CXX", "g++")]
-    ]
-    subprocess.run(
-        ["cmake", "-S", ROOT, "-B", folder, "-DHONE_WORKER_ONLY=ON", *compilers], check=True
-    )
-    subprocess.run(["cmake", "--build", folder], check=True)
-    return f"qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu {folder}/bin/hone-worker"
+    return arm_runner(tmp_path_factory, "cortex-a72")
 
 
 def start_tuning(*arguments):

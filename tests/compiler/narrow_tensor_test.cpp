@@ -78,7 +78,7 @@ TEST_P(NarrowTensors, LieBetweenKernelsAndAddNoError) {
   const Tensor want = interpret(ungrouped, inputs)[0];
   const double roundingError = relativeError(want, interpret(model, inputs)[0]);
   std::vector<DType> stored;
-  Runner runner;
+  Runner runner = testRunner();
   for (const Regrouping& option : regroupingsOf(ungrouped)) {
     if (option.kind != Regrouping::Kind::Narrow && option.kind != Regrouping::Kind::NarrowCopy)
       continue;

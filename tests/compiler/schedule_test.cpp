@@ -13,7 +13,7 @@ class EveryOperator : public testing::TestWithParam<const OpDef*> {
  protected:
   static int seeds() { return seedCount(GetParam()->fusion == Fusion::Heavy ? 8 : 3); }
 
-  Runner runner;
+  Runner runner = testRunner();
 };
 
 TEST_P(EveryOperator, RandomStepsEqualTheInterpreter) {
@@ -93,7 +93,7 @@ TEST_P(EveryOperator, ChangedAttributesAreRefusedOrWork) {
 }
 
 TEST(LaneSums, OfByteProductsKeepEveryLane) {
-  Runner runner;
+  Runner runner = testRunner();
   for (const int64_t terms : {8, 12, 16, 32, 64}) {
     SCOPED_TRACE(terms);
     TestGraph g;
@@ -107,7 +107,7 @@ TEST(LaneSums, OfByteProductsKeepEveryLane) {
 }
 
 TEST(LongSums, EqualTheInterpreterUnderAnySchedule) {
-  Runner runner;
+  Runner runner = testRunner();
   for (int seed = 0; seed < seedCount(12); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
@@ -125,7 +125,7 @@ TEST(LongSums, EqualTheInterpreterUnderAnySchedule) {
 }
 
 TEST(NarrowWeights, EqualTheInterpreterUnderAnySchedule) {
-  Runner runner;
+  Runner runner = testRunner();
   for (int seed = 0; seed < seedCount(12); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
@@ -163,12 +163,12 @@ TEST(Inlining, AChainOfRollsDoesNotMultiplyTheCode) {
   }
   const Graph function = g.returning(x);
   const SearchSpace space(toProgram(function), hostTarget());
-  Runner runner;
+  Runner runner = testRunner();
   expectInterpreterResult(function, space.target(), {*space.sample(Sampler())}, runner);
 }
 
 TEST(Winograd, BothTileSizesEqualTheDirectConvolution) {
-  Runner runner;
+  Runner runner = testRunner();
   TestGraph g;
   const Graph function = g.returning(g.op("relu", {g.conv(g.input({2, 13, 7, 17}), 37, 3)}));
   const SearchSpace space(toProgram(function), hostTarget(2));

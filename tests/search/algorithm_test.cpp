@@ -92,7 +92,7 @@ std::vector<Decision> deciding(const std::string& stage, const std::string& what
 }
 
 TEST(Winograd, EveryFormOfOneAxisEqualsTheDirectConvolution) {
-  Runner runner;
+  Runner runner = testRunner();
   for (int64_t taps = 2; taps < kMostWinogradPoints; ++taps) {
     TestGraph g;
     const Graph function = g.returning(
@@ -107,7 +107,7 @@ TEST(Winograd, EveryFormOfOneAxisEqualsTheDirectConvolution) {
 }
 
 TEST(Winograd, EqualsTheDirectConvolutionOfAnyShape) {
-  Runner runner;
+  Runner runner = testRunner();
   int transformed = 0;
   for (int seed = 0; seed < seedCount(24); ++seed) {
     SCOPED_TRACE(seed);
@@ -120,7 +120,7 @@ TEST(Winograd, EqualsTheDirectConvolutionOfAnyShape) {
 }
 
 TEST(Winograd, AGridOfTilesEqualsTheDirectConvolution) {
-  Runner runner;
+  Runner runner = testRunner();
   int transformed = 0;
   for (int seed = 0; seed < seedCount(12); ++seed) {
     SCOPED_TRACE(seed);
@@ -138,7 +138,7 @@ TEST(Winograd, AGridOfTilesEqualsTheDirectConvolution) {
 }
 
 TEST(Strassen, EqualsTheDirectProduct) {
-  Runner runner;
+  Runner runner = testRunner();
   int halved = 0;
   for (int seed = 0; seed < seedCount(12); ++seed) {
     SCOPED_TRACE(seed);
@@ -176,7 +176,7 @@ TEST(Strassen, IsNeverTheDefault) {
 }
 
 TEST(VectorAxis, AnyGivesTheSameResult) {
-  Runner runner;
+  Runner runner = testRunner();
   int permuted = 0;
   for (int seed = 0; seed < seedCount(18); ++seed) {
     SCOPED_TRACE(seed);
@@ -190,7 +190,7 @@ TEST(VectorAxis, AnyGivesTheSameResult) {
 }
 
 TEST(SharedReductions, EqualTheInterpreter) {
-  Runner runner;
+  Runner runner = testRunner();
   int shared = 0;
   for (int seed = 0; seed < seedCount(8); ++seed) {
     SCOPED_TRACE(seed);
@@ -227,7 +227,7 @@ Graph maskedAttention(int seed, int64_t keys) {
 }
 
 TEST(SoftmaxInBlocks, EqualsTheInterpreter) {
-  Runner runner;
+  Runner runner = testRunner();
   int split = 0;
   for (int seed = 0; seed < seedCount(12); ++seed) {
     SCOPED_TRACE(seed);
@@ -267,7 +267,7 @@ Graph randomPool(int seed) {
 }
 
 TEST(PoolsInPasses, EqualTheInterpreter) {
-  Runner runner;
+  Runner runner = testRunner();
   int split = 0;
   for (int seed = 0; seed < seedCount(18); ++seed) {
     SCOPED_TRACE(seed);
@@ -298,7 +298,7 @@ TEST(PoolsInPasses, AreTheDefaultOnlyWhereWindowsOverlapMuch) {
 }
 
 TEST(Transposes, OfAnyTypeAndExtentsEqualTheInterpreter) {
-  Runner runner;
+  Runner runner = testRunner();
   for (int seed = 0; seed < seedCount(24); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);

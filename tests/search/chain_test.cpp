@@ -25,7 +25,7 @@ Graph separable(int64_t size, int64_t channels, int64_t window, int64_t stride, 
 }
 
 TEST(Chain, SampledSchedulesEqualTheInterpreter) {
-  Runner runner;
+  Runner runner = testRunner();
   for (int seed = 0; seed < seedCount(16); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);

@@ -7,7 +7,7 @@ namespace {
 Graph integerLayer(uint64_t seed) {
   Random random(seed);
   TestGraph g(seed);
-  const DType dtype = random.pick<DType>({DType::Int8, DType::UInt8});
+  const DType dtype = seed % 2 == 0 ? DType::Int8 : DType::UInt8;
   const auto weights = [&](const Shape& shape) {
     const NodeId bytes = g.addConstant(Tensor::random({DType::Int8, shape}, random));
     if (random.chance(0.7)) return bytes;
@@ -15,12 +15,12 @@ Graph integerLayer(uint64_t seed) {
     for (int64_t& value : wide) value *= 2;
     return g.addConstant(Tensor::ofIntegers({DType::Int16, shape}, wide));
   };
-  const auto depth = random.pick<int64_t>({1, 2, 3, 6, 16, 37});
+  const auto depth = random.pick<int64_t>({1, 2, 3, 6, 16, 37, 37, 70});
   const auto columns = random.pick<int64_t>({1, 5, 16, 43});
   if (random.chance(0.3)) {
     const NodeId right =
         random.chance(0.5) ? weights({depth, columns}) : g.input({2, depth, columns}, DType::Int8);
-    return g.returning(g.op("matmul", {g.input({2, 1 + random.below(20), depth}, dtype), right}));
+    return g.returning(g.op("matmul", {g.input({2, 1 + random.below(40), depth}, dtype), right}));
   }
   const auto groups = random.pick<int64_t>({1, 1, 3, 11});
   const int64_t perGroup = groups == 11 ? 1 : depth;
@@ -38,16 +38,18 @@ Graph integerLayer(uint64_t seed) {
 // The rules see the features of each processor. The code is generated for this one, which does with
 // plain arithmetic what it has no instruction for.
 TEST(DotProducts, EveryFormEqualsTheInterpreter) {
-  const std::vector<std::string> processors{"-mtriple=x86_64-linux-gnu -mcpu=znver3",
-                                            "-mtriple=x86_64-linux-gnu -mcpu=cascadelake",
-                                            "-mtriple=aarch64-linux-gnu -mcpu=neoverse-n1"};
+  const std::vector<std::string> processors{
+      "-mtriple=x86_64-linux-gnu -mcpu=znver3", "-mtriple=x86_64-linux-gnu -mcpu=cascadelake",
+      "-mtriple=x86_64-linux-gnu -mcpu=sapphirerapids -mattr=+amx-int8",
+      "-mtriple=aarch64-linux-gnu -mcpu=neoverse-n1",
+      "-mtriple=aarch64-linux-gnu -mcpu=neoverse-v2"};
   std::vector<DotForm> forms;
-  Runner runner;
+  Runner runner = testRunner();
   for (int seed = 0; seed < seedCount(60); ++seed) {
     SCOPED_TRACE(seed);
     const Graph function = integerLayer(seed);
     const SearchSpace space(toProgram(function),
-                            parseTarget("llvm -num-cores=2 " + processors[seed % 3]));
+                            parseTarget("llvm -num-cores=2 " + processors[seed % 5]));
     const std::vector<Candidate> candidates{*space.sample(Sampler()),
                                             *space.sample(Sampler({}, seed, 1))};
     for (const Candidate& candidate : candidates) {
@@ -59,7 +61,7 @@ TEST(DotProducts, EveryFormEqualsTheInterpreter) {
     expectInterpreterResult(function, hostTarget(2), candidates, runner);
     if (seed % 4 == 0) expectInterpreterResult(function, parseTarget("c"), {candidates[0]}, runner);
   }
-  EXPECT_EQ(forms.size(), 5);
+  EXPECT_EQ(forms.size(), 9);
 }
 
 }  // namespace

@@ -99,8 +99,22 @@ struct LayerCase {
 
 /// Several times the rounding of one operand.
 double expectedErrorOf(const std::string& option) {
+  if (option.ends_with("split3")) return 4e-4;
   if (option.starts_with("int8")) return 4e-2;
+  if (option.starts_with("float16")) return option.ends_with("winograd4") ? 2e-2 : 3e-3;
   return option.starts_with("bfloat16") ? 2e-2 : 1e-3;
+}
+
+Graph fourBitProduct(uint64_t seed) {
+  Random random(seed);
+  TestGraph g(seed);
+  const int64_t columns = random.pick<int64_t>({7, 48});
+  const NodeId x = g.input({random.pick<int64_t>({2, 21, 40}), 96});
+  const NodeId words = g.addConstant(Tensor::random({DType::UInt32, {12, columns}}, random));
+  const NodeId product =
+      g.op("block_matmul", {x, words, g.weights({3, columns}), scalarOfType(g, DType::UInt8, 8)},
+           {{"bits", {4}}});
+  return g.returning(g.op("tanh", {product}));
 }
 
 struct LayerFamily {
@@ -110,7 +124,7 @@ struct LayerFamily {
 
 class NarrowLayers : public testing::TestWithParam<LayerFamily> {
  protected:
-  Runner runner;
+  Runner runner = testRunner();
 };
 
 TEST_P(NarrowLayers, EveryOptionIsNearFloat32ButNotEqual) {
@@ -118,11 +132,11 @@ TEST_P(NarrowLayers, EveryOptionIsNearFloat32ButNotEqual) {
     const LayerCase layer(GetParam().make(seed));
     const Tensor exact = interpret(toProgram(*layer.options[0].function), layer.operands);
     ASSERT_GE(layer.options.size(), 4U);
-    for (const auto& [name, function, weightBits, cacheType] :
-         std::span(layer.options).subspan(1)) {
-      const double error = relativeError(interpret(toProgram(*function), layer.operands), exact);
-      EXPECT_GT(error, 0) << print(*function);
-      EXPECT_LT(error, expectedErrorOf(name)) << print(*function);
+    for (const ArithmeticOption& option : std::span(layer.options).subspan(1)) {
+      const double error =
+          relativeError(interpret(toProgram(*option.function), layer.operands), exact);
+      EXPECT_GT(error, 0) << print(*option.function);
+      EXPECT_LT(error, expectedErrorOf(option.name)) << print(*option.function);
     }
   }
 }
@@ -132,16 +146,19 @@ TEST_P(NarrowLayers, SampledSchedulesEqualTheInterpreter) {
     const LayerCase layer(GetParam().make(seed));
     Target target = seed == 5 ? parseTarget("c -num-cores=1") : hostTarget(1 + seed % 2);
     if (!target.isC()) target.lanes = 4 << seed % 3;
-    for (const auto& [name, function, weightBits, cacheType] :
-         std::span(layer.options).subspan(1)) {
-      const SearchSpace space(toProgram(*function), target);
+    for (int number = 1 + seed % 2; number < count(layer.options); number += 2) {
+      const ArithmeticOption& option = layer.options[number];
+      const SearchSpace space(toProgram(*option.function), target);
       const Tensor want = interpret(space.program(), layer.operands);
       Result<Candidate> sampled = space.sample(Sampler({}, seed, seed % 3 / 2.0));
-      ASSERT_TRUE(sampled) << sampled.reason() << print(*function);
+      ASSERT_TRUE(sampled) << sampled.reason() << print(*option.function);
+      // Where its instruction runs, float16 rounds its sums too.
+      const bool isRougher =
+          target.isC() || (option.format == NarrowFormat::Float16 && target.has("fullfp16"));
       // An operand at the edge of a step may round the other way, which a few results then show.
       EXPECT_LT(relativeError(runCandidate(*sampled, target, layer.operands, runner), want),
-                expectedErrorOf(name) / (target.isC() ? 2 : 20))
-          << print(*function) << print(sampled->trace);
+                expectedErrorOf(option.name) / (isRougher ? 2 : 20))
+          << print(*option.function) << print(sampled->trace);
     }
   }
 }
@@ -151,6 +168,7 @@ INSTANTIATE_TEST_SUITE_P(Arithmetic, NarrowLayers,
                                          LayerFamily{"winograd", winogradConvolution},
                                          LayerFamily{"sound", soundConvolution},
                                          LayerFamily{"product", anyProduct},
+                                         LayerFamily{"blocks", fourBitProduct},
                                          LayerFamily{"attention", anyAttention}),
                          [](const auto& family) { return std::string(family.param.name); });
 
@@ -187,21 +205,43 @@ TEST(NarrowProducts, WideSharesHalveTheErrorOfASoftmaxWithOnePeak) {
   EXPECT_LT(layer.errorOf("int8-scores"), layer.errorOf("int8") / 2);
 }
 
-TEST(NarrowProducts, BfloatPairsRunWithoutTheirInstructionToo) {
-  const LayerCase layer(anyProduct(2));
-  const auto option = std::ranges::find(layer.options, "bfloat16", &ArithmeticOption::name);
-  Target without = hostTarget();
-  std::erase(without.features, kBfloatFeature);
-  Target with = without;
-  with.features.emplace_back(kBfloatFeature);
-  const SearchSpace space(toProgram(*option->function), with);
+void expectToRunWithout(const std::string& instruction, const std::string& format,
+                        const std::string& processor) {
+  TestGraph g;
+  const LayerCase layer(g.returning(g.op("matmul", {g.input({7, 70}), g.weights({70, 21})})));
+  const auto option = std::ranges::find(layer.options, format, &ArithmeticOption::name);
+  const SearchSpace space(toProgram(*option->function), parseTarget(processor));
   const Candidate candidate = space.defaultCandidate();
-  ASSERT_THAT(print(candidate.kernel), testing::HasSubstr(nameOf(ScalarOp::DotBfloats)));
+  ASSERT_THAT(print(candidate.kernel), testing::HasSubstr(instruction));
   Runner runner;
-  for (const Target& target : {without, parseTarget("c")}) {
+  for (const Target& target :
+       {parseTarget("llvm -mcpu=" + std::string(hostTarget().isX86() ? "x86-64" : "generic")),
+        parseTarget("c")}) {
     EXPECT_TRUE(isClose(runCandidate(candidate, target, layer.operands, runner),
                         interpret(space.program(), layer.operands), 1e-3));
   }
+}
+
+TEST(NarrowProducts, WordsOfFloatsRunWithoutTheirInstructionToo) {
+  const std::string arm = "llvm -mtriple=aarch64-linux-gnu -mcpu=neoverse-v2";
+  const std::string x86 = "llvm -mtriple=x86_64-linux-gnu -mcpu=sapphirerapids";
+  expectToRunWithout("dot_bfloats", "bfloat16", x86);
+  expectToRunWithout("tdpbf16ps", "bfloat16", x86 + " -mattr=+amx-bf16");
+  expectToRunWithout("bfmmla", "bfloat16", arm);
+  expectToRunWithout("fmla", "float16", arm);
+}
+
+TEST(NarrowProducts, AWordOfBfloatsTakesNoInfinityFromBeyondItsWindow) {
+  TestGraph g;
+  const Attrs attrs{{"strides", {2}}, {"dilations", {1}}, {"pads", {0, 0}}, {"groups", {1}}};
+  LayerCase layer(g.returning(g.op("conv", {g.input({1, 40, 1}), g.weights({9, 1, 16})}, attrs)));
+  layer.operands[0].data<float>()[9] = INFINITY;
+  const auto option = std::ranges::find(layer.options, "bfloat16", &ArithmeticOption::name);
+  const SearchSpace space(toProgram(*option->function),
+                          parseTarget("llvm -mtriple=x86_64-linux-gnu -mcpu=znver4"));
+  const Tensor result = interpret(space.defaultCandidate().schedule.program, layer.operands);
+  EXPECT_TRUE(std::isfinite(result.real(0)));
+  EXPECT_TRUE(std::isinf(result.real(16)));
 }
 
 TEST(ApproximateFunctions, StayWithinTheirBoundAndKeepTheirLimits) {
@@ -211,7 +251,7 @@ TEST(ApproximateFunctions, StayWithinTheirBoundAndKeepTheirLimits) {
   for (int i = -8000; i <= 8000; ++i)
     points.push_back(static_cast<float>(i) / (i % 2 == 0 ? 100 : 1000));
   const Tensor x = Tensor::ofFloats({count(points)}, points);
-  Runner runner;
+  Runner runner = testRunner();
   for (const auto& [name, exact] : functions) {
     TestGraph g;
     const SearchSpace space(

@@ -77,6 +77,9 @@ std::string errorOf(const std::function<void()>& action) {
   return "(no error)";
 }
 
-Target hostTarget(int cores) { return parseTarget(fmt::format("llvm -num-cores={}", cores)); }
+Target hostTarget(int cores) {
+  const char* other = std::getenv("HONE_TEST_TARGET");
+  return parseTarget(fmt::format("llvm -num-cores={} {}", cores, other != nullptr ? other : ""));
+}
 
 }  // namespace hone::test

@@ -41,6 +41,7 @@ testing::AssertionResult isClose(const Tensor& got, const Tensor& want, double t
 /// The message of the Error that `action` throws.
 std::string errorOf(const std::function<void()>& action);
 
+/// This machine, or with the attributes in HONE_TEST_TARGET the one of testRunner().
 Target hostTarget(int cores = 1);
 
 }  // namespace hone::test

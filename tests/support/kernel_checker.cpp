@@ -10,8 +10,17 @@
 
 namespace hone::test {
 
+Runner testRunner() {
+  const char* command = std::getenv("HONE_TEST_RUNNER");
+  return Runner({.command = command != nullptr ? command : ""});
+}
+
 Tensor runCandidate(const Candidate& candidate, const Target& target,
                     const std::vector<Tensor>& operands, Runner& runner) {
+  if (target.isC() && !runner.options().isLocal()) {
+    Runner here;
+    return runCandidate(candidate, target, operands, here);
+  }
   const Program& program = candidate.schedule.program;
   RunnableKernel kernel{compileKernel(candidate.kernel, target, "kernel"), {}, target.cores};
   std::vector<Tensor> values = bindOperands(program, operands);

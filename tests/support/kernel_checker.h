@@ -6,6 +6,9 @@
 
 namespace hone::test {
 
+/// With the worker that HONE_TEST_RUNNER starts, such as one in an emulator, or else hone's own.
+Runner testRunner();
+
 /// Compiles and runs candidates of `function`, and expects the interpreter's result from each.
 /// It shares neither its operands nor its comparison with the tuner.
 void expectInterpreterResult(const Graph& function, const Target& target,

@@ -96,7 +96,8 @@ std::string targetTextFor(const Device& device) {
   std::vector<std::string> changes;
   for (int feature = 0; hone_feature_name(feature) != nullptr; ++feature) {
     const char* name = hone_feature_name(feature);
-    if (has(name) != contains(implied, name))
+    // A `+` would ask for AMX in default schedules.
+    if (has(name) != contains(implied, name) && !(has(name) && isAmx(name)))
       changes.push_back((has(name) ? "+" : "-") + std::string(name));
   }
   return fmt::format("llvm -mtriple={}-linux-gnu -mcpu={}{} -num-cores={}", device.architecture,

@@ -27,8 +27,8 @@ namespace hone {
 using Message = nlohmann::json;
 
 HONE_MESSAGE(Target, triple, cpu, features, cores, lanes, registers, l1Bytes, l2Bytes,
-             sharesWeights, isNative, isBareMetal, workspaceAlignment, constantAlignment, compiler,
-             compilerOptions)
+             sharesWeights, askedFeatures, isNative, isBareMetal, workspaceAlignment,
+             constantAlignment, compiler, compilerOptions)
 HONE_MESSAGE(Sampling, timeout, runs, samples, leastSeconds, areConstantsCached, referenceWork)
 HONE_MESSAGE(NodeSetup, target, sampling, tuner, workerMemoryBytes)
 

@@ -15,6 +15,8 @@ namespace {
 /// inside it; one term missing from a sum of thousands does not.
 constexpr double kTolerance = 3e-4;
 constexpr double kCoarseTolerance = 2e-3;
+/// A run of 32 additions in float16 errs by about a tenth of this.
+constexpr double kToleranceOfHalves = 1e-2;
 
 constexpr int kMostCalmings = 4;
 constexpr double kShrinkPerCalming = 16;
@@ -30,6 +32,11 @@ bool isQuantized(const Program& program) {
 
 /// An operand at the edge of a step may round either way, and move its sums by that step.
 double toleranceFor(const Program& program) {
+  const auto sumsHalves = [&](int id) {
+    return program[id].isComputed() && uses(program[id].body, ScalarOp::FromHalf);
+  };
+  if (std::ranges::any_of(program.ancestors(program.output()), sumsHalves))
+    return kToleranceOfHalves;
   const bool isCoarse =
       program[program.output()].type.dtype == DType::Float16 || isNarrowed(program);
   return isCoarse ? kCoarseTolerance : kTolerance;

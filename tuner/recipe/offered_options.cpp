@@ -1,5 +1,6 @@
 #include "tuner/recipe/offered_options.h"
 
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/ops/op.h"
 #include "compiler/ops/shape_buckets.h"
 #include "compiler/passes/decisions.h"
@@ -50,6 +51,47 @@ bool isOutdoneInSteps(const ArithmeticOption& option, const ErrorBudget& budget)
   return option.name != kExactArithmetic && (budget.isDivergence || option.name != "int16");
 }
 
+/// How many times as fast as float32 the target's best instruction for a format is. Without one,
+/// the operands must be widened first.
+double gainOf(NarrowFormat format, const Target& target) {
+  const ScalarOp widening = format == NarrowFormat::Bfloat16  ? ScalarOp::FromBfloat
+                            : format == NarrowFormat::Float16 ? ScalarOp::FromHalf
+                                                              : ScalarOp::Cast;
+  double gain = 0;
+  for (const MicroKernel* kernel : microKernelsOf(target)) {
+    if (kernel->widening() == widening &&
+        (format != NarrowFormat::Int16 || kernel->dot == ScalarOp::DotPairs))
+      gain = std::max(gain, kernel->termsPerWord() / kernel->slotsPerVector(target.lanes));
+  }
+  return gain;
+}
+
+/// `waits` says that the layer waits for memory, where fewer bytes pay without any instruction.
+bool canPay(const ArithmeticOption& option, const Target& target, bool waits) {
+  if (!option.format) return true;
+  const double gain = gainOf(*option.format, target);
+  if (option.terms > 1) {
+    // Int16 errs as little.
+    return gain / static_cast<double>(option.terms) >
+           std::max(gainOf(NarrowFormat::Int16, target), 1.0);
+  }
+  if (option.isUnpacked) {
+    return gain > 1 && std::ranges::any_of(microKernelsOf(target), [](const MicroKernel* kernel) {
+             return kernel->rows > 1;
+           });
+  }
+  if (option.isForScores) return target.isC() || gainOf(NarrowFormat::Int16, target) > 1;
+  // A C compiler finds the instructions for integers by itself.
+  const bool isOfIntegers =
+      option.format == NarrowFormat::Int8 || option.format == NarrowFormat::Int16;
+  return gain > 1 || (isOfIntegers && (waits || target.isC()));
+}
+
+/// Rows in int16 meet weights in blocks as two bytes.
+bool multipliesBlocks(const Layer& layer) {
+  return std::ranges::count(layer.options[0].function->nodes(), "block_matmul", &Node::op) > 0;
+}
+
 /// Leaves options of 24 bits a weight together, since all are loaded at once beside the floats.
 void keepFewOptions(Layer& layer, const ErrorBudget& budget) {
   constexpr double kLooseBound = 0.2;
@@ -59,7 +101,8 @@ void keepFewOptions(Layer& layer, const ErrorBudget& budget) {
   std::erase_if(layer.options, [&](const ArithmeticOption& option) {
     if (hasBlocks(option)) return option.weightBits == sparedBits;
     if (takesBlocks) return !option.name.starts_with(kExactArithmetic);
-    return option.takesBfloats() || (mixes && option.name == "int8");
+    return option.format == NarrowFormat::Bfloat16 || option.terms > 1 ||
+           (mixes && option.name == "int8");
   });
 }
 
@@ -80,9 +123,10 @@ std::vector<Layer> layersToChoose(const PreparedModel& fused, const std::vector<
   const auto decides = [&](NodeId call) { return deciding.contains(call); };
   for (Layer& layer : layers) {
     if (decides(layer.call)) layer.options.resize(1);
-    // Without an instruction for them, int16 is as small, no slower and more exact.
-    if (!fused.target.has(kBfloatFeature))
-      std::erase_if(layer.options, std::mem_fn(&ArithmeticOption::takesBfloats));
+    const bool waits = waitsForWeights(layer, typicalRun) || multipliesBlocks(layer);
+    std::erase_if(layer.options, [&](const ArithmeticOption& option) {
+      return !canPay(option, fused.target, waits || hasBlocks(option));
+    });
     const bool mayRound = std::ranges::none_of(layer.lookups, decides);
     const bool isWaiting = mayRound && takesBlocks && waitsForWeights(layer, typicalRun);
     const bool waitsForCache = hasSteps && std::ranges::any_of(layer.options, narrowsCache);

@@ -19,6 +19,8 @@ Node cutAt(Node call, NodeId result) {
 PreparedModel toMeasure(PreparedModel model) {
   model.module.executor = model.module.runtime = std::nullopt;
   model.variants.clear();
+  // An option is worth what its kernel will take once the job has checked it.
+  model.target = askingForAmx(model.target);
   return withFixedSeeds(std::move(model));
 }
 

@@ -96,6 +96,9 @@ Opening openTask(Database& database, const Task& task, const Target& target,
     list.add(std::move(candidate), "record", isExact ? record.id : "");
   }
   list.addOtherTasks(database, task.workload, target, reader, !records.empty());
+  // No default takes AMX unasked, so a job tries it among its first candidates.
+  if (std::ranges::any_of(target.features, isAmx))
+    list.add(SearchSpace(*task.function, askingForAmx(target)).sample(Sampler()), "seed");
   if (options.withSeeds) list.addSeeds(database, space);
   opening.leads = std::move(list.leads);
   return opening;

@@ -36,7 +36,7 @@ std::string describeMachine() {
   lines << hostName() << '\n' << kArchitecture << '\n';
   lines << usableCores() << '\n' << usableMemoryBytes() << '\n';
   for (int feature = 0; hone_feature_name(feature) != nullptr; ++feature) {
-    if (hone_cpu_has(feature) != 0) lines << hone_feature_name(feature) << ' ';
+    if (hone_enable_feature(feature) != 0) lines << hone_feature_name(feature) << ' ';
   }
   lines << '\n' << processorModel();
   return lines.str();

@@ -241,8 +241,9 @@ class PhaseWriter {
       within(loopHead(node.var), [&] {
         forgetUsesOfVar();
         const int bits = 8 * info(node.args[0]->type).bytes;
-        line(fmt::format("{0} = ({1})((uint32_t){0} | (uint32_t)(uint{2}_t){3} << {2} * {4});",
-                         name, cType(node.type), bits, value(node.args[0]), printVar(node.var.id)));
+        line(fmt::format("{0} = ({1})(({5}){0} | ({5})(uint{2}_t){3} << {2} * {4});", name,
+                         cType(node.type), bits, value(node.args[0]), printVar(node.var.id),
+                         info(node.type).bytes == 8 ? "uint64_t" : "uint32_t"));
       });
     }
   }

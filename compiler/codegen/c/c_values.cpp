@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/loops/micro_kernel.h"
 #include "compiler/support/error.h"
 #include "compiler/support/half.h"
 #include "compiler/support/text.h"
@@ -45,23 +46,31 @@ std::string toBfloat(const std::string& value) {
   return fmt::format("(uint16_t)(isnan({}) ? 0x7fc0 : ({} + 0x8000) >> 16)", value, bits);
 }
 
-/// Of the low half of `word`.
-std::string fromBfloat(const std::string& word) {
+/// Of the low 16 bits of `word`.
+std::string widened(bool isBfloat, const std::string& word) {
+  if (!isBfloat) return fmt::format("hone_from_half((uint16_t)({}))", word);
   return cOperation(Bitcast, DType::Float32, {DType::UInt32},
                     {fmt::format("(uint32_t)({}) << 16", word)});
 }
 
-std::string dot(int parts, const std::vector<DType>& types, const std::vector<std::string>& args) {
+std::string dot(ScalarOp op, DType result, const std::vector<DType>& types,
+                const std::vector<std::string>& args) {
+  const int parts = termsOfWord(op, types[0]);
   const auto part = [&](int operand, int position) {
-    const int bits = 8 * info(types[operand]).bytes / parts;
-    return fmt::format("({}int{}_t)((uint32_t){} >> {})",
-                       info(types[operand]).kind == 'u' ? "u" : "", bits, args[operand],
-                       bits * position);
+    const DTypeInfo& word = info(types[operand]);
+    const int bits = 8 * word.bytes / parts;
+    const std::string shifted = fmt::format("(uint{}_t){} >> {}", std::max(8 * word.bytes, 32),
+                                            args[operand], bits * position);
+    if (isFloat(result)) return widened(op == DotBfloats, shifted);
+    return fmt::format("({}int{}_t)({})", word.kind == 'u' ? "u" : "", bits, shifted);
   };
   std::vector<std::string> terms(parts);
-  for (int i = 0; i < parts; ++i)
-    terms[i] = fmt::format("(uint32_t)((int32_t){} * {})", part(0, i), part(1, i));
-  return fmt::format("(int32_t)({})", join(terms, " + "));
+  for (int i = 0; i < parts; ++i) {
+    terms[i] =
+        fmt::format(fmt::runtime(isFloat(result) ? "{} * {}" : "(uint32_t)((int32_t){} * {})"),
+                    part(0, i), part(1, i));
+  }
+  return fmt::format("({})({})", cType(result), join(terms, " + "));
 }
 
 /// Signed overflow is undefined, so all that may wrap is computed unsigned.
@@ -152,15 +161,12 @@ std::string cOperation(ScalarOp op, DType result, const std::vector<DType>& type
                        a);
   if (op == Nearest) return fmt::format("(int32_t)lrintf({})", a);
   if (op == ToBfloat) return toBfloat(a);
-  if (op == FromBfloat) return fromBfloat(a);
-  if (op == DotBfloats) {
-    return fmt::format("{} * {} + {} * {}", fromBfloat(a), fromBfloat(b), fromBfloat(a + " >> 16"),
-                       fromBfloat(b + " >> 16"));
-  }
+  if (op == ToHalf) return cast(types[0], DType::Float16, a);
+  if (op == FromBfloat || op == FromHalf) return widened(op == FromBfloat, a);
   // The C library's functions stand in for the approximate ones.
   if (op == ApproxExp || op == ApproxErf || op == ApproxTanh)
     return cOperation(op == ApproxExp ? Exp : op == ApproxErf ? Erf : Tanh, result, types, args);
-  if (isDot(op)) return dot(op == DotPairs ? 2 : 4, types, args);
+  if (isDot(op)) return dot(op, result, types, args);
   if (op == Min || op == Max)
     return fmt::format("{1} {2} {0} ? {1} : {0}", a, b, op == Min ? '<' : '>');
   if (op == Equal || op == Less || op == LessEqual)

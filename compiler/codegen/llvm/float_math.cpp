@@ -202,6 +202,9 @@ Value* emitOnFloats(IrBuilder& ir, ScalarOp op, Value* a, Value* b) {
       return math.nearest(a);
     case ScalarOp::ToBfloat:
       return math.toBfloat(a);
+    case ScalarOp::ToHalf:
+      return ir.CreateBitCast(ir.CreateFPTrunc(a, a->getType()->getWithNewType(ir.getHalfTy())),
+                              a->getType()->getWithNewType(ir.getInt16Ty()));
     default:
       return callLibrary(ir, op, a, b);
   }

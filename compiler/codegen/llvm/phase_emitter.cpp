@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include "compiler/codegen/llvm/amx_tiles.h"
 #include "compiler/codegen/llvm/interleave.h"
+#include "compiler/codegen/llvm/partial_sums.h"
 #include "compiler/codegen/llvm/value_emitter.h"
 
 namespace hone {
@@ -64,10 +66,12 @@ int columnsOfTile(std::span<const Stmt> block, int most) {
 class PhaseEmitter {
  public:
   PhaseEmitter(const Target& target, const Kernel& kernel, llvm::Function& function)
-      : function_(function),
+      : target_(target),
+        function_(function),
         ir_(function.getContext()),
         values_(target, kernel, function, ir_),
-        lanes_(target.lanes) {
+        tiles_(values_, ir_, std::bind_front(&PhaseEmitter::emitIf, this)),
+        isMapped_(!microKernelsOf(kernel).empty()) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
     ir_.setFastMathFlags(flags);
@@ -77,6 +81,7 @@ class PhaseEmitter {
     ir_.SetInsertPoint(newBlock());
     continueIn(newBlock());
     emitJob(phase, function_.getArg(3));
+    tiles_.release();
     ir_.CreateRetVoid();
   }
 
@@ -170,10 +175,10 @@ class PhaseEmitter {
 
   /// Emits the vector store at `first`, interleaved with the next few if all are long chains.
   /// Returns how many it took.
-  int emitVectors(const Block& block, int first) {
+  int emitVectors(std::span<const Stmt> block, int first) {
     constexpr int kMostChains = 6;
-    const std::span<const Stmt> rest = std::span(block).subspan(first);
-    if (const int columns = columnsOfTile(rest, lanes_); columns > 1) {
+    const std::span<const Stmt> rest = block.subspan(first);
+    if (const int columns = columnsOfTile(rest, target_.lanes); columns > 1) {
       values_.storeTransposed(rest.first(columns));
       return columns;
     }
@@ -193,10 +198,38 @@ class PhaseEmitter {
     return taken;
   }
 
-  void emitBlock(const Block& block) {
+  /// Emits the first statements of `block` by their micro-kernel, and returns how many it took.
+  int emitMapped(std::span<const Stmt> block) {
+    if (partialSums_ != nullptr) return partialSums_->addTerms(block);
+    if (tileStep_ != nullptr) {
+      if (tileStep_->loop != block.data()) return 0;
+      tiles_.multiply(*tileStep_);
+      return 1;
+    }
+    if (const std::optional<TileStep> step = tileStepOf(block[0], target_)) {
+      tiles_.loadSums(*step);
+      tileStep_ = &*step;
+      emitBlock(block.first(1));
+      tileStep_ = nullptr;
+      tiles_.storeSums(*step);
+      return 1;
+    }
+    const int statements = PartialSums::reach(block, target_);
+    if (statements == 0) return 0;
+    PartialSums sums(target_, values_, ir_);
+    partialSums_ = &sums;
+    emitBlock(block.first(statements));
+    partialSums_ = nullptr;
+    sums.addToResults();
+    return statements;
+  }
+
+  void emitBlock(std::span<const Stmt> block) {
     for (int at = 0; at < count(block); ++at) {
       const Stmt& stmt = block[at];
-      if (stmt.kind == Stmt::Kind::Store) {
+      if (const int taken = isMapped_ ? emitMapped(block.subspan(at)) : 0; taken > 0) {
+        at += taken - 1;
+      } else if (stmt.kind == Stmt::Kind::Store) {
         values_.store(stmt, {-1, 1});
       } else if (stmt.kind == Stmt::Kind::Prefetch) {
         emitPrefetch(stmt);
@@ -212,10 +245,15 @@ class PhaseEmitter {
     }
   }
 
+  const Target& target_;
   llvm::Function& function_;
   IrBuilder ir_;
   ValueEmitter values_;
-  int lanes_;
+  TileEmitter tiles_;
+  bool isMapped_;
+  /// What holds the sums of the statements that are being emitted, unless their buffer does.
+  PartialSums* partialSums_ = nullptr;
+  const TileStep* tileStep_ = nullptr;
 };
 
 }  // namespace

@@ -84,6 +84,9 @@ Value* emitOnIntegers(IrBuilder& ir, ScalarOp op, bool isSigned, Value* a, Value
       return ir.CreateBitCast(
           ir.CreateShl(ir.CreateZExt(a, a->getType()->getWithNewBitWidth(32)), 16),
           a->getType()->getWithNewType(ir.getFloatTy()));
+    case ScalarOp::FromHalf:
+      return ir.CreateFPExt(ir.CreateBitCast(a, a->getType()->getWithNewType(ir.getHalfTy())),
+                            a->getType()->getWithNewType(ir.getFloatTy()));
     case ScalarOp::MulHigh:
       return multiplyHigh(ir, a, b);
     case ScalarOp::Abs:

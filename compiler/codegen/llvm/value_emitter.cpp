@@ -146,6 +146,15 @@ Value* ValueEmitter::address(int buffer, const Index& offset) {
                                 : ir_.CreateConstGEP1_64(element, pointer, offset.constant());
 }
 
+Value* ValueEmitter::constantAddress(llvm::Constant* value) {
+  llvm::Module& module = *function_.getParent();
+  for (llvm::GlobalVariable& global : module.globals()) {
+    if (global.getInitializer() == value) return &global;
+  }
+  return new llvm::GlobalVariable(module, value->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                  value);
+}
+
 llvm::Type* ValueEmitter::typeOf(DType dtype, int64_t lanes) {
   llvm::Type* element = llvmType(ir_, dtype);
   return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
@@ -495,15 +504,8 @@ Value* ValueEmitter::guarded(const Expr& expr) {
   Value* holds = condition(uniform);
   if (isPadding && mask_ == nullptr && isReadOnly(kernel_.buffers[inside.tensor])) {
     // Padding needs no branch: read either the tensor or a row of the fill value.
-    auto* row =
-        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(lanes), literal(outside));
-    llvm::Module& module = *function_.getParent();
-    auto fill = llvm::find_if(module.globals(),
-                              [&](auto& global) { return global.getInitializer() == row; });
-    Value* padding = fill != module.global_end()
-                         ? &*fill
-                         : new llvm::GlobalVariable(module, row->getType(), true,
-                                                    llvm::GlobalValue::PrivateLinkage, row);
+    Value* padding = constantAddress(
+        llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(lanes), literal(outside)));
     Value* element = address(inside.tensor, atLane(inside.indices[0], 0));
     return readFrom(inside.tensor, ir_.CreateSelect(holds, element, padding), lanes);
   }
@@ -616,6 +618,15 @@ void ValueEmitter::storeTransposed(std::span<const Stmt> loops) {
   }
   forgetLoadsOf(first.buffer);
   lane_ = {-1, 1};
+}
+
+void ValueEmitter::addTo(int buffer, const Index& first, Value* vector) {
+  const Buffer& to = kernel_.buffers[buffer];
+  Value* pointer = address(buffer, first);
+  Value* before = ir_.CreateAlignedLoad(vector->getType(), pointer, alignmentOf(to));
+  ir_.CreateAlignedStore(emitScalarOp(ir_, ScalarOp::Add, to.dtype, to.dtype, {before, vector}),
+                         pointer, alignmentOf(to));
+  forgetLoadsOf(buffer);
 }
 
 void ValueEmitter::forgetLoadsOf(int buffer) {

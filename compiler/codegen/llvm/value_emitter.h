@@ -23,10 +23,14 @@ class ValueEmitter {
   llvm::Value* index(const Index& index);
   llvm::Value* condition(const Bounds& bounds);
   llvm::Value* address(int buffer, const Index& offset);
+  llvm::Value* constantAddress(llvm::Constant* value);
   /// Of all lanes, or of those below `limit`.
   void store(const Stmt& stmt, Var lane, const std::optional<Index>& limit = {});
   /// Of vector loops whose stores scatter their lanes, each one element behind the one before.
   void storeTransposed(std::span<const Stmt> loops);
+  void addTo(int buffer, const Index& first, llvm::Value* vector);
+  /// After a store that this has not emitted.
+  void forgetLoadsOf(int buffer);
 
   /// Runs `emit`, whose blocks may repeat or be skipped, without reusing loads across its edges.
   void inControlFlow(const std::function<void()>& emit);
@@ -65,7 +69,6 @@ class ValueEmitter {
   bool fitsStack(int buffer, const Index& offset) const;
   void writeMasked(int buffer, const Index& offset, llvm::Value* vector);
   bool hasMaskedLoads(int buffer) const;
-  void forgetLoadsOf(int buffer);
   bool canBeMasked(const Expr& expr) const;
   llvm::Value* masked(const Expr& guard);
   llvm::Value* guarded(const Expr& expr);

@@ -9,7 +9,7 @@ from hone._database import StrPath
 from hone._sources import content_of, path_of
 
 Setting = str | Mapping[str, object]
-Precision = Literal["float32", "int16", "int8", "bfloat16"]
+Precision = Literal["float32", "int16", "int8", "bfloat16", "float16"]
 
 
 class Model:
