@@ -66,7 +66,8 @@ def convolution():
 @pytest.mark.parametrize("target", [N1, V2, AMX], ids=["n1", "v2", "amx"])
 def test_the_property_tests_pass_there(runners, target):
     tests = ["DotProducts.*", "*NarrowLayers.Sampled*"]
-    tests += [f"*EveryOperator.Sampled*/{op}" for op in ("matmul", "conv", "block_matmul")]
+    operators = ["*matmul", "conv"] if target == AMX else ["*"]
+    tests += [f"*EveryOperator.Sampled*/{operator}" for operator in operators]
     settings = {"HONE_TEST_TARGET": target, "HONE_TEST_RUNNER": runners[target]}
     result = subprocess.run(
         [HONE.with_name("hone-tests"), "--gtest_filter=" + ":".join(tests)],
@@ -75,7 +76,7 @@ def test_the_property_tests_pass_there(runners, target):
         text=True,
     )
     assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-2000:]
-    assert "[  PASSED  ] 10 tests" in result.stdout
+    assert result.stdout.count("[       OK ]") >= 10
 
 
 @pytest.mark.parametrize(
@@ -97,9 +98,11 @@ def test_convolutions_and_attention_take_them(runners, target, precision, instru
     assert least < distance(got, reference(model, inputs)[0]) < most
 
 
-@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
-@pytest.mark.parametrize("target", [V2, AMX], ids=["v2", "amx"])
-def test_attention_of_any_length_takes_them_in_each_product(runners, target, precision):
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    [(V2, "int8"), (V2, "bfloat16"), (N1, "float16"), (AMX, "int8"), (AMX, "bfloat16")],
+)
+def test_attention_of_any_length_takes_them(runners, target, precision):
     nodes = [
         node("MatMul", ["x", "w"], ["values"]),
         node("Transpose", ["x"], ["keys"], perm=[0, 2, 1]),
@@ -110,7 +113,7 @@ def test_attention_of_any_length_takes_them_in_each_product(runners, target, pre
     model = save_model("m.onnx", nodes, {"x": [2, "length", 72]}, {"w": floats(72, 48)})
     flags = ["--precision", precision, "--dim", "length=1..150"]
     assembly = assembly_of(model, f"{target} -num-cores=1", *flags)
-    assert len(re.findall("mmla|tdpb", assembly)) > 10
+    assert len(re.findall(r"mmla|tdpb|fmla\tv\d+\.8h", assembly)) > 10
     for length in (1, 5, 33, 83, 150):
         inputs = {"x": floats(2, length, 72) / 4}
         (got,) = run_package("module.tar", inputs, "--runner", runners[target])

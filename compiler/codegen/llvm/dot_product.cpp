@@ -160,6 +160,8 @@ Value* emitDot(IrBuilder& builder, const Target& target, const ExprNode& node, V
                Value* b) {
   DotEmitter emitter(builder, node);
   if (!sum->getType()->isVectorTy()) {
+    // LLVM 19 crashes for Arm on a vector of one float16.
+    if (isFloat(node.type)) return emitter.plainly(sum, a, b);
     const auto single = [&](Value* value) { return builder.CreateVectorSplat(1, value); };
     return builder.CreateExtractElement(emitter.plainly(single(sum), single(a), single(b)),
                                         uint64_t{0});
