@@ -15,7 +15,7 @@ const Device kRaspberryPi5{"pi",
                            "aarch64",
                            4,
                            int64_t{8} << 30,
-                           {"neon", "dotprod"},
+                           {"neon", "dotprod", "fullfp16"},
                            "CPU implementer\t: 0x41\nCPU part\t: 0xd0b\n"};
 const Device kOldServer{"old",
                         "x86_64",
