@@ -11,7 +11,7 @@ namespace hone {
 
 /// Rises whenever the same trace would give code of another speed, or the default schedules, which
 /// speed-ups refer to, change. Records carry it.
-constexpr int kCodegenVersion = 2;
+constexpr int kCodegenVersion = 3;
 
 struct CompiledPhase {
   std::string symbol;

@@ -33,6 +33,12 @@ MESSAGES_WITHOUT_A_CASE = {
     "cannot read {}: {}": "needs a disk that fails",
     "a definition cannot take attribute {}; make it an input": "needs a definition in Python",
     "a trip must append one tensor to each sequence": "only ends one way of translating a loop",
+    "hone has no {}": "is a reason that only the provider logs",
+    "it has no converter": "is a reason that only the provider logs",
+    "its attribute {} cannot be read": "is a reason that only the provider logs",
+    "{} failed ({}):\\n{}": "needs a Python that dies while it reads a program of PyTorch",
+    "the program was exported for {} in {}..{}, and not {}..{}; keep within that, or export it "
+    "again with a wider Dim": "needs PyTorch",
 }
 
 
