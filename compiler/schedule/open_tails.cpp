@@ -4,7 +4,8 @@ namespace hone {
 
 bool hasPlainLoop(std::span<const Loop> loops, int axis, int64_t belowStep) {
   return std::ranges::any_of(loops, [&](const Loop& loop) {
-    return loop.axis == axis && loop.step < belowStep && loop.kind != LoopKind::Unrolled && loop.kind != LoopKind::Vector;
+    return loop.axis == axis && loop.step < belowStep && loop.kind != LoopKind::Unrolled &&
+           loop.kind != LoopKind::Vector;
   });
 }
 
@@ -51,7 +52,8 @@ std::optional<std::vector<int>> OpenTails::tiledStages(int host, int position) c
   const int64_t step = loops[position].step;
   // Narrow pieces of columns would go through memory, from where a wider load gets them slowly.
   const bool isOfVectors = loops.back().kind == LoopKind::Vector && loops.back().axis == axis;
-  if (schedule_.program[host].reduces() || isOfVectors || !hasPlainLoop({&loops[position], 1}, axis))
+  if (schedule_.program[host].reduces() || isOfVectors ||
+      !hasPlainLoop({&loops[position], 1}, axis))
     return std::nullopt;
   const std::optional<std::map<int, int>> axes = axesAlong(host, position);
   if (!axes || (axes->size() == 1 && !isPeriodic(host, axis))) return std::nullopt;

@@ -29,8 +29,8 @@ class OpenTails {
   bool rolls(int id, int position, const Range& range) const;
 
  private:
-  /// The axis of the host, and of each stage in the loop, that runs along the loop's own. Nothing if a stage is read
-  /// with a shift or a stride, since its part of the tail would be unknown.
+  /// The axis of the host, and of each stage in the loop, that runs along the loop's own. Nothing
+  /// if a stage is read with a shift or a stride, since its part of the tail would be unknown.
   std::optional<std::map<int, int>> axesAlong(int host, int position) const;
   bool isPeriodic(int id, int axis) const;
   const Site& siteOf(int id) const { return schedule_.nests[id].site; }

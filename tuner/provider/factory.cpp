@@ -28,7 +28,7 @@ OrtEpFactory makeFactory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* session,
                         const OrtLogger* logger, OrtEp** made) noexcept {
-    return statusOf([&] { *made = new Provider(*session, *logger); });
+    return statusOf([&] { *made = std::make_unique<Provider>(*session, *logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* made) noexcept {
     delete static_cast<Provider*>(made);

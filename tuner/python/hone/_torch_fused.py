@@ -51,7 +51,8 @@ def _encoder_layer(x: Tensor, width: int, *parameters: Any) -> Tensor:
     mask, mask_type = parameters[16:]
 
     def attend(x: Tensor) -> Tensor:
-        return _attention(x, x, x, width, *of_attention, mask, False, False, mask_type)[0]
+        rest = (*of_attention, mask, False, False, mask_type)
+        return _attention(x, x, x, width, *rest)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         activation = functional.gelu if uses_gelu else functional.relu
