@@ -72,7 +72,8 @@ bool takesSlices(const Graph& function, int64_t batch) {
 }
 
 Attrs attrsOfSlice(Attrs attrs, int64_t slices) {
-  if (const auto shape = attrs.find("shape"); shape != attrs.end()) shape->second[0] /= slices;
+  const auto shape = attrs.find("shape");
+  if (shape != attrs.end() && !shape->second.empty()) shape->second[0] /= slices;
   return attrs;
 }
 

@@ -107,6 +107,19 @@ TEST(Regrouping, EveryOptionKeepsTheResultsAndItsKernelsAreRight) {
                       GroupingKind::SplitEpilogue, GroupingKind::Block, GroupingKind::Merge}));
 }
 
+TEST(Regrouping, OpensACallThatHoldsAScalarShape) {
+  TestGraph g;
+  const NodeId gain = g.op("reshape", {g.op("exp", {g.input({1})})}, {{"shape", Shape()}});
+  const NodeId product = g.op("matmul", {g.input({64, 32}), g.weights({32, 256})});
+  const Graph model = g.returning(g.op("gelu", {g.op("mul", {product, gain})}));
+  const Graph fused = prepare(model, PassContext());
+  const std::vector<Regrouping> options = regroupingsOf(fused);
+  ASSERT_FALSE(options.empty());
+  EXPECT_THAT(print(*fused[options[0].calls[0]].function), testing::HasSubstr("shape=[]"));
+  for (const Regrouping& option : options)
+    expectSameOutputs(model, regroupedBy(fused, option).graph);
+}
+
 TEST(Regrouping, OptionsThatExcludeEachOtherOrLinkTheirConstantsKeepTheResults) {
   for (const Graph& model : {smallCnn(), smallTransformer()}) {
     for (const char* linking : {"relay.FuseOps.link_params=0", "relay.FuseOps.link_params=1"}) {
