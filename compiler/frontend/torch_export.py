@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import re
 import sys
@@ -24,6 +25,7 @@ RANGES_PROPERTY = "hone.program_ranges"
 UNBOUNDED = 2**31 - 1
 
 OPSET = 20
+DIFFER_FOR_NANS = ("ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "MaxPool", "Sign")
 FROM_THE_START_ALONE = re.compile(r"target=torch\.ops\.aten\.(embedding|gather|index_select)\.")
 
 
@@ -84,6 +86,7 @@ def translate(program: Any) -> Translation:
 
     model = exported.model
     refuse_negative_indices(model.graph)
+    treat_nans_as_pytorch(model.graph)
     nodes = list(ir.traversal.RecursiveGraphIterator(model.graph))
     read = dict.fromkeys([*(x for node in nodes for x in node.inputs), *model.graph.outputs])
     model.metadata_props[RANGES_PROPERTY] = name_dimensions(program, model.graph, list(read))
@@ -126,6 +129,65 @@ def refuse_negative_indices(graph: Any) -> None:
             one.outputs[0].name = f"{node.outputs[0].name}.index{number}"
         node.graph.insert_before(node, added)
         node.replace_input_with(1, checked.outputs[0])
+
+
+def treat_nans_as_pytorch(graph: Any) -> None:
+    """There a NaN is both the maximum and the minimum, and its sign is zero."""
+    from onnxscript import ir
+
+    for node in list(ir.traversal.RecursiveGraphIterator(graph)):
+        reduction = node.attributes.get_string("reduction", None)
+        if node.op_type not in DIFFER_FOR_NANS and reduction not in ("max", "min"):
+            continue
+        # The exporter leaves some values without a type.
+        if (dtype := node.inputs[0].dtype) is None or dtype.is_floating_point():
+            tape = ir.tape.Tape()
+            marks, results = results_for_nans(node, tape)
+            replace_outputs(node, tape, tape.op("Cast", [marks], {"to": ir.DataType.BOOL}), results)
+
+
+def results_for_nans(node: Any, tape: Any) -> tuple[Any, list[Any]]:
+    """Marks the results that a NaN reaches with ones, and says what they should be."""
+    from onnxscript import ir
+
+    def marks_of(value: Any) -> Any:
+        as_float = {"to": ir.DataType.FLOAT}
+        return tape.op("Cast", [tape.op("IsNaN", [tape.op("Cast", [value], as_float)])], as_float)
+
+    def filled(number: float) -> Any:
+        constant = tape.op("Constant", [], {"value_float": number})
+        return tape.op("CastLike", [constant, node.inputs[0]])
+
+    inputs, attributes = [marks_of(node.inputs[0]), *node.inputs[1:]], dict(node.attributes)
+    if node.op_type == "Sign":
+        return inputs[0], [filled(0.0)]
+    if node.op_type.startswith("Scatter"):
+        inputs[2], attributes["reduction"] = marks_of(inputs[2]), "max"
+    # The same operator, as a maximum of the marks, finds whether there is a NaN and where.
+    found = tape.op_multi_out(
+        node.op_type.replace("Min", "Max"), inputs, attributes, num_outputs=len(node.outputs)
+    )
+    if not node.op_type.startswith("Arg"):
+        return found[0], [filled(math.nan), *found[1:]]
+    axes = tape.op("Constant", [], {"value_ints": [node.attributes.get_int("axis", 0)]})
+    keepdims = {"keepdims": node.attributes.get_int("keepdims", 1)}
+    return tape.op("ReduceMax", [inputs[0], axes], keepdims), list(found)
+
+
+def replace_outputs(node: Any, tape: Any, condition: Any, values: list[Any]) -> None:
+    """Puts the tape's nodes behind a node, whose readers get the values where a condition holds."""
+    from onnxscript import ir
+
+    for output, value in zip(node.outputs, values, strict=True):
+        chosen = tape.op("Where", [condition, value, None])
+        chosen.type, chosen.name = output.type, output.name
+        output.name = f"{output.name}.plain"
+        ir.convenience.replace_all_uses_with(output, chosen, replace_graph_outputs=True)
+        chosen.producer().replace_input_with(2, output)
+    unnamed = [x for one in tape.nodes for x in one.outputs if x.name is None]
+    for number, value in enumerate(unnamed):
+        value.name = f"{node.outputs[0].name}.{number}"
+    node.graph.insert_after(node, tape.nodes)
 
 
 def name_dimensions(program: Any, graph: Any, read: list[Any]) -> str:

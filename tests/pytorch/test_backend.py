@@ -2,11 +2,11 @@
 
 import copy
 import gc
+import mmap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import hone
-import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -156,17 +156,69 @@ def test_changed_weights_are_noticed(runs):
         torch.testing.assert_close(fast(x), network(x), rtol=1e-3, atol=1e-4, msg=name)
 
 
-@pytest.mark.parametrize(("size", "calls"), [(256, 1), (1024, 16)])
-def test_a_write_that_pytorch_cannot_see_is_found(size, calls):
-    array = np.zeros((size, size), "f")
-    network, x = nn.Linear(size, size), torch.randn(2, size)
-    network.weight.data = torch.from_numpy(array)
+def mapped(weight):
+    weight.numpy().tofile("weight.bin")
+    tensor = torch.from_file("weight.bin", shared=False, size=weight.numel()).view_as(weight)
+    return tensor, tensor.data
+
+
+def of_numpy(weight):
+    array = weight.numpy().copy()
+    return torch.from_numpy(array), array
+
+
+def shared(weight):
+    return weight.share_memory_(), weight.numpy()
+
+
+def lent(weight):
+    return weight, weight.numpy()
+
+
+@pytest.mark.parametrize("placed", [mapped, of_numpy, shared, lent])
+def test_a_write_that_pytorch_cannot_see_is_noticed_at_once(placed, runs):
+    network, x = nn.Linear(1024, 1024), torch.randn(2, 1024)
+    network.weight.data, alias = placed(network.weight.detach())
     fast = compiled(network)
-    fast(x)
-    array[-1, -1] = 9
-    for _ in range(calls - 1):
+    # The second write finds its page written already.
+    for value in (9, -9):
+        runs.clear()
+        for _ in range(3):
+            fast(x)
+        assert len(runs) == 3
+        alias[700, 700] = value
+        assert_same(fast, network, x)
+
+
+def test_a_call_reads_only_the_weights_that_could_have_changed_unseen(monkeypatch):
+    network, x = nn.Sequential(*(nn.Linear(512, 512) for _ in range(3))), torch.randn(2, 512)
+    network[0].weight.data, alias = mapped(network[0].weight.detach())
+    alias[300, 300] = 9
+    network[1].weight.detach().numpy()
+    fast = compiled(network)
+    for _ in range(2):
         fast(x)
+        gc.collect()
+    read, hash_memory = [], hone._native.hash_memory
+    fast(x)
+    monkeypatch.setattr(hone._native, "hash_memory", lambda s: read.extend(s) or hash_memory(s))
     assert_same(fast, network, x)
+    assert [size for _, size in read] == [mmap.PAGESIZE]
+
+
+def test_a_nan_gives_what_it_gives_in_pytorch(runs):
+    def function(x):
+        pooled = nn.functional.max_pool2d(x, 2, return_indices=True)
+        whole = x.max(), x.argmin(), x[0].min(), nn.functional.max_pool2d(x.relu(), 3, 2, 1)
+        along = *x.max(1), *x.min(2, True), x.amax((1, 2)), x.clamp(0, 1).amin(0)
+        rows = torch.zeros(6, 8, dtype=torch.long)
+        return *pooled, *whole, *along, x[0].scatter_reduce(0, rows, x[1], "amin"), x.sign()
+
+    fast, x = compiled(function), torch.randn(2, 6, 8)
+    fast(x)
+    x[1, 2, 3], x[1, 0, 3] = torch.nan, torch.inf
+    torch.testing.assert_close(fast(x), function(x), equal_nan=True)
+    assert len(runs) == 2
 
 
 def test_weights_that_keep_changing_run_in_pytorch(runs):
@@ -251,6 +303,16 @@ def test_what_cannot_be_exported_runs_in_pytorch_with_one_line(function, cause, 
     torch.testing.assert_close(*results)
     (line,) = lines_of(caplog)
     assert "runs in PyTorch" in line and cause in line
+
+
+def test_a_budget_allows_no_other_shape_or_type():
+    def function(x):
+        # PyTorch's exporter gives float32 for the first, and one axis for the second.
+        return x.half().amax(1), x.argmax(keepdim=True)
+
+    fast = compiled(function, options={"max_error": 0.1})
+    for _ in range(2):
+        assert_same(fast, function, torch.randn(4, 4))
 
 
 def test_a_bad_index_is_pytorchs_error_and_hone_stays(runs):

@@ -85,9 +85,11 @@ def _log_refusal(name: str, cause: object) -> None:
     logging.getLogger("hone").warning("%s runs in PyTorch: %s", name, " ".join(str(cause).split()))
 
 
+def _is_like(got: Tensor, wanted: Tensor) -> bool:
+    return got.shape == wanted.shape and got.dtype == wanted.dtype
+
+
 def _agrees(got: Tensor, wanted: Tensor) -> bool:
-    if got.shape != wanted.shape or got.dtype != wanted.dtype:
-        return False
     if not wanted.is_floating_point():
         # Rounding may break a tie the other way.
         return bool((got != wanted).sum() <= MOST_DIFFERENCE * wanted.numel())
@@ -171,6 +173,8 @@ class CompiledGraph:
         session = self._session_for(export, arguments)
         if session is not None:
             got = self._run(export, session, arguments)
+            if not all(map(_is_like, got, wanted)):
+                raise Refusal("its export to ONNX gives other shapes or types")
             if not _has_budget(self._settings) and not all(map(_agrees, got, wanted)):
                 raise Refusal("its export to ONNX gives other values")
         return export

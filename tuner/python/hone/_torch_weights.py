@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import operator
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from hone import _native
+from hone._mapped_pages import MappedPages, Span
 
 HEAD_BYTES = 1 << 8
-ROUND_BYTES = 1 << 18
-
-Span = tuple[int, int]
+OWN_USES = 2
+"""Of a storage: by its tensor, and by its Python object."""
 
 # Both leave a tensor copy-on-write, which data_ptr() would not.
 _address_of = Tensor.const_data_ptr
 _is_unwritten = torch._C._is_cow_tensor
-_version_of = operator.attrgetter("_version")
 
 
 def _span_of(tensor: Tensor) -> Span:
@@ -32,44 +30,33 @@ def _span_of(tensor: Tensor) -> Span:
     return _address_of(tensor), (last + 1) * tensor.itemsize
 
 
-def _heads_of(spans: Sequence[Span]) -> list[Span]:
-    return [(start, min(size, HEAD_BYTES)) for start, size in spans]
-
-
 def glance_at(tensors: Sequence[Tensor]) -> str:
     """Differs after a step of training, but may miss a small change."""
-    return _native.hash_memory(_heads_of([_span_of(tensor) for tensor in tensors]))
-
-
-def _rounds_over(spans: Sequence[Span]) -> list[list[Span]]:
-    rounds: list[list[Span]] = [[]]
-    room = ROUND_BYTES
-    for start, size in spans:
-        while size > room:
-            rounds[-1].append((start, room))
-            rounds.append([])
-            start, size, room = start + room, size - room, ROUND_BYTES
-        rounds[-1].append((start, size))
-        room -= size
-    return rounds
+    spans = map(_span_of, tensors)
+    return _native.hash_memory([(start, min(size, HEAD_BYTES)) for start, size in spans])
 
 
 def _mark(tensor: Tensor) -> bool:
     """Makes PyTorch tell of any write, even one through `.data`, which has a version of its own.
 
     The tensor becomes copy-on-write with no one to share with, so a write copies nothing. That
-    fails for memory that a file, NumPy or another process can reach.
+    fails for memory that is not PyTorch's own.
     """
     with contextlib.suppress(RuntimeError):
-        if tensor.untyped_storage().resizable():
-            torch._lazy_clone(tensor.detach())
+        torch._lazy_clone(tensor.detach())
     return bool(_is_unwritten(tensor))
+
+
+def _may_have_an_array(tensor: Tensor) -> bool:
+    """numpy() fixes the size of a storage for good, and its array holds a tensor of its own."""
+    storage = tensor.untyped_storage()
+    return not storage.resizable() and torch._C._storage_Use_Count(storage._cdata) > OWN_USES
 
 
 class WeightWatch:
     """Must be shown the same tensors each time, by one thread at a time.
 
-    Of the tensors that cannot be marked, each call reads the first bytes, and one more stretch.
+    Each call reads the bytes that could change without PyTorch or the system telling of it.
     """
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
@@ -84,26 +71,27 @@ class WeightWatch:
     def _watch(self, tensors: Sequence[Tensor]) -> None:
         self._are_marked = [_mark(tensor) for tensor in tensors]
         pairs = list(zip(tensors, self._are_marked, strict=True))
-        self._need_versions = [not (is_marked or x.is_inference()) for x, is_marked in pairs]
+        self._were_lent = [marked and not x.untyped_storage().resizable() for x, marked in pairs]
         self._signs = self._signs_of(tensors)
-        exposed = [_span_of(x) for x, is_marked in pairs if not is_marked]
-        rounds = [(spans, _native.hash_memory(spans)) for spans in _rounds_over(exposed)]
-        heads = _heads_of(exposed) if len(rounds) > 1 else []
-        self._heads, self._rounds = (heads, _native.hash_memory(heads)), itertools.cycle(rounds)
+        exposed = [_span_of(x) for x, marked in pairs if not marked or _may_have_an_array(x)]
+        self._pages = MappedPages(exposed)
+        self._exposed_content = _native.hash_memory(self._pages.changeable())
 
     def _signs_of(self, tensors: Sequence[Tensor]) -> list[int]:
         """Each call pays for this, so none of its loops is in Python."""
         return [
             *map(_address_of, tensors),
             *map(_is_unwritten, itertools.compress(tensors, self._are_marked)),
-            *map(_version_of, itertools.compress(tensors, self._need_versions)),
+            *map(_may_have_an_array, itertools.compress(tensors, self._were_lent)),
         ]
 
     def has_changed(self, tensors: Sequence[Tensor]) -> bool:
         # The signs come first, since they show that the spans are still the tensors' memory.
-        if self._signs_of(tensors) == self._signs:
-            hashed = self._heads, next(self._rounds)
-            return any(_native.hash_memory(spans) != before for spans, before in hashed)
+        if (
+            self._signs_of(tensors) == self._signs
+            and _native.hash_memory(self._pages.changeable()) == self._exposed_content
+        ):
+            return False
         if self._content_of(tensors) != self._content:
             return True
         self._watch(tensors)
