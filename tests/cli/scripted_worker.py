@@ -18,9 +18,13 @@ STORE_PARAMS, CREATE_MODEL, RUN_MODEL, BEGIN_SAMPLE = 9, 10, 12, 16
 DONE = 0
 
 
-def runner_flags(hone, byte_power=1, call_power=1):
+def runner_of(hone, byte_power=1, call_power=1):
     command = [sys.executable, "-S", __file__, f"{hone}-worker", str(byte_power), str(call_power)]
-    return ["--runner", shlex.join(command)]
+    return shlex.join(command)
+
+
+def runner_flags(hone, byte_power=1, call_power=1):
+    return ["--runner", runner_of(hone, byte_power, call_power)]
 
 
 def kernel_times(words, sizes, power):

@@ -12,8 +12,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from conftest import HONE as PROGRAM
 from conftest import ROOT, assert_close, floats, reference
 from conftest import hone as run_hone
+from scripted_worker import runner_flags
 from text_models import model_of
 
 HONE, CPU = "HoneExecutionProvider", "CPUExecutionProvider"
@@ -155,7 +157,7 @@ def test_the_plan_of_the_file_applies_though_onnx_runtime_rewrites_it():
     Path("samples").mkdir()
     for seed in range(8):
         np.savez(f"samples/{seed}.npz", x=floats(256, 512, seed=seed))
-    budget = ("--max-error", "0.05")
+    budget = ("--max-error", "0.05", *runner_flags(PROGRAM))
     run_hone("tune", model, "-o", "t.db", "--trials", "8", "--sample-inputs", "samples", *budget)
     wanted = hone.InferenceSession(model, database="t.db", max_error=0.05).run(None, feed)
     got = session_of(model, database="t.db", max_error=0.05).run(None, feed)

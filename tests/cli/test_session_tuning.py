@@ -9,8 +9,9 @@ from pathlib import Path
 import hone
 import numpy as np
 import pytest
-from conftest import ROOT, floats, reference
+from conftest import HONE, ROOT, floats, reference
 from conftest import hone as command
+from scripted_worker import runner_of
 from sessions import assert_runs_alike, dense_model, stalls
 from text_models import model_of
 
@@ -138,10 +139,9 @@ def test_a_budget_holds_under_other_ranges_and_threads(caplog):
         return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
 
     tuned = hone.InferenceSession(model, hone.SessionOptions(1), max_error=5e-2, dims={"n": 64})
-    tuned.tune(feeds, trials=8)
+    tuned.tune(feeds, trials=8, runner=runner_of(HONE))
     measured = error_on(tuned, feeds[0])
-    if measured < 1e-5:
-        pytest.skip("no cheaper arithmetic is faster on this CPU")
+    assert measured > 1e-5
     for session in (tuned, hone.InferenceSession(model, hone.SessionOptions(2), max_error=5e-2)):
         error = error_on(session, {"x": floats(3, 700, 256)})
         assert error == pytest.approx(measured, rel=0.2)

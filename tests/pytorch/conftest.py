@@ -2,8 +2,11 @@
 
 import torch  # isort: skip  # First, since conda-forge's needs its own libstdc++.
 
+from pathlib import Path
+
 import hone
 import pytest
+from scripted_worker import runner_of
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +33,9 @@ def runs(monkeypatch):
 
     monkeypatch.setattr(hone.InferenceSession, "run", run_and_note)
     return seen
+
+
+@pytest.fixture
+def runner():
+    """Narrower arithmetic is faster on it, however noisy the machine."""
+    return runner_of(Path(hone.__file__).parent / "bin/hone")

@@ -351,10 +351,10 @@ def test_a_bad_option_is_an_error(options, message):
         compiled(split, options=options)(torch.randn(8))
 
 
-def test_a_budget_applies_once_it_is_tuned():
+def test_a_budget_applies_once_it_is_tuned(runner):
     network, samples = nn.Linear(512, 512), list(torch.randn(9, 256, 512))
     fast, x = compiled(network, options={"database": "t.db", "max_error": 0.05}), samples.pop()
-    hone.tune_compiled(fast, samples, trials=8)
+    hone.tune_compiled(fast, samples, trials=8, runner=runner)
     assert 1e-5 < (fast(x) - network(x)).norm() / network(x).norm() < 0.05
     assert hone.Database("t.db").record_count() > 0
     with pytest.raises(hone.Error, match="no sample has run"):

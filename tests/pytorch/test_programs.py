@@ -108,13 +108,13 @@ def test_a_pickle_in_a_file_does_not_run():
     assert not Path("made").exists()
 
 
-def test_the_plan_of_a_file_applies_under_torch_compile(caplog):
+def test_the_plan_of_a_file_applies_under_torch_compile(runner, caplog):
     network, samples = Gated(512), torch.randn(9, 2, 200, 512)
     torch.export.save(program_of(network, 512), "m.pt2")
     Path("samples").mkdir()
     for i, (gate, x) in enumerate(samples[1:]):
         np.savez(f"samples/{i}.npz", gate=gate, x=x)
-    budget = "--max-error", 0.05, "--sample-inputs", "samples"
+    budget = "--max-error", 0.05, "--sample-inputs", "samples", "--runner", runner
     run_hone("tune", "m.pt2", "-o", "t.db", "--trials", 8, "--target", "llvm -num-cores=1", *budget)
 
     fast = torch.compile(network, backend="hone", options={"database": "t.db", "max_error": 0.05})
