@@ -86,7 +86,7 @@ def _log_refusal(name: str, cause: object) -> None:
 
 
 def _is_like(got: Tensor, wanted: Tensor) -> bool:
-    return got.shape == wanted.shape and got.dtype == wanted.dtype
+    return bool(got.shape == wanted.shape and got.dtype == wanted.dtype)
 
 
 def _agrees(got: Tensor, wanted: Tensor) -> bool:
