@@ -120,15 +120,20 @@ def refuse_negative_indices(graph: Any) -> None:
         origin = node.metadata_props.get("pkg.torch.onnx.fx_node", "")
         if not node.op_type.startswith("Gather") or not FROM_THE_START_ALONE.search(origin):
             continue
-        index = ir.node("Cast", [node.inputs[1]], {"to": ir.DataType.INT64})
-        zero, beyond = (ir.node("Constant", [], {"value_int": x}) for x in (0, 2**62))
-        is_negative = ir.node("Less", [*index.outputs, *zero.outputs])
-        checked = ir.node("Where", [*is_negative.outputs, *beyond.outputs, *index.outputs])
-        added = index, zero, beyond, is_negative, checked
-        for number, one in enumerate(added):
-            one.outputs[0].name = f"{node.outputs[0].name}.index{number}"
-        node.graph.insert_before(node, added)
-        node.replace_input_with(1, checked.outputs[0])
+        tape = ir.tape.Tape()
+        index = tape.op("Cast", [node.inputs[1]], {"to": ir.DataType.INT64})
+        zero, beyond = (tape.op("Constant", [], {"value_int": x}) for x in (0, 2**62))
+        node.replace_input_with(
+            1, tape.op("Where", [tape.op("Less", [index, zero]), beyond, index])
+        )
+        node.graph.insert_before(node, named_nodes(tape, f"{node.outputs[0].name}.index"))
+
+
+def named_nodes(tape: Any, prefix: str) -> Any:
+    unnamed = [x for node in tape.nodes for x in node.outputs if x.name is None]
+    for number, value in enumerate(unnamed):
+        value.name = f"{prefix}{number}"
+    return tape.nodes
 
 
 def treat_nans_as_pytorch(graph: Any) -> None:
@@ -184,10 +189,7 @@ def replace_outputs(node: Any, tape: Any, condition: Any, values: list[Any]) -> 
         output.name = f"{output.name}.plain"
         ir.convenience.replace_all_uses_with(output, chosen, replace_graph_outputs=True)
         chosen.producer().replace_input_with(2, output)
-    unnamed = [x for one in tape.nodes for x in one.outputs if x.name is None]
-    for number, value in enumerate(unnamed):
-        value.name = f"{node.outputs[0].name}.{number}"
-    node.graph.insert_after(node, tape.nodes)
+    node.graph.insert_after(node, named_nodes(tape, f"{node.outputs[0].name}."))
 
 
 def name_dimensions(program: Any, graph: Any, read: list[Any]) -> str:
