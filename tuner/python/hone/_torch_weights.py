@@ -78,7 +78,7 @@ class WeightWatch:
         self._exposed_content = _native.hash_memory(self._pages.changeable())
 
     def _signs_of(self, tensors: Sequence[Tensor]) -> list[int]:
-        """Each call pays for this, so none of its loops is in Python."""
+        """Each call pays for this, so only tensors that NumPy has seen take a Python call."""
         return [
             *map(_address_of, tensors),
             *map(_is_unwritten, itertools.compress(tensors, self._are_marked)),
