@@ -50,8 +50,12 @@ Value* ValueEmitter::constantAddress(llvm::Constant* value) {
   for (llvm::GlobalVariable& global : module.globals()) {
     if (global.getInitializer() == value) return &global;
   }
-  return new llvm::GlobalVariable(module, value->getType(), true, llvm::GlobalValue::PrivateLinkage,
-                                  value);
+  const std::string name = "constant." + std::to_string(module.global_size());
+  auto* global = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal(name, value->getType()));
+  global->setInitializer(value);
+  global->setConstant(true);
+  global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+  return global;
 }
 
 /// The width of one access that covers `offset` for all lanes, if there is such an access.
