@@ -5,6 +5,17 @@
 #include "compiler/support/text.h"
 
 namespace hone {
+namespace {
+
+/// Whether `extent` is `full` in all runs but short ones, as that of a slice is.
+bool isCutShortOf(const Dim& extent, const Dim& full) {
+  const auto hasMinimum = [](const Dim::Term& term) {
+    return std::ranges::count(term.factors, Dim::Factor::Kind::Minimum, &Dim::Factor::kind) > 0;
+  };
+  return full == extent.range().highest && std::ranges::any_of(extent.terms(), hasMinimum);
+}
+
+}  // namespace
 
 Value Builder::operator[](NodeId id) {
   require(graph.size() <= kMostNodes, "the model unrolls into more than the limit of {} nodes",
@@ -66,7 +77,7 @@ void Builder::requireEqual(const Dim& a, const Dim& b) {
   const bool followsData = isDataDependent(a) || isDataDependent(b);
   if (onEquality && !followsData) onEquality(a, b);
   require(
-      (a.varies() && b.varies()) || followsData,
+      (a.varies() && b.varies()) || followsData || isCutShortOf(a, b) || isCutShortOf(b, a),
       "it needs the extent {} to be {}; give that dimension this one value, or export the model "
       "with a dynamic axis",
       print(a.varies() ? a : b), print(a.varies() ? b : a));

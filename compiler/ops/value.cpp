@@ -8,6 +8,9 @@
 namespace hone {
 namespace {
 
+/// Whether it is 1 unless its tensor is empty, as the extent of `x[-1:]` is.
+bool isSingleOrEmpty(const Dim& extent) { return extent.varies() && isAtMost(extent, 1); }
+
 void requireFixed(const Builder& builder, const Dim& dim) {
   if (builder.isDataDependent(dim))
     fail(
@@ -53,7 +56,14 @@ bool Value::isKnown() const { return builder().constants.isKnown(id_); }
 Tensor Value::tensor() const { return builder().constants.valueOf(id_); }
 
 Value Value::op(std::string_view name, const Values& others, Attrs attrs) const {
-  return apply(addOp, name, others, std::move(attrs));
+  if (findOp(name).fusion > Fusion::Broadcast) return apply(addOp, name, others, std::move(attrs));
+  const auto aligned = [&](Value value) {
+    for (const Value& other : others) value = value.withSinglesRepeated(other.dims());
+    return value.withSinglesRepeated(dims());
+  };
+  Values rest(others.size());
+  std::ranges::transform(others, rest.begin(), aligned);
+  return aligned(*this).apply(addOp, name, rest, std::move(attrs));
 }
 
 Value Value::routine(std::string_view name, const Values& others, Attrs attrs) const {
@@ -85,6 +95,18 @@ Value Value::withExtent(const Dim& from, const Dim& to) const {
   Value result = *this;
   for (int axis = 0; axis < rank(); ++axis) {
     if (dim(axis) == from) result = result.sliceWithin(axis, 0, to);
+  }
+  return result;
+}
+
+Value Value::withSinglesRepeated(const Dims& to) const {
+  Value result = *this;
+  for (int axis = -std::min(rank(), count(to)); axis < 0; ++axis) {
+    const Dim& length = to[count(to) + axis];
+    if (!isSingleOrEmpty(dim(axis)) || isAtMost(length, 1)) continue;
+    builder().requireAtMost(minOf(length, 1), dim(axis));
+    // Unlike a slice of one element, this reads nothing in an empty run.
+    result = result.gather(axis, builder().scalar(DType::Int64, 0).broadcast({length}));
   }
   return result;
 }
@@ -134,6 +156,8 @@ Value Value::broadcast(const Dims& to) const try {
   require(broadcastsTo(dims(), to), "cannot broadcast {} to {}", print(dims()), print(to));
   return builder()[hone::broadcast(builder().graph, id_, to)];
 } catch (const UnprovenEquality& equality) {
+  if (const Value repeated = withSinglesRepeated(to); repeated.id_ != id_)
+    return repeated.broadcast(to);
   builder().requireEqual(equality.first, equality.second);
   Value settled = *this;
   for (int axis = -rank(); axis < 0; ++axis) {
@@ -150,7 +174,7 @@ Value Value::unsqueeze(int64_t axis) const {
 }
 
 Value Value::squeeze(int64_t axis) const {
-  if (builder().isDataDependent(dim(axis))) {
+  if (builder().isDataDependent(dim(axis)) || isSingleOrEmpty(dim(axis))) {
     builder().requireEqual(dim(axis), 1);
     return sliceWithin(axis, 0, 1).squeeze(axis);
   }

@@ -75,6 +75,7 @@ class Value {
   Value apply(AddNode add, std::string_view name, const std::vector<Value>& others,
               Attrs attrs) const;
   Value withExtent(const Dim& from, const Dim& to) const;
+  Value withSinglesRepeated(const Dims& to) const;
 
   Builder* builder_ = nullptr;
   NodeId id_ = kNoNode;

@@ -106,11 +106,14 @@ class ShapeChecks {
       if (checkpoint != atCheckpoint) continue;
       const bool followsData = isDataDependent(lesser, ranges_.dimensions) ||
                                isDataDependent(greater, ranges_.dimensions);
-      refuseIf(fmt::format("{} {} {}", inC(lesser), isEquality ? "!=" : ">", inC(greater)),
-               fmt::format("node {} needs {} to be {}{}; give inputs of other {}", quote(node),
-                           ranges_.describe(greater), isEquality ? "" : "at least ",
-                           ranges_.describe(lesser), followsData ? "values" : "shapes"),
-               followsData ? ErrorKind::BadValue : ErrorKind::BadShape);
+      const bool isTurned = isEquality && !greater.varies();
+      refuseIf(
+          fmt::format("{} {} {}", inC(lesser), isEquality ? "!=" : ">", inC(greater)),
+          fmt::format("node {} needs {} to be {}{}; give inputs of other {}", quote(node),
+                      ranges_.describe(isTurned ? lesser : greater), isEquality ? "" : "at least ",
+                      ranges_.describe(isTurned ? greater : lesser),
+                      followsData ? "values" : "shapes"),
+          followsData ? ErrorKind::BadValue : ErrorKind::BadShape);
     }
   }
 

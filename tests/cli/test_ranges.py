@@ -230,3 +230,43 @@ def test_a_result_of_one_column_is_not_taken_for_one_in_blocks(caplog):
     model = model_of(text, last=ints(2), zero=np.int64(0), axes=ints(0, 2))
     assert_follows(model, {"x": floats(1, 9, 1)}, dims={"n": (1, 99)})
     assert "plain, slow loops" not in caplog.text
+
+
+ENDS = {"first": (0, 1), "last": (-1, 2**63 - 1)}
+
+
+def with_end_row(end, rest):
+    text = f"g (float[n, 4] x) => (y) {{ row = Slice(x, start, stop)  {rest} }}"
+    start, stop = ENDS[end]
+    return model_of(text, start=ints(start), stop=ints(stop), zero=ints(0), at=ints(0)[None])
+
+
+@pytest.mark.parametrize("end", ENDS)
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "y = Sub(x, row)",
+        "y = Sub(row, x)",
+        "shape = Shape(x)  y = Expand(row, shape)",
+        "above = Greater(x, row)  y = Where(above, row, x)",
+    ],
+)
+def test_an_end_row_broadcasts_though_its_tensor_may_be_empty(end, rest):
+    runs = [{"x": floats(n, 4)} for n in (9, 0, 1, 2)]
+    assert_follows(with_end_row(end, rest), *runs, dims={"n": (0, 9)})
+
+
+@pytest.mark.parametrize("end", ENDS)
+@pytest.mark.parametrize("rest", ["y = Squeeze(row, zero)", "y = ScatterND(x, at, row)"])
+def test_only_the_empty_run_lacks_an_end_row(end, rest):
+    runs = [{"x": floats(n, 4)} for n in (9, 1)]
+    module = assert_follows(with_end_row(end, rest), *runs, dims={"n": (0, 9)})
+    with pytest.raises(hone.Error, match=r"node 'y' needs \S*min\(1,n\) to be"):
+        module.run({"x": floats(0, 4)})
+
+
+@pytest.mark.parametrize("start", [-3, -9, -20, -(2**63)])
+def test_a_tail_is_as_long_as_its_run_allows(start):
+    text = "g (float[n] x) => (y) { y = Slice(x, start, stop) }"
+    model = model_of(text, start=ints(start), stop=ints(2**63 - 1))
+    assert_follows(model, *({"x": floats(n)} for n in (9, 0, 2, 3, 4)), dims={"n": (0, 9)})

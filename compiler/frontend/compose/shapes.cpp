@@ -60,6 +60,12 @@ Value sliceBetween(const Value& x, int64_t axis, const Dim& first, const Dim& en
 Value sliceRange(const Value& x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
   const Dim extent = x.dim(axis);
   require(step != 0, "a step is zero");
+  // The general formula of a tail would hide its bound.
+  if (extent.varies() && step == 1 && !start.varies() && start.constant() < 0 &&
+      isAtMost(extent, fromStart(end, extent))) {
+    const Dim length = minOf(extent, -std::max(start.constant(), -kMaxElements));
+    return x.sliceWithin(axis, extent - length, length);
+  }
   const auto clamped = [&](const Dim& at, int64_t lowest) {
     return minOf(maxOf(fromStart(at, extent), lowest), step < 0 ? extent - 1 : extent);
   };
