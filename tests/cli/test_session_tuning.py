@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from conftest import HONE, ROOT, floats, reference
 from conftest import hone as command
+from releases import BUILDS, inputs_and_answer, needs_avx2
 from scripted_worker import runner_of
 from sessions import assert_runs_alike, dense_model, stalls
 from text_models import model_of
@@ -76,6 +77,15 @@ def test_records_in_a_cache_move_to_the_data_folder(dense):
     assert not any(path.exists() for path in stranded)
     others = Path(os.environ["XDG_DATA_HOME"], f"hone/sessions/0.2-{names[1]}.db")
     assert hone.Database(own).record_count() == hone.Database(others).record_count() == records > 0
+
+
+@needs_avx2
+def test_a_plan_of_a_job_that_stored_no_extents_applies():
+    build = BUILDS["release-0.2/plan"]
+    feed, (wanted,) = inputs_and_answer(build.model)
+    session = hone.InferenceSession(build.model, database=build.database, max_error=0.05)
+    (got,) = session.run(None, feed)
+    assert 1e-4 < np.linalg.norm(got - wanted) / np.linalg.norm(wanted) < 0.05
 
 
 def test_a_full_disk_leaves_nothing_that_stops_a_session():
