@@ -3,12 +3,16 @@
 import copy
 import gc
 import mmap
+import os
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import hone
+import numpy as np
 import pytest
 import torch
+from hone import _mapped_pages
 from torch import nn
 
 
@@ -162,6 +166,17 @@ def mapped(weight):
     return tensor, tensor.data
 
 
+def mapped_and_shared_with_a_writer(weight):
+    tensor, _ = mapped(weight)
+    return tensor, np.memmap("weight.bin", np.float32, "r+", shape=tuple(weight.shape))
+
+
+def mapped_and_deleted(weight):
+    tensor, alias = mapped_and_shared_with_a_writer(weight)
+    os.remove("weight.bin")
+    return tensor, alias
+
+
 def of_numpy(weight):
     array = weight.numpy().copy()
     return torch.from_numpy(array), array
@@ -175,14 +190,23 @@ def lent(weight):
     return weight, weight.numpy()
 
 
-@pytest.mark.parametrize("placed", [mapped, of_numpy, shared, lent])
-def test_a_write_that_pytorch_cannot_see_is_noticed_at_once(placed, runs):
+@pytest.fixture
+def age_files(monkeypatch):
+    monkeypatch.setattr(_mapped_pages, "TICK_NS", 10**8)
+    return lambda: time.sleep(0.1)
+
+
+@pytest.mark.parametrize(
+    "placed", [mapped, mapped_and_shared_with_a_writer, mapped_and_deleted, of_numpy, shared, lent]
+)
+def test_a_write_that_pytorch_cannot_see_is_noticed_at_once(placed, runs, age_files):
     network, x = nn.Linear(1024, 1024), torch.randn(2, 1024)
     network.weight.data, alias = placed(network.weight.detach())
     fast = compiled(network)
     # The second write finds its page written already.
     for value in (9, -9):
         runs.clear()
+        age_files()
         for _ in range(3):
             fast(x)
         assert len(runs) == 3
@@ -190,11 +214,28 @@ def test_a_write_that_pytorch_cannot_see_is_noticed_at_once(placed, runs):
         assert_same(fast, network, x)
 
 
-def test_a_call_reads_only_the_weights_that_could_have_changed_unseen(monkeypatch):
+@pytest.mark.parametrize("is_old", [False, True])
+def test_weights_follow_their_file_when_it_is_saved_over(is_old, age_files):
+    network, x = nn.Linear(512, 512), torch.randn(2, 512)
+    network.weight.data, _ = mapped(network.weight.detach())
+    fast = compiled(network)
+    before = fast(x)
+    if is_old:
+        age_files()
+        fast(x)
+    (network.weight.detach() * 2).numpy().tofile("weight.bin")
+    if is_old:
+        age_files()
+    assert not torch.allclose(network(x), before)
+    assert_same(fast, network, x)
+
+
+def test_a_call_reads_only_the_weights_that_could_have_changed_unseen(monkeypatch, age_files):
     network, x = nn.Sequential(*(nn.Linear(512, 512) for _ in range(3))), torch.randn(2, 512)
     network[0].weight.data, alias = mapped(network[0].weight.detach())
     alias[300, 300] = 9
     network[1].weight.detach().numpy()
+    age_files()
     fast = compiled(network)
     for _ in range(2):
         fast(x)

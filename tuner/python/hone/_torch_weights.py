@@ -89,6 +89,7 @@ class WeightWatch:
         # The signs come first, since they show that the spans are still the tensors' memory.
         if (
             self._signs_of(tensors) == self._signs
+            and self._pages.are_files_unchanged()
             and _native.hash_memory(self._pages.changeable()) == self._exposed_content
         ):
             return False
