@@ -15,7 +15,7 @@ struct Ladder {
   int rungs;
 };
 
-constexpr Ladder kFineLadder{6, 6, 3};
+constexpr Ladder kFineLadder{6, 4, 4};
 constexpr Ladder kCoarseLadder{24, 16, 2};
 constexpr Ladder kSingleRung{96, 16, 1};
 

@@ -29,7 +29,7 @@ constexpr int64_t kVectorsOnLargeImage = 2;
 
 /// Each shared panel of weights is a stream of its own from memory. Up to this many rows hardly
 /// reuse what has arrived, and are faster with few streams at once.
-constexpr int64_t kShortRangeRows = 36;
+constexpr int64_t kShortRangeRows = 24;
 constexpr int64_t kPanelsOnShortRange = 2;
 
 /// The registers that hold the codes of one vector of a run, and those that its sums and masks

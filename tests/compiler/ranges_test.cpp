@@ -313,7 +313,7 @@ TEST(Ranges, ARunHigherThanTheLowestTileTakesTheNextBucketIfThereIsOne) {
       points.push_back(buckets[nearestBucket(buckets, {rows})]->point.at(0));
     return points;
   };
-  EXPECT_EQ(pointsFor(512, {1, 2, 6, 7, 87, 89, 512}), Shape({1, 6, 6, 36, 36, 216, 216}));
+  EXPECT_EQ(pointsFor(512, {1, 2, 6, 7, 47, 49, 512}), Shape({1, 6, 6, 24, 24, 96, 384}));
   EXPECT_EQ(pointsFor(11, {1, 7, 11}), Shape({1, 6, 6}));
 }
 
@@ -326,9 +326,9 @@ TEST(Ranges, FewRowsReadFewerPanelsOfWeightsAtOnceThanManyDo) {
       if (decision.name.ends_with("vectors"))
         vectorsAtRows[task.function->point.at(0)] = decision.value;
   }
-  ASSERT_TRUE(vectorsAtRows.contains(6) && vectorsAtRows.contains(36));
+  ASSERT_TRUE(vectorsAtRows.contains(6) && vectorsAtRows.contains(24));
   EXPECT_EQ(vectorsAtRows[6], 2);
-  EXPECT_EQ(vectorsAtRows[36], 2);
+  EXPECT_EQ(vectorsAtRows[24], 2);
   EXPECT_GT(vectorsAtRows.rbegin()->second, 2);
 }
 

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "compiler/codegen/llvm/base_pointers.h"
+#include "compiler/codegen/llvm/counter_multiples.h"
 #include "compiler/codegen/llvm/phase_emitter.h"
 #include "compiler/codegen/llvm/shuffles.h"
 #include "compiler/support/error.h"
@@ -98,7 +99,11 @@ std::string LlvmKernel::generate(const std::vector<std::string>& symbols, LlvmOu
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     widenAcrossBlocks(function);
-    if (reducesStrength_) shareBasePointers(function);
+    if (reducesStrength_) {
+      shareBasePointers(function);
+    } else {
+      accumulateCounterMultiples(function);
+    }
   }
   if (reducesStrength_) run("function(loop(canon-freeze,loop-reduce))");
   if (form == LlvmOutput::Text)

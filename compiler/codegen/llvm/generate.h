@@ -32,8 +32,8 @@ class LlvmKernel {
 
  private:
   const Target& target_;
-  /// Loop strength reduction takes a third of the time for a kernel with tails, and gains nothing
-  /// there on x86, whose addresses scale a counter anyway.
+  /// Loop strength reduction takes a third of the time for a kernel with tails, and x86, whose
+  /// addresses scale a counter, needs only the part of it in counter_multiples.h.
   bool reducesStrength_;
   std::unique_ptr<llvm::LLVMContext> context_;
   std::unique_ptr<llvm::Module> module_;
