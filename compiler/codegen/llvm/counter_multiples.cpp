@@ -3,8 +3,6 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/PatternMatch.h>
 
-#include <vector>
-
 namespace hone {
 namespace {
 
